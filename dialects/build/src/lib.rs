@@ -1,0 +1,1 @@
+//! Build-script helper that turns a TableGen dialect into linkable code.

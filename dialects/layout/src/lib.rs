@@ -1,0 +1,1 @@
+//! Which tile and byte holds each element, and what moves between two layouts.

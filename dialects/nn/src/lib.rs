@@ -1,0 +1,1 @@
+//! The nn dialect as plain Rust: tensors, ops and graphs.

@@ -1,0 +1,1 @@
+//! The tile dialect as plain Rust: buffers, kernels, their calls and their cycles.

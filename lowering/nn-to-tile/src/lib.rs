@@ -1,0 +1,1 @@
+//! Lowers planned nn graphs to compute sets and exchanges.

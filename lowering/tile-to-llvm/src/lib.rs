@@ -1,0 +1,1 @@
+//! Generates each kernel's vertex as LLVM IR.

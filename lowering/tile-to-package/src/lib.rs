@@ -1,0 +1,1 @@
+//! Turns a placed tile program into a package.

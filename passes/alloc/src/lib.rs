@@ -1,0 +1,1 @@
+//! Static memory allocation for one tile.

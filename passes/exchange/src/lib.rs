@@ -1,0 +1,1 @@
+//! Static schedules for exchange phases.

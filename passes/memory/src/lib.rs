@@ -1,0 +1,1 @@
+//! Gives every buffer its address on every tile.

@@ -1,0 +1,1 @@
+//! Chooses a grid and layouts for each nn op, by cycles.

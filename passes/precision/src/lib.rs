@@ -1,0 +1,1 @@
+//! Chooses the element type of each nn op.

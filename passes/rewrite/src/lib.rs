@@ -1,0 +1,1 @@
+//! Algebraic rewrites of nn graphs, on an e-graph.

@@ -1,0 +1,1 @@
+//! Machine descriptions: tiles, memory map and cycle formulas.

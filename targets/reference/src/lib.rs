@@ -1,0 +1,1 @@
+//! The reference interpreter, which defines what each nn op computes.

@@ -1,0 +1,1 @@
+//! The ipu and ipu-opt commands.
