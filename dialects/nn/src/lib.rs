@@ -1,1 +1,21 @@
 //! The nn dialect as plain Rust: tensors, ops and graphs.
+//!
+//! A [`Graph`] holds exactly what a function in the dialect's IR holds, so an
+//! algorithm needs no MLIR. [`Op::result_type`] is the dialect's verifier.
+
+mod einsum;
+mod error;
+mod graph;
+mod op;
+mod tensor;
+mod types;
+mod typing;
+mod weight;
+
+pub use einsum::Einsum;
+pub use error::{Error, ErrorKind, Location};
+pub use graph::{Graph, Node, NodeId, Output};
+pub use op::{Binary, Float, MAX_INLINE_BYTES, Op, Reduction, Unary};
+pub use tensor::Tensor;
+pub use types::{DType, MAX_ELEMENTS, MAX_RANK, TensorType, broadcast_shapes};
+pub use weight::{Weight, WeightFiles, map_file};

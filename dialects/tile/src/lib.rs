@@ -1,1 +1,19 @@
 //! The tile dialect as plain Rust: buffers, kernels, their calls and their cycles.
+//!
+//! A [`Program`] is bulk-synchronous, and one step describes all tiles. What each
+//! tile does in a step follows from the layouts of the step's buffers.
+
+mod expr;
+mod kernel;
+mod per_tile;
+mod program;
+mod verify;
+
+pub use expr::Expr;
+pub use kernel::{Geometry, Kernel, RowFunction, Team};
+pub use per_tile::PerTile;
+pub use program::{
+    Action, Buffer, BufferId, BufferType, Move, Program, Reservation, Step, Storage, Support,
+    Vertex,
+};
+pub use verify::{check_addresses, check_compute, check_host_transfer, check_move, check_view};

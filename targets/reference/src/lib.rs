@@ -1,1 +1,97 @@
 //! The reference interpreter, which defines what each nn op computes.
+//!
+//! Each op is computed in f32 or better and rounded once to its result type.
+//! Layouts are ignored. No code here is shared with the compiled path.
+
+mod arithmetic;
+mod contract;
+mod movement;
+mod rows;
+
+use ipu_nn::{Error, Graph, NodeId, Op, Tensor, WeightFiles};
+
+/// Runs `graph` on its inputs, in argument order, and gives its outputs.
+pub fn run(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
+    let outputs: Vec<_> = graph.outputs.iter().map(|output| output.node).collect();
+    evaluate(graph, &outputs, inputs, &WeightFiles::default())
+}
+
+/// Computes the nodes in `wanted` and what they need, and nothing else.
+///
+/// `inputs` may be empty if they depend on weights alone.
+pub fn evaluate(
+    graph: &Graph,
+    wanted: &[NodeId],
+    inputs: &[Tensor],
+    weights: &WeightFiles,
+) -> Result<Vec<Tensor>, Error> {
+    let needed = graph.needed_by(wanted.iter().copied());
+    let mut last_use = vec![0; needed.len()];
+    let nodes = || graph.nodes().iter().enumerate().filter(|(id, _)| needed[*id]);
+    for (id, node) in nodes() {
+        node.operands.iter().for_each(|&operand| last_use[operand] = id);
+    }
+    wanted.iter().for_each(|&id| last_use[id] = usize::MAX);
+
+    let mut values: Vec<Option<Tensor>> = vec![None; needed.len()];
+    for (id, node) in nodes() {
+        let operands: Vec<_> = node.operands.iter().flat_map(|&operand| &values[operand]).collect();
+        let value = match &node.op {
+            Op::Input { name, ty } => {
+                let given = graph.inputs().zip(inputs).find(|((_, input), _)| *input == id);
+                let given =
+                    given.map(|(_, tensor)| tensor.clone()).filter(|tensor| tensor.ty() == ty);
+                given.ok_or_else(|| format!("input {name:?} must be given as {ty}"))
+            }
+            Op::Weight(weight) => weights.load(weight),
+            op => apply(op, &operands),
+        };
+        values[id] = Some(value.map_err(|message| Error::invalid(&node.location, message))?);
+        for &operand in node.operands.iter().filter(|&&operand| last_use[operand] == id) {
+            values[operand] = None;
+        }
+    }
+    Ok(wanted.iter().flat_map(|&id| values[id].clone()).collect())
+}
+
+/// Computes one op that is neither an input nor a weight.
+pub fn apply(op: &Op, operands: &[&Tensor]) -> Result<Tensor, String> {
+    let types: Vec<_> = operands.iter().map(|operand| operand.ty()).collect();
+    let ty = op.result_type(&types)?;
+    Ok(match op {
+        Op::Input { .. } | Op::Weight(_) => {
+            return Err(format!("an nn.{} is read, not computed", op.mnemonic()));
+        }
+        Op::Constant(tensor) => tensor.clone(),
+        Op::Unary(function) => arithmetic::unary(*function, operands[0]),
+        Op::Binary(function) => arithmetic::binary(*function, operands[0], operands[1], ty),
+        Op::Cast(dtype) => operands[0].cast(*dtype),
+        Op::Contract { axes, partials: None } => {
+            contract::contract(axes, operands[0], operands[1], ty)
+        }
+        Op::Gather { axis, partials: None } => {
+            movement::gather(operands[0], operands[1], *axis, ty)?
+        }
+        // Any terms with the right sum will do, so the first holds it all.
+        Op::Contract { axes, .. } => movement::pad_with_zeros(
+            &apply(&Op::Contract { axes: axes.clone(), partials: None }, operands)?,
+            ty,
+        ),
+        Op::Gather { axis, .. } => movement::pad_with_zeros(
+            &apply(&Op::Gather { axis: *axis, partials: None }, operands)?,
+            ty,
+        ),
+        Op::SumPartials => arithmetic::sum_partials(operands[0], ty),
+        Op::Reduce { kind, axis } => rows::reduce(*kind, operands[0], *axis, ty),
+        Op::Softmax { axis } => rows::softmax(operands[0], *axis),
+        Op::LayerNorm { epsilon } => {
+            rows::layer_norm(operands[0], operands[1], operands[2], epsilon.get())
+        }
+        Op::Transpose { permutation } => movement::transpose(operands[0], permutation),
+        Op::Slice { starts, steps, .. } => movement::slice(operands[0], starts, steps, ty),
+        Op::Concat { axis } => movement::concat(operands, *axis, ty),
+        Op::Reshape { .. } | Op::Distribute | Op::Relayout => {
+            Tensor::from_bytes(ty, operands[0].bytes().clone())
+        }
+    })
+}

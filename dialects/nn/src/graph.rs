@@ -1,0 +1,140 @@
+//! A function of nn ops.
+
+use crate::{Error, Location, Op, TensorType};
+use ipu_layout::Layout;
+use std::ops::Index;
+
+/// A node's position in its graph. Operands come before their users.
+pub type NodeId = usize;
+
+/// An op and the one tensor that it yields.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub op: Op,
+    pub operands: Vec<NodeId>,
+    pub ty: TensorType,
+    /// Set by the planner for tensors on tiles. The others are on the host.
+    pub layout: Option<Layout>,
+    pub location: Location,
+}
+
+/// A named result of the graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Output {
+    pub name: String,
+    pub node: NodeId,
+}
+
+/// Well-typed nodes in an order that can be run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Graph {
+    nodes: Vec<Node>,
+    pub outputs: Vec<Output>,
+}
+
+impl Graph {
+    /// Adds an op that has no layout yet.
+    pub fn push(
+        &mut self,
+        op: Op,
+        operands: &[NodeId],
+        location: &Location,
+    ) -> Result<NodeId, Error> {
+        self.push_placed(op, operands, None, location)
+    }
+
+    /// Adds an op whose result has `layout`.
+    pub fn push_placed(
+        &mut self,
+        op: Op,
+        operands: &[NodeId],
+        layout: Option<Layout>,
+        location: &Location,
+    ) -> Result<NodeId, Error> {
+        let types: Vec<_> = operands.iter().map(|&id| &self[id].ty).collect();
+        let layouts: Vec<_> = operands.iter().map(|&id| self[id].layout.as_ref()).collect();
+        let checked = op.result_type(&types).and_then(|ty| {
+            op.check_placement(&layouts, layout.as_ref())?;
+            layout.iter().try_for_each(|layout| layout.check(&ty.shape))?;
+            Ok(ty)
+        });
+        let ty = checked
+            .map_err(|rule| Error::invalid(location, format!("nn.{}: {rule}", op.mnemonic())))?;
+        self.nodes.push(Node {
+            op,
+            operands: operands.to_vec(),
+            ty,
+            layout,
+            location: location.clone(),
+        });
+        Ok(self.nodes.len() - 1)
+    }
+
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The name and node of each input, in argument order.
+    pub fn inputs(&self) -> impl Iterator<Item = (&str, NodeId)> {
+        self.nodes.iter().enumerate().filter_map(|(id, node)| match &node.op {
+            Op::Input { name, .. } => Some((name.as_str(), id)),
+            _ => None,
+        })
+    }
+
+    /// For each node, whether it depends on weights and constants alone.
+    pub fn known_ahead(&self) -> Vec<bool> {
+        let mut known = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            let is_input = matches!(node.op, Op::Input { .. });
+            known.push(!is_input && node.operands.iter().all(|&operand| known[operand]));
+        }
+        known
+    }
+
+    /// For each node, how many operands and outputs refer to it.
+    pub fn use_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.nodes.len()];
+        let operands = self.nodes.iter().flat_map(|node| &node.operands);
+        for &id in operands.chain(self.outputs.iter().map(|output| &output.node)) {
+            counts[id] += 1;
+        }
+        counts
+    }
+
+    /// For each node, whether one of `roots` needs it.
+    pub fn needed_by(&self, roots: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
+        let mut needed = vec![false; self.nodes.len()];
+        roots.into_iter().for_each(|root| needed[root] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if needed[id] {
+                node.operands.iter().for_each(|&operand| needed[operand] = true);
+            }
+        }
+        needed
+    }
+
+    /// The graph without the nodes that no output needs, and with its inputs first.
+    pub fn pruned(&self) -> Self {
+        let inputs: Vec<_> = self.inputs().map(|(_, id)| id).collect();
+        let needed = self.needed_by(self.outputs.iter().map(|output| output.node));
+        let others = (0..self.nodes.len()).filter(|id| needed[*id] && !inputs.contains(id));
+        let mut pruned = Self { nodes: Vec::new(), outputs: self.outputs.clone() };
+        let mut new_ids = vec![0; self.nodes.len()];
+        for id in inputs.iter().copied().chain(others) {
+            new_ids[id] = pruned.nodes.len();
+            let operands = self[id].operands.iter().map(|&operand| new_ids[operand]).collect();
+            pruned.nodes.push(Node { operands, ..self[id].clone() });
+        }
+        pruned.outputs.iter_mut().for_each(|output| output.node = new_ids[output.node]);
+        pruned
+    }
+}
+
+impl Index<NodeId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id]
+    }
+}

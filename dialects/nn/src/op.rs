@@ -1,0 +1,197 @@
+//! The ops of the dialect. `NnOps.td` documents each one.
+
+use crate::{DType, Einsum, Tensor, TensorType, Weight};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString, IntoStaticStr};
+
+/// Larger constants are weights, which stay in their files.
+pub const MAX_INLINE_BYTES: usize = 1024;
+
+/// An `f32` that is compared and hashed by its bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Float(u32);
+
+impl Float {
+    pub fn new(value: f32) -> Self {
+        Self(value.to_bits())
+    }
+
+    pub fn get(self) -> f32 {
+        f32::from_bits(self.0)
+    }
+}
+
+/// A function of one float.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    EnumString,
+    IntoStaticStr,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum Unary {
+    Sqrt,
+    Erf,
+    Tanh,
+    /// Keeps a NaN.
+    Relu,
+    /// `x/2 · (1 + erf(x/√2))`
+    Gelu,
+    /// `x/2 · (1 + tanh(√(2/π) · (x + 0.044715·x³)))`
+    GeluTanh,
+}
+
+/// A function of two floats or two integers.
+///
+/// Integers wrap. Their division rounds towards zero, and gives 0 for a divisor
+/// of 0. `Pow` takes floats alone.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    EnumString,
+    IntoStaticStr,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Pow,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    EnumString,
+    IntoStaticStr,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum Reduction {
+    Sum,
+    Mean,
+}
+
+/// An op and its attributes. With its operands' types, it fixes its result's.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// An argument of the function.
+    Input {
+        name: String,
+        ty: TensorType,
+    },
+    Weight(Weight),
+    /// At most [`MAX_INLINE_BYTES`].
+    Constant(Tensor),
+    Unary(Unary),
+    /// Broadcasts as NumPy does.
+    Binary(Binary),
+    Cast(DType),
+    /// With `partials`, the result has a leading axis of that many terms, whose
+    /// sum is the contraction. The operands' layouts say which term holds what.
+    Contract {
+        axes: Einsum,
+        partials: Option<usize>,
+    },
+    /// Operands: table, indices. Negative indices count from the end.
+    /// `partials` is as for `Contract`: a term is zero where it lacks the row.
+    Gather {
+        axis: usize,
+        partials: Option<usize>,
+    },
+    /// Sums over the leading axis, and drops it.
+    SumPartials,
+    /// Leaves `axis` with extent 1.
+    Reduce {
+        kind: Reduction,
+        axis: usize,
+    },
+    Softmax {
+        axis: usize,
+    },
+    /// Operands: x, scale, bias. Normalises the last axis, with f32 statistics.
+    LayerNorm {
+        epsilon: Float,
+    },
+    /// Result axis `i` is operand axis `permutation[i]`.
+    Transpose {
+        permutation: Vec<usize>,
+    },
+    Reshape {
+        shape: Vec<usize>,
+    },
+    /// Along each axis, result index `i` is operand index `start + i·step`.
+    Slice {
+        starts: Vec<usize>,
+        steps: Vec<i64>,
+        shape: Vec<usize>,
+    },
+    Concat {
+        axis: usize,
+    },
+    /// Puts a host tensor on tiles: once for a weight, each run for an input.
+    Distribute,
+    /// Moves a tensor from one layout to another.
+    Relayout,
+}
+
+impl Op {
+    /// The op's name, without `nn.`.
+    pub fn mnemonic(&self) -> &'static str {
+        match self {
+            Self::Input { .. } => "input",
+            Self::Weight(_) => "weight",
+            Self::Constant(_) => "constant",
+            Self::Unary(function) => function.into(),
+            Self::Binary(function) => function.into(),
+            Self::Cast(_) => "cast",
+            Self::Contract { .. } => "contract",
+            Self::Gather { .. } => "gather",
+            Self::SumPartials => "sum_partials",
+            Self::Reduce { .. } => "reduce",
+            Self::Softmax { .. } => "softmax",
+            Self::LayerNorm { .. } => "layer_norm",
+            Self::Transpose { .. } => "transpose",
+            Self::Reshape { .. } => "reshape",
+            Self::Slice { .. } => "slice",
+            Self::Concat { .. } => "concat",
+            Self::Distribute => "distribute",
+            Self::Relayout => "relayout",
+        }
+    }
+
+    /// Whether each result element depends on one element of each operand.
+    pub fn is_elementwise(&self) -> bool {
+        matches!(self, Self::Unary(_) | Self::Binary(_) | Self::Cast(_))
+    }
+
+    /// Whether the op only rearranges its operands' elements.
+    pub fn is_movement(&self) -> bool {
+        use Op::{Concat, Relayout, Reshape, Slice, Transpose};
+        matches!(self, Transpose { .. } | Reshape { .. } | Slice { .. } | Concat { .. } | Relayout)
+    }
+}

@@ -1,0 +1,95 @@
+//! Tensors on the host.
+
+use crate::{DType, TensorType};
+use bytemuck::{Pod, cast_slice, cast_slice_mut, pod_collect_to_vec};
+use bytes::Bytes;
+use half::{f16, slice::HalfFloatSliceExt};
+
+/// Row-major little-endian elements. Clones share their bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Tensor {
+    ty: TensorType,
+    data: Bytes,
+}
+
+impl Tensor {
+    /// # Panics
+    /// If `data` is not exactly as long as `ty` needs.
+    pub fn from_bytes(ty: TensorType, data: impl Into<Bytes>) -> Self {
+        let data = data.into();
+        assert_eq!(data.len(), ty.bytes(), "wrong number of bytes for {ty}");
+        Self { ty, data }
+    }
+
+    /// Converts `values` to `ty`: to nearest for floats, towards zero for integers.
+    pub fn from_f32(ty: TensorType, values: &[f32]) -> Self {
+        match ty.dtype {
+            DType::F32 => Self::from_elements(ty, values),
+            DType::F16 => {
+                let mut halves = vec![0u16; values.len()];
+                cast_slice_mut::<u16, f16>(&mut halves).convert_from_f32_slice(values);
+                Self::from_elements(ty, &halves)
+            }
+            DType::I32 => Self::from_elements(ty, &convert(values, |v| v as i32)),
+            DType::I64 => Self::from_elements(ty, &convert(values, |v| v as i64)),
+        }
+    }
+
+    /// Converts `values` to `ty`. Integers wrap, as ONNX's casts do.
+    pub fn from_i64(ty: TensorType, values: &[i64]) -> Self {
+        match ty.dtype {
+            DType::I64 => Self::from_elements(ty, values),
+            DType::I32 => Self::from_elements(ty, &convert(values, |v| v as i32)),
+            DType::F16 | DType::F32 => Self::from_f32(ty, &convert(values, |v| v as f32)),
+        }
+    }
+
+    fn from_elements<T: Pod>(ty: TensorType, elements: &[T]) -> Self {
+        Self::from_bytes(ty, cast_slice::<T, u8>(elements).to_vec())
+    }
+
+    pub fn ty(&self) -> &TensorType {
+        &self.ty
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.data
+    }
+
+    pub fn to_f32(&self) -> Vec<f32> {
+        match self.ty.dtype {
+            DType::F32 => self.elements(),
+            DType::F16 => self.elements::<f16>().to_f32_vec(),
+            DType::I32 | DType::I64 => convert(&self.to_i64(), |v| v as f32),
+        }
+    }
+
+    pub fn to_i64(&self) -> Vec<i64> {
+        match self.ty.dtype {
+            DType::I64 => self.elements(),
+            DType::I32 => convert(&self.elements::<i32>(), i64::from),
+            DType::F16 | DType::F32 => convert(&self.to_f32(), |v| v as i64),
+        }
+    }
+
+    /// The same values in another element type.
+    pub fn cast(&self, dtype: DType) -> Self {
+        let ty = TensorType::new(dtype, self.ty.shape.clone());
+        if ty == self.ty {
+            self.clone()
+        } else if self.ty.dtype.is_float() {
+            Self::from_f32(ty, &self.to_f32())
+        } else {
+            Self::from_i64(ty, &self.to_i64())
+        }
+    }
+
+    /// Copies, since bytes mapped from a file need not be aligned.
+    fn elements<T: Pod>(&self) -> Vec<T> {
+        pod_collect_to_vec(&self.data)
+    }
+}
+
+fn convert<A: Copy, B>(values: &[A], f: impl Fn(A) -> B) -> Vec<B> {
+    values.iter().copied().map(f).collect()
+}

@@ -1,0 +1,196 @@
+//! The type rules of each op.
+
+use crate::{Binary, MAX_INLINE_BYTES, Op, TensorType, broadcast_shapes};
+use ipu_layout::Layout;
+use itertools::Itertools;
+
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(format!($($message)+));
+        }
+    };
+}
+
+impl Op {
+    /// The type of the result, or the rule that the operands break.
+    pub fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String> {
+        operands.iter().try_for_each(|operand| operand.check())?;
+        self.check_element_types(operands)?;
+        let result = match (self, operands) {
+            (Self::Input { ty, .. }, []) => ty.clone(),
+            (Self::Weight(weight), []) => weight.ty.clone(),
+            (Self::Constant(tensor), []) => {
+                let bytes = tensor.ty().bytes();
+                require!(
+                    bytes <= MAX_INLINE_BYTES,
+                    "holds {bytes} bytes; past {MAX_INLINE_BYTES}, use nn.weight"
+                );
+                tensor.ty().clone()
+            }
+            (Self::Cast(dtype), [x]) => TensorType::new(*dtype, x.shape.clone()),
+            (_, [first, ..]) => TensorType::new(first.dtype, self.result_shape(operands)?),
+            _ => return Err("needs an operand".into()),
+        };
+        result.check()?;
+        Ok(result)
+    }
+
+    /// Checks that the op is wholly on the host or wholly on tiles.
+    pub fn check_placement(
+        &self,
+        operands: &[Option<&Layout>],
+        result: Option<&Layout>,
+    ) -> Result<(), String> {
+        let on_tiles = operands.iter().flatten().count();
+        match self {
+            Self::Input { .. } | Self::Weight(_) | Self::Constant(_) => {
+                require!(result.is_none(), "is a host tensor; nn.distribute gives it a layout");
+            }
+            Self::Distribute => {
+                require!(
+                    on_tiles == 0 && result.is_some(),
+                    "takes a tensor without a layout to one with"
+                );
+            }
+            Self::Relayout => {
+                require!(on_tiles == 1 && result.is_some(), "needs a layout on both sides")
+            }
+            _ => {
+                let expected = if result.is_some() { operands.len() } else { 0 };
+                require!(on_tiles == expected, "needs layouts on all of its tensors or on none");
+            }
+        }
+        Ok(())
+    }
+
+    fn check_element_types(&self, operands: &[&TensorType]) -> Result<(), String> {
+        let data = match (self, operands) {
+            (Self::Gather { .. }, [_, indices]) => {
+                require!(!indices.dtype.is_float(), "needs integer indices, not {}", indices.dtype);
+                &operands[..1]
+            }
+            _ => operands,
+        };
+        if let Err(Some((a, b))) = data.iter().map(|ty| ty.dtype).all_equal_value() {
+            return Err(format!("mixes the element types {a} and {b}"));
+        }
+        let needs_floats = matches!(
+            self,
+            Self::Unary(_)
+                | Self::Binary(Binary::Pow)
+                | Self::Contract { .. }
+                | Self::Reduce { .. }
+                | Self::Softmax { .. }
+                | Self::LayerNorm { .. }
+        );
+        match data.first() {
+            Some(ty) if needs_floats && !ty.dtype.is_float() => {
+                Err(format!("needs floats, not {}", ty.dtype))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn result_shape(&self, operands: &[&TensorType]) -> Result<Vec<usize>, String> {
+        let with_partials = |partials: &Option<usize>, shape: Vec<usize>| {
+            partials.iter().copied().chain(shape).collect()
+        };
+        if let Self::Gather { axis, .. }
+        | Self::Reduce { axis, .. }
+        | Self::Softmax { axis }
+        | Self::Concat { axis } = self
+        {
+            require!(
+                *axis < operands[0].rank(),
+                "has axis {axis}, but its operand is {}",
+                operands[0]
+            );
+        }
+        Ok(match (self, operands) {
+            (Self::Unary(_) | Self::Softmax { .. } | Self::Distribute | Self::Relayout, [x]) => {
+                x.shape.clone()
+            }
+            (Self::Binary(_), [a, b]) => broadcast_shapes(&a.shape, &b.shape)
+                .ok_or_else(|| format!("cannot broadcast {a} with {b}"))?,
+            (Self::Contract { axes, partials }, [a, b]) => {
+                with_partials(partials, axes.result_shape([&a.shape, &b.shape])?)
+            }
+            (Self::Gather { axis, partials }, [table, indices]) => with_partials(
+                partials,
+                [&table.shape[..*axis], &indices.shape, &table.shape[axis + 1..]].concat(),
+            ),
+            (Self::SumPartials, [x]) => {
+                require!(x.rank() > 0, "needs a leading axis to sum");
+                x.shape[1..].to_vec()
+            }
+            (Self::Reduce { axis, .. }, [x]) => {
+                [&x.shape[..*axis], &[1], &x.shape[axis + 1..]].concat()
+            }
+            (Self::LayerNorm { epsilon }, [x, scale, bias]) => {
+                let row = &x.shape[x.rank().saturating_sub(1)..];
+                require!(
+                    x.rank() > 0 && scale.shape == row && bias.shape == row,
+                    "needs a scale and a bias as long as the last axis of {x}"
+                );
+                require!(
+                    epsilon.get().is_sign_positive() && epsilon.get().is_finite(),
+                    "needs a finite epsilon of at least 0"
+                );
+                x.shape.clone()
+            }
+            (Self::Transpose { permutation }, [x]) => {
+                require!(
+                    permutation.iter().copied().sorted().eq(0..x.rank()),
+                    "{permutation:?} is not a permutation of the axes of {x}"
+                );
+                permutation.iter().map(|&axis| x.shape[axis]).collect()
+            }
+            (Self::Reshape { shape }, [x]) => {
+                let result = TensorType::new(x.dtype, shape.clone());
+                require!(result.elements() == x.elements(), "cannot reshape {x} to {result}");
+                result.shape
+            }
+            (Self::Slice { starts, steps, shape }, [x]) => {
+                check_slice(x, starts, steps, shape)?;
+                shape.clone()
+            }
+            (Self::Concat { axis }, [first, rest @ ..]) => {
+                let mut shape = first.shape.clone();
+                for other in rest {
+                    let agrees = |a: usize| a == *axis || other.shape[a] == first.shape[a];
+                    require!(
+                        other.rank() == first.rank() && (0..first.rank()).all(agrees),
+                        "cannot join {first} and {other} along axis {axis}"
+                    );
+                    shape[*axis] += other.shape[*axis];
+                }
+                shape
+            }
+            _ => return Err(format!("cannot take {} operands", operands.len())),
+        })
+    }
+}
+
+fn check_slice(
+    x: &TensorType,
+    starts: &[usize],
+    steps: &[i64],
+    shape: &[usize],
+) -> Result<(), String> {
+    require!(
+        [starts.len(), steps.len(), shape.len()] == [x.rank(); 3],
+        "needs a start, a step and an extent for each axis of {x}"
+    );
+    for axis in 0..x.rank() {
+        require!(steps[axis] != 0, "has a step of 0 on axis {axis}");
+        let first = starts[axis] as i128;
+        let last = first + (shape[axis] as i128 - 1) * i128::from(steps[axis]);
+        let extent = 0..x.shape[axis] as i128;
+        require!(
+            extent.contains(&first) && extent.contains(&last),
+            "reads outside axis {axis} of {x}"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,155 @@
+//! Elementwise work that is fused into one vertex.
+
+use ipu_nn::{Binary, DType, Float, Op, TensorType, Unary};
+use serde::{Deserialize, Serialize};
+use std::{fmt, str::FromStr};
+
+/// Bounds the recursion of everything that walks an expression.
+const MAX_OPS: usize = 64;
+
+/// Written as `gelu(add($0:f16, splat $1:f16))` or `f32(mul($0:f16, 0.5:f16))`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Expr {
+    /// A group of input `index` or, with `splat`, one element in every lane.
+    Input {
+        index: usize,
+        dtype: DType,
+        splat: bool,
+    },
+    Constant {
+        value: Float,
+        dtype: DType,
+    },
+    Unary(Unary, Box<Expr>),
+    Binary(Binary, Box<Expr>, Box<Expr>),
+    Cast(DType, Box<Expr>),
+}
+
+impl Expr {
+    /// The type of the value.
+    pub fn dtype(&self) -> DType {
+        match self {
+            Self::Input { dtype, .. } | Self::Constant { dtype, .. } | Self::Cast(dtype, _) => {
+                *dtype
+            }
+            Self::Unary(_, x) | Self::Binary(_, x, _) => x.dtype(),
+        }
+    }
+
+    /// This expression and all inside it, outermost first.
+    pub fn terms(&self) -> Vec<&Expr> {
+        let inner = match self {
+            Self::Input { .. } | Self::Constant { .. } => Vec::new(),
+            Self::Unary(_, x) | Self::Cast(_, x) => x.terms(),
+            Self::Binary(_, a, b) => [a.terms(), b.terms()].concat(),
+        };
+        [vec![self], inner].concat()
+    }
+
+    /// The type of each input, and whether it is a splat.
+    pub fn inputs(&self) -> Vec<(DType, bool)> {
+        let terms = self.terms();
+        let input = |wanted: usize| {
+            terms.iter().find_map(|term| match term {
+                Self::Input { index, dtype, splat } if *index == wanted => Some((*dtype, *splat)),
+                _ => None,
+            })
+        };
+        (0..).map_while(input).collect()
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let inputs = self.inputs();
+        let scalar = |expr: &Expr| TensorType::new(expr.dtype(), []);
+        for term in self.terms() {
+            let typed = match term {
+                Self::Input { index, dtype, splat }
+                    if inputs.get(*index) != Some(&(*dtype, *splat)) =>
+                {
+                    Err("needs inputs numbered from $0 with no gap, each used in one way".into())
+                }
+                Self::Constant { dtype, .. } if !dtype.is_float() => Err("is not a float".into()),
+                Self::Unary(function, x) => Op::Unary(*function).result_type(&[&scalar(x)]),
+                Self::Binary(function, a, b) => {
+                    Op::Binary(*function).result_type(&[&scalar(a), &scalar(b)])
+                }
+                _ => continue,
+            };
+            typed.map_err(|rule| format!("`{term}` {rule}"))?;
+        }
+        Ok(())
+    }
+
+    /// Parses text with no spaces.
+    fn parse(text: &str) -> Option<Self> {
+        let Some((name, arguments)) = text.strip_suffix(')').and_then(|call| call.split_once('('))
+        else {
+            let (value, dtype) = text.split_once(':')?;
+            let dtype = dtype.parse().ok()?;
+            return Some(match value.split_once('$') {
+                Some((form @ ("" | "splat"), index)) => {
+                    Self::Input { index: index.parse().ok()?, dtype, splat: form == "splat" }
+                }
+                _ => Self::Constant { value: Float::new(value.parse().ok()?), dtype },
+            });
+        };
+        let boxed = |text| Self::parse(text).map(Box::new);
+        let mut depth = 0;
+        let outer_comma = arguments.find(|c| {
+            depth += i32::from(c == '(') - i32::from(c == ')');
+            c == ',' && depth == 0
+        });
+        Some(match (outer_comma, name.parse()) {
+            (Some(comma), _) => Self::Binary(
+                name.parse().ok()?,
+                boxed(&arguments[..comma])?,
+                boxed(&arguments[comma + 1..])?,
+            ),
+            (None, Ok(dtype)) => Self::Cast(dtype, boxed(arguments)?),
+            (None, Err(_)) => Self::Unary(name.parse().ok()?, boxed(arguments)?),
+        })
+    }
+}
+
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Input { index, dtype, splat: false } => write!(f, "${index}:{dtype}"),
+            Self::Input { index, dtype, splat: true } => write!(f, "splat ${index}:{dtype}"),
+            Self::Constant { value, dtype } => write!(f, "{:?}:{dtype}", value.get()),
+            Self::Unary(function, x) => write!(f, "{function}({x})"),
+            Self::Binary(function, a, b) => write!(f, "{function}({a}, {b})"),
+            Self::Cast(dtype, x) => write!(f, "{dtype}({x})"),
+        }
+    }
+}
+
+impl FromStr for Expr {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.matches('(').count() > MAX_OPS {
+            return Err(format!("an expression may have at most {MAX_OPS} ops"));
+        }
+        let expr = Self::parse(&text.split_whitespace().collect::<String>()).ok_or_else(|| {
+            format!("expected an expression such as `add($0:f16, 1.0:f16)`, found `{text}`")
+        })?;
+        expr.check()?;
+        Ok(expr)
+    }
+}
+
+impl TryFrom<String> for Expr {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Expr> for String {
+    fn from(expr: Expr) -> Self {
+        expr.to_string()
+    }
+}

@@ -1,0 +1,201 @@
+//! What a vertex computes, and how it is laid over its operands.
+
+use crate::Expr;
+use ipu_layout::View;
+use ipu_nn::{DType, Einsum, Float, Reduction};
+use serde::{Deserialize, Serialize};
+use std::{fmt, str::FromStr};
+use strum::{Display, EnumString};
+
+/// All that decides a vertex's code. Extents and strides are its arguments.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Kernel {
+    /// `amp f16`: a matrix product on panels. Input 0 streams past input 1.
+    Amp(DType),
+    /// `map EXPR`
+    Map(Expr),
+    /// `softmax f16 by worker of EXPR`: a function of each row of the expression,
+    /// giving that type. A layer norm's scale and bias follow the expression's inputs.
+    Rows { function: RowFunction, result: DType, team: Team, of: Expr },
+    /// `sum f16`: adds up partial results.
+    Sum(DType),
+    /// `lookup f16 by i64`: the table rows that this tile has, and zeros for others.
+    Lookup { table: DType, index: DType },
+    /// `copy f16`: moves whole groups within a tile.
+    Copy(DType),
+    /// `shuffle f16`: moves single elements within a tile.
+    Shuffle(DType),
+    /// `zero f16`
+    Zero(DType),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum RowFunction {
+    Softmax,
+    LayerNorm { epsilon: Float },
+    Reduce(Reduction),
+}
+
+/// Who works on one row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, Serialize, Deserialize)]
+#[strum(serialize_all = "lowercase")]
+pub enum Team {
+    /// Each worker takes whole rows.
+    Worker,
+    /// All workers share each row.
+    Tile,
+}
+
+/// How a compute step's operands line up with its output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Geometry {
+    /// Axis by axis from the last, as NumPy broadcasts.
+    #[default]
+    Aligned,
+    /// `contract ab,bc->ac`
+    Contract(Einsum),
+    /// `gather d0`
+    Gather { axis: usize },
+    /// `local VIEW`: the part of a move that needs no exchange.
+    Local(View),
+    /// `padding`: the output's padding alone.
+    Padding,
+}
+
+impl Kernel {
+    /// The kind of work, as profiles and vertex names show it.
+    pub fn family(&self) -> &'static str {
+        match self {
+            Self::Amp(_) => "amp",
+            Self::Map(_) => "map",
+            Self::Rows { function: RowFunction::Softmax, .. } => "softmax",
+            Self::Rows { function: RowFunction::LayerNorm { .. }, .. } => "layer_norm",
+            Self::Rows { function: RowFunction::Reduce(Reduction::Sum), .. } => "row_sum",
+            Self::Rows { function: RowFunction::Reduce(Reduction::Mean), .. } => "row_mean",
+            Self::Sum(_) => "sum",
+            Self::Lookup { .. } => "lookup",
+            Self::Copy(_) => "copy",
+            Self::Shuffle(_) => "shuffle",
+            Self::Zero(_) => "zero",
+        }
+    }
+
+    pub fn output_type(&self) -> DType {
+        match self {
+            Self::Map(expr) => expr.dtype(),
+            Self::Rows { result: dtype, .. } | Self::Lookup { table: dtype, .. } => *dtype,
+            Self::Amp(dtype)
+            | Self::Sum(dtype)
+            | Self::Copy(dtype)
+            | Self::Shuffle(dtype)
+            | Self::Zero(dtype) => *dtype,
+        }
+    }
+
+    pub fn input_types(&self) -> Vec<DType> {
+        let of_expr =
+            |expr: &Expr| expr.inputs().into_iter().map(|(dtype, _)| dtype).collect::<Vec<_>>();
+        match self {
+            Self::Amp(dtype) => vec![*dtype; 2],
+            Self::Rows { function: RowFunction::LayerNorm { .. }, of, .. } => {
+                [of_expr(of), vec![of.dtype(); 2]].concat()
+            }
+            Self::Map(expr) | Self::Rows { of: expr, .. } => of_expr(expr),
+            Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) => vec![*dtype],
+            Self::Lookup { table, index } => vec![*table, *index],
+            Self::Zero(_) => Vec::new(),
+        }
+    }
+
+    fn parse_rows(words: &[&str], of: Expr) -> Option<Self> {
+        let [function @ .., result, "by", team] = words else { return None };
+        let function = match function {
+            ["softmax"] => RowFunction::Softmax,
+            ["layer_norm", "epsilon", epsilon] => {
+                RowFunction::LayerNorm { epsilon: Float::new(epsilon.parse().ok()?) }
+            }
+            [name] => RowFunction::Reduce(name.strip_prefix("row_")?.parse().ok()?),
+            _ => return None,
+        };
+        let result = float(result).filter(|_| of.dtype().is_float())?;
+        Some(Self::Rows { function, result, team: team.parse().ok()?, of })
+    }
+}
+
+fn float(name: &str) -> Option<DType> {
+    name.parse().ok().filter(|dtype: &DType| dtype.is_float())
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ", self.family())?;
+        match self {
+            Self::Map(expr) => write!(f, "{expr}"),
+            Self::Rows { function, result, team, of } => {
+                if let RowFunction::LayerNorm { epsilon } = function {
+                    write!(f, "epsilon {:?} ", epsilon.get())?;
+                }
+                write!(f, "{result} by {team} of {of}")
+            }
+            Self::Lookup { table, index } => write!(f, "{table} by {index}"),
+            _ => write!(f, "{}", self.output_type()),
+        }
+    }
+}
+
+impl FromStr for Kernel {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let words: Vec<_> = text.split_whitespace().collect();
+        let kernel = match words[..] {
+            ["map", ..] => Some(Self::Map(words[1..].join(" ").parse()?)),
+            ["amp", dtype] => float(dtype).map(Self::Amp),
+            ["sum", dtype] => dtype.parse().ok().map(Self::Sum),
+            ["copy", dtype] => dtype.parse().ok().map(Self::Copy),
+            ["shuffle", dtype] => dtype.parse().ok().map(Self::Shuffle),
+            ["zero", dtype] => dtype.parse().ok().map(Self::Zero),
+            ["lookup", table, "by", index @ ("i32" | "i64")] => table
+                .parse()
+                .ok()
+                .zip(index.parse().ok())
+                .map(|(table, index)| Self::Lookup { table, index }),
+            _ => match words.iter().position(|word| *word == "of") {
+                Some(of) => Self::parse_rows(&words[..of], words[of + 1..].join(" ").parse()?),
+                None => None,
+            },
+        };
+        kernel.ok_or_else(|| format!("there is no kernel `{}`", text.trim()))
+    }
+}
+
+impl fmt::Display for Geometry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Aligned => f.write_str("aligned"),
+            Self::Contract(axes) => write!(f, "contract {axes}"),
+            Self::Gather { axis } => write!(f, "gather d{axis}"),
+            Self::Local(view) => write!(f, "local {view}"),
+            Self::Padding => f.write_str("padding"),
+        }
+    }
+}
+
+impl FromStr for Geometry {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let unknown = || format!("there is no geometry `{}`", text.trim());
+        match text.trim().split_once(' ').unwrap_or((text.trim(), "")) {
+            ("aligned", "") => Ok(Self::Aligned),
+            ("padding", "") => Ok(Self::Padding),
+            ("contract", axes) => axes.parse().map(Self::Contract),
+            ("local", view) => view.parse().map(Self::Local),
+            ("gather", axis) => {
+                let axis = axis.trim().strip_prefix('d').and_then(|axis| axis.parse().ok());
+                axis.map(|axis| Self::Gather { axis }).ok_or_else(unknown)
+            }
+            _ => Err(unknown()),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Ops that rearrange elements without looking at them.
+
+use ipu_nn::{Tensor, TensorType};
+
+/// The row-major strides of `shape`, in elements.
+fn strides(shape: &[usize]) -> Vec<i64> {
+    (1..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>() as i64).collect()
+}
+
+/// The tensor of type `ty` whose element `i` is element `first + i · strides` of `x`.
+fn strided(x: &Tensor, first: i64, strides: &[i64], ty: TensorType) -> Tensor {
+    fn copy(from: &[u8], size: usize, at: i64, shape: &[usize], strides: &[i64], to: &mut Vec<u8>) {
+        match shape {
+            [] => to.extend_from_slice(&from[at as usize * size..][..size]),
+            [extent] if strides == [1] => {
+                to.extend_from_slice(&from[at as usize * size..][..extent * size])
+            }
+            [extent, inner @ ..] => {
+                (0..*extent as i64)
+                    .for_each(|i| copy(from, size, at + i * strides[0], inner, &strides[1..], to));
+            }
+        }
+    }
+    let mut data = Vec::with_capacity(ty.bytes());
+    copy(x.bytes(), ty.dtype.bytes(), first, &ty.shape, strides, &mut data);
+    Tensor::from_bytes(ty, data)
+}
+
+pub fn transpose(x: &Tensor, permutation: &[usize]) -> Tensor {
+    let old = strides(&x.ty().shape);
+    let (shape, strides): (Vec<_>, Vec<_>) =
+        permutation.iter().map(|&axis| (x.ty().shape[axis], old[axis])).unzip();
+    strided(x, 0, &strides, TensorType::new(x.ty().dtype, shape))
+}
+
+pub fn broadcast(x: &Tensor, shape: &[usize]) -> Tensor {
+    let own = &x.ty().shape;
+    let mut steps = vec![0; shape.len() - own.len()];
+    steps.extend(
+        strides(own).iter().zip(own).map(|(&stride, &extent)| if extent == 1 { 0 } else { stride }),
+    );
+    strided(x, 0, &steps, TensorType::new(x.ty().dtype, shape))
+}
+
+pub fn slice(x: &Tensor, starts: &[usize], steps: &[i64], ty: TensorType) -> Tensor {
+    let old = strides(&x.ty().shape);
+    let first = starts.iter().zip(&old).map(|(&start, stride)| start as i64 * stride).sum();
+    // A step can be huge only where it is never taken.
+    let strides: Vec<_> =
+        steps.iter().zip(&old).map(|(step, &stride)| step.saturating_mul(stride)).collect();
+    strided(x, first, &strides, ty)
+}
+
+pub fn concat(parts: &[&Tensor], axis: usize, ty: TensorType) -> Tensor {
+    let outer: usize = ty.shape[..axis].iter().product();
+    let mut data = Vec::with_capacity(ty.bytes());
+    for i in 0..outer {
+        for part in parts {
+            let length = part.bytes().len() / outer;
+            data.extend_from_slice(&part.bytes()[i * length..][..length]);
+        }
+    }
+    Tensor::from_bytes(ty, data)
+}
+
+pub fn gather(
+    table: &Tensor,
+    indices: &Tensor,
+    axis: usize,
+    ty: TensorType,
+) -> Result<Tensor, String> {
+    let rows = table.ty().shape[axis] as i64;
+    let row_bytes = strides(&table.ty().shape)[axis] as usize * ty.dtype.bytes();
+    let indices = indices.to_i64();
+    if let Some(index) = indices.iter().find(|index| !(-rows..rows).contains(index)) {
+        return Err(format!("index {index} is out of range for a table of {rows} rows"));
+    }
+    let mut data = Vec::with_capacity(ty.bytes());
+    for block in table.bytes().chunks(rows as usize * row_bytes) {
+        for index in &indices {
+            data.extend_from_slice(
+                &block[index.rem_euclid(rows) as usize * row_bytes..][..row_bytes],
+            );
+        }
+    }
+    Ok(Tensor::from_bytes(ty, data))
+}
+
+pub fn pad_with_zeros(x: &Tensor, ty: TensorType) -> Tensor {
+    let mut data = x.bytes().to_vec();
+    data.resize(ty.bytes(), 0);
+    Tensor::from_bytes(ty, data)
+}
