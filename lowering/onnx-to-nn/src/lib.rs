@@ -1,1 +1,41 @@
 //! Imports ONNX models into the nn dialect.
+//!
+//! Shapes become static, shape arithmetic is folded, and weights stay in their
+//! files. `docs/onnx.md` lists the ops and the limits.
+
+mod builder;
+mod call;
+mod convert;
+mod element_type;
+mod inputs;
+mod model;
+mod ops;
+mod order;
+mod proto;
+mod storage;
+#[cfg(test)]
+mod tests;
+
+use ipu_nn::{Error, Graph};
+use std::{collections::BTreeMap, path::Path};
+
+/// The extents of the input dimensions that a model leaves open.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Extents by symbol, from `--dim NAME=N`.
+    pub dims: BTreeMap<String, usize>,
+    /// Whole shapes by input, from `--shape INPUT=1x128`.
+    pub shapes: BTreeMap<String, Vec<usize>>,
+    /// The shapes of the arrays that the model is to be run on. They bind
+    /// whatever is still unbound, and are otherwise ignored.
+    pub example_shapes: BTreeMap<String, Vec<usize>>,
+}
+
+/// Reads the model at `path`. The graph's weights refer to that file and to its
+/// external data by absolute path.
+pub fn import(path: &Path, options: &Options) -> Result<Graph, Error> {
+    convert::convert(&model::Model::read(path)?, options)
+}
+
+/// Inside the crate an error is a message. `convert` says where it belongs.
+type Fallible<T> = Result<T, String>;

@@ -1,0 +1,23 @@
+//! ONNX's codes for element types.
+
+use crate::Fallible;
+use ipu_nn::DType;
+
+/// In the order of `TensorProto.DataType`.
+const NAMES: &str = "undefined float32 uint8 int8 uint16 int16 int32 int64 string bool float16 \
+    float64 uint32 uint64 complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 \
+    float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2";
+
+pub fn element_type(code: i64) -> Fallible<DType> {
+    let name = usize::try_from(code).ok().and_then(|code| NAMES.split(' ').nth(code));
+    match name {
+        Some("float32") => Ok(DType::F32),
+        Some("float16") => Ok(DType::F16),
+        Some("int32") => Ok(DType::I32),
+        Some("int64") => Ok(DType::I64),
+        Some(name) => Err(format!(
+            "the element type {name} is not supported; float32, float16, int32 and int64 are"
+        )),
+        None => Err(format!("{code} is not an ONNX element type")),
+    }
+}

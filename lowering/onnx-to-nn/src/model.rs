@@ -1,0 +1,58 @@
+//! Opens a model file.
+
+use crate::Fallible;
+use crate::proto::{GraphProto, ModelProto};
+use bytes::Bytes;
+use ipu_nn::{Error, Location, map_file};
+use prost::Message;
+use std::ops::RangeInclusive;
+use std::path::{self, Path, PathBuf};
+
+const OPSETS: RangeInclusive<i64> = 7..=25;
+
+pub struct Model {
+    /// Absolute.
+    pub path: PathBuf,
+    /// The whole file. Every `Bytes` in `graph` is a slice of it.
+    pub file: Bytes,
+    pub graph: GraphProto,
+    /// The version of the standard operator set.
+    pub opset: i64,
+}
+
+impl Model {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        Self::decode(path).map_err(|problem| {
+            Error::invalid(&Location::Unknown, format!("{} {problem}", path.display()))
+        })
+    }
+
+    fn decode(path: &Path) -> Fallible<Self> {
+        let unreadable = |error| format!("cannot be read: {error}");
+        let path = path::absolute(path).map_err(unreadable)?;
+        let file = map_file(&path).map_err(unreadable)?;
+        if file.is_empty() {
+            return Err("is empty".into());
+        }
+        let model = ModelProto::decode(file.clone())
+            .map_err(|error| format!("is truncated, or is not an ONNX model: {error}"))?;
+        let graph = model.graph.ok_or("has no graph: it is truncated, or is not an ONNX model")?;
+        if graph.output.is_empty() {
+            return Err("has no outputs".into());
+        }
+        if !graph.sparse_initializer.is_empty() {
+            return Err("has sparse initializers, which are not supported".into());
+        }
+        let standard = model.opset_import.iter().find(|set| is_standard_domain(&set.domain));
+        let opset = standard.ok_or("names no ONNX opset; it may be truncated")?.version;
+        if !OPSETS.contains(&opset) {
+            let (first, last) = OPSETS.into_inner();
+            return Err(format!("uses opset {opset}; opsets {first} to {last} are supported"));
+        }
+        Ok(Self { path, file, graph, opset })
+    }
+}
+
+pub fn is_standard_domain(domain: &str) -> bool {
+    matches!(domain, "" | "ai.onnx")
+}

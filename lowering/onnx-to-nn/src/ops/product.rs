@@ -1,0 +1,73 @@
+//! Matrix products.
+
+use super::{Results, one};
+use crate::{Fallible, builder::Builder, call::Call};
+use ipu_nn::{Binary, DType, Einsum, NodeId, Op, broadcast_shapes};
+
+pub fn mat_mul(builder: &mut Builder, call: &mut Call) -> Results {
+    let (a, b) = (call.operand(0)?, call.operand(1)?);
+    let (a_type, b_type) = (builder.ty(a), builder.ty(b));
+    let mismatch = || format!("cannot multiply {a_type} by {b_type}");
+    // A vector has no rows on the left, and no columns on the right.
+    let (a_batch, rows, depth) = match &a_type.shape[..] {
+        [] => return Err(mismatch()),
+        [depth] => (&[][..], None, *depth),
+        [batch @ .., rows, depth] => (batch, Some(*rows), *depth),
+    };
+    let (b_batch, columns) = match &b_type.shape[..] {
+        [inner] if *inner == depth => (&[][..], None),
+        [batch @ .., inner, columns] if *inner == depth => (batch, Some(*columns)),
+        _ => return Err(mismatch()),
+    };
+    let batch = broadcast_shapes(a_batch, b_batch).ok_or_else(mismatch)?;
+    let (a, lhs) = label(builder, a, a_batch, &batch, b"mk", [rows.unwrap_or(1), depth])?;
+    let (b, rhs) = label(builder, b, b_batch, &batch, b"kn", [depth, columns.unwrap_or(1)])?;
+    let result: Vec<_> = (0..batch.len() as u8).chain(*b"mn").collect();
+    let product = contract(builder, a, b, Einsum::new(&lhs, &rhs, &result)?)?;
+    one(builder
+        .reshape(product, batch.into_iter().chain(rows).chain(columns).collect::<Vec<_>>())?)
+}
+
+/// Labels an operand's batch axes by their place in `batch`, and drops those that broadcast.
+fn label(
+    builder: &mut Builder,
+    operand: NodeId,
+    own_batch: &[usize],
+    batch: &[usize],
+    matrix_labels: &[u8; 2],
+    matrix: [usize; 2],
+) -> Fallible<(NodeId, Vec<u8>)> {
+    let aligned = (batch.len() - own_batch.len()..).zip(own_batch);
+    let kept = aligned.filter(|(axis, extent)| batch[*axis] == **extent);
+    let (labels, shape): (Vec<_>, Vec<_>) = kept
+        .map(|(axis, &extent)| (axis as u8, extent))
+        .chain(matrix_labels.iter().copied().zip(matrix))
+        .unzip();
+    Ok((builder.reshape(operand, shape)?, labels))
+}
+
+pub fn gemm(builder: &mut Builder, call: &mut Call) -> Results {
+    let lhs = if call.flag("transA", false)? { b"km" } else { b"mk" };
+    let rhs = if call.flag("transB", false)? { b"nk" } else { b"kn" };
+    let (alpha, beta) = (call.float("alpha")?.unwrap_or(1.0), call.float("beta")?.unwrap_or(1.0));
+    let (a, b) = (call.operand(0)?, call.operand(1)?);
+    let product = contract(builder, a, b, Einsum::new(lhs, rhs, b"mn")?)?;
+    let product = scale(builder, product, alpha)?;
+    // As in BLAS, a beta of 0 leaves C unread, NaNs included.
+    let Some(c) = call.optional_operand(2)?.filter(|_| beta != 0.0) else { return one(product) };
+    let c = scale(builder, c, beta)?;
+    one(builder.binary_onto(Binary::Add, product, c)?)
+}
+
+fn contract(builder: &mut Builder, a: NodeId, b: NodeId, axes: Einsum) -> Fallible<NodeId> {
+    let product = builder.op(Op::Contract { axes, partials: None }, &[a, b]);
+    product.map_err(|why| format!("cannot multiply {} by {}: {why}", builder.ty(a), builder.ty(b)))
+}
+
+fn scale(builder: &mut Builder, x: NodeId, factor: f32) -> Fallible<NodeId> {
+    if factor == 1.0 {
+        return Ok(x);
+    }
+    let factor = builder.scalar(DType::F32, factor)?;
+    builder.mixed_binary(Binary::Mul, x, factor)
+}

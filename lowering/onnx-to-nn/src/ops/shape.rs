@@ -1,0 +1,79 @@
+//! Ops that regroup or reorder axes.
+
+use super::{Results, one};
+use crate::builder::Builder;
+use crate::call::{Call, resolve_axes, resolve_axis};
+use ipu_nn::{MAX_RANK, Op, TensorType};
+use itertools::Itertools;
+
+pub fn reshape(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    let ty = builder.ty(x);
+    let wanted = call.known_ints(builder, 1)?.ok_or("the shape is missing")?;
+    let zero_is_literal = call.opset >= 14 && call.flag("allowzero", false)?;
+    let refuse = |why: &str| format!("cannot reshape {ty} to {wanted:?}: {why}");
+    let extents = wanted.iter().enumerate().map(|(axis, &extent)| match extent {
+        -1 => Ok(1),
+        0 if zero_is_literal => Err(refuse("with allowzero, a 0 makes an empty tensor")),
+        0 => ty.shape.get(axis).copied().ok_or_else(|| refuse("a 0 has no extent to copy")),
+        _ => usize::try_from(extent).map_err(|_| refuse("an extent is negative")),
+    });
+    let mut result = TensorType { shape: extents.try_collect()?, ..ty };
+    let inferred = wanted.iter().positions(|&extent| extent == -1).at_most_one();
+    if let Some(axis) = inferred.map_err(|_| refuse("only one extent may be -1"))? {
+        result.shape[axis] = ty.elements() / result.elements();
+    }
+    if result.elements() != ty.elements() {
+        return Err(refuse("the numbers of elements differ"));
+    }
+    one(builder.reshape(x, result.shape)?)
+}
+
+pub fn flatten(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    let shape = builder.shape(x);
+    let split = match call.int("axis")?.unwrap_or(1) {
+        end if end == shape.len() as i64 => shape.len(),
+        axis => resolve_axis(axis, shape.len())?,
+    };
+    one(builder.reshape(x, [&shape[..split], &shape[split..]].map(|part| part.iter().product()))?)
+}
+
+pub fn squeeze(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    let ty = builder.ty(x);
+    let axes = match call.moved_ints(builder, "axes", 1, 13)? {
+        Some(axes) => resolve_axes(&axes, ty.rank())?,
+        None => ty.shape.iter().positions(|&extent| extent == 1).collect(),
+    };
+    if let Some(axis) = axes.iter().find(|&&axis| ty.shape[axis] != 1) {
+        return Err(format!("axis {axis} of {ty} does not have extent 1"));
+    }
+    let kept = (0..ty.rank()).filter(|axis| !axes.contains(axis));
+    one(builder.reshape(x, kept.map(|axis| ty.shape[axis]).collect_vec())?)
+}
+
+pub fn unsqueeze(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    let mut shape = builder.shape(x);
+    let axes = call.moved_ints(builder, "axes", 1, 13)?.ok_or("the axes are missing")?;
+    let rank = shape.len() + axes.len();
+    if rank > MAX_RANK {
+        return Err(format!("the result has {rank} axes; the limit is {MAX_RANK}"));
+    }
+    resolve_axes(&axes, rank)?.into_iter().sorted().for_each(|axis| shape.insert(axis, 1));
+    one(builder.reshape(x, shape)?)
+}
+
+pub fn transpose(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    let rank = builder.ty(x).rank();
+    let permutation = match call.ints("perm")? {
+        Some(axes) => resolve_axes(&axes, rank)?,
+        None => (0..rank).rev().collect(),
+    };
+    if permutation.iter().copied().eq(0..rank) {
+        return one(x);
+    }
+    one(builder.op(Op::Transpose { permutation }, &[x])?)
+}

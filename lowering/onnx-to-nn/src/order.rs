@@ -1,0 +1,71 @@
+//! Checks that each value is defined once, and orders nodes after their operands.
+
+use crate::proto::NodeProto;
+use ipu_nn::{Error, Location};
+use std::collections::HashMap;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Waiting,
+    OnPath,
+    Done,
+}
+
+/// `given` names the inputs and initializers. Nodes that are in order already stay so.
+pub fn sorted<'a>(
+    nodes: &'a [NodeProto],
+    given: impl Iterator<Item = &'a str>,
+) -> Result<Vec<&'a NodeProto>, Error> {
+    let producers = producers(nodes, given)?;
+    let mut states = vec![State::Waiting; nodes.len()];
+    let mut order = Vec::with_capacity(nodes.len());
+    for root in 0..nodes.len() {
+        if states[root] == State::Done {
+            continue;
+        }
+        // An explicit stack, since a model may be any number of nodes deep.
+        let mut path = vec![(root, nodes[root].input.iter())];
+        while let Some((index, operands)) = path.last_mut() {
+            let node = &nodes[*index];
+            states[*index] = State::OnPath;
+            let Some(name) = operands.find(|name| !name.is_empty()) else {
+                states[*index] = State::Done;
+                order.push(node);
+                path.pop();
+                continue;
+            };
+            let error = |problem| {
+                let location = Location::Name(node.label().into());
+                Error::invalid(&location, format!("its operand {name:?} {problem}"))
+            };
+            if let Some(producer) =
+                *producers.get(&**name).ok_or_else(|| error("is not defined"))?
+            {
+                match states[producer] {
+                    State::Waiting => path.push((producer, nodes[producer].input.iter())),
+                    State::OnPath => return Err(error("depends on itself: the graph has a cycle")),
+                    State::Done => {}
+                }
+            }
+        }
+    }
+    Ok(order)
+}
+
+/// For each value, the node that computes it, unless it is given.
+fn producers<'a>(
+    nodes: &'a [NodeProto],
+    given: impl Iterator<Item = &'a str>,
+) -> Result<HashMap<&'a str, Option<usize>>, Error> {
+    let computed = nodes.iter().enumerate().flat_map(|(index, node)| {
+        let names = node.output.iter().filter(|name| !name.is_empty());
+        names.map(move |name| (name.as_str(), Some(index)))
+    });
+    let mut producers = HashMap::new();
+    for (name, producer) in given.map(|name| (name, None)).chain(computed) {
+        if producers.insert(name, producer).is_some() {
+            return Err(Error::invalid(&Location::Name(name.into()), "is defined twice"));
+        }
+    }
+    Ok(producers)
+}
