@@ -1,1 +1,19 @@
 //! The nn and tile dialects in MLIR, and the safe layer that passes use.
+//!
+//! Algorithms work on a [`Unit`], which is plain Rust. A [`Pass`] is a function
+//! from one unit to the next: this crate reads the module before it runs, and
+//! writes the module anew after it. No MLIR handle leaves the crate.
+
+mod convert;
+#[allow(unsafe_code)]
+mod ffi;
+mod module;
+mod opt;
+mod pass;
+mod unit;
+mod verify;
+
+pub use module::Module;
+pub use opt::opt_main;
+pub use pass::{Pass, Pipeline, register};
+pub use unit::{Body, Unit};

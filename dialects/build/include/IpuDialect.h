@@ -1,0 +1,87 @@
+// What the classes of IpuDialect.td call. Every decision is made in Rust.
+
+#pragma once
+
+#include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Support.h"
+#include "mlir/IR/OpImplementation.h"
+
+// Defined by the ipu-mlir crate. Each says why it failed through `reply`.
+extern "C" {
+bool ipu_verify_op(MlirOperation op, MlirStringCallback reply, void *replyTo);
+bool ipu_verify_symbol_use(MlirOperation op, MlirOperation symbol,
+                           MlirStringCallback reply, void *replyTo);
+// On success, the reply is the canonical text.
+bool ipu_canonical_text(MlirStringRef attribute, MlirStringRef text,
+                        MlirStringCallback reply, void *replyTo);
+}
+
+namespace ipu {
+
+inline void appendTo(MlirStringRef text, void *string) {
+  static_cast<std::string *>(string)->append(text.data, text.length);
+}
+
+inline mlir::LogicalResult verifyOp(mlir::Operation *op) {
+  std::string reason;
+  if (ipu_verify_op(wrap(op), appendTo, &reason))
+    return mlir::success();
+  return op->emitOpError(reason);
+}
+
+template <typename Op>
+struct VerifiedInRust : mlir::OpTrait::TraitBase<Op, VerifiedInRust> {
+  static mlir::LogicalResult verifyTrait(mlir::Operation *op) {
+    return verifyOp(op);
+  }
+};
+
+inline mlir::LogicalResult verifySymbolUse(mlir::Operation *op,
+                                           mlir::SymbolRefAttr name,
+                                           mlir::SymbolTableCollection &tables) {
+  mlir::Operation *symbol = tables.lookupNearestSymbolFrom(op, name);
+  if (!symbol)
+    return op->emitOpError("refers to ") << name << ", which is not defined";
+  std::string reason;
+  if (ipu_verify_symbol_use(wrap(op), wrap(symbol), appendTo, &reason))
+    return mlir::success();
+  return op->emitOpError(reason);
+}
+
+// Reads `<TEXT>` straight from the source, since the text need not be made of
+// MLIR's tokens. MLIR moves past it once a dialect's attribute is parsed.
+inline mlir::StringAttr parseText(mlir::AsmParser &parser,
+                                  llvm::StringRef attribute) {
+  llvm::SMLoc start = parser.getCurrentLocation();
+  const char *open = start.getPointer(), *close = open;
+  for (int depth = 0; *open == '<' && *close; ++close) {
+    depth += (*close == '<') - (*close == '>' && close[-1] != '-');
+    if (depth == 0)
+      break;
+  }
+  std::string reply = "expected `<...>`";
+  if (*open == '<' && *close == '>') {
+    reply.clear();
+    llvm::StringRef text(open + 1, close - open - 1);
+    if (ipu_canonical_text(wrap(attribute), wrap(text), appendTo, &reply))
+      return mlir::StringAttr::get(parser.getContext(), reply);
+  }
+  parser.emitError(start, "invalid #") << attribute << ": " << reply;
+  return {};
+}
+
+inline mlir::ParseResult parseKeyword(mlir::AsmParser &parser,
+                                      mlir::StringAttr &value) {
+  llvm::StringRef keyword;
+  if (parser.parseKeyword(&keyword))
+    return mlir::failure();
+  value = mlir::StringAttr::get(parser.getContext(), keyword);
+  return mlir::success();
+}
+
+inline void printKeyword(mlir::AsmPrinter &printer, mlir::Operation *,
+                         mlir::StringAttr value) {
+  printer.getStream() << value.getValue();
+}
+
+} // namespace ipu

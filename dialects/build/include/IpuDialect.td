@@ -1,0 +1,52 @@
+// Base classes for dialects whose rules are written in Rust.
+
+#ifndef IPU_DIALECT_TD
+#define IPU_DIALECT_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+
+// The glue finds the dialect's C++ class by its name: the record for the dialect
+// `my_ops` must be called `MyOps_Dialect`.
+class Ipu_Dialect<string dialectName> : Dialect {
+  let name = dialectName;
+  let cppNamespace = "::ipu::dialect_" # dialectName;
+}
+
+def Ipu_VerifiedInRust : NativeOpTrait<"VerifiedInRust"> {
+  let cppNamespace = "::ipu";
+}
+
+// An op whose verifier is in Rust. It runs once the ODS constraints hold.
+//
+// In an assembly format, `custom<Keyword>($name)` writes a string without quotes.
+class Ipu_Op<Dialect dialect, string mnemonic, list<Trait> traits = []>
+    : Op<dialect, mnemonic, traits # [Ipu_VerifiedInRust]> {
+  // Rust builds ops by name, and C++ builders are slow to compile.
+  let skipDefaultBuilders = 1;
+  let builders = [OpBuilder<(ins), [{}]>];
+}
+
+// `#dialect.mnemonic<TEXT>`, where Rust parses the text and gives its canonical
+// form. The text may hold any characters, so long as its brackets balance.
+//
+// MLIR's lexer skips such text only after the attribute's name, so an assembly
+// format must say `qualified($attribute)`, and no `:` may follow it. The dialect
+// must set `useDefaultAttributePrinterParser`.
+class Ipu_TextAttr<Dialect dialect, string name, string attrMnemonic>
+    : AttrDef<dialect, name> {
+  let mnemonic = attrMnemonic;
+  let parameters = (ins "::mlir::StringAttr":$text);
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDefinition = [{
+    ::mlir::Attribute $cppClass::parse(::mlir::AsmParser &parser, ::mlir::Type) {
+      ::mlir::StringAttr text = ::ipu::parseText(parser, name);
+      return text ? get(parser.getContext(), text) : ::mlir::Attribute();
+    }
+    void $cppClass::print(::mlir::AsmPrinter &printer) const {
+      printer.getStream() << '<' << getText().getValue() << '>';
+    }
+  }];
+}
+
+#endif // IPU_DIALECT_TD

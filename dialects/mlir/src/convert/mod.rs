@@ -1,0 +1,42 @@
+//! Conversion between MLIR and plain Rust, in both directions and without loss.
+//!
+//! Readers trust nothing, since verification can be switched off.
+
+mod attributes;
+mod locations;
+pub mod nn_ops;
+mod read;
+mod settings;
+pub mod tile_ops;
+mod types;
+mod write;
+
+pub use attributes::canonical_text;
+pub use locations::{read_location, write_location};
+pub use read::{read_unit, the_function};
+pub use types::{buffer_type, tensor_type};
+pub use write::write_unit;
+
+use crate::ffi;
+use melior::ir::{self, operation::OperationLike};
+
+/// An op of a module that stays as it is while the op is in use.
+pub type Operation<'c> = ir::OperationRef<'c, 'c>;
+type Value<'c> = ir::Value<'c, 'c>;
+
+/// The attribute that names a function's argument or result.
+const NAME: &str = "nn.name";
+/// Marks a function as a tile program when it has no tile op to show that.
+const PROGRAM: &str = "tile.program";
+
+pub fn name_of(op: Operation) -> String {
+    ffi::identifier_text(op.name())
+}
+
+pub fn operands_of<const N: usize>(op: Operation<'_>) -> Result<[Value<'_>; N], String> {
+    op.operands().collect::<Vec<_>>().try_into().map_err(|_| format!("needs {N} operands"))
+}
+
+pub fn result_of(op: Operation<'_>) -> Result<Value<'_>, String> {
+    op.result(0).map(Value::from).map_err(|_| "needs a result".into())
+}

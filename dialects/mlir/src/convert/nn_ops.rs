@@ -1,0 +1,107 @@
+//! The attributes of each nn op. What the result's type says is not repeated in them.
+
+use super::attributes::{Attributes, Encoder, keyword, optional, required};
+use super::{Operation, name_of};
+use crate::ffi;
+use ipu_nn::{MAX_INLINE_BYTES, Op, Tensor, TensorType, Weight};
+use melior::ir::operation::OperationLike;
+
+/// Reads an op whose result is declared as `ty`.
+pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
+    let axis = || required(op, "axis");
+    let partials = || match (op.has_attribute("partials"), ty.shape.first()) {
+        (true, None) => Err("needs a leading axis in its result for its partials"),
+        (true, Some(&count)) => Ok(Some(count)),
+        (false, _) => Ok(None),
+    };
+    let name = name_of(op);
+    Ok(match name.strip_prefix("nn.").unwrap_or_default() {
+        "weight" => Op::Weight(read_weight(op, ty)?),
+        "constant" => Op::Constant(read_constant(op, ty)?),
+        "cast" => Op::Cast(ty.dtype),
+        "contract" => {
+            Op::Contract { axes: required::<String>(op, "axes")?.parse()?, partials: partials()? }
+        }
+        "gather" => Op::Gather { axis: axis()?, partials: partials()? },
+        "sum_partials" => Op::SumPartials,
+        "reduce" => Op::Reduce { kind: keyword(op, "kind")?, axis: axis()? },
+        "softmax" => Op::Softmax { axis: axis()? },
+        "layer_norm" => Op::LayerNorm { epsilon: required(op, "epsilon")? },
+        "transpose" => Op::Transpose { permutation: required(op, "permutation")? },
+        "reshape" => Op::Reshape { shape: ty.shape.clone() },
+        "slice" => Op::Slice {
+            starts: required(op, "starts")?,
+            steps: required(op, "steps")?,
+            shape: ty.shape.clone(),
+        },
+        "concat" => Op::Concat { axis: axis()? },
+        "distribute" => Op::Distribute,
+        "relayout" => Op::Relayout,
+        mnemonic => (mnemonic.parse().map(Op::Unary))
+            .or_else(|_| mnemonic.parse().map(Op::Binary))
+            .map_err(|_| "has no counterpart in Rust")?,
+    })
+}
+
+fn read_weight(op: Operation, ty: &TensorType) -> Result<Weight, String> {
+    let hash: String = required(op, "hash")?;
+    Ok(Weight {
+        file: required(op, "file")?,
+        offset: required(op, "offset")?,
+        varint_bytes: optional(op, "varint_bytes")?,
+        hash: u64::from_str_radix(&hash, 16)
+            .map_err(|_| format!("needs a hash of up to 16 hexadecimal digits, not {hash:?}"))?,
+        ty: ty.clone(),
+    })
+}
+
+fn read_constant(op: Operation, ty: &TensorType) -> Result<Tensor, String> {
+    // Checked before the elements exist: a short splat can stand for terabytes.
+    let bytes = ty.bytes();
+    if bytes > MAX_INLINE_BYTES {
+        return Err(format!("holds {bytes} bytes; past {MAX_INLINE_BYTES}, use nn.weight"));
+    }
+    let element = ty.dtype.bytes();
+    match op.attribute("value").ok().and_then(ffi::dense_bytes) {
+        Some(data) if data.len() == bytes => Ok(Tensor::from_bytes(ty.clone(), data)),
+        Some(splat) if splat.len() == element => {
+            Ok(Tensor::from_bytes(ty.clone(), splat.repeat(ty.elements())))
+        }
+        _ => Err(format!("needs a `dense<...>` value of {ty}")),
+    }
+}
+
+pub fn write<'c, 'e>(encoder: &'e Encoder<'c>, op: &Op) -> Result<Attributes<'c, 'e>, String> {
+    let none = encoder.attributes();
+    match op {
+        Op::Weight(weight) => none
+            .with("file", &weight.file)?
+            .with("offset", &weight.offset)?
+            .with_optional("varint_bytes", weight.varint_bytes.as_ref())?
+            .with("hash", &format!("{:016x}", weight.hash)),
+        Op::Constant(tensor) => {
+            let ty = encoder.tensor_type(tensor.ty(), None)?;
+            let value = ffi::dense_attribute(ty, tensor.bytes()).ok_or("has malformed elements")?;
+            Ok(none.with_raw("value", value))
+        }
+        Op::Contract { axes, partials } => {
+            none.with_flag("partials", partials.is_some()).with("axes", &axes.to_string())
+        }
+        Op::Gather { axis, partials } => {
+            none.with_flag("partials", partials.is_some()).with("axis", axis)
+        }
+        Op::Reduce { kind, axis } => none.with("kind", &kind.to_string())?.with("axis", axis),
+        Op::Softmax { axis } | Op::Concat { axis } => none.with("axis", axis),
+        Op::LayerNorm { epsilon } => none.with("epsilon", epsilon),
+        Op::Transpose { permutation } => none.with("permutation", permutation),
+        Op::Slice { starts, steps, shape: _ } => none.with("starts", starts)?.with("steps", steps),
+        Op::Input { .. }
+        | Op::Unary(_)
+        | Op::Binary(_)
+        | Op::Cast(_)
+        | Op::SumPartials
+        | Op::Reshape { .. }
+        | Op::Distribute
+        | Op::Relayout => Ok(none),
+    }
+}

@@ -1,0 +1,84 @@
+//! Rust functions as MLIR passes.
+
+use crate::convert::{self, Operation};
+use crate::{Unit, ffi};
+use ipu_nn::{Error, Location};
+use melior::Context;
+use melior::ir::{self, operation::OperationLike};
+use std::{cell::Cell, collections::BTreeMap};
+
+/// A named transformation of a whole module.
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    /// As on the command line, such as `ipu-plan`.
+    pub name: &'static str,
+    pub summary: &'static str,
+    /// The key and the help of each option.
+    pub options: &'static [(&'static str, &'static str)],
+    /// Takes the options that were given. The value `unset` counts as not given.
+    pub run: fn(Unit, &BTreeMap<String, String>) -> Result<Unit, Error>,
+}
+
+/// A name for a sequence of passes.
+///
+/// It has all of their options, and hands each to the passes that declare it.
+#[derive(Clone, Copy, Debug)]
+pub struct Pipeline {
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub passes: &'static [Pass],
+}
+
+/// Makes a pipeline and each of its passes known by name, to
+/// [`opt_main`](crate::opt_main) and to [`Module::run`](crate::Module::run).
+///
+/// A name that is already registered keeps its first meaning.
+pub fn register(pipeline: &'static Pipeline) {
+    ffi::register(pipeline);
+}
+
+thread_local! {
+    /// A diagnostic has no room for an error's kind, so the error waits here.
+    /// MLIR runs a pass over the outermost module on the caller's thread.
+    static FAILURE: Cell<Option<Error>> = const { Cell::new(None) };
+}
+
+/// The error of the last pass that failed on this thread.
+pub(crate) fn take_failure() -> Option<Error> {
+    FAILURE.take()
+}
+
+impl Pass {
+    /// Gives the module that replaces `module`, or emits an error.
+    pub(crate) fn apply<'c>(
+        &self,
+        context: &'c Context,
+        module: Operation<'c>,
+        options: &BTreeMap<String, String>,
+    ) -> Option<ir::Module<'c>> {
+        let function = convert::the_function(module).unwrap_or(module).location();
+        let result = ffi::catch_panic(|| {
+            let unit = (self.run)(convert::read_unit(module)?, options)?;
+            convert::write_unit(context, &unit, function)
+        });
+        let panicked = |message| {
+            Err(Error::invalid(&Location::Unknown, format!("{} panicked: {message}", self.name)))
+        };
+        let report = |error| {
+            emit(context, &error, function);
+            FAILURE.set(Some(error));
+        };
+        result.unwrap_or_else(panicked).map_err(report).ok()
+    }
+}
+
+fn emit(context: &Context, error: &Error, function: ir::Location) {
+    match &error.location {
+        Location::Unknown => ffi::emit_error(function, &error.message),
+        // MLIR shows either a file position or a name, and the user needs both.
+        Location::Name(name) if function.is_file_line_col_range() => {
+            ffi::emit_error(ir::Location::name(context, name, function), &error.to_string());
+        }
+        location => ffi::emit_error(convert::write_location(context, location), &error.message),
+    }
+}

@@ -1,0 +1,92 @@
+//! The verifiers that ODS calls. The rules themselves are in ipu-nn and ipu-tile.
+
+use crate::convert::{self, Operation, buffer_type, name_of, nn_ops, tensor_type, tile_ops};
+use ipu_tile::BufferType;
+use melior::ir::operation::{OperationLike, OperationResult};
+use melior::ir::{Value, ValueLike};
+use std::collections::HashSet;
+
+/// Checks an op whose ODS constraints hold.
+pub fn op(op: Operation) -> Result<(), String> {
+    match name_of(op).as_str() {
+        "tile.vertex" => tile_ops::read_vertex(op).map(drop),
+        "tile.reserve" => tile_ops::read_reservation(op).map(drop),
+        "tile.buffer" => {
+            let buffer = buffer_type(convert::result_of(op)?)?;
+            let addresses = tile_ops::read_addresses(op)?;
+            addresses.map_or(Ok(()), |addresses| ipu_tile::check_addresses(&buffer, &addresses))
+        }
+        "tile.view" => {
+            let [base] = convert::operands_of(op)?;
+            ipu_tile::check_view(&buffer_type(base)?, &buffer_type(convert::result_of(op)?)?)
+        }
+        "tile.preload" => {
+            let [tensor, buffer] = convert::operands_of(op)?;
+            host_transfer(tensor, buffer)?;
+            known_ahead(tensor)
+        }
+        "tile.from_host" => {
+            let [tensor, buffer] = convert::operands_of(op)?;
+            host_transfer(tensor, buffer)
+        }
+        "tile.to_host" => {
+            let [buffer] = convert::operands_of(op)?;
+            host_transfer(convert::result_of(op)?, buffer)
+        }
+        "tile.exchange" => {
+            tile_ops::read_moves(op)?.into_iter().try_for_each(|(from, view, to)| {
+                ipu_tile::check_move(&buffer_type(from)?, &view, &buffer_type(to)?)
+            })
+        }
+        // Its rules depend on its vertex: see `symbol_use`.
+        "tile.compute" => Ok(()),
+        _ => nn_op(op),
+    }
+}
+
+/// Checks a `tile.compute` against the symbol that it names.
+pub fn symbol_use(op: Operation, symbol: Operation) -> Result<(), String> {
+    if name_of(symbol) != "tile.vertex" {
+        return Err(format!("needs a tile.vertex, not a {}", name_of(symbol)));
+    }
+    let kernel = tile_ops::read_vertex(symbol)?.kernel;
+    let buffers: Vec<BufferType> = op.operands().map(buffer_type).collect::<Result<_, _>>()?;
+    let (output, inputs) = buffers.split_last().ok_or("needs an output")?;
+    let inputs: Vec<_> = inputs.iter().collect();
+    ipu_tile::check_compute(&kernel, &tile_ops::read_geometry(op)?, &inputs, output)
+}
+
+fn nn_op(op: Operation) -> Result<(), String> {
+    let operands: Vec<_> = op.operands().map(tensor_type).collect::<Result<_, _>>()?;
+    let (types, layouts): (Vec<_>, Vec<_>) =
+        operands.iter().map(|(ty, layout)| (ty, layout.as_ref())).unzip();
+    let (declared, layout) = tensor_type(convert::result_of(op)?)?;
+    let op = nn_ops::read(op, &declared)?;
+    let ty = op.result_type(&types)?;
+    if ty != declared {
+        return Err(format!("yields {ty}, but its result is declared as {declared}"));
+    }
+    op.check_placement(&layouts, layout.as_ref())
+}
+
+fn host_transfer(tensor: Value, buffer: Value) -> Result<(), String> {
+    match tensor_type(tensor)? {
+        (host, None) => ipu_tile::check_host_transfer(&host, &buffer_type(buffer)?),
+        (_, Some(_)) => Err("needs a host tensor, which has no layout".into()),
+    }
+}
+
+fn known_ahead(tensor: Value) -> Result<(), String> {
+    let mut seen = HashSet::new();
+    let mut pending = vec![tensor];
+    while let Some(value) = pending.pop() {
+        if seen.insert(value.to_raw().ptr) {
+            let source = OperationResult::try_from(value).map(|result| result.owner()).ok();
+            let source = source
+                .filter(|source| name_of(*source).starts_with("nn."))
+                .ok_or("needs a tensor that depends on weights alone; use tile.from_host")?;
+            pending.extend(source.operands());
+        }
+    }
+    Ok(())
+}

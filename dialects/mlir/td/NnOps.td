@@ -1,0 +1,285 @@
+// The nn dialect. Its type rules are `Op::result_type` in the ipu-nn crate.
+
+include "IpuDialect.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Nn_Dialect : Ipu_Dialect<"nn"> {
+  let summary = "Neural-network ops on tensors of static shape";
+  let description = [{
+    Every op is pure, and yields one tensor of `f16`, `f32`, `i32` or `i64`. A
+    tensor whose encoding is a `#nn.layout` lies on tiles; any other is on the host.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Nn_LayoutAttr : Ipu_TextAttr<Nn_Dialect, "Layout", "layout"> {
+  let summary = "how a tensor is spread over tiles and stored on each";
+  let description = [{
+    The grid of tiles, the grain at which each axis is cut and padded, and the
+    order of the axes inside a shard.
+
+    ```mlir
+    #nn.layout<grid [d0:4, *:92, d1:4], grain [1, 16], order [d1/16, d0], interleaved>
+    ```
+  }];
+  let genMnemonicAlias = 1;
+}
+
+class Nn_Op<string mnemonic, list<Trait> traits = []>
+    : Ipu_Op<Nn_Dialect, mnemonic, traits # [Pure]> {
+  let results = (outs AnyRankedTensor:$result);
+}
+
+// Written `nn.MNEMONIC SYNTAX : OPERAND TYPES -> RESULT TYPE`.
+class Nn_ValueOp<string mnemonic, string syntax> : Nn_Op<mnemonic> {
+  let assemblyFormat = syntax # " attr-dict `:` type(operands) `->` type($result)";
+}
+
+class Nn_OneOperandOp<string mnemonic> : Nn_ValueOp<mnemonic, "$input"> {
+  let arguments = (ins AnyRankedTensor:$input);
+}
+
+// Sources
+
+def Nn_WeightOp : Nn_Op<"weight"> {
+  let summary = "A tensor that stays in its file until packaging";
+  let description = [{
+    The elements start at `offset`, row-major and little-endian. With
+    `varint_bytes`, they are that many bytes of protobuf varints instead. `hash` is
+    the 64-bit XXH3 of the stored bytes, in hexadecimal, to notice a changed file.
+
+    ```mlir
+    %0 = nn.weight "model.onnx" offset 4096 hash "2d06800538d394c2" : tensor<8x16xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$file, I64Attr:$offset, OptionalAttr<I64Attr>:$varint_bytes,
+                       StrAttr:$hash);
+  let assemblyFormat = [{
+    $file `offset` $offset (`varint_bytes` $varint_bytes^)? `hash` $hash attr-dict
+    `:` type($result)
+  }];
+}
+
+def Nn_ConstantOp : Nn_Op<"constant", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "A tensor of at most 1 KiB, written in the IR";
+  let description = [{
+    Anything larger is an `nn.weight`.
+
+    ```mlir
+    %0 = nn.constant dense<[0.5, 2.0]> : tensor<2xf32>
+    ```
+  }];
+  let arguments = (ins ElementsAttr:$value);
+  let assemblyFormat = "attr-dict $value";
+}
+
+// Elementwise ops
+
+class Nn_UnaryOp<string mnemonic, string what> : Nn_OneOperandOp<mnemonic> {
+  let summary = what;
+  let description = [{
+    Applies to each element of a tensor of floats.
+
+    ```mlir
+    %0 = nn.}] # mnemonic # [{ %x : tensor<4x8xf32> -> tensor<4x8xf32>
+    ```
+  }];
+}
+
+def Nn_SqrtOp : Nn_UnaryOp<"sqrt", "The square root">;
+def Nn_ErfOp : Nn_UnaryOp<"erf", "The error function">;
+def Nn_TanhOp : Nn_UnaryOp<"tanh", "The hyperbolic tangent">;
+def Nn_ReluOp : Nn_UnaryOp<"relu", "max(x, 0), keeping a NaN">;
+def Nn_GeluOp : Nn_UnaryOp<"gelu", "x/2 * (1 + erf(x / sqrt(2)))">;
+def Nn_GeluTanhOp
+    : Nn_UnaryOp<"gelu_tanh", "x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 * x^3)))">;
+
+class Nn_BinaryOp<string mnemonic, string what> : Nn_ValueOp<mnemonic, "$lhs `,` $rhs"> {
+  let summary = what;
+  let description = [{
+    The operands have one element type, and broadcast as in NumPy. Integers wrap.
+
+    ```mlir
+    %0 = nn.}] # mnemonic # [{ %x, %row : tensor<4x8xf32>, tensor<8xf32> -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs);
+}
+
+def Nn_AddOp : Nn_BinaryOp<"add", "The sum">;
+def Nn_SubOp : Nn_BinaryOp<"sub", "The difference">;
+def Nn_MulOp : Nn_BinaryOp<"mul", "The product">;
+def Nn_DivOp
+    : Nn_BinaryOp<"div", "The quotient; for integers towards zero, and 0 for a divisor of 0">;
+def Nn_PowOp : Nn_BinaryOp<"pow", "The power, of floats alone">;
+
+def Nn_CastOp : Nn_OneOperandOp<"cast"> {
+  let summary = "Converts each element to the result's type";
+  let description = [{
+    Rounds to nearest for a float, and towards zero for an integer.
+
+    ```mlir
+    %0 = nn.cast %x : tensor<4x8xf32> -> tensor<4x8xf16>
+    ```
+  }];
+}
+
+// Ops that combine elements
+
+def Nn_ContractOp : Nn_ValueOp<"contract", "$axes $lhs `,` $rhs (`partials` $partials^)?"> {
+  let summary = "A sum of products, in einsum notation";
+  let description = [{
+    `axes` has a letter for each axis. At least one letter is summed, and each
+    operand has one that the other lacks.
+
+    With `partials`, the result has a leading axis of terms whose sum is the
+    contraction. The operands' layouts say which term holds what.
+
+    ```mlir
+    %0 = nn.contract "mk,kn->mn" %x, %w : tensor<4x8xf32>, tensor<8x16xf32> -> tensor<4x16xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs, StrAttr:$axes,
+                       UnitAttr:$partials);
+}
+
+def Nn_GatherOp
+    : Nn_ValueOp<"gather", "$table `,` $indices `axis` $axis (`partials` $partials^)?"> {
+  let summary = "Looks up slices of a table";
+  let description = [{
+    The axes of `indices` take the place of `axis`. Negative indices count from the
+    end. `partials` is as for `nn.contract`: a term is zero where it lacks the slice.
+
+    ```mlir
+    %0 = nn.gather %w, %ids axis 0 : tensor<8x16xf32>, tensor<3xi64> -> tensor<3x16xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$table, AnyRankedTensor:$indices, I64Attr:$axis,
+                       UnitAttr:$partials);
+}
+
+def Nn_SumPartialsOp : Nn_OneOperandOp<"sum_partials"> {
+  let summary = "Sums over the leading axis, and drops it";
+  let description = [{
+    Finishes an `nn.contract` or an `nn.gather` that has `partials`.
+
+    ```mlir
+    %0 = nn.sum_partials %x : tensor<4x8xf32> -> tensor<8xf32>
+    ```
+  }];
+}
+
+def Nn_ReduceOp : Nn_ValueOp<"reduce", "custom<Keyword>($kind) $input `axis` $axis"> {
+  let summary = "The `sum` or the `mean` along an axis";
+  let description = [{
+    The axis stays, with extent 1.
+
+    ```mlir
+    %0 = nn.reduce mean %x axis 1 : tensor<4x8xf32> -> tensor<4x1xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$input, StrAttr:$kind, I64Attr:$axis);
+}
+
+def Nn_SoftmaxOp : Nn_ValueOp<"softmax", "$input `axis` $axis"> {
+  let summary = "The softmax along an axis";
+  let description = [{
+    Each element's exponential, divided by the sum of those along `axis`.
+
+    ```mlir
+    %0 = nn.softmax %x axis 1 : tensor<4x8xf32> -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$input, I64Attr:$axis);
+}
+
+def Nn_LayerNormOp
+    : Nn_ValueOp<"layer_norm", "$input `,` $scale `,` $bias `epsilon` $epsilon"> {
+  let summary = "Normalises the last axis, then scales and shifts it";
+  let description = [{
+    `(x - mean) / sqrt(variance + epsilon) * scale + bias`, with f32 statistics.
+
+    ```mlir
+    %0 = nn.layer_norm %x, %row, %row epsilon 1.0e-5
+        : tensor<4x8xf32>, tensor<8xf32>, tensor<8xf32> -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$input, AnyRankedTensor:$scale, AnyRankedTensor:$bias,
+                       F32Attr:$epsilon);
+}
+
+// Data movement
+
+def Nn_TransposeOp : Nn_ValueOp<"transpose", "$input $permutation"> {
+  let summary = "Reorders the axes";
+  let description = [{
+    Result axis `i` is operand axis `permutation[i]`.
+
+    ```mlir
+    %0 = nn.transpose %x [1, 0] : tensor<4x8xf32> -> tensor<8x4xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$permutation);
+}
+
+def Nn_ReshapeOp : Nn_OneOperandOp<"reshape"> {
+  let summary = "The same elements in the result's shape";
+  let description = [{
+    Each element keeps its row-major position.
+
+    ```mlir
+    %0 = nn.reshape %x : tensor<4x8xf32> -> tensor<2x16xf32>
+    ```
+  }];
+}
+
+def Nn_SliceOp : Nn_ValueOp<"slice", "$input `starts` $starts `steps` $steps"> {
+  let summary = "Evenly spaced elements along each axis";
+  let description = [{
+    Along each axis, result index `i` is operand index `start + i * step`. A step
+    may be negative. The result's shape says how many elements are taken.
+
+    ```mlir
+    %0 = nn.slice %x starts [3, 0] steps [-1, 2] : tensor<4x8xf32> -> tensor<2x4xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$starts,
+                       DenseI64ArrayAttr:$steps);
+}
+
+def Nn_ConcatOp : Nn_ValueOp<"concat", "$inputs `axis` $axis"> {
+  let summary = "Joins tensors along an axis";
+  let description = [{
+    The operands agree on every other axis.
+
+    ```mlir
+    %0 = nn.concat %x, %x axis 0 : tensor<4x8xf32>, tensor<4x8xf32> -> tensor<8x8xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs, I64Attr:$axis);
+}
+
+// Placement
+
+def Nn_DistributeOp : Nn_OneOperandOp<"distribute"> {
+  let summary = "Puts a host tensor on tiles";
+  let description = [{
+    This happens once for a tensor that depends on weights alone, and in each run
+    for any other.
+
+    ```mlir
+    %0 = nn.distribute %x : tensor<4x8xf32> -> tensor<4x8xf32, #rows>
+    ```
+  }];
+}
+
+def Nn_RelayoutOp : Nn_OneOperandOp<"relayout"> {
+  let summary = "Moves a tensor from one layout to another";
+  let description = [{
+    The elements stay the same.
+
+    ```mlir
+    %0 = nn.relayout %placed : tensor<4x8xf32, #rows> -> tensor<4x8xf32, #columns>
+    ```
+  }];
+}
