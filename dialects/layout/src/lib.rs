@@ -4,9 +4,20 @@
 //! works a layout out again. Offsets and strides here count elements, so one
 //! answer serves every element type.
 
+mod host;
 mod layout;
+mod movement;
+mod nest;
+mod pairing;
+mod shard;
+mod sharded;
 mod syntax;
 mod view;
 
 pub use layout::{GROUP, GridDim, Lanes, Layout, MemoryClass};
+pub use movement::{Message, Movement, Run, keeps_groups};
+pub use nest::{Loop, Nest, PerOperand};
+pub use pairing::reshape_groups;
+pub use shard::{Follower, PerAxis, Shard};
+pub use sharded::Sharded;
 pub use view::View;

@@ -3,15 +3,23 @@
 //! A [`Program`] is bulk-synchronous, and one step describes all tiles. What each
 //! tile does in a step follows from the layouts of the step's buffers.
 
+mod calls;
+mod compute;
+mod cycles;
 mod expr;
 mod kernel;
 mod per_tile;
+mod product;
 mod program;
 mod verify;
+mod verify_compute;
 
+pub use calls::{Call, LOOPS};
+pub use compute::{Compute, ROW_PANEL};
 pub use expr::Expr;
 pub use kernel::{Geometry, Kernel, RowFunction, Team};
 pub use per_tile::PerTile;
+pub use product::amp_mode;
 pub use program::{
     Action, Buffer, BufferId, BufferType, Move, Program, Reservation, Step, Storage, Support,
     Vertex,

@@ -1,7 +1,7 @@
 //! Buffers and the steps that use them. `TileOps.td` documents each op.
 
 use crate::{Geometry, Kernel, PerTile};
-use ipu_layout::{Layout, View};
+use ipu_layout::{Layout, Sharded, View};
 use ipu_nn::{Graph, Location, NodeId, TensorType};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
@@ -17,6 +17,20 @@ pub struct BufferType {
 }
 
 impl BufferType {
+    pub fn sharded(&self) -> Sharded<'_> {
+        Sharded { shape: &self.tensor.shape, layout: &self.layout }
+    }
+
+    /// The size of the shard on `tile`.
+    pub fn bytes_on(&self, tile: usize) -> usize {
+        self.sharded().shard(tile).size.saturating_mul(self.tensor.dtype.bytes())
+    }
+
+    /// The size of the largest shard, which is what every holder sets aside.
+    pub fn bytes_per_tile(&self) -> usize {
+        self.sharded().largest_shard().size.saturating_mul(self.tensor.dtype.bytes())
+    }
+
     pub fn check(&self) -> Result<(), String> {
         self.tensor.check()?;
         self.layout.check(&self.tensor.shape)

@@ -1,27 +1,41 @@
 //! The verifier rules of each tile op.
 
-use crate::{BufferType, Geometry, Kernel, PerTile};
-use ipu_layout::View;
+use crate::{BufferType, Compute, Geometry, Kernel, PerTile};
+use ipu_layout::{View, keeps_groups};
 use ipu_nn::TensorType;
 
 /// `tile.compute`: the operands suit the kernel, and lie where it needs them.
 pub fn check_compute(
-    _kernel: &Kernel,
-    _geometry: &Geometry,
-    _inputs: &[&BufferType],
-    _output: &BufferType,
+    kernel: &Kernel,
+    geometry: &Geometry,
+    inputs: &[&BufferType],
+    output: &BufferType,
 ) -> Result<(), String> {
-    Ok(())
+    Compute { kernel, geometry, inputs, output }.check()
 }
 
 /// `tile.exchange`: the move is one of whole words.
 pub fn check_move(from: &BufferType, view: &View, to: &BufferType) -> Result<(), String> {
-    view.check(&from.tensor.shape, &to.tensor.shape)
+    view.check(&from.tensor.shape, &to.tensor.shape)?;
+    if from.tensor.dtype != to.tensor.dtype {
+        Err(format!("cannot move {} into {}", from.tensor.dtype, to.tensor.dtype))
+    } else if !keeps_groups(from.sharded(), view, to.sharded()) {
+        Err("would break up groups of elements, which only a shuffle within a tile can do".into())
+    } else {
+        Ok(())
+    }
 }
 
 /// `tile.view`: both types cover the same bytes on the same tiles.
-pub fn check_view(_base: &BufferType, _view: &BufferType) -> Result<(), String> {
-    Ok(())
+pub fn check_view(base: &BufferType, view: &BufferType) -> Result<(), String> {
+    let tiles = base.layout.tiles();
+    if tiles == view.layout.tiles()
+        && (0..tiles).all(|tile| base.bytes_on(tile) == view.bytes_on(tile))
+    {
+        Ok(())
+    } else {
+        Err("must cover the same bytes as its base, on the same tiles".into())
+    }
 }
 
 /// `tile.preload`, `tile.from_host` and `tile.to_host`: both sides are one tensor.

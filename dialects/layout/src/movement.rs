@@ -1,0 +1,198 @@
+//! What moves between two layouts.
+
+use crate::pairing::{Links, Pairing, Stretch};
+use crate::{GROUP, Loop, Nest, Shard, Sharded, View};
+use itertools::Itertools;
+use smallvec::smallvec;
+
+/// A stretch of elements that is contiguous in both shards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub from: usize,
+    pub to: usize,
+    pub length: usize,
+}
+
+/// All that one source shard owes one destination shard. Both are named by
+/// their first holders.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    pub from: usize,
+    pub to: usize,
+    pub runs: Vec<Run>,
+}
+
+/// The filling of one sharded tensor from another.
+///
+/// A piece is local if every tile that needs it already holds it. All other
+/// pieces are messages.
+pub struct Movement<'a> {
+    from: Sharded<'a>,
+    to: Sharded<'a>,
+    pairings: Vec<(Pairing, Links)>,
+    /// The elements that move as one: a group, or a single element.
+    lanes: usize,
+    receivers: Vec<usize>,
+}
+
+/// Whether a move carries groups whole. Only such a move can be exchanged, since
+/// the fabric carries whole words.
+pub fn keeps_groups(from: Sharded, view: &View, to: Sharded) -> bool {
+    (from.lane_axis(), to.lane_axis()) == (None, None)
+        || Pairing::all(from.shape, view, to.shape)
+            .iter()
+            .any(|pairing| pairing.keeps_groups(from, to))
+}
+
+impl<'a> Movement<'a> {
+    /// `view` must have passed [`View::check`] for the two shapes.
+    pub fn new(from: Sharded<'a>, view: &View, to: Sharded<'a>) -> Self {
+        let pairings = Pairing::all(from.shape, view, to.shape).into_iter().map(|pairing| {
+            let links = pairing.links(from, to);
+            (pairing, links)
+        });
+        let lanes = if keeps_groups(from, view, to) { GROUP } else { 1 };
+        Self { from, to, pairings: pairings.collect(), lanes, receivers: to.copy_offsets() }
+    }
+
+    /// The pieces that cross tiles, by destination and then by source.
+    pub fn messages(&self) -> Vec<Message> {
+        let mut messages = Vec::new();
+        for to in self.to.first_holders() {
+            let shard = self.to.shard(to);
+            for (from, stretches) in self.sources(to).filter(|(from, _)| !self.is_local(*from, to))
+            {
+                messages.push(Message {
+                    from,
+                    to,
+                    runs: self.runs(self.nests(&self.from.shard(from), &shard, &stretches)),
+                });
+            }
+        }
+        messages
+    }
+
+    pub fn has_messages(&self) -> bool {
+        self.to.first_holders().any(|to| self.sources(to).any(|(from, _)| !self.is_local(from, to)))
+    }
+
+    pub fn has_local_pieces(&self) -> bool {
+        self.to.first_holders().any(|to| !self.local_pieces(to).is_empty())
+    }
+
+    /// What `tile` copies within itself, as loops over (destination, source).
+    /// A trip is a group if the move [`keeps_groups`], and otherwise an element.
+    pub fn local_pieces(&self, tile: usize) -> Vec<Nest> {
+        let (from, to) = (self.from.first_holder(tile), self.to.first_holder(tile));
+        let link = |(pairing, links): &'_ (Pairing, Links)| {
+            let key =
+                (share(self.to, &pairing.to_axes, to), share(self.from, &pairing.from_axes, from));
+            links.contains_key(&key).then_some(key)
+        };
+        match self.pairings.iter().map(link).collect::<Option<Vec<_>>>() {
+            Some(keys) if self.is_local(from, to) => {
+                let stretches = self
+                    .pairings
+                    .iter()
+                    .zip(keys)
+                    .map(|((_, links), key)| &links[&key][..])
+                    .collect_vec();
+                Nest::fold(self.nests(&self.from.shard(from), &self.to.shard(to), &stretches))
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether every element is already where it belongs, in a shard of the right size.
+    pub fn is_in_place(&self) -> bool {
+        let in_place = |nest: &Nest| {
+            nest.starts[0] == nest.starts[1]
+                && nest.loops.iter().all(|one| one.strides[0] == one.strides[1])
+        };
+        self.lanes == GROUP
+            && self.from.layout.tiles() == self.to.layout.tiles()
+            && self.from.largest_shard().size == self.to.largest_shard().size
+            && !self.has_messages()
+            && self.to.first_holders().all(|tile| {
+                self.from.shard(tile).size == self.to.shard(tile).size
+                    && self.local_pieces(tile).iter().all(in_place)
+            })
+    }
+
+    fn is_local(&self, from: usize, to: usize) -> bool {
+        let holds =
+            |tile: usize| tile < self.from.layout.tiles() && self.from.first_holder(tile) == from;
+        self.receivers.iter().all(|offset| holds(to + offset))
+    }
+
+    /// Each source shard that feeds the shard on `to`, with its stretches in each pairing.
+    fn sources(&self, to: usize) -> impl Iterator<Item = (usize, Vec<&[Stretch]>)> {
+        let per_pairing = self.pairings.iter().map(move |(pairing, links)| {
+            let key = share(self.to, &pairing.to_axes, to);
+            links.range((key, 0)..(key + 1, 0))
+        });
+        per_pairing.multi_cartesian_product().map(|links| {
+            (
+                links.iter().map(|((_, from), _)| from).sum(),
+                links.iter().map(|(_, stretches)| &stretches[..]).collect(),
+            )
+        })
+    }
+
+    fn nests(&self, from: &Shard, to: &Shard, stretches: &[&[Stretch]]) -> Vec<Nest> {
+        let mut nests = vec![Nest { starts: smallvec![0, 0], loops: Vec::new() }];
+        for ((pairing, _), stretches) in self.pairings.iter().zip(stretches) {
+            let (from_axis, to_axis) = (
+                pairing.from_axes[pairing.from_axes.len() - 1],
+                pairing.to_axes[pairing.to_axes.len() - 1],
+            );
+            let lanes = if Some(to_axis) == self.to.lane_axis() { self.lanes } else { 1 };
+            let strides = [to.offset(to_axis, 1), from.offset(from_axis, 1)]
+                .map(|stride| (stride * lanes) as i64);
+            let extend = |(nest, stretch): (&Nest, &Stretch)| {
+                let mut nest = nest.clone();
+                nest.starts[0] += corner(to, &pairing.to_axes, &stretch.to);
+                nest.starts[1] += corner(from, &pairing.from_axes, &stretch.from);
+                if stretch.length > lanes {
+                    nest.loops.push(Loop {
+                        count: stretch.length.div_ceil(lanes),
+                        strides: strides[..].into(),
+                    });
+                }
+                nest
+            };
+            nests = nests.iter().cartesian_product(*stretches).map(extend).collect();
+        }
+        nests.into_iter().map(Nest::simplified).collect()
+    }
+
+    fn runs(&self, nests: Vec<Nest>) -> Vec<Run> {
+        let mut runs = Vec::new();
+        for mut nest in nests {
+            let length = self.lanes * nest.take_loop(&[self.lanes as i64; 2]);
+            nest.for_each(&mut |at| {
+                runs.push(Run { to: at[0] as usize, from: at[1] as usize, length })
+            });
+        }
+        runs.sort_unstable_by_key(|run| run.to);
+        runs.dedup_by(|next, run| {
+            let continues = (run.from + run.length, run.to + run.length) == (next.from, next.to);
+            run.length += if continues { next.length } else { 0 };
+            continues
+        });
+        runs
+    }
+}
+
+/// What the parts of `axes` on `tile` add to its number.
+fn share(side: Sharded, axes: &[usize], tile: usize) -> usize {
+    let of_axis = |&axis: &usize| match side.tile_stride(axis) {
+        0 => 0,
+        stride => tile / stride % side.layout.parts(axis) * stride,
+    };
+    axes.iter().map(of_axis).sum()
+}
+
+fn corner(shard: &Shard, axes: &[usize], indices: &[usize]) -> i64 {
+    axes.iter().zip(indices).map(|(&axis, &index)| shard.offset(axis, index) as i64).sum()
+}

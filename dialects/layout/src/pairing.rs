@@ -1,0 +1,139 @@
+//! Cuts a move, axis by axis, into stretches that lie in one shard on both sides.
+
+use crate::{GROUP, Lanes, PerAxis, Sharded, View};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// Axes of the two sides that map onto each other, whatever the other axes do.
+///
+/// Counting row-major through its axes, destination position `to.start + i` is
+/// source position `from_start + i·step`.
+pub(crate) struct Pairing {
+    pub from_axes: PerAxis<usize>,
+    pub to_axes: PerAxis<usize>,
+    from_start: usize,
+    step: i64,
+    to: Range<usize>,
+}
+
+/// Consecutive indices of a pairing's last axes, within one panel of each side.
+pub(crate) struct Stretch {
+    /// The first index along each of the pairing's axes, from the shard's start.
+    pub from: PerAxis<usize>,
+    pub to: PerAxis<usize>,
+    pub length: usize,
+}
+
+/// Stretches, by what their parts add to the destination's and the source's tile.
+pub(crate) type Links = BTreeMap<(usize, usize), Vec<Stretch>>;
+
+impl Pairing {
+    pub fn all(from: &[usize], view: &View, to: &[usize]) -> Vec<Self> {
+        let single = |axis: usize| {
+            let (from_start, step, to) = match view {
+                View::Slice { starts, steps } if to[axis] > 1 => {
+                    (starts[axis], steps[axis], 0..to[axis])
+                }
+                View::Slice { starts, .. } => (starts[axis], 1, 0..1),
+                View::Insert { axis: along, offset } if *along == axis => {
+                    (0, 1, *offset..offset + from[axis])
+                }
+                _ => (0, 1, 0..to[axis]),
+            };
+            Self { from_axes: [axis][..].into(), to_axes: [axis][..].into(), from_start, step, to }
+        };
+        match view {
+            View::Reshape => reshape_groups(from, to)
+                .into_iter()
+                .map(|(from_axes, to_axes)| {
+                    let to = 0..to_axes.iter().map(|&axis| to[axis]).product();
+                    Self { from_axes, to_axes, from_start: 0, step: 1, to }
+                })
+                .collect(),
+            _ => (0..to.len()).map(single).collect(),
+        }
+    }
+
+    /// Whether both vector axes end this pairing, and its groups stay whole.
+    pub fn keeps_groups(&self, from: Sharded, to: Sharded) -> bool {
+        let (from_axis, to_axis) =
+            (self.from_axes[self.from_axes.len() - 1], self.to_axes[self.to_axes.len() - 1]);
+        if (from.layout.vector_axis(), to.layout.vector_axis()) != (Some(from_axis), Some(to_axis))
+        {
+            return false;
+        }
+        let whole = |count: usize| count.is_multiple_of(GROUP);
+        let (from_width, to_width) = (from.shape[from_axis], to.shape[to_axis]);
+        if self.from_axes.len() + self.to_axes.len() > 2 {
+            return whole(from_width) && whole(to_width);
+        }
+        self.step == 1
+            && whole(self.from_start)
+            && whole(self.to.start)
+            && (whole(self.to.len()) || self.to.end == to_width)
+    }
+
+    pub fn links(&self, from: Sharded, to: Sharded) -> Links {
+        let mut links = Links::new();
+        let mut at = self.to.start;
+        while at < self.to.end {
+            let source = self.from_start as i64 + (at - self.to.start) as i64 * self.step;
+            let (from_tile, from_indices, from_room) =
+                locate(from, &self.from_axes, source as usize);
+            let (to_tile, to_indices, to_room) = locate(to, &self.to_axes, at);
+            let length =
+                if self.step == 1 { from_room.min(to_room).min(self.to.end - at) } else { 1 };
+            links.entry((to_tile, from_tile)).or_default().push(Stretch {
+                from: from_indices,
+                to: to_indices,
+                length,
+            });
+            at += length;
+        }
+        links
+    }
+}
+
+/// For a row-major position in `axes`: what it adds to the tile number, its
+/// indices in that shard, and how far the last axis runs on unbroken.
+fn locate(side: Sharded, axes: &[usize], mut position: usize) -> (usize, PerAxis<usize>, usize) {
+    let (mut tile, mut indices, mut room) = (0, PerAxis::new(), None);
+    for &axis in axes.iter().rev() {
+        let index = position % side.shape[axis];
+        position /= side.shape[axis];
+        let part = side.part_of(axis, index);
+        let range = side.part(axis, part);
+        tile += part * side.tile_stride(axis);
+        indices.insert(0, index - range.start);
+        room.get_or_insert(match side.layout.lanes {
+            Lanes::Panels { axis: panelled, width } if panelled == axis => {
+                (range.end - index).min(width - index % width)
+            }
+            _ => range.end - index,
+        });
+    }
+    (tile, indices, room.unwrap_or(1))
+}
+
+/// The smallest runs of axes that hold the same elements before and after a
+/// reshape. Axes of extent 1 are in none.
+pub fn reshape_groups(from: &[usize], to: &[usize]) -> Vec<(PerAxis<usize>, PerAxis<usize>)> {
+    let mut from_axes = (0..from.len()).filter(|&axis| from[axis] > 1);
+    let mut to_axes = (0..to.len()).filter(|&axis| to[axis] > 1);
+    let mut groups: Vec<(PerAxis<usize>, PerAxis<usize>)> = Vec::new();
+    let (mut from_count, mut to_count) = (1, 1);
+    let mut group = (PerAxis::new(), PerAxis::new());
+    loop {
+        let (axes, shape, count, members) = if from_count <= to_count {
+            (&mut from_axes as &mut dyn Iterator<Item = usize>, from, &mut from_count, &mut group.0)
+        } else {
+            (&mut to_axes as _, to, &mut to_count, &mut group.1)
+        };
+        let Some(axis) = axes.next() else { return groups };
+        *count *= shape[axis];
+        members.push(axis);
+        if from_count == to_count {
+            groups.push(std::mem::take(&mut group));
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The calls that each tile makes in a compute step.
+//!
+//! This is the vertex ABI's one home: the generator reads arguments in the order
+//! that [`Call::arguments`] writes them, and the cycle model prices the same calls.
+
+use crate::compute::{Compute, ROW_PANEL};
+use crate::{Geometry, Kernel, product};
+use ipu_layout::{Follower, GROUP, Loop, Movement, Nest, PerOperand, Shard};
+use ipu_target::Target;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+/// The counted loops of every vertex.
+pub const LOOPS: usize = 3;
+
+/// One launch of a vertex. Operand 0 is the output, and the inputs follow.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Call {
+    /// Where each operand starts, in bytes from the start of its shard.
+    pub offsets: SmallVec<[i32; 4]>,
+    /// Trips of each loop, outermost first. The workers share the last.
+    pub counts: [u32; LOOPS],
+    /// For each operand, its stride in bytes in each loop.
+    pub strides: SmallVec<[[i32; LOOPS]; 4]>,
+    /// What else the kernel needs:
+    ///
+    /// | kernel | extras |
+    /// | --- | --- |
+    /// | `amp` | rows; whether to add to the output from the first panel on |
+    /// | row kernels | width; each operand's stride for 16 elements of a row |
+    /// | `sum` | terms; their stride |
+    /// | `lookup` | first row here; rows here; rows in all; their stride |
+    /// | `zero` | lanes to keep |
+    pub extras: SmallVec<[i32; 4]>,
+}
+
+impl Call {
+    /// The vertex's arguments: addresses, counts, strides and extras.
+    pub fn arguments(&self, addresses: impl IntoIterator<Item = u32>) -> impl Iterator<Item = i32> {
+        let starts = addresses
+            .into_iter()
+            .zip(&self.offsets)
+            .map(|(address, offset)| offset.wrapping_add_unsigned(address));
+        let counts = self.counts.iter().map(|&count| count as i32);
+        starts.chain(counts).chain(self.strides.iter().flatten().chain(&self.extras).copied())
+    }
+
+    pub fn argument_count(&self) -> usize {
+        self.offsets.len() * (1 + LOOPS) + LOOPS + self.extras.len()
+    }
+}
+
+impl<'a> Compute<'a> {
+    /// Gives a function from a tile to its calls. The step must have passed
+    /// [`Compute::check`], and its shards must fit in a tile.
+    pub fn calls(self, target: &'a Target) -> impl Fn(usize) -> Vec<Call> + 'a {
+        let movement = match self.geometry {
+            Geometry::Local(view) => {
+                Some(Movement::new(self.inputs[0].sharded(), view, self.output.sharded()))
+            }
+            _ => None,
+        };
+        move |tile| match &movement {
+            Some(movement) => self.launch(movement.local_pieces(tile), &[]),
+            None => self.calls_on(
+                &self.operands().map(|operand| operand.sharded().shard(tile)).collect::<Vec<_>>(),
+                target,
+            ),
+        }
+    }
+
+    /// The cycles of a tile that has the largest shard of every operand.
+    pub fn worst_cycles(self, target: &Target) -> u64 {
+        let calls = match self.geometry {
+            Geometry::Local(_) => self.calls(target)(self.output.layout.tiles() - 1),
+            _ => self.calls_on(
+                &self
+                    .operands()
+                    .map(|operand| operand.sharded().largest_shard())
+                    .collect::<Vec<_>>(),
+                target,
+            ),
+        };
+        calls.iter().map(|call| self.kernel.cycles(call, true, target)).sum()
+    }
+
+    fn calls_on(self, shards: &[Shard], target: &Target) -> Vec<Call> {
+        let (output, inputs) = (&shards[0], &shards[1..]);
+        if let Geometry::Contract(axes) = self.geometry {
+            return product::calls(self, axes, shards, target);
+        }
+        let axes: Vec<_> = (0..inputs.len()).map(|input| self.axes_of(input)).collect();
+        let followers: Vec<_> =
+            inputs.iter().zip(&axes).map(|(shard, axes)| Follower { shard, axes }).collect();
+        let everything = || output.nests(&output.filled(), GROUP, &followers);
+        let bytes = self.kernel.output_type().bytes();
+        match (self.kernel, self.geometry) {
+            (Kernel::Sum(_), _) => {
+                self.launch(everything(), &[inputs[0].extent(0), inputs[0].offset(0, 1) * bytes])
+            }
+            (Kernel::Lookup { .. }, &Geometry::Gather { axis }) => {
+                let (rows, all_rows) = (&inputs[0].ranges[axis], self.inputs[0].tensor.shape[axis]);
+                self.launch(
+                    everything(),
+                    &[rows.start, rows.len(), all_rows, inputs[0].offset(axis, 1) * bytes],
+                )
+            }
+            (Kernel::Rows { .. }, _) => self.row_calls(output, &followers),
+            (Kernel::Zero(_), Geometry::Padding) => self.padding_calls(output),
+            (Kernel::Zero(_), _) => {
+                let groups = Loop {
+                    count: output.size / GROUP,
+                    strides: PerOperand::from_elem(GROUP as i64, 1),
+                };
+                self.launch(
+                    vec![Nest { starts: PerOperand::from_elem(0, 1), loops: vec![groups] }],
+                    &[0],
+                )
+            }
+            _ => self.launch(everything(), &[]),
+        }
+    }
+
+    fn row_calls(self, output: &Shard, followers: &[Follower]) -> Vec<Call> {
+        let axis = self.row_axis();
+        let mut first_of_each_row = output.filled();
+        first_of_each_row[axis] = 0..1;
+        let panel_strides = followers
+            .iter()
+            .map(|one| one.axes[axis].map_or(0, |own| one.shard.offset(own, ROW_PANEL)));
+        let panel_strides = std::iter::once(output.offset(axis, ROW_PANEL)).chain(panel_strides);
+        let mut extras = vec![self.extent(axis)];
+        extras.extend(
+            panel_strides
+                .zip(self.operands())
+                .map(|(stride, operand)| stride * operand.tensor.dtype.bytes()),
+        );
+        self.launch(output.nests(&first_of_each_row, GROUP, followers), &extras)
+    }
+
+    fn padding_calls(self, shard: &Shard) -> Vec<Call> {
+        let vector_axis = self.output.layout.vector_axis();
+        let mut calls = Vec::new();
+        // Each axis's padding is cleared over the padding of the axes before it too.
+        let mut ranges = shard.filled();
+        let others = (0..ranges.len()).filter(|&axis| Some(axis) != vector_axis);
+        for axis in vector_axis.into_iter().chain(others) {
+            let mut end = shard.extent(axis);
+            if Some(axis) == vector_axis && !end.is_multiple_of(GROUP) {
+                ranges[axis] = end - end % GROUP..end;
+                calls.extend(self.launch(shard.nests(&ranges, GROUP, &[]), &[end % GROUP]));
+                end = end.next_multiple_of(GROUP);
+            }
+            ranges[axis] = end..shard.stored[axis];
+            calls.extend(self.launch(shard.nests(&ranges, GROUP, &[]), &[0]));
+            ranges[axis] = 0..shard.stored[axis];
+        }
+        calls
+    }
+
+    /// Gives each nest's longest loops to the vertex, and unrolls the rest into calls.
+    fn launch(self, nests: Vec<Nest>, extras: &[usize]) -> Vec<Call> {
+        let mut calls = Vec::new();
+        for mut nest in nests {
+            let [inner, middle, outer] = [(); LOOPS].map(|()| nest.take_longest());
+            let loops = [outer, middle, inner];
+            nest.for_each(&mut |starts| calls.push(self.call(starts, &loops, extras)));
+        }
+        calls
+    }
+
+    pub(crate) fn call(self, starts: &[i64], loops: &[Loop; LOOPS], extras: &[usize]) -> Call {
+        let sizes =
+            || self.operands().map(|operand| operand.tensor.dtype.bytes() as i64).enumerate();
+        Call {
+            offsets: sizes().map(|(operand, size)| (starts[operand] * size) as i32).collect(),
+            counts: loops.each_ref().map(|one| one.count as u32),
+            strides: sizes()
+                .map(|(operand, size)| {
+                    loops.each_ref().map(|one| (one.strides[operand] * size) as i32)
+                })
+                .collect(),
+            extras: extras.iter().map(|&extra| extra as i32).collect(),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! How a compute step's operands line up.
+
+use crate::{BufferType, Geometry, Kernel, RowFunction};
+use ipu_layout::PerAxis;
+
+/// Row kernels walk a row this many elements at a time, so a row is either
+/// contiguous or in panels of this width.
+pub const ROW_PANEL: usize = 16;
+
+/// A kernel and the types that it runs on.
+#[derive(Clone, Copy)]
+pub struct Compute<'a> {
+    pub kernel: &'a Kernel,
+    pub geometry: &'a Geometry,
+    pub inputs: &'a [&'a BufferType],
+    pub output: &'a BufferType,
+}
+
+impl<'a> Compute<'a> {
+    /// The output, and then the inputs.
+    pub(crate) fn operands(self) -> impl Iterator<Item = &'a BufferType> {
+        std::iter::once(self.output).chain(self.inputs.iter().copied())
+    }
+
+    /// For each axis of the output, the axis of an input that moves with it.
+    /// An axis of extent 1 moves with nothing.
+    pub(crate) fn axes_of(self, input: usize) -> PerAxis<Option<usize>> {
+        let (rank, shape) = (self.output.tensor.rank(), &self.inputs[input].tensor.shape);
+        let partner = |axis: usize| match *self.geometry {
+            Geometry::Gather { axis: gathered } => {
+                let index_rank = self.inputs[1].tensor.rank();
+                let axis = axis.checked_sub(self.partial_axes())?;
+                match (input, axis.checked_sub(gathered)) {
+                    (0, None) => Some(axis),
+                    (0, Some(past)) => (past >= index_rank).then(|| axis + 1 - index_rank),
+                    (_, past) => past.filter(|&past| past < index_rank),
+                }
+            }
+            _ => (axis + shape.len()).checked_sub(rank),
+        };
+        (0..rank).map(|axis| partner(axis).filter(|&own| shape[own] > 1)).collect()
+    }
+
+    /// 1 if the output has a leading axis of partial results, else 0.
+    pub(crate) fn partial_axes(self) -> usize {
+        let whole = match self.geometry {
+            Geometry::Contract(axes) => axes.result().len(),
+            Geometry::Gather { .. } => {
+                self.inputs.iter().map(|input| input.tensor.rank()).sum::<usize>().saturating_sub(1)
+            }
+            _ => return 0,
+        };
+        usize::from(self.output.tensor.rank() > whole)
+    }
+
+    /// The axis that a row kernel runs along.
+    pub(crate) fn row_axis(self) -> usize {
+        self.output.layout.vector_axis().expect("a checked row kernel has a vector axis")
+    }
+
+    pub(crate) fn is_reduction(self) -> bool {
+        matches!(self.kernel, Kernel::Rows { function: RowFunction::Reduce(_), .. })
+    }
+
+    /// The extent that the kernel runs over along an axis of the output. It is
+    /// the output's own, but for the axis that a reduction removes.
+    pub(crate) fn extent(self, axis: usize) -> usize {
+        let own = self.output.tensor.shape[axis];
+        if !self.is_reduction() || axis != self.row_axis() {
+            return own;
+        }
+        let of_input = |input: usize| {
+            self.axes_of(input)[axis].map(|own| self.inputs[input].tensor.shape[own])
+        };
+        (0..self.inputs.len()).filter_map(of_input).max().unwrap_or(own)
+    }
+}

@@ -1,0 +1,183 @@
+//! What a call costs: by its hardware formula if it has one, and otherwise by the
+//! issue slots of its busiest worker.
+
+use crate::{Call, Expr, Kernel, RowFunction, Team, amp_mode};
+use ipu_layout::GROUP;
+use ipu_nn::{Binary, DType, Unary};
+use ipu_target::{Formula, Slots, Target};
+
+impl Kernel {
+    /// `fast_weights` says that an AMP call's stationary input is in interleaved memory.
+    pub fn cycles(&self, call: &Call, fast_weights: bool, target: &Target) -> u64 {
+        let [outer, middle, trips] = call.counts.map(u64::from);
+        let (rows, loops, workers) = (outer * middle, &target.loops, target.workers as u64);
+        let extra = |index: usize| call.extras[index] as u64;
+        let bytes = trips * (GROUP * self.output_type().bytes()) as u64;
+        let by_slots = |slots: u64| {
+            loops.launch_cycles
+                + rows * (loops.row_cycles + workers * slots * trips.div_ceil(workers))
+        };
+        let extra_rows = (rows - 1) * loops.row_cycles;
+        let formulas = &target.formulas;
+        match self {
+            Self::Amp(dtype) => {
+                let load = if fast_weights { 0 } else { target.amp.standard_memory_panel_cycles };
+                let panel =
+                    target.amp.panel_cycles + load + amp_mode(*dtype, target).row_cycles * extra(0);
+                target.amp.launch_cycles + rows * trips * panel
+            }
+            Self::Map(expr) => match formula_of(expr, rows, target) {
+                Some((formula, more_slots)) => {
+                    formula.cycles(rows, trips * GROUP as u64)
+                        + rows * workers * more_slots * trips.div_ceil(workers)
+                }
+                // One arithmetic slot pairs with a load or a store.
+                None => {
+                    by_slots((slots_of(expr, target) + access(expr.dtype(), target) - 1).max(2))
+                }
+            },
+            Self::Rows { function, result, team, of } => {
+                row_cycles(*function, *result, *team, of, (rows, trips, extra(0)), target)
+            }
+            Self::Sum(_) => {
+                let steps = bytes.div_ceil(loops.sum.step_bytes * workers);
+                let step_slots = loops.sum.step_slots + loops.sum.term_slots * extra(0);
+                loops.sum.launch_cycles + extra_rows + rows * workers * steps * step_slots
+            }
+            Self::Lookup { table, .. } => by_slots(loops.lookup_slots + 2 * access(*table, target)),
+            Self::Copy(_) if rows == 1 => formulas.copy.cycles(1, bytes),
+            Self::Copy(_) => formulas.strided_copy.cycles(rows, bytes),
+            // Workers take pairs of elements, so that no two share a word.
+            Self::Shuffle(_) => {
+                let slots = loops.shuffle_slots * 2 * trips.div_ceil(2 * workers);
+                formulas.strided_copy.cycles(rows, 0) + rows * workers * slots
+            }
+            Self::Zero(_) if rows == 1 && extra(0) == 0 => formulas.zero.cycles(1, bytes),
+            Self::Zero(_) => formulas.strided_copy.cycles(rows, bytes),
+        }
+    }
+}
+
+/// The hardware formula that fits an expression, and the slots that it needs beyond it.
+fn formula_of<'t>(expr: &Expr, rows: u64, target: &'t Target) -> Option<(&'t Formula, u64)> {
+    let is_input = |expr: &Expr, wanted| matches!(*expr, Expr::Input { dtype, splat: false, .. } if dtype == wanted);
+    let is_add = |expr: &Expr| matches!(expr, Expr::Binary(Binary::Add, a, b) if is_input(a, DType::F16) && is_input(b, DType::F16));
+    let (formulas, slots) = (&target.formulas, &target.slots.f16);
+    match expr {
+        _ if is_add(expr) => Some((&formulas.add, 0)),
+        Expr::Cast(DType::F16, x) if rows == 1 && is_input(x, DType::F32) => {
+            Some((&formulas.narrow, 0))
+        }
+        Expr::Unary(function @ (Unary::Gelu | Unary::GeluTanh), x) => {
+            let more = unary_slots(*function, slots) - slots.gelu_tanh;
+            if is_add(x) {
+                Some((&formulas.bias_gelu, more))
+            } else {
+                (rows == 1 && is_input(x, DType::F16)).then_some((&formulas.gelu, more))
+            }
+        }
+        _ => None,
+    }
+}
+
+/// `size` is the trips of the two outer loops together, the rows in the last, and their width.
+fn row_cycles(
+    function: RowFunction,
+    result: DType,
+    team: Team,
+    of: &Expr,
+    size: (u64, u64, u64),
+    target: &Target,
+) -> u64 {
+    let (outer, rows, width) = size;
+    let (loops, workers, groups) =
+        (&target.loops, target.workers as u64, width.div_ceil(GROUP as u64));
+    let (own, wide, out) = (slots(of.dtype(), target), &target.slots.f32, slots(result, target));
+    let cast = |from: DType, to: DType| if from == to { 0 } else { slots(to, target).cast };
+    let (read, load, store) =
+        (slots_of(of, target), access(of.dtype(), target), access(result, target));
+    let widen = cast(of.dtype(), DType::F32);
+    let (passes, group_slots) = match function {
+        RowFunction::Reduce(_) => (1, read + widen + wide.simple),
+        RowFunction::Softmax => {
+            let largest = read + widen + wide.simple;
+            let powers = read
+                + widen
+                + 3 * wide.simple
+                + cast(DType::F32, result)
+                + out.exp
+                + cast(result, DType::F32)
+                + store;
+            (3, largest + powers + 2 * store + out.multiply)
+        }
+        RowFunction::LayerNorm { .. } => {
+            let beyond_formula =
+                3 * (read - load.min(read)) + cast(of.dtype(), result) + (store - store.min(load));
+            if (team, of.dtype()) == (Team::Tile, DType::F16) {
+                let more = workers * beyond_formula * groups.div_ceil(workers);
+                return target.formulas.layer_norm.cycles(outer * rows, width)
+                    + outer * rows * more;
+            }
+            let statistics = 2 * (load + widen) + 3 * wide.simple + wide.multiply;
+            (3, statistics + 4 * load + widen + 2 * (own.simple + own.multiply) + beyond_formula)
+        }
+    };
+    loops.launch_cycles
+        + outer
+            * match team {
+                Team::Tile => {
+                    rows * (passes * loops.fan_out_cycles
+                        + workers * group_slots * groups.div_ceil(workers))
+                }
+                Team::Worker => {
+                    workers
+                        * rows.div_ceil(workers)
+                        * (passes * loops.worker_row_slots + group_slots * groups)
+                }
+            }
+}
+
+fn slots(dtype: DType, target: &Target) -> &Slots {
+    match dtype {
+        DType::F16 => &target.slots.f16,
+        DType::F32 => &target.slots.f32,
+        DType::I32 => &target.slots.i32,
+        DType::I64 => &target.slots.i64,
+    }
+}
+
+/// Slots to load or store one group.
+fn access(dtype: DType, target: &Target) -> u64 {
+    ((GROUP * dtype.bytes()) as u64).div_ceil(target.loops.load_bytes)
+}
+
+fn unary_slots(function: Unary, slots: &Slots) -> u64 {
+    match function {
+        Unary::Sqrt => slots.sqrt,
+        Unary::Erf => slots.erf,
+        Unary::Tanh => slots.tanh,
+        Unary::Relu => slots.simple,
+        Unary::Gelu => slots.gelu,
+        Unary::GeluTanh => slots.gelu_tanh,
+    }
+}
+
+/// Slots to load an expression's inputs and evaluate it, for one group.
+fn slots_of(expr: &Expr, target: &Target) -> u64 {
+    let loads =
+        expr.inputs().into_iter().map(|(dtype, splat)| access(dtype, target) + u64::from(splat));
+    let arithmetic = expr.terms().into_iter().map(|term| {
+        let slots = slots(term.dtype(), target);
+        match term {
+            Expr::Input { .. } | Expr::Constant { .. } => 0,
+            Expr::Unary(function, _) => unary_slots(*function, slots),
+            Expr::Binary(Binary::Add | Binary::Sub, ..) => slots.simple,
+            Expr::Binary(Binary::Mul, ..) => slots.multiply,
+            Expr::Binary(Binary::Div, ..) => slots.divide,
+            Expr::Binary(Binary::Pow, ..) => slots.pow,
+            Expr::Cast(_, x) if x.dtype().is_float() => slots.cast,
+            Expr::Cast(_, x) => slots.cast + self::slots(x.dtype(), target).cast,
+        }
+    });
+    loads.chain(arithmetic).sum()
+}

@@ -1,0 +1,230 @@
+//! The rules that make a compute step's calls meaningful.
+
+use crate::compute::{Compute, ROW_PANEL};
+use crate::product::letters;
+use crate::{Geometry, Kernel, RowFunction, amp_mode, check_move};
+use ipu_layout::{Lanes, Sharded, View};
+use ipu_nn::{Einsum, Op, broadcast_shapes};
+use ipu_target::Target;
+use itertools::Itertools;
+
+fn require(condition: bool, rule: impl FnOnce() -> String) -> Result<(), String> {
+    if condition { Ok(()) } else { Err(rule()) }
+}
+
+impl Compute<'_> {
+    /// Checks the rules that hold on every target.
+    pub fn check(self) -> Result<(), String> {
+        let (wanted, result) = (self.kernel.input_types(), self.kernel.output_type());
+        require(
+            self.inputs.iter().map(|input| input.tensor.dtype).eq(wanted.iter().copied())
+                && self.output.tensor.dtype == result,
+            || format!("the kernel takes ({}) and gives {result}", wanted.iter().format(", ")),
+        )?;
+        match (self.kernel, self.geometry) {
+            (Kernel::Zero(_), Geometry::Aligned | Geometry::Padding) => Ok(()),
+            (Kernel::Copy(_), Geometry::Local(view)) => {
+                check_move(self.inputs[0], view, self.output)
+            }
+            (Kernel::Shuffle(_), Geometry::Local(view)) => self.check_shuffle(view),
+            (Kernel::Amp(_), Geometry::Contract(axes)) => self.check_product(axes),
+            (Kernel::Lookup { .. }, &Geometry::Gather { axis }) => self.check_lookup(axis),
+            (Kernel::Sum(_), Geometry::Aligned) => {
+                self.check_result(Op::SumPartials)?;
+                require(self.inputs[0].sharded().lane_axis() != Some(0), || {
+                    "the terms of a sum cannot share a group".into()
+                })?;
+                self.check_follows(0, false, None)
+            }
+            (Kernel::Map(_) | Kernel::Rows { .. }, Geometry::Aligned) => self.check_expression(),
+            _ => Err(format!(
+                "a {} kernel cannot have the geometry `{}`",
+                self.kernel.family(),
+                self.geometry
+            )),
+        }
+    }
+
+    /// Checks the panels against a target's matrix unit.
+    pub fn check_on(self, target: &Target) -> Result<(), String> {
+        let Kernel::Amp(dtype) = *self.kernel else { return Ok(()) };
+        let (depth, columns) = (amp_mode(dtype, target).depth, target.amp.columns);
+        let stationary = &self.inputs[1].layout;
+        require(
+            stationary.panel_width() == Some(depth)
+                && self.output.layout.panel_width() == Some(columns)
+                && stationary
+                    .order
+                    .last()
+                    .is_some_and(|&axis| stationary.grain[axis].is_multiple_of(columns)),
+            || {
+                format!(
+                    "an {dtype} product on {} needs panels {depth} deep and {columns} columns wide",
+                    target.name
+                )
+            },
+        )
+    }
+
+    fn check_result(self, op: Op) -> Result<(), String> {
+        let result =
+            op.result_type(&self.inputs.iter().map(|input| &input.tensor).collect_vec())?;
+        require(result == self.output.tensor, || {
+            format!("the result is {result}, not {}", self.output.tensor)
+        })
+    }
+
+    fn partials(self) -> Option<usize> {
+        (self.partial_axes() == 1).then(|| self.output.tensor.shape[0])
+    }
+
+    fn check_shuffle(self, view: &View) -> Result<(), String> {
+        let (from, to) = (self.inputs[0].sharded(), self.output.sharded());
+        require(
+            *view == View::Same && from.on_same_tiles(to) && from.lane_axis() != to.lane_axis(),
+            || "a shuffle changes the vector axis, and leaves every element on its tile".into(),
+        )
+    }
+
+    fn check_expression(self) -> Result<(), String> {
+        let (Kernel::Map(expr) | Kernel::Rows { of: expr, .. }) = self.kernel else {
+            return Ok(());
+        };
+        let (output, layout) = (&self.output.tensor, &self.output.layout);
+        if let Kernel::Rows { .. } = self.kernel {
+            let is_whole =
+                |axis| layout.parts(axis) == 1 && (output.shape[axis] == 1 || !self.is_reduction());
+            require(
+                layout.vector_axis().is_some_and(is_whole)
+                    && layout.panel_width().is_none_or(|width| width == ROW_PANEL),
+                || {
+                    format!(
+                        "a row is the vector axis, whole, and contiguous or in panels of {ROW_PANEL}; a reduction leaves 1 of it"
+                    )
+                },
+            )?;
+        }
+        let splats = expr
+            .inputs()
+            .into_iter()
+            .map(|(_, splat)| splat)
+            .pad_using(self.inputs.len(), |_| false);
+        for (input, splat) in splats.enumerate() {
+            let shape = &self.inputs[input].tensor.shape;
+            let extents = || (0..output.rank()).map(|axis| self.extent(axis)).collect_vec();
+            require(shape.len() <= output.rank(), || {
+                format!("input {input} has more axes than the output")
+            })?;
+            require(broadcast_shapes(shape, &extents()) == Some(extents()), || {
+                format!("input {input} does not broadcast to {output}")
+            })?;
+            self.check_follows(input, splat, None)?;
+        }
+        if let Kernel::Rows { function: RowFunction::LayerNorm { .. }, .. } = self.kernel {
+            let row = [output.shape[self.row_axis()]];
+            require(
+                self.inputs.iter().rev().take(2).all(|input| input.tensor.shape == row),
+                || "a layer norm needs a scale and a bias as long as a row".into(),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn check_lookup(self, axis: usize) -> Result<(), String> {
+        self.check_result(Op::Gather { axis, partials: self.partials() })?;
+        let table = self.inputs[0].sharded();
+        require(table.lane_axis() != Some(axis) && table.shape[axis] <= i32::MAX as usize, || {
+            "the rows of a table cannot share a group, or number 2^31".into()
+        })?;
+        self.check_follows(0, false, Some(axis))?;
+        self.check_follows(1, true, None)?;
+        self.check_partials(table, &[axis])
+    }
+
+    /// Checks that an input can be walked in step with the output. Only the axis
+    /// `summed` may be cut in a way of its own.
+    fn check_follows(self, input: usize, splat: bool, summed: Option<usize>) -> Result<(), String> {
+        let (own, output, axes) =
+            (self.inputs[input].sharded(), self.output.sharded(), self.axes_of(input));
+        let is_reduced = |axis| self.is_reduction() && axis == self.row_axis();
+        let is_cut_alike =
+            |axis: usize| match axes.iter().position(|&partner| partner == Some(axis)) {
+                Some(partner) if !is_reduced(partner) => own.cut_like(axis, output, partner),
+                _ => Some(axis) == summed || own.layout.parts(axis) == 1,
+            };
+        require(
+            own.layout.tiles() == output.layout.tiles() && (0..own.shape.len()).all(is_cut_alike),
+            || format!("input {input} is not cut like the output, onto the same tiles"),
+        )?;
+        let lane_axis = output.layout.vector_axis().filter(|&axis| self.extent(axis) > 1);
+        let partner = lane_axis.and_then(|axis| axes[axis]);
+        let panels = own.lane_axis().and(own.layout.panel_width());
+        let widest =
+            if self.is_reduction() { Some(ROW_PANEL) } else { output.layout.panel_width() };
+        let lanes_agree = if splat {
+            partner.is_none() && panels.is_none()
+        } else {
+            own.lane_axis() == partner
+                && partner.is_some() == lane_axis.is_some()
+                && (panels.is_none() || panels == widest)
+        };
+        require(lanes_agree, || {
+            format!("the groups of input {input} do not line up with the output's")
+        })
+    }
+
+    fn check_product(self, axes: &Einsum) -> Result<(), String> {
+        self.check_result(Op::Contract { axes: axes.clone(), partials: self.partials() })?;
+        let sides = self.operands().map(|operand| operand.sharded()).collect_vec();
+        let letters = letters(axes, self.partial_axes());
+        let is_cut_alike = |letter: &[Option<usize>; 3]| {
+            let places =
+                letter.iter().zip(&sides).filter_map(|(axis, side)| Some((*side, (*axis)?)));
+            places.tuple_windows().all(|((a, a_axis), (b, b_axis))| a.cut_like(a_axis, b, b_axis))
+        };
+        require(
+            sides.iter().map(|side| side.layout.tiles()).all_equal()
+                && letters.iter().all(is_cut_alike),
+            || {
+                "each axis of a product must be cut alike in all its operands, onto the same tiles"
+                    .into()
+            },
+        )?;
+        let [output, streamed, stationary] =
+            [0, 1, 2].map(|operand| match sides[operand].layout.lanes {
+                Lanes::Panels { axis, .. } => Some(axis),
+                _ => None,
+            });
+        require(
+            sides[1].layout.panel_width() == sides[2].layout.panel_width()
+                && letters.contains(&[None, streamed, stationary])
+                && letters.contains(&[output, None, sides[2].layout.order.last().copied()]),
+            || {
+                "a product needs its inputs in panels along one summed axis, and its output in panels along the last axis in the order of input 1".into()
+            },
+        )?;
+        let summed =
+            letters.iter().filter(|letter| letter[0].is_none()).filter_map(|letter| letter[1]);
+        self.check_partials(sides[1], &summed.collect_vec())
+    }
+
+    /// Checks that each piece of the summed axes makes exactly one partial result.
+    fn check_partials(self, input: Sharded, summed: &[usize]) -> Result<(), String> {
+        let output = self.output.sharded();
+        let terms = self.partials().unwrap_or(1);
+        let first_stride = if terms > 1 { output.tile_stride(0) } else { 1 };
+        let cut = summed.iter().filter(|&&axis| input.layout.parts(axis) > 1);
+        let end = cut.sorted_by_key(|&&axis| input.tile_stride(axis)).try_fold(
+            first_stride,
+            |stride, &axis| {
+                (input.tile_stride(axis) == stride).then(|| stride * input.layout.parts(axis))
+            },
+        );
+        require(
+            end == Some(first_stride * terms)
+                && (terms == 1
+                    || (output.layout.parts(0) == terms && output.lane_axis() != Some(0))),
+            || "each part of the summed axes needs a partial result of its own, on its tile".into(),
+        )
+    }
+}
