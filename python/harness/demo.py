@@ -1,0 +1,61 @@
+"""`./x demo`: embeds sentences with MiniLM on a simulated IPU."""
+
+import sys
+from subprocess import CalledProcessError
+
+from harness import minilm, tools
+from harness.arrays import Array, largest_error, worst_cosine
+from harness.oracle import Oracle
+
+TILES = 1472
+MIN_COSINE = 0.999
+SENTENCES = [
+    "A man is playing a guitar on the street.",
+    "A busker strums a song for the people passing by.",
+    "The central bank raised interest rates again.",
+    "Borrowing costs went up after the bank's decision on Thursday.",
+]
+
+
+def print_similarities(embeddings: Array) -> None:
+    numbers = range(1, len(SENTENCES) + 1)
+    print("\nCosine similarity of the sentences:\n")
+    print("   " + "".join(f"{number:>7}" for number in numbers))
+    for number, row, sentence in zip(numbers, embeddings @ embeddings.T, SENTENCES, strict=True):
+        print(f"{number:>3}" + "".join(f"{value:7.3f}" for value in row) + f"   {sentence}")
+    print()
+
+
+def main() -> None:
+    model, inputs = minilm.model(), minilm.tokenize(SENTENCES)
+    batch, length = inputs["input_ids"].shape
+    print(f"Compiling {minilm.REPOSITORY} at {batch}x{length} tokens for {TILES:,} tiles in f16.")
+    sys.stdout.flush()
+    simulation = tools.simulate(model, inputs, "--tiles", TILES, "--precision", "f16")
+    tokens, report = simulation.outputs[minilm.OUTPUT], simulation.report
+    expected = Oracle(model).run(inputs)[minilm.OUTPUT]
+    cosine, peak = worst_cosine(tokens, expected), report["peak_bytes"]
+
+    print_similarities(minilm.embeddings(tokens, inputs["attention_mask"]))
+    print(f"simulated cycles   {report['cycles']:,}")
+    print(
+        f"fullest tile       tile {report['fullest_tile']}, {peak['all']:,} bytes "
+        f"(tensors {peak['tensors']:,}, support {peak['support']:,})"
+    )
+    print(
+        f"vs ONNX Runtime    cosine {cosine:.6f} for the worst token, "
+        f"largest error {largest_error(tokens, expected):.2g}"
+    )
+    print(
+        f"time on this host  compile {report['compile_seconds']:.1f} s, "
+        f"load {report['load_seconds']:.1f} s, simulate {report['run_seconds']:.2f} s"
+    )
+    if not cosine >= MIN_COSINE:
+        sys.exit(f"the cosine to ONNX Runtime must be at least {MIN_COSINE}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except CalledProcessError as error:
+        sys.exit(str(error))

@@ -1,0 +1,47 @@
+"""Wall time and peak memory."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+import timeit
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harness.tools import Argument
+
+_RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_bytes: int
+    """Resident memory. A child starts with its parent's, so measure while this process is small."""
+    stdout: str
+
+
+def command(*arguments: Argument) -> Usage:
+    start = time.perf_counter()
+    with subprocess.Popen(list(map(str, arguments)), stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout is not None
+        stdout = process.stdout.read()
+        _, status, resources = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    seconds = time.perf_counter() - start
+    if process.returncode != 0:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return Usage(seconds, resources.ru_maxrss * _RSS_UNIT_BYTES, stdout)
+
+
+def median_warm_seconds(work: Callable[[], object], repeats: int) -> float:
+    work()
+    return statistics.median(timeit.repeat(work, number=1, repeat=repeats))
+
+
+def cores() -> int:
+    """How many cores this process may run on."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

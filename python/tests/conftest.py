@@ -1,0 +1,29 @@
+from functools import partial
+
+import pytest
+
+from harness import minilm, tools
+
+
+def simulate_checked(precision, model, inputs, tiles):
+    options = ["--precision", precision, "--tiles", tiles, "--checked"]
+    return tools.simulate(model, inputs, *options).outputs
+
+
+@pytest.fixture(params=["interpreter", "f32", "f16"])
+def path_name(request):
+    """Each way to run a model. The first that disagrees owns the fault."""
+    return request.param
+
+
+@pytest.fixture
+def run(path_name):
+    """`run(model, inputs, tiles)` gives the model's outputs."""
+    if path_name == "interpreter":
+        return lambda model, inputs, tiles: tools.interpret(model, inputs)
+    return partial(simulate_checked, path_name)
+
+
+@pytest.fixture(scope="session")
+def minilm_model():
+    return minilm.model()

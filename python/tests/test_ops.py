@@ -1,0 +1,47 @@
+"""Every supported op against ONNX Runtime."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from harness import models, tools
+from harness.oracle import Oracle
+from op_cases import CASES, normal
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_op_agrees_with_onnx_runtime(name, path_name, run, tmp_path):
+    case = CASES[name]
+    model = models.save(case.model(), tmp_path)
+    expected, actual = Oracle(model).run(case.inputs), run(model, case.inputs, tiles=13)
+    assert actual.keys() == expected.keys()
+    for output, wanted in expected.items():
+        if wanted.dtype.kind == "i":
+            np.testing.assert_array_equal(actual[output], wanted, strict=True)
+        else:
+            relative = 4e-3 if path_name == "f16" or wanted.dtype == np.float16 else 1e-5
+            tolerance = relative * np.abs(wanted).max()
+            np.testing.assert_allclose(actual[output], wanted, 0, tolerance, strict=True)
+
+
+def test_every_documented_op_has_a_case():
+    page = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE))
+    tested = {node.op_type for case in CASES.values() for node in case.model().graph.node}
+    assert tested == set(re.findall(r"`(\w+)`", first_cells))
+
+
+def test_external_data_is_found_from_any_directory(tmp_path, monkeypatch):
+    inputs, weights = {"x": normal(400)}, {"first": normal(400), "second": normal(400)}
+    model = models.build(13, "s = Add(x, first)  y = Mul(s, second)", inputs, weights)
+    (tmp_path / "model").mkdir()
+    onnx.save(model, tmp_path / "model" / "m.onnx", save_as_external_data=True, location="w.bin")
+    assert (tmp_path / "model" / "w.bin").stat().st_size >= 3200
+    expected = (inputs["x"] + weights["first"]) * weights["second"]
+    for directory, name in [(tmp_path, "model/m.onnx"), (tmp_path / "model", "m.onnx")]:
+        monkeypatch.chdir(directory)
+        result = tools.simulate(Path(name), inputs, "--tiles", 4, "--precision", "f32")
+        np.testing.assert_allclose(result.outputs["y"], expected, rtol=1e-6)

@@ -1,0 +1,158 @@
+#!/usr/bin/env bash
+# Builds, tests and demonstrates the compiler, installing what is missing first.
+set -euo pipefail
+
+usage() {
+  cat <<'EOF'
+usage: ./x COMMAND
+
+  build   build ipu and ipu-opt into target/release
+  lint    check formatting, lints and types, in Rust and Python
+  test    lint, then run the Rust, lit and Python tests
+  demo    embed sentences with MiniLM on a simulated IPU
+  bench   print the benchmarks, each beside its baseline
+
+MLIR_SYS_220_PREFIX   use this LLVM and MLIR 22 instead of Debian's
+CARGO_TARGET_DIR      build here instead of in target/
+EOF
+}
+
+LLVM_PACKAGES=(llvm-22-dev libmlir-22-dev mlir-22-tools llvm-22-tools libclang-22-dev
+  libpolly-22-dev clang-22 lld-22)
+BUILD_PACKAGES=(ca-certificates g++ libzstd-dev zlib1g-dev)
+PYTHON_PACKAGES=(python3 python3-venv)
+
+root=$(cd "$(dirname "$0")" && pwd)
+target=${CARGO_TARGET_DIR:-$root/target}
+[[ $target == /* ]] || target=$PWD/$target
+venv=$target/venv
+llvm=${MLIR_SYS_220_PREFIX:-/usr/lib/llvm-22}
+cd "$root"
+
+export CARGO_TARGET_DIR=$target IPU_BIN_DIR=$target/release PYTHONPATH=$root/python
+
+say() { echo "x: $*" >&2; }
+fail() { say "$@"; exit 1; }
+run() { say "$*"; "$@"; }
+have() { command -v "$1" >/dev/null; }
+
+is_debian_12() {
+  [[ -r /etc/os-release && $(. /etc/os-release && echo "${ID-} ${VERSION_ID-}") == "debian 12" ]]
+}
+
+install_debian_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]})) || return 0
+  if (($(id -u))); then
+    have sudo || fail "sudo is missing; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing Debian packages: ${missing[*]}"
+  # An unrelated source that is down need not stop the installation.
+  "${as_root[@]}" apt-get update -qq || say "some package lists could not be updated"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" ||
+    fail "could not install ${missing[*]} (LLVM 22 is in the bookworm-security suite)"
+}
+
+need_compilers() {
+  have cargo || fail "cargo is missing; install Rust with rustup"
+  if is_debian_12; then
+    local packages=("${BUILD_PACKAGES[@]}")
+    [[ -n ${MLIR_SYS_220_PREFIX-} ]] || packages+=("${LLVM_PACKAGES[@]}")
+    install_debian_packages "${packages[@]}"
+  fi
+  if ! have c++ || [[ ! -x $llvm/bin/mlir-tblgen || $("$llvm/bin/llvm-config" --version) != 22.* ]]
+  then
+    fail "building needs a C++17 compiler, and LLVM and MLIR 22 in $llvm.
+Install them with their headers, static libraries and tools (mlir-tblgen, FileCheck, lit),
+and also libclang 22, Polly, zlib and zstd. Then set MLIR_SYS_220_PREFIX to LLVM's prefix.
+Debian's names for them are: ${LLVM_PACKAGES[*]} ${BUILD_PACKAGES[*]}"
+  fi
+  export MLIR_SYS_220_PREFIX=$llvm TABLEGEN_220_PREFIX=$llvm LLVM_SYS_221_PREFIX=$llvm
+  export LIBCLANG_PATH=${LIBCLANG_PATH:-$llvm/lib}
+}
+
+# need_cargo_command COMMAND COMPONENT
+need_cargo_command() {
+  cargo "$1" --version &>/dev/null && return
+  have rustup || fail "install Rust's $2"
+  say "installing Rust's $2"
+  rustup component add "$2"
+}
+
+# need_python SET...: the packages of each python/requirements/SET.txt.
+need_python() {
+  local python=python3 name requirements
+  if ! "$venv/bin/python" -c 'import pip' &>/dev/null; then
+    if is_debian_12; then
+      install_debian_packages "${PYTHON_PACKAGES[@]}"
+      python=/usr/bin/python3
+    fi
+    "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' &>/dev/null ||
+      fail "install Python 3.11 or later, with its venv module"
+    say "creating a Python environment in $venv"
+    "$python" -m venv --clear "$venv"
+  fi
+  for name in "$@"; do
+    requirements=python/requirements/$name.txt
+    cmp -s "$requirements" "$venv/$name.txt" && continue
+    say "installing Python packages: $(grep -v '^#' "$requirements" | xargs)"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements"
+    cp "$requirements" "$venv/$name.txt"
+  done
+}
+
+python_module() { say "$*"; "$venv/bin/python" -m "$@"; }
+
+x_build() {
+  need_compilers
+  # The whole workspace, so that features resolve as in the tests and nothing is built twice.
+  run cargo build --release --workspace --bins
+}
+
+x_lint() {
+  need_compilers
+  need_cargo_command fmt rustfmt
+  need_cargo_command clippy clippy
+  need_python run test
+  run cargo fmt --all --check
+  run cargo clippy --release --workspace --all-targets -- -D warnings
+  python_module ruff check
+  python_module ruff format --check
+  python_module mypy
+}
+
+x_test() {
+  x_lint
+  local lit
+  lit=$(PATH=$llvm/bin:$PATH command -v lit) || fail "install LLVM's lit"
+  python_module harness.minilm
+  x_build
+  run cargo test --release --workspace
+  PATH=$llvm/bin:$PATH run "$lit" --succinct --verbose --param "bin=$IPU_BIN_DIR" testdata
+  python_module pytest
+}
+
+x_demo() {
+  x_build
+  need_python run
+  python_module harness.demo
+}
+
+x_bench() {
+  x_build
+  need_python run bench
+  python_module harness.bench
+}
+
+case "$*" in
+  build | lint | test | demo | bench) "x_$1" ;;
+  help | -h | --help) usage ;;
+  *) usage >&2; exit 2 ;;
+esac
