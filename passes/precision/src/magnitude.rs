@@ -1,0 +1,81 @@
+//! Measures the values that are known before the model runs.
+
+use ipu_nn::{DType, Error, Graph, Node, NodeId, Op, Tensor, WeightFiles};
+use rayon::prelude::*;
+
+/// A derived weight that outgrows both this and its operands is not computed here.
+const MAX_COMPUTED_ELEMENTS: usize = 1 << 26;
+const BYTES_PER_TASK: usize = 1 << 18;
+
+/// The largest finite magnitude in each f32 value that is known ahead and read at run time.
+///
+/// It is an upper bound for a part of a weight, and infinite for a value too big to compute.
+pub fn measure(graph: &Graph, known: &[bool]) -> Result<Vec<Option<f32>>, Error> {
+    let nodes = graph.nodes();
+    let mut is_read = vec![false; nodes.len()];
+    let mut is_computed = vec![false; nodes.len()];
+    let mut is_huge = vec![false; nodes.len()];
+    for (id, node) in nodes.iter().enumerate() {
+        if !known[id] {
+            for &operand in &node.operands {
+                is_read[operand] = known[operand] && graph[operand].ty.dtype == DType::F32;
+            }
+        } else if !node.operands.is_empty() {
+            let sizes = node.operands.iter().map(|&operand| graph[operand].ty.elements());
+            is_huge[id] = node.ty.elements() > sizes.fold(MAX_COMPUTED_ELEMENTS, usize::max)
+                || node.operands.iter().any(|&operand| is_huge[operand]);
+            is_computed[id] = node.ty.elements() == 1
+                || copied_operands(node).is_none_or(|from| from.iter().any(|&id| is_computed[id]));
+        }
+    }
+    let read = || (0..nodes.len()).filter(|&id| is_read[id]);
+    let files = WeightFiles::default();
+
+    // Rearranging a weight changes no value, so its stored bytes are scanned where they lie.
+    let is_stored = graph.needed_by(read().filter(|&id| !is_computed[id]));
+    let scan = |(node, &is_stored): (&Node, &bool)| match &node.op {
+        _ if !is_stored || node.ty.dtype != DType::F32 => Ok(0.0),
+        Op::Constant(tensor) => Ok(largest_finite(tensor)),
+        Op::Weight(weight) => files
+            .load(weight)
+            .map(|tensor| largest_finite(&tensor))
+            .map_err(|message| Error::invalid(&node.location, message)),
+        _ => Ok(0.0),
+    };
+    // Collected in order first, so that the error does not depend on the threads.
+    let scanned: Vec<_> = nodes.par_iter().zip(&is_stored).map(scan).collect();
+    let mut largest = scanned.into_iter().collect::<Result<Vec<f32>, _>>()?;
+    for (id, node) in nodes.iter().enumerate() {
+        if is_huge[id] && is_computed[id] {
+            largest[id] = f32::INFINITY;
+        } else if let Some(operands) = copied_operands(node) {
+            largest[id] = operands.iter().map(|&operand| largest[operand]).fold(0.0, f32::max);
+        }
+    }
+
+    let derived: Vec<_> = read().filter(|&id| is_computed[id] && !is_huge[id]).collect();
+    for (&id, tensor) in derived.iter().zip(ipu_reference::evaluate(graph, &derived, &[], &files)?)
+    {
+        largest[id] = largest_finite(&tensor);
+    }
+    Ok(largest.into_iter().zip(is_read).map(|(largest, read)| read.then_some(largest)).collect())
+}
+
+/// The operands that hold every element of the result, if the op only copies.
+pub fn copied_operands(node: &Node) -> Option<&[NodeId]> {
+    match node.op {
+        Op::Gather { .. } => Some(&node.operands[..1]),
+        _ => node.op.is_movement().then_some(&node.operands),
+    }
+}
+
+/// Compares the bits of f32 magnitudes as integers, which vectorises.
+fn largest_finite(tensor: &Tensor) -> f32 {
+    let finite_bits = |bytes: &[u8; 4]| {
+        let bits = i32::from_le_bytes(*bytes) & i32::MAX;
+        if bits < f32::INFINITY.to_bits().cast_signed() { bits } else { 0 }
+    };
+    let scan = |chunk: &[u8]| chunk.as_chunks().0.iter().map(finite_bits).fold(0, i32::max);
+    let bits = tensor.bytes().par_chunks(BYTES_PER_TASK).map(scan).reduce(|| 0, i32::max);
+    f32::from_bits(bits.cast_unsigned())
+}

@@ -1,0 +1,144 @@
+//! Decides which ops of an f16 program must stay in f32.
+
+use crate::magnitude::{self, copied_operands};
+use ipu_nn::{Binary, DType, Error, Graph, Node, NodeId, Op, Unary};
+
+const F16_LARGEST: f32 = 65504.0;
+const F16_SMALLEST_NORMAL: f32 = 1.0 / 16384.0;
+
+/// Why a value should not be rounded to f16. Later reasons reach further.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Risk {
+    None,
+    /// Follows from a sum or a power. A contraction, layer norm or gather may round it.
+    Statistic,
+    /// Follows from an integer, with no contraction in between.
+    Integer,
+    /// Follows from a constant that f16 cannot hold.
+    OutOfRange,
+}
+
+/// The float type that each node takes its operands as.
+pub fn choose_types(graph: &Graph) -> Result<Vec<DType>, Error> {
+    let known = graph.known_ahead();
+    let at_risk = at_risk(graph, &known, &magnitude::measure(graph, &known)?);
+    let feeds_softmax = feeds_softmax(graph, &known);
+    let feeds_integer = feeds_integer(graph);
+    let only_carries = only_carries(graph, &known);
+    let choose = |(id, node): (NodeId, &Node)| {
+        if known[id] {
+            // Packaging computes it as the model says, and rounds once at the end.
+            node.ty.dtype
+        } else if at_risk[id] || feeds_softmax[id] || feeds_integer[id] {
+            DType::F32
+        } else if only_carries[id] {
+            node.ty.dtype
+        } else {
+            DType::F16
+        }
+    };
+    Ok(graph.nodes().iter().enumerate().map(choose).collect())
+}
+
+/// The ops that read or make a value that f16 may not hold.
+fn at_risk(graph: &Graph, known: &[bool], magnitudes: &[Option<f32>]) -> Vec<bool> {
+    let mut risks = vec![Risk::None; known.len()];
+    let mut at_risk = vec![false; known.len()];
+    for (id, node) in graph.nodes().iter().enumerate() {
+        if known[id] || !node.ty.dtype.is_float() {
+            continue;
+        }
+        let follows_statistic = node.operands.iter().any(|&id| risks[id] >= Risk::Statistic);
+        let operand_risk = |(position, &operand): (usize, &NodeId)| match magnitudes[operand] {
+            Some(largest) if largest > F16_LARGEST => Risk::OutOfRange,
+            Some(largest) if largest > 0.0 && largest < F16_SMALLEST_NORMAL => {
+                let is_scalar = graph[operand].ty.elements() == 1;
+                // An epsilon lives as long as its statistic does, and a faint bias is just noise.
+                let is_harmless = is_addend(node, position) && (follows_statistic || !is_scalar);
+                if is_harmless { Risk::None } else { Risk::OutOfRange }
+            }
+            _ => risks[operand],
+        };
+        let operands: Vec<_> = node.operands.iter().enumerate().map(operand_risk).collect();
+        (at_risk[id], risks[id]) = transfer(graph, node, &operands);
+    }
+    at_risk
+}
+
+fn is_addend(node: &Node, position: usize) -> bool {
+    matches!(
+        (&node.op, position),
+        (Op::Binary(Binary::Add | Binary::Sub), _) | (Op::LayerNorm { .. }, 2)
+    )
+}
+
+/// Whether `node` must run in f32, and the risk of its result.
+fn transfer(graph: &Graph, node: &Node, operands: &[Risk]) -> (bool, Risk) {
+    let worst_of = |risks: &[Risk]| risks.iter().copied().max().unwrap_or(Risk::None);
+    let worst = worst_of(operands);
+    let is_square = node.op == Op::Binary(Binary::Mul) && node.operands[0] == node.operands[1];
+    match node.op {
+        // The model itself rounds here.
+        Op::Cast(DType::F16) => (false, Risk::None),
+        Op::Cast(_) if !graph[node.operands[0]].ty.dtype.is_float() => (true, Risk::Integer),
+        Op::Reduce { .. } | Op::Binary(Binary::Pow) => (true, worst.max(Risk::Statistic)),
+        _ if is_square => (true, worst.max(Risk::Statistic)),
+        Op::Unary(Unary::Tanh | Unary::Erf) | Op::Softmax { .. } => {
+            (worst > Risk::None, Risk::None)
+        }
+        Op::Contract { .. } | Op::LayerNorm { .. } | Op::Gather { .. }
+            if worst <= Risk::Statistic =>
+        {
+            (false, Risk::None)
+        }
+        Op::Contract { .. } if worst == Risk::Integer => (true, Risk::Statistic),
+        // Normalising bounds x, but not the scale or the bias.
+        Op::LayerNorm { .. } => (true, worst_of(&operands[1..])),
+        _ => (worst > Risk::None, worst),
+    }
+}
+
+/// Each softmax and the chain before it, where masks are added.
+fn feeds_softmax(graph: &Graph, known: &[bool]) -> Vec<bool> {
+    let joins_chain = |node: &Node| match node.op {
+        Op::Contract { .. } | Op::LayerNorm { .. } => false,
+        Op::Gather { .. } => !known[node.operands[0]],
+        _ => node.ty.dtype.is_float(),
+    };
+    let mut feeds = vec![false; known.len()];
+    for (id, node) in graph.nodes().iter().enumerate().rev() {
+        feeds[id] |= matches!(node.op, Op::Softmax { .. });
+        if feeds[id] {
+            node.operands.iter().for_each(|&id| feeds[id] = joins_chain(&graph[id]));
+        }
+    }
+    feeds
+}
+
+/// Everything that a cast to an integer depends on: any rounding could change an index.
+fn feeds_integer(graph: &Graph) -> Vec<bool> {
+    let casts = graph.nodes().iter().filter(|n| matches!(n.op, Op::Cast(to) if !to.is_float()));
+    graph.needed_by(casts.map(|cast| cast.operands[0]))
+}
+
+/// The ops that copy elements of an input to an output, with no arithmetic on the way.
+fn only_carries(graph: &Graph, known: &[bool]) -> Vec<bool> {
+    let mut from_input = vec![false; known.len()];
+    for (id, node) in graph.nodes().iter().enumerate() {
+        from_input[id] = match copied_operands(node) {
+            Some(from) => {
+                from.iter().any(|&id| from_input[id])
+                    && from.iter().all(|&id| from_input[id] || known[id])
+            }
+            None => matches!(node.op, Op::Input { .. }),
+        };
+    }
+    let mut carries = vec![false; known.len()];
+    graph.outputs.iter().for_each(|output| carries[output.node] = from_input[output.node]);
+    for (id, node) in graph.nodes().iter().enumerate().rev() {
+        if carries[id] {
+            copied_operands(node).into_iter().flatten().for_each(|&id| carries[id] = true);
+        }
+    }
+    carries
+}

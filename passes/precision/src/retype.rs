@@ -1,0 +1,68 @@
+//! Rebuilds a graph with the chosen types, and the fewest casts.
+
+use ipu_nn::{DType, Error, Graph, Location, MAX_INLINE_BYTES, NodeId, Op, Output};
+use std::collections::HashMap;
+
+/// `types[id]` is what node `id` takes its float operands as. Casts ignore it.
+pub fn retype(graph: &Graph, types: &[DType]) -> Result<Graph, Error> {
+    let mut builder = Builder::default();
+    let mut new_ids: Vec<NodeId> = Vec::with_capacity(types.len());
+    for (node, &dtype) in graph.nodes().iter().zip(types) {
+        let mut operands: Vec<_> = node.operands.iter().map(|&operand| new_ids[operand]).collect();
+        new_ids.push(match node.op {
+            // Widening changes no value, so it waits for a user that needs it.
+            Op::Cast(DType::F32) if builder.is_float(operands[0]) => operands[0],
+            Op::Cast(to) => builder.convert(operands[0], to, Some(&node.location))?,
+            _ => {
+                for operand in &mut operands {
+                    if builder.is_float(*operand) {
+                        *operand = builder.convert(*operand, dtype, None)?;
+                    }
+                }
+                builder.graph.push(node.op.clone(), &operands, &node.location)?
+            }
+        });
+    }
+    for output in &graph.outputs {
+        let node = builder.convert(new_ids[output.node], graph[output.node].ty.dtype, None)?;
+        builder.graph.outputs.push(Output { name: output.name.clone(), node });
+    }
+    Ok(builder.graph.pruned())
+}
+
+#[derive(Default)]
+struct Builder {
+    graph: Graph,
+    conversions: HashMap<(NodeId, DType), NodeId>,
+}
+
+impl Builder {
+    fn is_float(&self, value: NodeId) -> bool {
+        self.graph[value].ty.dtype.is_float()
+    }
+
+    /// `value` as `dtype`. A new node is named after `value` unless `location` is given.
+    fn convert(
+        &mut self,
+        value: NodeId,
+        dtype: DType,
+        location: Option<&Location>,
+    ) -> Result<NodeId, Error> {
+        let node = &self.graph[value];
+        if node.ty.dtype == dtype {
+            return Ok(value);
+        }
+        if let Some(&converted) = self.conversions.get(&(value, dtype)) {
+            return Ok(converted);
+        }
+        let location = location.unwrap_or(&node.location).clone();
+        let converted = match &node.op {
+            Op::Constant(tensor) if node.ty.elements() * dtype.bytes() <= MAX_INLINE_BYTES => {
+                self.graph.push(Op::Constant(tensor.cast(dtype)), &[], &location)?
+            }
+            _ => self.graph.push(Op::Cast(dtype), &[value], &location)?,
+        };
+        self.conversions.insert((value, dtype), converted);
+        Ok(converted)
+    }
+}

@@ -1,0 +1,73 @@
+//! Ops that exporters write as their pieces.
+
+use crate::matching::{Expr, Match};
+use ipu_nn::{Float, MAX_INLINE_BYTES, Op, Reduction, TensorType, Unary};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
+
+/// `√(2/π)`
+const SLOPE: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+const BEND: f64 = 0.044715;
+
+/// The pattern variables that stand for a number.
+const CONSTANTS: &[(&str, f64)] = &[
+    ("?half", 0.5),
+    ("?one", 1.0),
+    // A second 1 in one pattern, which may be a different node.
+    ("?unit", 1.0),
+    ("?two", 2.0),
+    ("?three", 3.0),
+    ("?sqrt_two", SQRT_2),
+    ("?sqrt_half", FRAC_1_SQRT_2),
+    ("?slope", SLOPE),
+    ("?bend", BEND),
+    ("?slope_times_bend", SLOPE * BEND),
+];
+
+/// The most inline constants that are joined to stand in for a missing scale or bias.
+const MAX_PIECES: usize = 256;
+
+pub fn gelu(at: &Match) -> Option<Expr> {
+    activation(at, Unary::Gelu)
+}
+
+pub fn gelu_tanh(at: &Match) -> Option<Expr> {
+    activation(at, Unary::GeluTanh)
+}
+
+fn activation(at: &Match, function: Unary) -> Option<Expr> {
+    let x = at.value("?x")?;
+    at.has_constants(CONSTANTS).then(|| Expr::op(Op::Unary(function), [x]))
+}
+
+pub fn layer_norm(at: &Match) -> Option<Expr> {
+    let (&width, outer) = at.shape("?x")?.split_last()?;
+    let mean_of_rows = Op::Reduce { kind: Reduction::Mean, axis: outer.len() };
+    if *at.op("?mean")? != mean_of_rows || !at.has_constants(CONSTANTS) {
+        return None;
+    }
+    let op = Op::LayerNorm { epsilon: Float::new(at.scalar("?epsilon")?) };
+    let (scale, bias) = (row(at, "?scale", width, 1.0)?, row(at, "?bias", width, 0.0)?);
+    Some(Expr::op(op, [at.value("?x")?, scale, bias]))
+}
+
+/// `variable` as a vector of weights, or one full of `default` if the pattern lacks it.
+fn row(at: &Match, variable: &str, width: usize, default: f32) -> Option<Expr> {
+    if let Some(facts) = at.facts(variable) {
+        let is_row = facts.ty.shape.last() == Some(&width) && facts.ty.elements() == width;
+        return at
+            .reshaped(variable, &[width])
+            .filter(|_| is_row && facts.known_ahead)
+            .map(|r| r.0);
+    }
+    let dtype = at.result().dtype;
+    let longest = MAX_INLINE_BYTES / dtype.bytes();
+    let piece =
+        |start: usize| Expr::filled(TensorType::new(dtype, [longest.min(width - start)]), default);
+    match width.div_ceil(longest) {
+        1 => Some(piece(0)),
+        2..=MAX_PIECES => {
+            Some(Expr::Op(Op::Concat { axis: 0 }, (0..width).step_by(longest).map(piece).collect()))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,133 @@
+//! Reshapes move towards the inputs, until they cancel or reach a weight.
+//!
+//! No rule makes two run-time reshapes out of one, which keeps the e-graph small.
+
+use crate::matching::{Expr, Match};
+use ipu_nn::{Einsum, Op, broadcast_shapes};
+
+/// Unit axes make a split ambiguous. This many readings are tried.
+const MAX_SPLITS: usize = 6;
+
+/// For each axis of one shape, the extents that it is split into.
+type Split<'a> = Vec<&'a [usize]>;
+
+pub fn compose(at: &Match) -> Option<Expr> {
+    Some(Expr::op(at.op("?second")?.clone(), [at.value("?x")?]))
+}
+
+pub fn before_elementwise(at: &Match) -> Option<Expr> {
+    let from = broadcast_shapes(at.shape("?x")?, at.shape("?y").unwrap_or_default())?;
+    let mut operands = Vec::new();
+    let mut run_time_reshapes = 0;
+    for variable in ["?x", "?y"].into_iter().filter(|variable| at.binds(variable)) {
+        let shape = reshaped_broadcast(at.shape(variable)?, &from, &at.result().shape)?;
+        let (operand, runs) = at.reshaped(variable, &shape)?;
+        operands.push(operand);
+        run_time_reshapes += usize::from(runs);
+    }
+    (run_time_reshapes <= 1).then_some(Expr::Op(at.arithmetic()?, operands))
+}
+
+/// The shape that broadcasts to `to` just as `operand` does to `from`, if there is one.
+fn reshaped_broadcast(operand: &[usize], from: &[usize], to: &[usize]) -> Option<Vec<usize>> {
+    if operand == from {
+        return Some(to.to_vec());
+    }
+    // Neighbouring axes that are all broadcast, or all not, can be regrouped freely.
+    let mut runs: Vec<(bool, usize)> = Vec::new();
+    let own_extents = operand.iter().rev().chain(std::iter::repeat(&1));
+    for (&extent, &own) in from.iter().rev().zip(own_extents).filter(|(extent, _)| **extent > 1) {
+        match runs.last_mut() {
+            Some((is_broadcast, length)) if *is_broadcast == (own == 1) => *length *= extent,
+            _ => runs.push((own == 1, extent)),
+        }
+    }
+    let mut shape = Vec::new();
+    for &extent in to {
+        runs.pop_if(|(_, length)| *length == 1);
+        shape.push(match runs.last_mut() {
+            _ if extent == 1 => 1,
+            Some((is_broadcast, length)) if length.is_multiple_of(extent) => {
+                *length /= extent;
+                if *is_broadcast { 1 } else { extent }
+            }
+            _ => return None,
+        });
+    }
+    Some(shape.into_iter().skip_while(|&extent| extent == 1).collect())
+}
+
+pub fn into_result(at: &Match) -> Option<Vec<Expr>> {
+    let axes = at.einsum("?axes")?;
+    let types = [&at.facts("?x")?.ty, &at.facts("?y")?.ty];
+    let shapes = types.map(|ty| &ty.shape[..]);
+    let product = at.op("?axes")?.result_type(&types).ok()?;
+    let splits = splits(&product.shape, &at.result().shape);
+    Some(
+        splits
+            .iter()
+            .filter_map(|it| split_contraction(at, shapes, axes.result(), it, 1))
+            .collect(),
+    )
+}
+
+pub fn into_operand(at: &Match) -> Option<Vec<Expr>> {
+    let axes = at.einsum("?axes")?;
+    let (shapes, labels, merged, source) = match (at.op("?x_shape"), at.op("?y_shape")) {
+        (Some(Op::Reshape { shape }), _) => ([shape, at.shape("?y")?], axes.lhs(), shape, "?x"),
+        (_, Some(Op::Reshape { shape })) => ([at.shape("?x")?, shape], axes.rhs(), shape, "?y"),
+        _ => return None,
+    };
+    // A split of an axis that is not summed changes the result's type, and so is dropped.
+    let splits = splits(merged, at.shape(source)?);
+    Some(splits.iter().filter_map(|it| split_contraction(at, shapes, labels, it, 0)).collect())
+}
+
+/// The matched contraction of operands of `shapes`, with each of `labels` split.
+fn split_contraction(
+    at: &Match,
+    shapes: [&[usize]; 2],
+    labels: &[u8],
+    split: &Split,
+    max_run_time_reshapes: usize,
+) -> Option<Expr> {
+    let axes = at.einsum("?axes")?;
+    let parts =
+        |label: u8| labels.iter().position(|&it| it == label).map(|axis| (axis, split[axis]));
+    // The new labels number the split shape's axes, and so lie below the letters.
+    let relabel = |old: &[u8]| -> Vec<u8> {
+        let new_labels = |&label: &u8| match parts(label) {
+            Some((axis, extents)) => {
+                let first = split[..axis].concat().len() as u8;
+                first..first + extents.len() as u8
+            }
+            None => label..label + 1,
+        };
+        old.iter().flat_map(new_labels).collect()
+    };
+    let operand = |variable: &str, old: &[u8], shape: &[usize]| {
+        let extents = old.iter().zip(shape.chunks(1));
+        let extents = extents.flat_map(|(&label, whole)| parts(label).map_or(whole, |it| it.1));
+        at.reshaped(variable, &extents.copied().collect::<Vec<_>>())
+    };
+    let (x, x_runs) = operand("?x", axes.lhs(), shapes[0])?;
+    let (y, y_runs) = operand("?y", axes.rhs(), shapes[1])?;
+    let [lhs, rhs, result] = [axes.lhs(), axes.rhs(), axes.result()].map(relabel);
+    let op = Op::Contract { axes: Einsum::new(&lhs, &rhs, &result).ok()?, partials: None };
+    (usize::from(x_runs) + usize::from(y_runs) <= max_run_time_reshapes)
+        .then(|| Expr::op(op, [x, y]))
+}
+
+/// The ways to get `fine` by splitting each axis of `coarse` into one or more.
+fn splits<'a>(coarse: &[usize], fine: &'a [usize]) -> Vec<Split<'a>> {
+    let Some((&extent, others)) = coarse.split_first() else {
+        return if fine.is_empty() { vec![Vec::new()] } else { Vec::new() };
+    };
+    let cuts = (1..=fine.len()).rev().map(|count| fine.split_at(count));
+    cuts.filter(|(first, _)| first.iter().product::<usize>() == extent)
+        .flat_map(|(first, rest)| {
+            splits(others, rest).into_iter().map(move |split| [vec![first], split].concat())
+        })
+        .take(MAX_SPLITS)
+        .collect()
+}
