@@ -1,0 +1,6 @@
+//! Precision, checked with the reference interpreter, which rounds each op to its type.
+
+mod overflow;
+mod random;
+mod support;
+mod types;
