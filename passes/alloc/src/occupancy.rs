@@ -16,18 +16,11 @@ pub(crate) struct Occupancy {
 impl Occupancy {
     pub fn new(times: usize) -> Self {
         let sets = vec![RangeSet::default(); 2 * times.next_power_of_two()];
-        Self {
-            times,
-            throughout: sets.clone(),
-            sometime: sets,
-        }
+        Self { times, throughout: sets.clone(), sometime: sets }
     }
 
     pub fn clear(&mut self) {
-        self.throughout
-            .iter_mut()
-            .chain(&mut self.sometime)
-            .for_each(RangeSet::clear);
+        self.throughout.iter_mut().chain(&mut self.sometime).for_each(RangeSet::clear);
     }
 
     pub fn take(&mut self, time: &Range<usize>, addresses: Range<u64>) {
@@ -42,11 +35,7 @@ impl Occupancy {
     /// Sorted lists that together hold every address taken during `time`.
     pub fn taken<'a>(&'a self, time: &Range<usize>, mut found: impl FnMut(&'a [Range<u64>])) {
         visit(1, 0..self.times, time, &mut |node, covered| {
-            let sets = if covered {
-                &self.sometime
-            } else {
-                &self.throughout
-            };
+            let sets = if covered { &self.sometime } else { &self.throughout };
             if !sets[node].ranges().is_empty() {
                 found(sets[node].ranges());
             }

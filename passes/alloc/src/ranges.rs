@@ -12,10 +12,7 @@ impl RangeSet {
             return;
         }
         let first = self.0.partition_point(|r| r.end < new.start);
-        let merged = self.0[first..]
-            .iter()
-            .take_while(|r| r.start <= new.end)
-            .count();
+        let merged = self.0[first..].iter().take_while(|r| r.start <= new.end).count();
         if merged == 0 {
             self.0.insert(first, new);
         } else {
@@ -41,8 +38,13 @@ impl RangeSet {
             .filter(|r| !r.is_empty())
     }
 
-    pub fn bytes_in(&self, window: Range<u64>) -> u64 {
-        self.clipped(window).map(|r| r.end - r.start).sum()
+    pub fn intersection(&self, other: &Self) -> Self {
+        other.0.iter().flat_map(|range| self.clipped(range.clone())).collect()
+    }
+
+    /// From its first address to its last.
+    pub fn hull(&self) -> Range<u64> {
+        self.0.first().zip(self.0.last()).map_or(0..0, |(first, last)| first.start..last.end)
     }
 }
 

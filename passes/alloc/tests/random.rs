@@ -20,10 +20,7 @@ fn placements_pass_the_checker() {
         });
         let problem = Problem {
             free: vec![3..30, 34..120],
-            elements: vec![Elements {
-                range: 0..128,
-                bytes: 16,
-            }],
+            elements: vec![Elements { range: 0..128, bytes: 16 }],
             buffers: buffers.collect(),
             apart: vec![(0, 1), (1, 2), (3, 4), (0, 5)],
         };
