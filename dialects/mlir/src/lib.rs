@@ -10,6 +10,8 @@ mod ffi;
 mod module;
 mod opt;
 mod pass;
+#[cfg(test)]
+mod tests;
 mod unit;
 mod verify;
 

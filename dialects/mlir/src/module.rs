@@ -8,7 +8,7 @@ use std::{fs, path::Path};
 /// MLIR, together with the context that it lives in.
 ///
 /// No method prints a diagnostic: the first error is returned instead.
-pub struct Module(ffi::OwnedModule);
+pub struct Module(pub(crate) ffi::OwnedModule);
 
 impl Module {
     /// Writes `unit` as IR, and verifies it.

@@ -1,0 +1,24 @@
+//! One binary holds all the tests, since each binary links MLIR. Syntax and
+//! verifiers are tested by lit, under `testdata/Dialect`.
+
+mod examples;
+mod passes;
+mod refusals;
+mod round_trip;
+mod samples;
+
+use crate::Module;
+use ipu_nn::Error;
+
+fn parse(contents: impl AsRef<[u8]>) -> Result<Module, Error> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, contents).unwrap();
+    Module::parse_file(file.path())
+}
+
+#[track_caller]
+fn assert_fails<T>(result: Result<T, Error>, expected: &str) -> Error {
+    let Err(error) = result else { panic!("expected an error with: {expected}") };
+    assert!(error.to_string().contains(expected), "expected `{expected}` in: {error}");
+    error
+}
