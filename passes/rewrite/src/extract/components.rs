@@ -8,10 +8,7 @@ use super::Problem;
 pub fn strongly_connected(problem: &Problem) -> Vec<usize> {
     let count = problem.classes.len();
     let operands = |class: usize| problem.classes[class].iter().flat_map(|choice| &choice.operands);
-    let mut users = vec![Vec::new(); count];
-    for class in 0..count {
-        operands(class).for_each(|&operand| users[operand].push(class));
-    }
+    let mut users = problem.possible_users();
 
     let mut finished = Vec::with_capacity(count);
     let mut seen = vec![false; count];

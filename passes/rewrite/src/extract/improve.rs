@@ -1,4 +1,4 @@
-//! Local search: changes one class at a time, and keeps what lowers the exact cost.
+//! Local search: changes one class, or every user of one, and keeps what lowers the exact cost.
 
 use super::{Problem, Selection};
 use crate::cost::Cost;
@@ -12,12 +12,14 @@ pub fn improve(problem: &Problem, components: &[usize], selection: Selection) ->
     let mut search = Search { problem, components, selection, uses };
     let mut users_first: Vec<_> = (0..components.len()).collect();
     users_first.sort_by_key(|&class| std::cmp::Reverse(components[class]));
+    let users = problem.possible_users();
     for _ in 0..MAX_SWEEPS {
         let mut changed = false;
         for &class in &users_first {
             for choice in 0..problem.classes[class].len() {
                 changed |= search.try_choice(class, choice);
             }
+            changed |= search.try_without(class, &users[class]);
         }
         if !changed {
             break;
@@ -45,6 +47,42 @@ impl Search<'_> {
             self.switch(class, current);
         }
         is_better
+    }
+
+    /// Moves every user off a shared class, which saves nothing until the last one has left.
+    fn try_without(&mut self, shared: usize, users: &[usize]) -> bool {
+        if self.uses[shared] < 2 {
+            return false;
+        }
+        let mut increase = 0;
+        let mut undo = Vec::new();
+        for &user in users {
+            let current = self.selection[user];
+            let operands = &self.problem.classes[user][current].operands;
+            if self.uses[user] > 0 && operands.contains(&shared) {
+                let Some(choice) = self.cheapest_without(user, shared) else { break };
+                increase += self.switch(user, choice);
+                undo.push((user, current));
+            }
+        }
+        if increase >= 0 {
+            for (user, choice) in undo.into_iter().rev() {
+                self.switch(user, choice);
+            }
+        }
+        increase < 0
+    }
+
+    fn cheapest_without(&mut self, class: usize, operand: usize) -> Option<usize> {
+        let current = self.selection[class];
+        let mut increases = Vec::new();
+        for (index, choice) in self.problem.classes[class].iter().enumerate() {
+            if !choice.operands.contains(&operand) && !self.closes_cycle(class, index) {
+                increases.push((self.switch(class, index), index));
+                self.switch(class, current);
+            }
+        }
+        increases.into_iter().min().map(|(_, index)| index)
     }
 
     fn closes_cycle(&self, class: usize, choice: usize) -> bool {

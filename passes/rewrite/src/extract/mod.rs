@@ -1,7 +1,7 @@
 //! Chooses one term for each class, counting a shared class once.
 //!
-//! The exact problem is NP-hard. A greedy pass guesses, and a local search with exact
-//! costs improves both that guess and the input. Each takes about linear time.
+//! The exact problem is NP-hard. Greedy passes guess, and a local search with exact
+//! costs improves those guesses and the input. Each takes about linear time.
 
 mod components;
 mod greedy;
@@ -10,6 +10,7 @@ mod improve;
 mod tests;
 
 use crate::cost::Cost;
+use greedy::Estimate;
 
 /// One way to compute a class from other classes.
 #[derive(Clone, Debug)]
@@ -31,13 +32,21 @@ pub type Selection = Vec<usize>;
 /// A selection without cycles that costs no more than the input.
 pub fn extract(problem: &Problem) -> Selection {
     let components = components::strongly_connected(problem);
-    let input_uses = problem.use_counts(&vec![0; problem.classes.len()]);
-    let guess = greedy::guess(problem, &components, &input_uses);
-    // The input reaches only its own classes, so mixing the two adds no cycle.
-    let keep_input = |(&guess, &uses): (&usize, &usize)| if uses > 0 { 0 } else { guess };
-    let input = guess.iter().zip(&input_uses).map(keep_input).collect();
-    let [input, guess] = [input, guess].map(|start| improve::improve(problem, &components, start));
-    if problem.cost(&guess) < problem.cost(&input) { guess } else { input }
+    let mut best = vec![0; problem.classes.len()];
+    for estimate in [Estimate::LongestPath, Estimate::Shares] {
+        let uses = problem.use_counts(&best);
+        let guess = greedy::guess(problem, &components, estimate, &uses);
+        // Needed classes read only each other, so guessing the others adds no cycle.
+        let keep = |class: usize| if uses[class] > 0 { best[class] } else { guess[class] };
+        let starts = [(0..uses.len()).map(keep).collect(), guess];
+        for start in starts {
+            let found = improve::improve(problem, &components, start);
+            if problem.cost(&found) < problem.cost(&best) {
+                best = found;
+            }
+        }
+    }
+    best
 }
 
 impl Problem {
@@ -52,6 +61,17 @@ impl Problem {
             }
         }
         uses
+    }
+
+    /// For each class, the classes with a choice that reads it, in order.
+    fn possible_users(&self) -> Vec<Vec<usize>> {
+        let mut users = vec![Vec::new(); self.classes.len()];
+        for (class, choices) in self.classes.iter().enumerate() {
+            let operands = choices.iter().flat_map(|choice| &choice.operands);
+            operands.for_each(|&operand| users[operand].push(class));
+        }
+        users.iter_mut().for_each(Vec::dedup);
+        users
     }
 
     fn cost(&self, selection: &[usize]) -> Cost {

@@ -133,7 +133,7 @@ const RULES: &[Rule] = &[
             "(contract (reshape ?x ?x_shape) ?y ?axes)",
             "(contract ?x (reshape ?y ?y_shape) ?axes)",
         ],
-        replace: Replace::Many(reshape::into_operand),
+        replace: Replace::One(reshape::into_operand),
     },
     Rule {
         name: "layer-norm",

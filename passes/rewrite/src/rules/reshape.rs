@@ -5,9 +5,6 @@
 use crate::matching::{Expr, Match};
 use ipu_nn::{Einsum, Op, broadcast_shapes};
 
-/// Unit axes make a split ambiguous. This many readings are tried.
-const MAX_SPLITS: usize = 6;
-
 /// For each axis of one shape, the extents that it is split into.
 type Split<'a> = Vec<&'a [usize]>;
 
@@ -63,33 +60,37 @@ pub fn into_result(at: &Match) -> Option<Vec<Expr>> {
     let shapes = types.map(|ty| &ty.shape[..]);
     let product = at.op("?axes")?.result_type(&types).ok()?;
     let splits = splits(&product.shape, &at.result().shape);
-    Some(
-        splits
-            .iter()
-            .filter_map(|it| split_contraction(at, shapes, axes.result(), it, 1))
-            .collect(),
-    )
+    let first_with = |run_time_reshapes| {
+        let mut splits = splits.iter();
+        splits.find_map(|it| split_contraction(at, shapes, axes.result(), it, run_time_reshapes))
+    };
+    // A reshape of an operand is worth a try too, since it may cancel further up.
+    Some([0, 1].into_iter().filter_map(first_with).collect())
 }
 
-pub fn into_operand(at: &Match) -> Option<Vec<Expr>> {
+pub fn into_operand(at: &Match) -> Option<Expr> {
     let axes = at.einsum("?axes")?;
     let (shapes, labels, merged, source) = match (at.op("?x_shape"), at.op("?y_shape")) {
         (Some(Op::Reshape { shape }), _) => ([shape, at.shape("?y")?], axes.lhs(), shape, "?x"),
         (_, Some(Op::Reshape { shape })) => ([at.shape("?x")?, shape], axes.rhs(), shape, "?y"),
         _ => return None,
     };
-    // A split of an axis that is not summed changes the result's type, and so is dropped.
+    let keeps_result = |split: &&Split| {
+        (labels.iter().zip(*split))
+            .all(|(it, parts)| parts.len() == 1 || !axes.result().contains(it))
+    };
     let splits = splits(merged, at.shape(source)?);
-    Some(splits.iter().filter_map(|it| split_contraction(at, shapes, labels, it, 0)).collect())
+    split_contraction(at, shapes, labels, splits.iter().find(keeps_result)?, 0)
 }
 
-/// The matched contraction of operands of `shapes`, with each of `labels` split.
+/// The matched contraction of operands of `shapes`, with each of `labels` split,
+/// if that takes just so many new reshapes at run time.
 fn split_contraction(
     at: &Match,
     shapes: [&[usize]; 2],
     labels: &[u8],
     split: &Split,
-    max_run_time_reshapes: usize,
+    run_time_reshapes: usize,
 ) -> Option<Expr> {
     let axes = at.einsum("?axes")?;
     let parts =
@@ -114,11 +115,11 @@ fn split_contraction(
     let (y, y_runs) = operand("?y", axes.rhs(), shapes[1])?;
     let [lhs, rhs, result] = [axes.lhs(), axes.rhs(), axes.result()].map(relabel);
     let op = Op::Contract { axes: Einsum::new(&lhs, &rhs, &result).ok()?, partials: None };
-    (usize::from(x_runs) + usize::from(y_runs) <= max_run_time_reshapes)
-        .then(|| Expr::op(op, [x, y]))
+    (usize::from(x_runs) + usize::from(y_runs) == run_time_reshapes).then(|| Expr::op(op, [x, y]))
 }
 
 /// The ways to get `fine` by splitting each axis of `coarse` into one or more.
+/// There are several only where a unit axis could go to either side.
 fn splits<'a>(coarse: &[usize], fine: &'a [usize]) -> Vec<Split<'a>> {
     let Some((&extent, others)) = coarse.split_first() else {
         return if fine.is_empty() { vec![Vec::new()] } else { Vec::new() };
@@ -128,6 +129,5 @@ fn splits<'a>(coarse: &[usize], fine: &'a [usize]) -> Vec<Split<'a>> {
         .flat_map(|(first, rest)| {
             splits(others, rest).into_iter().map(move |split| [vec![first], split].concat())
         })
-        .take(MAX_SPLITS)
         .collect()
 }

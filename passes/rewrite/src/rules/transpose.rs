@@ -9,6 +9,7 @@ pub fn identity(at: &Match) -> Option<Expr> {
 
 pub fn compose(at: &Match) -> Option<Expr> {
     let permutation = permuted(at.permutation("?first")?, at.permutation("?second")?);
+    let permutation = with_unit_axes_in_order(&permutation, &at.result().shape);
     Some(Expr::op(Op::Transpose { permutation }, [at.value("?x")?]))
 }
 
@@ -29,20 +30,22 @@ pub fn past_scale(at: &Match) -> Option<Expr> {
 
 pub fn into_operand(at: &Match) -> Option<Expr> {
     let axes = at.einsum("?axes")?;
-    let before_transpose = |labels: &[u8], order: &str| {
+    let before_transpose = |labels: &[u8], operand: &str, order: &str| {
         let mut before = labels.to_vec();
-        for (&axis, &label) in at.permutation(order).unwrap_or_default().iter().zip(labels) {
-            before[axis] = label;
+        if let Some(order) = at.permutation(order) {
+            let order = with_unit_axes_in_order(order, &permuted(at.shape(operand)?, order));
+            order.iter().zip(labels).for_each(|(&axis, &label)| before[axis] = label);
         }
-        before
+        Some(before)
     };
-    let lhs = before_transpose(axes.lhs(), "?x_order");
-    contract(at, &lhs, &before_transpose(axes.rhs(), "?y_order"), axes.result())
+    let lhs = before_transpose(axes.lhs(), "?x", "?x_order")?;
+    contract(at, &lhs, &before_transpose(axes.rhs(), "?y", "?y_order")?, axes.result())
 }
 
 pub fn into_result(at: &Match) -> Option<Expr> {
     let axes = at.einsum("?axes")?;
-    contract(at, axes.lhs(), axes.rhs(), &permuted(axes.result(), at.permutation("?order")?))
+    let order = with_unit_axes_in_order(at.permutation("?order")?, &at.result().shape);
+    contract(at, axes.lhs(), axes.rhs(), &permuted(axes.result(), &order))
 }
 
 fn contract(at: &Match, lhs: &[u8], rhs: &[u8], result: &[u8]) -> Option<Expr> {
@@ -52,4 +55,15 @@ fn contract(at: &Match, lhs: &[u8], rhs: &[u8], result: &[u8]) -> Option<Expr> {
 
 fn permuted<T: Copy>(items: &[T], permutation: &[usize]) -> Vec<T> {
     permutation.iter().map(|&axis| items[axis]).collect()
+}
+
+/// An equivalent permutation, for a result of `shape`. Without this, rules would
+/// list every order of the unit axes.
+fn with_unit_axes_in_order(permutation: &[usize], shape: &[usize]) -> Vec<usize> {
+    let places: Vec<_> = (0..shape.len()).filter(|&axis| shape[axis] == 1).collect();
+    let mut units = permuted(permutation, &places);
+    units.sort_unstable();
+    let mut ordered = permutation.to_vec();
+    places.iter().zip(units).for_each(|(&place, axis)| ordered[place] = axis);
+    ordered
 }

@@ -1,0 +1,7 @@
+//! Rewrites, checked against the reference interpreter.
+
+mod graphs;
+mod near_misses;
+mod rules;
+mod spellings;
+mod support;

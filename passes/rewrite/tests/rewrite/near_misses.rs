@@ -1,0 +1,126 @@
+//! Graphs that look like a pattern but mean something else.
+
+use crate::spellings::BEND;
+use crate::support::{Builder, checked, fired, run_time_ops};
+use ipu_nn::Binary::{Add, Div, Mul, Pow};
+use ipu_nn::{DType, NodeId, Op, Reduction};
+use std::f64::consts::SQRT_2;
+
+/// `build` gets a square input, so that shapes alone cannot tell its axes apart.
+#[track_caller]
+fn never_fires(rule: &str, build: impl Fn(&mut Builder, NodeId) -> NodeId) {
+    for seed in 0..20 {
+        let mut b = Builder::new(seed);
+        let x = b.input(&[4, 4]);
+        let result = build(&mut b, x);
+        let (_, report) = checked(&b.finish(&[result]), 1e-5);
+        assert_eq!(fired(&report, rule), 0, "seed {seed}");
+    }
+}
+
+#[test]
+fn gelu_with_a_wrong_constant() {
+    for (divisor, half) in [(SQRT_2 + 1e-6, 0.5), (SQRT_2, 0.5 + 1e-7), (-SQRT_2, 0.5)] {
+        never_fires("gelu", |b, x| {
+            let curve = b.erf_curve(x, divisor);
+            b.gate(x, curve, half)
+        });
+    }
+    never_fires("gelu-tanh", |b, x| {
+        let curve = b.tanh_curve(x, BEND + 1e-7);
+        b.gate(x, curve, 0.5)
+    });
+}
+
+#[test]
+fn gelu_that_gates_another_value() {
+    never_fires("gelu", |b, x| {
+        let (curve, y) = (b.erf_curve(x, SQRT_2), b.input(&[4, 4]));
+        b.gate(y, curve, 0.5)
+    });
+}
+
+#[test]
+fn layer_norm_with_a_wrong_reduction_or_epsilon() {
+    let mean = |axis| Op::Reduce { kind: Reduction::Mean, axis };
+    let sum = Op::Reduce { kind: Reduction::Sum, axis: 1 };
+    for reductions in [[mean(0), mean(0)], [mean(1), mean(0)], [sum.clone(), sum]] {
+        never_fires("layer-norm", |b, x| b.normalise_with(x, reductions.clone(), 1e-2));
+    }
+    never_fires("layer-norm", |b, x| b.normalise_with(x, [mean(1), mean(1)], -1e-2));
+}
+
+#[test]
+fn a_scale_that_is_not_a_row_of_weights_stays_outside() {
+    let scales: [fn(&mut Builder) -> NodeId; 3] =
+        [|b| b.weight(&[4, 1]), |b| b.weight(&[1, 1, 4]), |b| b.input(&[4])];
+    for scale in scales {
+        let mut b = Builder::new(0);
+        let x = b.input(&[4, 4]);
+        let (normalised, scale) = (b.normalise(x), scale(&mut b));
+        let result = b.binary(Mul, normalised, scale);
+        assert_eq!(run_time_ops(&checked(&b.finish(&[result]), 1e-5).0), ["layer_norm", "mul"]);
+    }
+}
+
+#[test]
+fn constants_that_broadcast_the_result() {
+    for (rule, function) in [("square", Pow), ("divide-by-constant", Div)] {
+        never_fires(rule, |b, x| {
+            let two = b.filled(&[3, 1, 1], 2.0);
+            b.binary(function, x, two)
+        });
+    }
+    never_fires("gelu", |b, x| {
+        let (curve, one) = (b.erf_curve(x, SQRT_2), b.filled(&[3, 1, 1], 1.0));
+        let (gate, halved) = (b.binary(Add, curve, one), b.with_scalar(Mul, x, 0.5));
+        b.binary(Mul, halved, gate)
+    });
+}
+
+#[test]
+fn other_powers_and_divisors() {
+    never_fires("square", |b, x| b.with_scalar(Pow, x, 2.000001));
+    never_fires("cube", |b, x| b.with_scalar(Pow, x, -3.0));
+    for divisor in [0.0, 1e-40, 3e38, f64::INFINITY, f64::NAN] {
+        never_fires("divide-by-constant", |b, x| b.with_scalar(Div, x, divisor));
+    }
+    for (dtype, divisor) in [(DType::I32, 2.0), (DType::F16, 60000.0), (DType::F16, 1e-5)] {
+        never_fires("divide-by-constant", |b, _| {
+            b.dtype = dtype;
+            let x = b.input(&[4]);
+            b.with_scalar(Div, x, divisor)
+        });
+    }
+}
+
+#[test]
+fn movement_that_is_not_an_identity() {
+    never_fires("cast-identity", |b, x| b.push(Op::Cast(DType::F16), &[x]));
+    never_fires("reshape-identity", |b, x| b.reshape(x, &[2, 8]));
+    for rule in ["transpose-identity", "transpose-to-reshape"] {
+        never_fires(rule, |b, x| b.transpose(x, &[1, 0]));
+    }
+    never_fires("transpose-past-scale", |b, x| {
+        let (transposed, row) = (b.transpose(x, &[1, 0]), b.weight(&[4]));
+        b.binary(Mul, transposed, row)
+    });
+}
+
+#[test]
+fn reshapes_that_cut_across_axes() {
+    never_fires("reshape-before-elementwise", |b, x| {
+        let bias = b.weight(&[4]);
+        let sum = b.binary(Add, x, bias);
+        b.reshape(sum, &[2, 8])
+    });
+    never_fires("reshape-into-result", |b, x| {
+        let weight = b.weight(&[4, 4]);
+        let product = b.contract("ab,bc->ac", x, weight);
+        b.reshape(product, &[2, 8])
+    });
+    never_fires("reshape-into-operand", |b, x| {
+        let (reshaped, weight) = (b.reshape(x, &[2, 8]), b.weight(&[8, 4]));
+        b.contract("ab,bc->ac", reshaped, weight)
+    });
+}

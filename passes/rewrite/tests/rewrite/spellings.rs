@@ -1,0 +1,114 @@
+//! Layer norm and GELU as exporters write them. The seed picks the spelling.
+
+use crate::support::Builder;
+use ipu_nn::Binary::{Add, Div, Mul, Pow, Sub};
+use ipu_nn::{NodeId, Op, Reduction, Unary};
+use rand::RngExt;
+use std::f64::consts::{PI, SQRT_2};
+
+pub const BEND: f64 = 0.044715;
+
+impl Builder {
+    /// `(x - mean) / deviation`, from these two reductions.
+    pub fn normalise_with(&mut self, x: NodeId, [first, second]: [Op; 2], epsilon: f64) -> NodeId {
+        let mean = self.push(first, &[x]);
+        let centred = self.binary(Sub, x, mean);
+        let squared = match self.rng.random() {
+            true => self.with_scalar(Pow, centred, 2.0),
+            false => self.binary(Mul, centred, centred),
+        };
+        let variance = self.push(second, &[squared]);
+        let padded = self.with_scalar(Add, variance, epsilon);
+        let deviation = self.unary(Unary::Sqrt, padded);
+        // Some exporters subtract the mean a second time.
+        let centred = if self.rng.random() { centred } else { self.binary(Sub, x, mean) };
+        if self.rng.random() {
+            return self.binary(Div, centred, deviation);
+        }
+        let one = self.filled(&[], 1.0);
+        let reciprocal = self.binary(Div, one, deviation);
+        self.binary(Mul, centred, reciprocal)
+    }
+
+    pub fn normalise(&mut self, x: NodeId) -> NodeId {
+        let mean = Op::Reduce { kind: Reduction::Mean, axis: self.shape(x).len() - 1 };
+        self.normalise_with(x, [mean.clone(), mean], 1e-2)
+    }
+
+    pub fn layer_norm(&mut self, x: NodeId, steps: &[ipu_nn::Binary]) -> NodeId {
+        let width = self.shape(x).pop().unwrap();
+        let normalised = self.normalise(x);
+        steps.iter().fold(normalised, |y, &step| {
+            let shape = if self.rng.random() { vec![width] } else { vec![1, width] };
+            let row = self.weight(&shape);
+            self.binary(step, y, row)
+        })
+    }
+
+    /// `x · half · (1 + curve)`
+    pub fn gate(&mut self, x: NodeId, curve: NodeId, half: f64) -> NodeId {
+        let halve = |b: &mut Self, y| match b.rng.random() {
+            true => b.with_scalar(Mul, y, half),
+            false => b.with_scalar(Div, y, 1.0 / half),
+        };
+        let gate = self.with_scalar(Add, curve, 1.0);
+        let (x, gate) = match self.rng.random_range(0..3) {
+            0 => (halve(self, x), gate),
+            1 => (x, halve(self, gate)),
+            _ => {
+                let product = self.binary(Mul, x, gate);
+                return halve(self, product);
+            }
+        };
+        self.binary(Mul, x, gate)
+    }
+
+    pub fn erf_curve(&mut self, x: NodeId, divisor: f64) -> NodeId {
+        let scaled = match self.rng.random() {
+            true => self.with_scalar(Div, x, divisor),
+            false => self.with_scalar(Mul, x, 1.0 / divisor),
+        };
+        self.unary(Unary::Erf, scaled)
+    }
+
+    pub fn tanh_curve(&mut self, x: NodeId, bend: f64) -> NodeId {
+        let slope = (2.0 / PI).sqrt();
+        let square = self.binary(Mul, x, x);
+        let quadratic = if self.rng.random() {
+            self.with_scalar(Mul, square, bend)
+        } else {
+            let bent = self.with_scalar(Mul, x, bend);
+            self.binary(Mul, bent, x)
+        };
+        let cube = match self.rng.random() {
+            true => self.with_scalar(Pow, x, 3.0),
+            false => self.binary(Mul, square, x),
+        };
+        let argument = match self.rng.random_range(0..4) {
+            0 => {
+                let factor = self.with_scalar(Add, quadratic, 1.0);
+                let sloped = self.with_scalar(Mul, x, slope);
+                self.binary(Mul, sloped, factor)
+            }
+            1 => {
+                let bent = self.with_scalar(Mul, square, slope * bend);
+                let factor = self.with_scalar(Add, bent, slope);
+                self.binary(Mul, x, factor)
+            }
+            way => {
+                let cubic = match way {
+                    2 => self.with_scalar(Mul, cube, bend),
+                    _ => self.binary(Mul, quadratic, x),
+                };
+                let sum = self.binary(Add, x, cubic);
+                self.with_scalar(Mul, sum, slope)
+            }
+        };
+        self.unary(Unary::Tanh, argument)
+    }
+
+    pub fn gelu(&mut self, x: NodeId) -> NodeId {
+        let curve = self.erf_curve(x, SQRT_2);
+        self.gate(x, curve, 0.5)
+    }
+}
