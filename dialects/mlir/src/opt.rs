@@ -1,7 +1,6 @@
 //! The body of `ipu-opt`.
 
 use crate::{ffi, pass};
-use ipu_nn::ErrorKind;
 use std::{env, ffi::OsString, process::ExitCode};
 
 /// Runs `mlir-opt` with our dialects and the [registered](crate::register) passes.
@@ -16,10 +15,10 @@ pub fn opt_main() -> ExitCode {
     // on from. A later `--mlir-print-debuginfo=false` overrides this.
     arguments.insert(arguments.len().min(1), "--mlir-print-debuginfo".into());
     if ffi::opt_main(arguments) {
-        return ExitCode::SUCCESS;
-    }
-    match pass::take_failure().map(|error| error.kind) {
-        Some(ErrorKind::DoesNotFit) => ExitCode::from(3),
-        Some(ErrorKind::Invalid) | None => ExitCode::FAILURE,
+        ExitCode::SUCCESS
+    } else if pass::any_did_not_fit() {
+        ExitCode::from(3)
+    } else {
+        ExitCode::FAILURE
     }
 }

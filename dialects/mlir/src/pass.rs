@@ -2,9 +2,10 @@
 
 use crate::convert::{self, Operation};
 use crate::{Unit, ffi};
-use ipu_nn::{Error, Location};
+use ipu_nn::{Error, ErrorKind, Location};
 use melior::Context;
 use melior::ir::{self, operation::OperationLike};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{cell::Cell, collections::BTreeMap};
 
 /// A named transformation of a whole module.
@@ -39,8 +40,16 @@ pub fn register(pipeline: &'static Pipeline) {
 
 thread_local! {
     /// A diagnostic has no room for an error's kind, so the error waits here.
-    /// MLIR runs a pass over the outermost module on the caller's thread.
+    /// `Module::run` runs its passes on the caller's thread.
     static FAILURE: Cell<Option<Error>> = const { Cell::new(None) };
+}
+
+/// For the exit code. With a crash reproducer, `ipu-opt` runs passes on another thread.
+static DID_NOT_FIT: AtomicBool = AtomicBool::new(false);
+
+/// Whether any pass in this process has found that its model does not fit.
+pub(crate) fn any_did_not_fit() -> bool {
+    DID_NOT_FIT.load(Ordering::Relaxed)
 }
 
 /// The error of the last pass that failed on this thread.
@@ -64,8 +73,9 @@ impl Pass {
         let panicked = |message| {
             Err(Error::invalid(&Location::Unknown, format!("{} panicked: {message}", self.name)))
         };
-        let report = |error| {
+        let report = |error: Error| {
             emit(context, &error, function);
+            DID_NOT_FIT.fetch_or(error.kind == ErrorKind::DoesNotFit, Ordering::Relaxed);
             FAILURE.set(Some(error));
         };
         result.unwrap_or_else(panicked).map_err(report).ok()

@@ -4,7 +4,7 @@ use crate::convert::{self, Operation, buffer_type, name_of, nn_ops, tensor_type,
 use ipu_tile::BufferType;
 use melior::ir::operation::{OperationLike, OperationResult};
 use melior::ir::{Value, ValueLike};
-use std::collections::HashSet;
+use std::{cell::RefCell, collections::HashSet};
 
 /// Checks an op whose ODS constraints hold.
 pub fn op(op: Operation) -> Result<(), String> {
@@ -18,7 +18,7 @@ pub fn op(op: Operation) -> Result<(), String> {
         }
         "tile.view" => {
             let [base] = convert::operands_of(op)?;
-            ipu_tile::check_view(&buffer_type(base)?, &buffer_type(convert::result_of(op)?)?)
+            view((buffer_type(base)?, buffer_type(convert::result_of(op)?)?))
         }
         "tile.preload" => {
             let [tensor, buffer] = convert::operands_of(op)?;
@@ -67,6 +67,18 @@ fn nn_op(op: Operation) -> Result<(), String> {
         return Err(format!("yields {ty}, but its result is declared as {declared}"));
     }
     op.check_placement(&layouts, layout.as_ref())
+}
+
+/// The rule visits every tile, and the same pairs recur in each layer and each pass.
+fn view(types: (BufferType, BufferType)) -> Result<(), String> {
+    thread_local!(static SOUND: RefCell<HashSet<(BufferType, BufferType)>> = RefCell::default());
+    SOUND.with_borrow_mut(|sound| {
+        if !sound.contains(&types) {
+            ipu_tile::check_view(&types.0, &types.1)?;
+            sound.insert(types);
+        }
+        Ok(())
+    })
 }
 
 fn host_transfer(tensor: Value, buffer: Value) -> Result<(), String> {

@@ -25,8 +25,9 @@ pub trait Attr: Sized {
 /// Makes attributes and types.
 pub struct Encoder<'c> {
     pub context: &'c Context,
-    /// MLIR's parser is slow to start, and most layouts occur many times.
-    parsed: RefCell<HashMap<String, Attribute<'c>>>,
+    /// Only the parser makes a dialect's attribute from its name, and it is slow.
+    /// So it makes one of each kind, and the others are copies with new text.
+    first_of_kind: RefCell<HashMap<&'static str, Attribute<'c>>>,
 }
 
 /// The attributes of an op that is being written.
@@ -37,23 +38,23 @@ pub struct Attributes<'c, 'e> {
 
 impl<'c> Encoder<'c> {
     pub fn new(context: &'c Context) -> Self {
-        Self { context, parsed: RefCell::default() }
+        Self { context, first_of_kind: RefCell::default() }
     }
 
     pub fn attributes(&self) -> Attributes<'c, '_> {
         Attributes { encoder: self, list: Vec::new() }
     }
 
-    fn text_attribute(&self, name: &str, text: &str) -> Result<Attribute<'c>, String> {
-        let source = format!("#{name}<{text}>");
-        if let Some(known) = self.parsed.borrow().get(&source) {
-            return Ok(*known);
+    fn text_attribute(&self, name: &'static str, text: &str) -> Result<Attribute<'c>, String> {
+        if let Some(&model) = self.first_of_kind.borrow().get(name) {
+            return Ok(ffi::with_text(model, text));
         }
+        let source = format!("#{name}<{text}>");
         // Checked here, since MLIR would report the error at a place in `source`.
         canonical_text(name, text).map_err(|reason| format!("is {source}: {reason}"))?;
         let attribute = Attribute::parse(self.context, &source)
             .ok_or_else(|| format!("is {source}, which MLIR cannot parse"))?;
-        self.parsed.borrow_mut().insert(source, attribute);
+        self.first_of_kind.borrow_mut().insert(name, attribute);
         Ok(attribute)
     }
 }

@@ -147,6 +147,16 @@ extern "C" MlirAttribute ipuTextOfAttribute(MlirAttribute attribute, MlirStringR
   return wrap(text);
 }
 
+extern "C" MlirAttribute ipuAttributeWithText(MlirAttribute model, MlirStringRef text) {
+  Attribute string = StringAttr::get(unwrap(model).getContext(), unwrap(text));
+  SmallVector<Attribute> attributes;
+  SmallVector<Type> types;
+  unwrap(model).walkImmediateSubElements(
+      [&](Attribute inner) { attributes.push_back(isa<StringAttr>(inner) ? string : inner); },
+      [&](Type inner) { types.push_back(inner); });
+  return wrap(unwrap(model).replaceImmediateSubElements(attributes, types));
+}
+
 extern "C" bool ipuDenseBytes(MlirAttribute attribute, MlirStringRef *bytes) {
   auto dense = dyn_cast<DenseIntOrFPElementsAttr>(unwrap(attribute));
   if (dense)

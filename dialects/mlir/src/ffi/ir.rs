@@ -9,6 +9,7 @@ use mlir_sys::*;
 
 unsafe extern "C" {
     fn ipuTextOfAttribute(attribute: MlirAttribute, name: MlirStringRef) -> MlirAttribute;
+    fn ipuAttributeWithText(model: MlirAttribute, text: MlirStringRef) -> MlirAttribute;
     fn ipuDenseBytes(attribute: MlirAttribute, bytes: *mut MlirStringRef) -> bool;
     fn ipuHasPlainStrides(memref: MlirType) -> bool;
 }
@@ -47,6 +48,12 @@ pub fn array_elements(attribute: Attribute) -> Option<Vec<Attribute>> {
 pub fn text_of<'c>(attribute: Attribute<'c>, name: &str) -> Option<Attribute<'c>> {
     // SAFETY: the glue takes any attribute, and gives one of the same context or null.
     unsafe { Attribute::from_option_raw(ipuTextOfAttribute(attribute.to_raw(), string_ref(name))) }
+}
+
+/// `model` with `text` in the place of every string that it holds directly.
+pub fn with_text<'c>(model: Attribute<'c>, text: &str) -> Attribute<'c> {
+    // SAFETY: the glue takes any attribute, and copies the text into its context.
+    unsafe { Attribute::from_raw(ipuAttributeWithText(model.to_raw(), string_ref(text))) }
 }
 
 /// The stored elements of a `dense<...>`: all of them, or one if all are equal.
