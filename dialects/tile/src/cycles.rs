@@ -20,12 +20,7 @@ impl Kernel {
         let extra_rows = (rows - 1) * loops.row_cycles;
         let formulas = &target.formulas;
         match self {
-            Self::Amp(dtype) => {
-                let load = if fast_weights { 0 } else { target.amp.standard_memory_panel_cycles };
-                let panel =
-                    target.amp.panel_cycles + load + amp_mode(*dtype, target).row_cycles * extra(0);
-                target.amp.launch_cycles + rows * trips * panel
-            }
+            Self::Amp(dtype) => amp_cycles(*dtype, extra(0), rows * trips, fast_weights, target),
             Self::Map(expr) => match formula_of(expr, rows, target) {
                 Some((formula, more_slots)) => {
                     formula.cycles(rows, trips * GROUP as u64)
@@ -56,6 +51,20 @@ impl Kernel {
             Self::Zero(_) => formulas.strided_copy.cycles(rows, bytes),
         }
     }
+}
+
+/// One AMP call that streams `rows` past each of `panels`.
+pub fn amp_cycles(
+    dtype: DType,
+    rows: u64,
+    panels: u64,
+    fast_weights: bool,
+    target: &Target,
+) -> u64 {
+    let amp = &target.amp;
+    let load = if fast_weights { 0 } else { amp.standard_memory_panel_cycles };
+    amp.launch_cycles
+        + panels * (amp.panel_cycles + load + amp_mode(dtype, target).row_cycles * rows)
 }
 
 /// The hardware formula that fits an expression, and the slots that it needs beyond it.

@@ -16,6 +16,7 @@ mod verify_compute;
 
 pub use calls::{Call, LOOPS};
 pub use compute::{Compute, ROW_PANEL};
+pub use cycles::amp_cycles;
 pub use expr::Expr;
 pub use kernel::{Geometry, Kernel, RowFunction, Team};
 pub use per_tile::PerTile;

@@ -1,1 +1,158 @@
 //! Lowers planned nn graphs to compute sets and exchanges.
+//!
+//! Lowering decides no layout. It fuses elementwise chains, picks each op's
+//! kernel, and gathers neighbouring moves into one exchange phase.
+
+mod builder;
+mod fusion;
+mod kernels;
+
+pub use kernels::kernel_of;
+
+use builder::Builder;
+use fusion::Fused;
+use ipu_layout::View;
+use ipu_nn::{Error, Graph, Node, NodeId, Op};
+use ipu_target::Target;
+use ipu_tile::{Action, BufferId, BufferType, Program};
+
+/// Lowers a graph in which every op that depends on an input has a layout.
+pub fn lower(graph: &Graph, target: &Target) -> Result<Program, Error> {
+    let graph = &graph.pruned();
+    let mut lowering = Lowering {
+        graph,
+        target,
+        builder: Builder::default(),
+        known_ahead: graph.known_ahead(),
+        fused_into_user: fusion::fused_into_user(graph),
+        values: Vec::new(),
+    };
+    for id in 0..graph.nodes().len() {
+        let value = lowering.node(id)?;
+        lowering.values.push(value);
+    }
+    for output in &graph.outputs {
+        let from = lowering.buffer(output.node)?;
+        lowering
+            .builder
+            .step(Action::ToHost { from, name: output.name.clone() }, &graph[output.node].location);
+    }
+    Ok(lowering.builder.finish())
+}
+
+/// What a node has become.
+enum Value {
+    /// A node of the program's host graph.
+    Host(NodeId),
+    Buffer(BufferId),
+    /// Nothing yet: its user takes it in, or asks for its buffer.
+    Deferred,
+}
+
+struct Lowering<'a> {
+    graph: &'a Graph,
+    target: &'a Target,
+    builder: Builder,
+    known_ahead: Vec<bool>,
+    fused_into_user: Vec<bool>,
+    values: Vec<Value>,
+}
+
+fn buffer_type(node: &Node) -> Result<BufferType, Error> {
+    let unplanned = || {
+        Error::invalid(
+            &node.location,
+            format!("nn.{} has no layout; run ipu-plan first", node.op.mnemonic()),
+        )
+    };
+    Ok(BufferType { tensor: node.ty.clone(), layout: node.layout.clone().ok_or_else(unplanned)? })
+}
+
+impl Lowering<'_> {
+    fn node(&mut self, id: NodeId) -> Result<Value, Error> {
+        let node = &self.graph[id];
+        let is_input = |node: &Node| matches!(node.op, Op::Input { .. });
+        let is_cast_input =
+            matches!(node.op, Op::Cast(_)) && is_input(&self.graph[node.operands[0]]);
+        if node.layout.is_none() && (self.known_ahead[id] || is_input(node) || is_cast_input) {
+            let operands: Vec<_> =
+                node.operands.iter().map(|&operand| self.host_node(operand)).collect();
+            return self
+                .builder
+                .host()
+                .push(node.op.clone(), &operands, &node.location)
+                .map(Value::Host);
+        }
+        let ty = buffer_type(node)?;
+        if ty.layout.tiles() > self.target.tiles {
+            let message = format!(
+                "the layout needs {} tiles, but there are {}",
+                ty.layout.tiles(),
+                self.target.tiles
+            );
+            return Err(Error::invalid(&node.location, message));
+        }
+        if self.fused_into_user[id] || fusion::scalar(self.graph, id).is_some() {
+            return Ok(Value::Deferred);
+        }
+        self.produce(id).map(Value::Buffer)
+    }
+
+    fn host_node(&self, id: NodeId) -> NodeId {
+        match self.values[id] {
+            Value::Host(node) => node,
+            _ => unreachable!("the placement rules give host ops host operands"),
+        }
+    }
+
+    fn buffer(&mut self, id: NodeId) -> Result<BufferId, Error> {
+        if let Value::Buffer(buffer) = self.values[id] {
+            return Ok(buffer);
+        }
+        let buffer = self.produce(id)?;
+        self.values[id] = Value::Buffer(buffer);
+        Ok(buffer)
+    }
+
+    fn buffers(&mut self, ids: &[NodeId]) -> Result<Vec<BufferId>, Error> {
+        ids.iter().map(|&id| self.buffer(id)).collect()
+    }
+
+    fn produce(&mut self, id: NodeId) -> Result<BufferId, Error> {
+        let node = &self.graph[id];
+        let (ty, location) = (buffer_type(node)?, &node.location);
+        let view = match &node.op {
+            Op::Distribute => {
+                let from = self.host_node(node.operands[0]);
+                return Ok(self.builder.distribute(from, self.known_ahead[id], ty, location));
+            }
+            Op::Transpose { permutation } => {
+                let from = self.buffer(node.operands[0])?;
+                return self.builder.transpose(from, permutation, ty, location);
+            }
+            Op::Concat { axis } => {
+                let parts = self.buffers(&node.operands)?;
+                return self.builder.concat(&parts, *axis, ty, location);
+            }
+            Op::Relayout => View::Same,
+            Op::Reshape { .. } => View::Reshape,
+            Op::Slice { starts, steps, .. } => {
+                View::Slice { starts: starts.clone(), steps: steps.clone() }
+            }
+            _ => {
+                let fused = Fused::ending_at(id, self.graph, &self.fused_into_user);
+                let inputs = self.buffers(&fused.inputs)?;
+                let types: Vec<_> =
+                    inputs.iter().map(|&input| self.builder.type_of(input)).collect();
+                let located =
+                    |rule| Error::invalid(location, format!("nn.{}: {rule}", fused.op.mnemonic()));
+                let (kernel, geometry) =
+                    kernels::select(fused.op, fused.expr, &types, &ty, self.target)
+                        .map_err(located)?;
+                return Ok(self.builder.compute(kernel, geometry, inputs, ty, location));
+            }
+        };
+        let from = self.buffer(node.operands[0])?;
+        self.builder.relayout(from, view, ty, location)
+    }
+}

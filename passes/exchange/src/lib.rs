@@ -1,1 +1,104 @@
 //! Static schedules for exchange phases.
+//!
+//! The IR gives a phase as pairs of layouts. This crate turns them into
+//! transfers, and gives each the cycle at which it starts.
+
+mod schedule;
+mod traffic;
+
+pub use traffic::{Run, Traffic, Transfer};
+
+use indexmap::IndexSet;
+use ipu_target::Target;
+use ipu_tile::{Action, Program};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+/// The transfers of one exchange, for each of its moves.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Phase {
+    pub moves: Vec<Traffic>,
+}
+
+/// A program's distinct phases. Exchanges between the same layouts share one.
+pub struct Phases {
+    pub distinct: Vec<Phase>,
+    /// For each step that is an exchange, its place in `distinct`.
+    pub of_step: Vec<Option<usize>>,
+}
+
+impl Phases {
+    /// Finds the transfers. They have no start cycles until [`Phase::schedule`].
+    pub fn of(program: &Program, target: &Target) -> Self {
+        let mut keys = IndexSet::new();
+        let ty = |buffer: usize| &program.buffers[buffer].ty;
+        let intern = |step: &ipu_tile::Step| match &step.action {
+            Action::Exchange(moves) => {
+                let key: Vec<_> =
+                    moves.iter().map(|one| (ty(one.from), one.view.clone(), ty(one.to))).collect();
+                Some(keys.insert_full(key).0)
+            }
+            _ => None,
+        };
+        let of_step = program.steps.iter().map(intern).collect();
+        let distinct = Vec::from_iter(keys).into_par_iter().map(|moves| Phase {
+            moves: moves
+                .iter()
+                .map(|(from, view, to)| Traffic::between(from, view, to, &target.exchange))
+                .collect(),
+        });
+        Self { distinct: distinct.collect(), of_step }
+    }
+}
+
+impl Phase {
+    /// Gives every transfer its start, so that no tile sends two at once or receives two.
+    pub fn schedule(&mut self, target: &Target) {
+        let mut ports = schedule::Ports::new(target.tiles);
+        self.moves.iter_mut().for_each(|traffic| ports.schedule(traffic, &target.exchange));
+    }
+
+    /// For each tile, the cycles from the last arrival at the barrier until it may go on.
+    pub fn finish_cycles(&self, target: &Target) -> Vec<u64> {
+        let fabric = &target.exchange;
+        let mut finish = vec![0; target.tiles];
+        for traffic in &self.moves {
+            for inbox in traffic.inboxes() {
+                let mut last = 0;
+                for transfer in inbox {
+                    let end = u64::from(transfer.start) + transfer.cycles(fabric);
+                    finish[transfer.sender as usize] = end.max(finish[transfer.sender as usize]);
+                    last = last.max(end + u64::from(fabric.latency_cycles));
+                }
+                traffic.receivers(&inbox[0]).for_each(|tile| finish[tile] = last.max(finish[tile]));
+            }
+        }
+        finish.iter().map(|end| end + u64::from(fabric.barrier_cycles)).collect()
+    }
+
+    /// For each tile, the size of its program for this phase.
+    ///
+    /// Each transfer is taken to need a new receive pointer, so the size holds
+    /// for every schedule.
+    pub fn program_bytes(&self, target: &Target) -> Vec<u64> {
+        let (sizes, word) = (&target.exchange.program, target.exchange.word_bytes);
+        let mut bytes = vec![u64::from(sizes.phase); target.tiles];
+        for traffic in &self.moves {
+            for inbox in traffic.inboxes() {
+                let mut received = 0;
+                for transfer in inbox {
+                    let mut pointer = None;
+                    for run in &transfer.runs {
+                        let is_long = run.bytes / word > sizes.long_send_words;
+                        bytes[transfer.sender as usize] +=
+                            u64::from(sizes.send + u32::from(is_long) * sizes.long_send);
+                        let jumps = pointer.replace(run.to + run.bytes) != Some(run.to);
+                        received += u64::from(sizes.receive + u32::from(jumps) * sizes.new_pointer);
+                    }
+                }
+                traffic.receivers(&inbox[0]).for_each(|tile| bytes[tile] += received);
+            }
+        }
+        bytes
+    }
+}

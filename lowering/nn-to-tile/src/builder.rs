@@ -1,0 +1,243 @@
+//! Appends buffers and steps to a tile program.
+
+use ipu_layout::{GROUP, Layout, Movement, View, keeps_groups};
+use ipu_nn::{Error, Graph, Location, NodeId};
+use ipu_tile::{
+    Action, Buffer, BufferId, BufferType, Geometry, Kernel, Move, Program, Step, Storage, Vertex,
+};
+use std::collections::{HashMap, HashSet};
+
+#[derive(Default)]
+pub(crate) struct Builder {
+    program: Program,
+    /// Moves that wait to share one exchange phase.
+    pending: Vec<(Move, Pieces, Location)>,
+    /// Buffers whose padding is known to be zero.
+    zero_padded: HashSet<BufferId>,
+    known_moves: HashMap<(BufferType, View, BufferType), Pieces>,
+}
+
+/// What a move consists of.
+#[derive(Clone, Copy)]
+struct Pieces {
+    in_place: bool,
+    remote: bool,
+    local: bool,
+}
+
+impl Builder {
+    pub fn host(&mut self) -> &mut Graph {
+        &mut self.program.host
+    }
+
+    pub fn type_of(&self, buffer: BufferId) -> &BufferType {
+        &self.program.buffers[buffer].ty
+    }
+
+    /// The program, with its inputs arriving before anything runs.
+    pub fn finish(mut self) -> Program {
+        self.program.steps.sort_by_key(|step| !matches!(step.action, Action::FromHost { .. }));
+        self.program
+    }
+
+    pub fn step(&mut self, action: Action, location: &Location) {
+        if !matches!(action, Action::Preload { .. } | Action::FromHost { .. }) {
+            self.exchange_pending();
+        }
+        self.program.steps.push(Step { action, location: location.clone() });
+    }
+
+    pub fn distribute(
+        &mut self,
+        from: NodeId,
+        is_weight: bool,
+        ty: BufferType,
+        location: &Location,
+    ) -> BufferId {
+        let to = self.buffer(ty, Storage::Own(None), location);
+        self.zero_padded.insert(to);
+        self.step(
+            if is_weight { Action::Preload { from, to } } else { Action::FromHost { from, to } },
+            location,
+        );
+        to
+    }
+
+    pub fn compute(
+        &mut self,
+        kernel: Kernel,
+        geometry: Geometry,
+        inputs: Vec<BufferId>,
+        ty: BufferType,
+        location: &Location,
+    ) -> BufferId {
+        // The matrix unit reads whole panels, and a NaN in their padding would spread.
+        for &input in inputs.iter().filter(|_| matches!(kernel, Kernel::Amp(_))) {
+            let BufferType { tensor, layout } = self.type_of(input);
+            let is_padded =
+                tensor.shape.iter().zip(&layout.grain).any(|(extent, grain)| extent % grain != 0);
+            if is_padded && self.zero_padded.insert(input) {
+                self.run(
+                    Kernel::Zero(ty.tensor.dtype),
+                    Geometry::Padding,
+                    Vec::new(),
+                    input,
+                    location,
+                );
+            }
+        }
+        let output = self.buffer(ty, Storage::Own(None), location);
+        self.run(kernel, geometry, inputs, output, location);
+        output
+    }
+
+    pub fn transpose(
+        &mut self,
+        from: BufferId,
+        permutation: &[usize],
+        ty: BufferType,
+        location: &Location,
+    ) -> Result<BufferId, Error> {
+        let renamed =
+            Layout { class: ty.layout.class, ..self.type_of(from).layout.transposed(permutation) };
+        if renamed != ty.layout {
+            return Err(Error::invalid(
+                location,
+                format!("nn.transpose moves no data, so its layout must be <{renamed}>"),
+            ));
+        }
+        Ok(self.buffer(ty, Storage::View(from), location))
+    }
+
+    pub fn concat(
+        &mut self,
+        parts: &[BufferId],
+        axis: usize,
+        ty: BufferType,
+        location: &Location,
+    ) -> Result<BufferId, Error> {
+        let to = self.buffer(ty.clone(), Storage::Own(None), location);
+        let mut offset = 0;
+        for &from in parts {
+            let view = View::Insert { axis, offset };
+            let pieces = self.pieces(from, &view, &ty, location)?;
+            self.defer(Move { from, to, view }, pieces, location);
+            offset += self.type_of(from).tensor.shape[axis];
+        }
+        Ok(to)
+    }
+
+    pub fn relayout(
+        &mut self,
+        from: BufferId,
+        view: View,
+        ty: BufferType,
+        location: &Location,
+    ) -> Result<BufferId, Error> {
+        let (source, target) = (self.type_of(from).sharded(), ty.sharded());
+        if view == View::Same
+            && source.on_same_tiles(target)
+            && !keeps_groups(source, &view, target)
+        {
+            return Ok(self.shuffle(from, ty, location));
+        }
+        let pieces = self.pieces(from, &view, &ty, location)?;
+        if pieces.in_place {
+            return Ok(self.buffer(ty, Storage::View(from), location));
+        }
+        let to = self.buffer(ty, Storage::Own(None), location);
+        self.defer(Move { from, to, view }, pieces, location);
+        Ok(to)
+    }
+
+    fn shuffle(&mut self, from: BufferId, ty: BufferType, location: &Location) -> BufferId {
+        let dtype = ty.tensor.dtype;
+        let fills_its_groups =
+            ty.layout.vector_axis().is_some_and(|axis| ty.tensor.shape[axis].is_multiple_of(GROUP));
+        let to = self.buffer(ty, Storage::Own(None), location);
+        if !fills_its_groups {
+            self.run(Kernel::Zero(dtype), Geometry::Aligned, Vec::new(), to, location);
+            self.zero_padded.insert(to);
+        }
+        self.run(Kernel::Shuffle(dtype), Geometry::Local(View::Same), vec![from], to, location);
+        to
+    }
+
+    fn pieces(
+        &mut self,
+        from: BufferId,
+        view: &View,
+        to: &BufferType,
+        location: &Location,
+    ) -> Result<Pieces, Error> {
+        let from = &self.program.buffers[from].ty;
+        ipu_tile::check_move(from, view, to)
+            .map_err(|rule| Error::invalid(location, format!("this move {rule}")))?;
+        Ok(*self.known_moves.entry((from.clone(), view.clone(), to.clone())).or_insert_with(|| {
+            let movement = Movement::new(from.sharded(), view, to.sharded());
+            Pieces {
+                in_place: matches!(view, View::Same | View::Reshape) && movement.is_in_place(),
+                remote: movement.has_messages(),
+                local: movement.has_local_pieces(),
+            }
+        }))
+    }
+
+    fn defer(&mut self, one: Move, pieces: Pieces, location: &Location) {
+        if self.pending.iter().any(|(earlier, ..)| earlier.to == self.program.owner(one.from)) {
+            self.exchange_pending();
+        }
+        self.pending.push((one, pieces, location.clone()));
+    }
+
+    fn exchange_pending(&mut self) {
+        let pending = std::mem::take(&mut self.pending);
+        let remote = || pending.iter().filter(|(_, pieces, _)| pieces.remote);
+        if let Some((.., location)) = remote().next_back() {
+            self.step(Action::Exchange(remote().map(|(one, ..)| one.clone()).collect()), location);
+        }
+        for (Move { from, to, view }, _, location) in
+            pending.into_iter().filter(|(_, pieces, _)| pieces.local)
+        {
+            self.run(
+                Kernel::Copy(self.type_of(to).tensor.dtype),
+                Geometry::Local(view),
+                vec![from],
+                to,
+                &location,
+            );
+        }
+    }
+
+    fn buffer(&mut self, ty: BufferType, storage: Storage, location: &Location) -> BufferId {
+        self.program.buffers.push(Buffer { ty, storage, location: location.clone() });
+        self.program.buffers.len() - 1
+    }
+
+    fn run(
+        &mut self,
+        kernel: Kernel,
+        geometry: Geometry,
+        inputs: Vec<BufferId>,
+        output: BufferId,
+        location: &Location,
+    ) {
+        let vertex = self.vertex(kernel);
+        self.step(Action::Compute { vertex, geometry, inputs, output }, location);
+    }
+
+    fn vertex(&mut self, kernel: Kernel) -> usize {
+        let vertices = &mut self.program.vertices;
+        if let Some(known) = vertices.iter().position(|vertex| vertex.kernel == kernel) {
+            return known;
+        }
+        let stem = |kernel: &Kernel| format!("{}_{}", kernel.family(), kernel.output_type());
+        let name =
+            match vertices.iter().filter(|vertex| stem(&vertex.kernel) == stem(&kernel)).count() {
+                0 => stem(&kernel),
+                earlier => format!("{}_{earlier}", stem(&kernel)),
+            };
+        vertices.push(Vertex { name, kernel, code_bytes: None });
+        vertices.len() - 1
+    }
+}

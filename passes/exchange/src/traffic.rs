@@ -1,0 +1,81 @@
+//! The transfers that carry out one move.
+
+use ipu_layout::{Movement, View};
+use ipu_target::Exchange;
+use ipu_tile::BufferType;
+use serde::{Deserialize, Serialize};
+
+/// Whole words that are contiguous at both ends. Offsets count bytes within a shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    pub from: u32,
+    pub to: u32,
+    pub bytes: u32,
+}
+
+/// Runs that one tile sends back to back, to every holder of one shard.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transfer {
+    pub sender: u32,
+    /// The first of the receivers.
+    pub receiver: u32,
+    /// Cycles after the barrier.
+    pub start: u32,
+    pub runs: Vec<Run>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    /// What to add to a transfer's `receiver` to reach each tile of its multicast.
+    pub copies: Vec<u32>,
+    /// In order of their receivers.
+    pub transfers: Vec<Transfer>,
+}
+
+impl Transfer {
+    /// How long the sender and the receivers are busy.
+    pub fn cycles(&self, fabric: &Exchange) -> u64 {
+        let of_run =
+            |run: &Run| u64::from((run.bytes / fabric.word_bytes).max(fabric.control_cycles));
+        self.runs.iter().map(of_run).sum()
+    }
+}
+
+impl Traffic {
+    pub fn between(from: &BufferType, view: &View, to: &BufferType, fabric: &Exchange) -> Self {
+        let size = from.tensor.dtype.bytes();
+        let longest = (fabric.longest_transfer_words * fabric.word_bytes) as usize;
+        let split = |run: &ipu_layout::Run| {
+            let (from, to, bytes) = (run.from * size, run.to * size, run.length * size);
+            (0..bytes).step_by(longest).map(move |done| Run {
+                from: (from + done) as u32,
+                to: (to + done) as u32,
+                bytes: (bytes - done).min(longest) as u32,
+            })
+        };
+        // The copies of a replicated source take turns to send it.
+        let senders = from.sharded().copy_offsets();
+        let mut turns = vec![0; from.layout.tiles()];
+        let messages = Movement::new(from.sharded(), view, to.sharded()).messages();
+        let transfers = messages.into_iter().map(|message| {
+            turns[message.from] += 1;
+            Transfer {
+                sender: (message.from + senders[(turns[message.from] - 1) % senders.len()]) as u32,
+                receiver: message.to as u32,
+                start: 0,
+                runs: message.runs.iter().flat_map(split).collect(),
+            }
+        });
+        let copies = to.sharded().copy_offsets().into_iter().map(|offset| offset as u32).collect();
+        Self { copies, transfers: transfers.collect() }
+    }
+
+    /// The transfers, grouped by the tiles that receive them.
+    pub fn inboxes(&self) -> impl Iterator<Item = &[Transfer]> {
+        self.transfers.chunk_by(|a, b| a.receiver == b.receiver)
+    }
+
+    pub fn receivers(&self, transfer: &Transfer) -> impl Iterator<Item = usize> {
+        self.copies.iter().map(|&offset| transfer.receiver as usize + offset as usize)
+    }
+}

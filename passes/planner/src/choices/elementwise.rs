@@ -1,0 +1,57 @@
+//! Elementwise ops and row ops. They take their layout from an operand, or spread afresh.
+
+use super::{Choice, Operand};
+use crate::layouts::{along, broadcast_operand, plain, spreads};
+use crate::space::Space;
+use ipu_layout::{Lanes, Layout};
+use ipu_nn::{Op, TensorType};
+use ipu_tile::ROW_PANEL;
+use itertools::Itertools;
+
+pub(super) fn choices(
+    space: &mut Space,
+    op: &Op,
+    operands: &[Operand],
+    result: &TensorType,
+) -> Vec<Choice> {
+    let row_axis = match *op {
+        Op::Softmax { axis } | Op::Reduce { axis, .. } => Some(axis),
+        Op::LayerNorm { .. } => Some(result.rank() - 1),
+        _ => None,
+    };
+    let shape = if row_axis.is_some() { &operands[0].ty.shape } else { &result.shape };
+    let tiles = space.target.tiles;
+    let leaders = if operands.iter().any(|operand| operand.layout.is_some()) {
+        operands
+            .iter()
+            .filter(|operand| operand.ty.shape == *shape)
+            .filter_map(|operand| operand.layout.clone())
+            .collect_vec()
+    } else if let Some(axis) = row_axis {
+        let panels_first =
+            [axis].into_iter().chain((0..shape.len()).filter(|&other| other != axis));
+        let in_panels =
+            Layout::on_one_tile(panels_first.collect(), Lanes::Panels { axis, width: ROW_PANEL });
+        [along(shape.len(), row_axis), in_panels]
+            .iter()
+            .flat_map(|layout| spreads(layout, shape, tiles, row_axis))
+            .collect()
+    } else {
+        let layout = plain(shape);
+        [None, layout.vector_axis()]
+            .into_iter()
+            .flat_map(|whole| spreads(&layout, shape, tiles, whole))
+            .collect()
+    };
+    let choice = |leader: Layout| {
+        let follow = |operand: &Operand| {
+            space.intern(&operand.ty, broadcast_operand(&leader, shape, &operand.ty.shape))
+        };
+        let inputs = operands.iter().map(follow).collect_vec();
+        leader.check(&result.shape).ok()?;
+        let output = space.intern(result, leader);
+        let score = space.kernel_score(op, &inputs, output)?;
+        Some(Choice::new(op, inputs, output, score))
+    };
+    leaders.into_iter().unique().filter_map(choice).collect()
+}

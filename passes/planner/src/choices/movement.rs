@@ -1,0 +1,121 @@
+//! Transposes, reshapes, slices and concatenations.
+//!
+//! A transpose only renames axes. The others are one move, which must keep
+//! groups whole: along some vector axis if it can, and spaced if it cannot.
+
+use super::{Choice, Operand};
+use crate::layouts::{along, following, plain, spread, spreads};
+use crate::space::Space;
+use ipu_layout::{Layout, Sharded, View, keeps_groups, reshape_groups};
+use ipu_nn::{Op, TensorType};
+use itertools::Itertools;
+
+pub(super) fn choices(
+    space: &mut Space,
+    op: &Op,
+    operands: &[Operand],
+    result: &TensorType,
+) -> Vec<Choice> {
+    let (first, tiles) = (&operands[0], space.target.tiles);
+    let starts = match &first.layout {
+        Some(layout) => vec![layout.clone()],
+        None => spreads(&plain(&first.ty.shape), &first.ty.shape, tiles, None),
+    };
+    let rename = |start: Layout| {
+        let renamed = renamed(op, &start, &first.ty.shape, &result.shape)?;
+        Some(Choice::new(
+            op,
+            vec![space.intern(&first.ty, start)],
+            space.intern(result, renamed),
+            0.0,
+        ))
+    };
+    let renamings = starts.into_iter().filter_map(rename).collect_vec();
+    if !renamings.is_empty() {
+        return renamings;
+    }
+
+    let views = views(op, operands);
+    let kept = operands
+        .iter()
+        .filter_map(|operand| operand.layout.clone())
+        .find(|layout| layout.check(&result.shape).is_ok());
+    let fresh = by_vector_axis(&result.shape).flat_map(|layout| {
+        [None, layout.vector_axis()]
+            .into_iter()
+            .flat_map(move |whole| spreads(&layout, &result.shape, tiles, whole))
+    });
+    let choice = |layout: Layout| {
+        let sources: Vec<_> = operands
+            .iter()
+            .zip(&views)
+            .map(|(operand, view)| {
+                source(operand, view, Sharded { shape: &result.shape, layout: &layout }, tiles)
+            })
+            .collect::<Option<_>>()?;
+        let inputs = operands
+            .iter()
+            .zip(sources)
+            .map(|(operand, source)| space.intern(&operand.ty, source))
+            .collect_vec();
+        let output = space.intern(result, layout);
+        let score = inputs
+            .iter()
+            .zip(&views)
+            .map(|(&input, view)| space.move_score(input, view, output))
+            .sum();
+        Some(Choice::new(op, inputs, output, score))
+    };
+    kept.into_iter().chain(fresh).unique().filter_map(choice).collect()
+}
+
+/// The layout of the result, if the op moves nothing.
+fn renamed(op: &Op, layout: &Layout, from: &[usize], to: &[usize]) -> Option<Layout> {
+    match op {
+        Op::Transpose { permutation } => Some(layout.transposed(permutation)),
+        Op::Reshape { .. } => {
+            let groups = reshape_groups(from, to);
+            let only_unit_axes_change = groups.iter().all(|(from, to)| from.len() + to.len() == 2);
+            let new_axis =
+                |axis: usize| groups.iter().find(|(from, _)| from[0] == axis).map(|(_, to)| to[0]);
+            only_unit_axes_change.then(|| following(layout, to.len(), new_axis))
+        }
+        _ => None,
+    }
+}
+
+fn views(op: &Op, operands: &[Operand]) -> Vec<View> {
+    match op {
+        Op::Slice { starts, steps, .. } => {
+            vec![View::Slice { starts: starts.clone(), steps: steps.clone() }]
+        }
+        &Op::Concat { axis } => {
+            let insert = |offset: &mut usize, operand: &Operand| {
+                Some(View::Insert {
+                    axis,
+                    offset: std::mem::replace(offset, *offset + operand.ty.shape[axis]),
+                })
+            };
+            operands.iter().scan(0, insert).collect()
+        }
+        _ => vec![View::Reshape],
+    }
+}
+
+/// A layout on one tile for each possible vector axis, last axis first, and then a spaced one.
+fn by_vector_axis(shape: &[usize]) -> impl Iterator<Item = Layout> {
+    let axes = (0..shape.len()).rev().filter(|&axis| shape[axis] > 1);
+    axes.map(Some).chain([None]).map(|axis| along(shape.len(), axis))
+}
+
+/// A layout from which `operand` can move to `to`: its own, if that will do.
+fn source(operand: &Operand, view: &View, to: Sharded, tiles: usize) -> Option<Layout> {
+    let shape = &operand.ty.shape;
+    let can_move = |layout: &Layout| keeps_groups(Sharded { shape, layout }, view, to);
+    let fresh = || {
+        by_vector_axis(shape)
+            .find(can_move)
+            .map(|layout| spread(&layout, shape, tiles.min(to.layout.tiles()), None))
+    };
+    operand.layout.clone().filter(can_move).or_else(fresh)
+}

@@ -1,0 +1,92 @@
+//! Layouts that the planner derives from shapes and from other layouts.
+
+use crate::splits::finest_split;
+use ipu_layout::{GridDim, Lanes, Layout, MemoryClass};
+use itertools::Itertools;
+
+/// On one tile, in row-major order but with `axis` innermost; spaced without one.
+pub(crate) fn along(rank: usize, axis: Option<usize>) -> Layout {
+    let order = (0..rank).filter(|&other| Some(other) != axis).chain(axis).collect();
+    Layout::on_one_tile(order, if axis.is_some() { Lanes::Rows } else { Lanes::Spaced })
+}
+
+/// Row-major on one tile, with no lane wasted on a trailing axis of extent 1.
+pub(crate) fn plain(shape: &[usize]) -> Layout {
+    along(shape.len(), shape.iter().rposition(|&extent| extent > 1))
+}
+
+/// Whether a shard holds its elements in the host's order.
+pub(crate) fn is_plain(layout: &Layout, shape: &[usize]) -> bool {
+    layout.copies() == 1
+        && layout.panel_width().is_none()
+        && layout.order.iter().filter(|&&axis| shape[axis] > 1).is_sorted()
+}
+
+/// `layout`'s order and grain, cut as finely as `tiles` allow but never along `whole`.
+pub(crate) fn spread(
+    layout: &Layout,
+    shape: &[usize],
+    tiles: usize,
+    whole: Option<usize>,
+) -> Layout {
+    let axes = layout.order.iter().copied().filter(|&axis| Some(axis) != whole).collect_vec();
+    let grains = axes.iter().map(|&axis| shape[axis].div_ceil(layout.grain[axis])).collect_vec();
+    let parts = finest_split(&grains, tiles).parts;
+    layout.clone().with_grid(
+        axes.into_iter().zip(parts).sorted().map(|(axis, parts)| GridDim::Split { axis, parts }),
+    )
+}
+
+/// [`spread`] over all the tiles, and over ever fewer: small shards mean many transfers.
+pub(crate) fn spreads(
+    layout: &Layout,
+    shape: &[usize],
+    tiles: usize,
+    whole: Option<usize>,
+) -> Vec<Layout> {
+    let counts =
+        std::iter::successors(Some(tiles), |&count| (count > 1).then(|| count.div_ceil(4)));
+    counts.map(|count| spread(layout, shape, count, whole)).dedup().take(4).collect()
+}
+
+/// `layout`'s order and lanes on one tile, with the finest grain.
+pub(crate) fn ungridded(layout: &Layout) -> Layout {
+    Layout::on_one_tile(layout.order.clone(), layout.lanes)
+}
+
+/// The layout of a tensor of `rank` axes that lies in step with `leader`.
+///
+/// `own_axis` gives its axis for each of the leader's. It is replicated where it
+/// has none, and spaced if it lacks the vector axis.
+pub(crate) fn following(
+    leader: &Layout,
+    rank: usize,
+    own_axis: impl Fn(usize) -> Option<usize>,
+) -> Layout {
+    let shared = leader.order.iter().filter_map(|&axis| own_axis(axis)).collect_vec();
+    let mut grain = vec![1; rank];
+    for (axis, &leading) in leader.grain.iter().enumerate() {
+        own_axis(axis).into_iter().for_each(|own| grain[own] = leading);
+    }
+    let lanes = match (leader.lanes, leader.vector_axis().and_then(&own_axis)) {
+        (Lanes::Panels { width, .. }, Some(axis)) => Lanes::Panels { axis, width },
+        (_, Some(_)) => Lanes::Rows,
+        (_, None) => Lanes::Spaced,
+    };
+    let order =
+        (0..rank).filter(|axis| !shared.contains(axis)).chain(shared.iter().copied()).collect();
+    let grid = leader.grid.iter().map(|&dim| match dim {
+        GridDim::Split { axis, parts } => {
+            own_axis(axis).map_or(GridDim::Copies(parts), |axis| GridDim::Split { axis, parts })
+        }
+        copies => copies,
+    });
+    Layout { grid: Vec::new(), grain, order, lanes, class: MemoryClass::Any }.with_grid(grid)
+}
+
+/// The layout of an operand that is broadcast to a result in `leader`.
+pub(crate) fn broadcast_operand(leader: &Layout, result: &[usize], operand: &[usize]) -> Layout {
+    following(leader, operand.len(), |axis| {
+        (axis + operand.len()).checked_sub(result.len()).filter(|&own| operand[own] == result[axis])
+    })
+}

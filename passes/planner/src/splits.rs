@@ -1,0 +1,95 @@
+//! The ways worth considering to cut some axes over tiles.
+
+use ipu_layout::PerAxis;
+
+/// One way to cut a list of axes.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Split {
+    pub parts: PerAxis<usize>,
+    /// The product of `parts`.
+    pub tiles: usize,
+    /// Grains in the largest piece.
+    pub volume: usize,
+}
+
+/// For axes of so many grains each, every split onto at most `tiles` that has a
+/// smaller largest piece than all splits with fewer tiles. Fewest tiles first;
+/// ties go to cutting earlier axes.
+pub(crate) fn useful_splits(grains: &[usize], tiles: usize) -> Vec<Split> {
+    let mut splits = vec![Split { parts: PerAxis::new(), tiles: 1, volume: 1 }];
+    for &count in grains {
+        let shrinks =
+            |parts: &usize| *parts == 1 || count.div_ceil(*parts) < count.div_ceil(parts - 1);
+        let mut wider = Vec::new();
+        for parts in (1..=count.min(tiles)).filter(shrinks) {
+            for split in splits.iter().take_while(|split| split.tiles * parts <= tiles) {
+                wider.push(Split {
+                    parts: split.parts.iter().copied().chain([parts]).collect(),
+                    tiles: split.tiles * parts,
+                    volume: split.volume * count.div_ceil(parts),
+                });
+            }
+        }
+        wider.sort_by_key(|split| (split.tiles, split.volume));
+        wider.dedup_by(|later, kept| later.volume >= kept.volume);
+        splits = wider;
+    }
+    splits
+}
+
+/// The split with the smallest largest piece.
+pub(crate) fn finest_split(grains: &[usize], tiles: usize) -> Split {
+    useful_splits(grains, tiles).pop().expect("one tile is always a split")
+}
+
+/// Calls `visit` with each pick of one split per role that fits on `tiles`.
+pub(crate) fn for_each_grid<'a, const N: usize>(
+    roles: &'a [Vec<Split>; N],
+    tiles: usize,
+    mut visit: impl FnMut([&'a Split; N]),
+) {
+    fn pick<'a, const N: usize>(
+        roles: &'a [Vec<Split>; N],
+        role: usize,
+        tiles: usize,
+        mut picked: [&'a Split; N],
+        visit: &mut impl FnMut([&'a Split; N]),
+    ) {
+        let Some(splits) = roles.get(role) else { return visit(picked) };
+        for split in splits.iter().take_while(|split| split.tiles <= tiles) {
+            picked[role] = split;
+            pick(roles, role + 1, tiles / split.tiles, picked, visit);
+        }
+    }
+    pick(roles, 0, tiles, roles.each_ref().map(|splits| &splits[0]), &mut visit);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use itertools::Itertools;
+    use rand::{RngExt, SeedableRng};
+
+    #[test]
+    fn the_finest_split_equals_brute_force() {
+        let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(4);
+        for _ in 0..300 {
+            let grains = (0..rng.random_range(0..4)).map(|_| rng.random_range(1..20)).collect_vec();
+            let tiles = rng.random_range(1..200);
+            let volume = |parts: &[usize]| -> usize {
+                grains
+                    .iter()
+                    .zip(parts)
+                    .map(|(count, parts): (&usize, _)| count.div_ceil(*parts))
+                    .product()
+            };
+            let all = grains.iter().map(|&count| 1..=count).multi_cartesian_product();
+            let best = all
+                .map(|parts| (volume(&parts), parts.iter().product()))
+                .filter(|(_, used)| *used <= tiles)
+                .min();
+            let found = finest_split(&grains, tiles);
+            assert_eq!(Some((volume(&found.parts), found.tiles)), best, "{grains:?} on {tiles}");
+        }
+    }
+}
