@@ -45,6 +45,20 @@ impl Call {
         starts.chain(counts).chain(self.strides.iter().flatten().chain(&self.extras).copied())
     }
 
+    /// Whether the call has all the arguments that `kernel` reads, and a trip of each loop.
+    pub fn suits(&self, kernel: &Kernel) -> bool {
+        let operands = 1 + kernel.input_types().len();
+        let extras = match kernel {
+            Kernel::Map(_) | Kernel::Copy(_) | Kernel::Shuffle(_) => 0,
+            Kernel::Zero(_) => 1,
+            Kernel::Amp(_) | Kernel::Sum(_) => 2,
+            Kernel::Lookup { .. } => 4,
+            Kernel::Rows { .. } => 1 + operands,
+        };
+        [self.offsets.len(), self.strides.len(), self.extras.len()] == [operands, operands, extras]
+            && !self.counts.contains(&0)
+    }
+
     pub fn argument_count(&self) -> usize {
         self.offsets.len() * (1 + LOOPS) + LOOPS + self.extras.len()
     }

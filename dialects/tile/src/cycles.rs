@@ -106,13 +106,16 @@ fn row_cycles(
     let (read, load, store) =
         (slots_of(of, target), access(of.dtype(), target), access(result, target));
     let widen = cast(of.dtype(), DType::F32);
+    // Masks the lanes past the row's end, and combines the others.
+    let fold = 2 * wide.simple;
     let (passes, group_slots) = match function {
-        RowFunction::Reduce(_) => (1, read + widen + wide.simple),
+        RowFunction::Reduce(_) => (2, read + widen + fold),
         RowFunction::Softmax => {
-            let largest = read + widen + wide.simple;
+            let largest = read + widen + fold;
             let powers = read
                 + widen
-                + 3 * wide.simple
+                + 2 * wide.simple
+                + fold
                 + cast(DType::F32, result)
                 + out.exp
                 + cast(result, DType::F32)
@@ -127,7 +130,7 @@ fn row_cycles(
                 return target.formulas.layer_norm.cycles(outer * rows, width)
                     + outer * rows * more;
             }
-            let statistics = 2 * (load + widen) + 3 * wide.simple + wide.multiply;
+            let statistics = 2 * (load + widen + fold) + wide.simple + wide.multiply;
             (3, statistics + 4 * load + widen + 2 * (own.simple + own.multiply) + beyond_formula)
         }
     };

@@ -8,6 +8,7 @@ mod compute;
 mod cycles;
 mod expr;
 mod kernel;
+mod launch;
 mod per_tile;
 mod product;
 mod program;
@@ -19,6 +20,7 @@ pub use compute::{Compute, ROW_PANEL};
 pub use cycles::amp_cycles;
 pub use expr::Expr;
 pub use kernel::{Geometry, Kernel, RowFunction, Team};
+pub use launch::{Launch, Launches};
 pub use per_tile::PerTile;
 pub use product::amp_mode;
 pub use program::{

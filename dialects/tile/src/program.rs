@@ -2,7 +2,7 @@
 
 use crate::{Geometry, Kernel, PerTile};
 use ipu_layout::{Layout, Sharded, View};
-use ipu_nn::{Graph, Location, NodeId, TensorType};
+use ipu_nn::{Graph, Location, NodeId, Tensor, TensorType};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
@@ -24,6 +24,14 @@ impl BufferType {
     /// The size of the shard on `tile`.
     pub fn bytes_on(&self, tile: usize) -> usize {
         self.sharded().shard(tile).size.saturating_mul(self.tensor.dtype.bytes())
+    }
+
+    /// The shard of `tensor` that lies on `tile`, with zeros for padding.
+    pub fn pack(&self, tensor: &Tensor, tile: usize) -> Vec<u8> {
+        let (shard, size) = (self.sharded().shard(tile), self.tensor.dtype.bytes());
+        let mut stored = vec![0; shard.size * size];
+        shard.pack(&self.tensor.shape, size, tensor.bytes(), &mut stored);
+        stored
     }
 
     /// The size of the largest shard, which is what every holder sets aside.

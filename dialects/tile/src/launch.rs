@@ -1,0 +1,62 @@
+//! The calls of all tiles in a compute step.
+
+use crate::{Action, Call, Compute, Program, Step};
+use indexmap::IndexSet;
+use ipu_target::Target;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+/// Tiles with shards of the same size make the same calls, so each list is kept once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub variants: Vec<Vec<Call>>,
+    /// For each tile that takes part, its place in `variants`.
+    pub of_tile: Vec<u32>,
+}
+
+/// A program's distinct launches. Steps with one kernel and the same layouts share one.
+pub struct Launches {
+    pub distinct: Vec<Launch>,
+    /// For each compute step, its place in `distinct`.
+    pub of_step: Vec<Option<usize>>,
+}
+
+impl Launch {
+    pub fn calls(&self, tile: usize) -> &[Call] {
+        self.of_tile.get(tile).map_or(&[], |&variant| &self.variants[variant as usize])
+    }
+}
+
+impl Launches {
+    pub fn of(program: &Program, target: &Target) -> Self {
+        let mut keys = IndexSet::new();
+        let ty = |buffer: &usize| &program.buffers[*buffer].ty;
+        let intern = |step: &Step| match &step.action {
+            Action::Compute { vertex, geometry, inputs, output } => {
+                let inputs: Vec<_> = inputs.iter().map(ty).collect();
+                Some(
+                    keys.insert_full((
+                        &program.vertices[*vertex].kernel,
+                        geometry.clone(),
+                        inputs,
+                        ty(output),
+                    ))
+                    .0,
+                )
+            }
+            _ => None,
+        };
+        let of_step = program.steps.iter().map(intern).collect();
+        let distinct =
+            Vec::from_iter(keys).into_par_iter().map(|(kernel, geometry, inputs, output)| {
+                let calls =
+                    Compute { kernel, geometry: &geometry, inputs: &inputs, output }.calls(target);
+                let mut variants = IndexSet::new();
+                let of_tile = (0..output.layout.tiles())
+                    .map(|tile| variants.insert_full(calls(tile)).0 as u32)
+                    .collect();
+                Launch { variants: variants.into_iter().collect(), of_tile }
+            });
+        Self { distinct: distinct.collect(), of_step }
+    }
+}

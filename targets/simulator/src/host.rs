@@ -1,0 +1,104 @@
+//! The host's side: weights, inputs and outputs.
+
+use crate::tile::{Tile, indices};
+use crate::{Mode, first_fault};
+use ipu_nn::Tensor;
+use ipu_package::Package;
+use ipu_tile::BufferType;
+use rayon::prelude::*;
+
+const PAGE_BYTES: usize = 4096;
+
+pub(crate) fn load_tiles(package: &Package, mode: Mode) -> Result<Vec<Tile>, String> {
+    let mut tiles = (0..package.target.tiles)
+        .map(|number| Tile::new(package, number, mode))
+        .collect::<Result<Vec<_>, _>>()?;
+    let shards: Vec<Vec<&[u8]>> = package
+        .weights
+        .iter()
+        .map(|weight| {
+            let ty = &package.buffers[weight.buffer].ty;
+            let (mut shards, mut rest) = (vec![&[][..]; ty.layout.tiles()], &weight.shards[..]);
+            ty.sharded()
+                .first_holders()
+                .for_each(|tile| (shards[tile], rest) = rest.split_at(ty.bytes_on(tile)));
+            shards
+        })
+        .collect();
+    let sizes: Vec<_> = package.buffers.iter().map(|buffer| buffer.ty.bytes_per_tile()).collect();
+    first_fault(tiles.par_iter_mut().map(|tile| {
+        let number = tile.number;
+        // The host's page faults belong to loading, not to the first run.
+        for (buffer, &size) in
+            package.buffers.iter().zip(&sizes).filter(|(buffer, _)| buffer.is_on(number))
+        {
+            let bytes =
+                tile.memory.iter_mut().skip(buffer.addresses.get(number) as usize).take(size);
+            bytes.step_by(PAGE_BYTES).for_each(|byte| *byte = 0);
+        }
+        for (weight, shards) in
+            package.weights.iter().zip(&shards).filter(|(_, shards)| number < shards.len())
+        {
+            tile.fill(
+                package,
+                weight.buffer,
+                shards[package.buffers[weight.buffer].ty.sharded().first_holder(number)],
+            )?;
+        }
+        tile.shadow
+            .iter_mut()
+            .for_each(|shadow| shadow.protect(package.weights.iter().map(|weight| weight.buffer)));
+        Ok(())
+    }))?;
+    Ok(tiles)
+}
+
+pub(crate) fn check_inputs(package: &Package, inputs: &[Tensor]) -> Result<(), String> {
+    if inputs.len() != package.inputs.len() {
+        return Err(format!(
+            "the package takes {} inputs, not {}",
+            package.inputs.len(),
+            inputs.len()
+        ));
+    }
+    match package.inputs.iter().zip(inputs).find(|(port, input)| port.ty != *input.ty()) {
+        Some((port, input)) => {
+            Err(format!("input {:?} must be {}, not {}", port.name, port.ty, input.ty()))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Each distinct shard of an input, at the place of its first holder.
+pub(crate) fn pack_input(ty: &BufferType, input: &Tensor) -> Vec<Vec<u8>> {
+    let input = input.cast(ty.tensor.dtype);
+    let pack = |tile: usize| {
+        if ty.sharded().first_holder(tile) == tile { ty.pack(&input, tile) } else { Vec::new() }
+    };
+    (0..ty.layout.tiles()).into_par_iter().map(pack).collect()
+}
+
+pub(crate) fn fetch(package: &Package, id: usize, tiles: &[Tile]) -> Result<Tensor, String> {
+    let buffer = &package.buffers[id];
+    let (tensor, size) = (&buffer.ty.tensor, buffer.ty.tensor.dtype.bytes());
+    let mut bytes = vec![0; tensor.bytes()];
+    for tile in buffer.ty.sharded().first_holders().map(|tile| &tiles[tile]) {
+        let (range, shard) =
+            (indices(&tile.range_of(package, id)?), buffer.ty.sharded().shard(tile.number));
+        if let Some(shadow) = &tile.shadow {
+            let mut verdict = Ok(());
+            for nest in shard.nests(&shard.filled(), 1, &[]) {
+                nest.for_each(&mut |at| {
+                    let address = range.start + at[0] as usize * size;
+                    verdict = std::mem::replace(&mut verdict, Ok(()))
+                        .and_then(|()| shadow.read(address..address + size, buffer.owner));
+                });
+            }
+            verdict.map_err(|fault| {
+                format!("on tile {}, the host {}", tile.number, fault.describe(package))
+            })?;
+        }
+        shard.unpack(&tensor.shape, size, &tile.memory[range], &mut bytes);
+    }
+    Ok(Tensor::from_bytes(tensor.clone(), bytes))
+}

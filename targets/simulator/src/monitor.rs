@@ -1,0 +1,147 @@
+//! Checked mode: remembers whose each byte is, and judges every access.
+
+use ipu_package::Package;
+use std::ops::Range;
+
+/// For each pair of a tile's bytes, the buffer that last wrote it.
+pub(crate) struct Shadow {
+    /// 0 for nobody, and otherwise one more than the buffer's number.
+    writers: Vec<u32>,
+    /// Buffers whose bytes must stay from run to run, in order.
+    weights: Vec<usize>,
+    written: Range<usize>,
+}
+
+/// The smallest element.
+const UNIT: usize = 2;
+
+#[derive(Debug)]
+pub(crate) enum Fault {
+    BadIndex(i64),
+    OutOfRange { address: usize, is_write: bool },
+    Misaligned { address: usize, alignment: usize },
+    Unwritten { address: usize, buffer: usize },
+    Dead { address: usize, buffer: usize, writer: usize },
+    OverwritesWeight { address: usize, weight: usize },
+}
+
+impl Fault {
+    pub fn describe(&self, package: &Package) -> String {
+        let name = |buffer: &usize| &package.buffers[*buffer].name;
+        match self {
+            Self::BadIndex(index) => format!("looks up index {index}, which is out of range"),
+            Self::OutOfRange { address, is_write: true } => {
+                format!("writes {address:#x}, out of range of its output")
+            }
+            Self::OutOfRange { address, .. } => {
+                format!("reads {address:#x}, out of range of its operands")
+            }
+            Self::Misaligned { address, alignment } => {
+                format!("makes a misaligned access at {address:#x}, which needs {alignment}")
+            }
+            Self::Unwritten { address, buffer } => {
+                format!("reads unwritten bytes of {:?} at {address:#x}", name(buffer))
+            }
+            Self::Dead { address, buffer, writer } => {
+                format!(
+                    "reads dead bytes of {:?} at {address:#x}: {:?} wrote them last",
+                    name(buffer),
+                    name(writer)
+                )
+            }
+            Self::OverwritesWeight { address, weight } => {
+                format!("overwrites the weight {:?} at {address:#x}", name(weight))
+            }
+        }
+    }
+}
+
+impl Shadow {
+    pub fn new(bytes: usize) -> Self {
+        Self { writers: vec![0; bytes / UNIT], weights: Vec::new(), written: 0..0 }
+    }
+
+    /// Marks all that has been written so far as weights.
+    pub fn protect(&mut self, weights: impl Iterator<Item = usize>) {
+        self.weights.extend(weights);
+        self.weights.sort_unstable();
+        self.written = 0..0;
+    }
+
+    pub fn keep_only_weights(&mut self) {
+        let is_weight = |writer: u32| self.weights.binary_search(&(writer as usize - 1)).is_ok();
+        for run in self.writers[std::mem::take(&mut self.written)].chunk_by_mut(|a, b| a == b) {
+            if run[0] != 0 && !is_weight(run[0]) {
+                run.fill(0);
+            }
+        }
+    }
+
+    pub fn read(&self, bytes: Range<usize>, buffer: usize) -> Result<(), Fault> {
+        let writers = &self.writers[bytes.start / UNIT..bytes.end / UNIT];
+        let Some(unit) = writers.iter().position(|&writer| writer as usize != buffer + 1) else {
+            return Ok(());
+        };
+        let address = bytes.start + unit * UNIT;
+        Err(match (writers[unit] as usize).checked_sub(1) {
+            None => Fault::Unwritten { address, buffer },
+            Some(writer) => Fault::Dead { address, buffer, writer },
+        })
+    }
+
+    pub fn write(&mut self, bytes: Range<usize>, buffer: usize) -> Result<(), Fault> {
+        let units = bytes.start / UNIT..bytes.end / UNIT;
+        let first = if self.written.is_empty() { units.start } else { self.written.start };
+        self.written = first.min(units.start)..self.written.end.max(units.end);
+        for run in self.writers[units].chunk_by_mut(|a, b| a == b) {
+            match (run[0] as usize).checked_sub(1) {
+                Some(writer) if writer == buffer => {}
+                Some(weight) if self.weights.binary_search(&weight).is_ok() => {
+                    return Err(Fault::OverwritesWeight { address: bytes.start, weight });
+                }
+                _ => run.fill(buffer as u32 + 1),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Operand {
+    pub range: Range<usize>,
+    pub owner: usize,
+}
+
+/// Watches the calls of one step on one tile. In fast mode it only takes note of a bad index.
+#[derive(Default)]
+pub(crate) struct Monitor {
+    pub shadow: Option<Shadow>,
+    /// The output first.
+    pub operands: Vec<Operand>,
+    pub fault: Option<Fault>,
+}
+
+impl Monitor {
+    /// Whether an access may go ahead. The first that may not is kept as the fault.
+    pub fn allows(
+        &mut self,
+        address: usize,
+        bytes: usize,
+        alignment: usize,
+        is_write: bool,
+    ) -> bool {
+        let range = address..address.saturating_add(bytes);
+        let candidates = if is_write { &self.operands[..1] } else { &self.operands[..] };
+        let operand = candidates
+            .iter()
+            .rfind(|operand| operand.range.start <= range.start && range.end <= operand.range.end);
+        let verdict = match (operand, &mut self.shadow) {
+            (None, _) | (_, None) => Err(Fault::OutOfRange { address, is_write }),
+            _ if !address.is_multiple_of(alignment) => {
+                Err(Fault::Misaligned { address, alignment })
+            }
+            (Some(operand), Some(shadow)) if is_write => shadow.write(range, operand.owner),
+            (Some(operand), Some(shadow)) => shadow.read(range, operand.owner),
+        };
+        verdict.map_err(|fault| self.fault.get_or_insert(fault)).is_ok()
+    }
+}
