@@ -37,11 +37,18 @@ pub struct Error {
     pub kind: ErrorKind,
     pub location: Location,
     pub message: String,
+    /// The same failure as a JSON document, where there is more to say than a sentence.
+    pub report: Option<Box<str>>,
 }
 
 impl Error {
     pub fn invalid(location: &Location, message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Invalid, location: location.clone(), message: message.into() }
+        Self {
+            kind: ErrorKind::Invalid,
+            location: location.clone(),
+            message: message.into(),
+            report: None,
+        }
     }
 
     pub fn does_not_fit(location: &Location, message: impl Into<String>) -> Self {

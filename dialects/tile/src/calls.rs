@@ -59,6 +59,11 @@ impl Call {
             && !self.counts.contains(&0)
     }
 
+    /// For a call of `lookup`, the rows of the whole table.
+    pub fn table_rows(&self) -> i32 {
+        self.extras[2]
+    }
+
     pub fn argument_count(&self) -> usize {
         self.offsets.len() * (1 + LOOPS) + LOOPS + self.extras.len()
     }

@@ -1,8 +1,36 @@
 //! The verifier rules of each tile op.
 
-use crate::{BufferType, Compute, Geometry, Kernel, PerTile};
+use crate::{Action, BufferType, Compute, Geometry, Kernel, PerTile, Program};
 use ipu_layout::{View, keeps_groups};
-use ipu_nn::TensorType;
+use ipu_nn::{Error, TensorType};
+use ipu_target::Target;
+
+impl Program {
+    /// Checks the rules that depend on the target, which an op's verifier does not know.
+    pub fn check_on(&self, target: &Target) -> Result<(), Error> {
+        if let Some(buffer) =
+            self.buffers.iter().find(|buffer| buffer.ty.layout.tiles() > target.tiles)
+        {
+            let message = format!(
+                "the layout needs {} tiles, but there are {}",
+                buffer.ty.layout.tiles(),
+                target.tiles
+            );
+            return Err(Error::invalid(&buffer.location, message));
+        }
+        let ty = |buffer: &usize| &self.buffers[*buffer].ty;
+        for step in &self.steps {
+            if let Action::Compute { vertex, geometry, inputs, output } = &step.action {
+                let (kernel, inputs) =
+                    (&self.vertices[*vertex].kernel, &inputs.iter().map(ty).collect::<Vec<_>>());
+                let checked =
+                    Compute { kernel, geometry, inputs, output: ty(output) }.check_on(target);
+                checked.map_err(|rule| Error::invalid(&step.location, rule))?;
+            }
+        }
+        Ok(())
+    }
+}
 
 /// `tile.compute`: the operands suit the kernel, and lie where it needs them.
 pub fn check_compute(

@@ -15,7 +15,10 @@ pub(crate) fn scalar(graph: &Graph, id: NodeId) -> Option<Float> {
         (Op::Distribute, Some(Op::Constant(value)))
             if value.ty().elements() == 1 && value.ty().dtype.is_float() =>
         {
-            Some(Float::new(value.to_f32()[0]))
+            // A kernel's text keeps no NaN's payload.
+            Some(Float::new(
+                Some(value.to_f32()[0]).filter(|value| !value.is_nan()).unwrap_or(f32::NAN),
+            ))
         }
         _ => None,
     }

@@ -37,7 +37,9 @@ pub fn lower(graph: &Graph, target: &Target) -> Result<Program, Error> {
             .builder
             .step(Action::ToHost { from, name: output.name.clone() }, &graph[output.node].location);
     }
-    Ok(lowering.builder.finish())
+    let program = lowering.builder.finish();
+    program.check_on(target)?;
+    Ok(program)
 }
 
 /// What a node has become.
@@ -82,15 +84,6 @@ impl Lowering<'_> {
                 .host()
                 .push(node.op.clone(), &operands, &node.location)
                 .map(Value::Host);
-        }
-        let ty = buffer_type(node)?;
-        if ty.layout.tiles() > self.target.tiles {
-            let message = format!(
-                "the layout needs {} tiles, but there are {}",
-                ty.layout.tiles(),
-                self.target.tiles
-            );
-            return Err(Error::invalid(&node.location, message));
         }
         if self.fused_into_user[id] || fusion::scalar(self.graph, id).is_some() {
             return Ok(Value::Deferred);

@@ -1,1 +1,154 @@
 //! Turns a placed tile program into a package.
+//!
+//! Here the IR's summaries become their full lists: each call, each transfer with
+//! its start cycle, each vertex's code and each weight's final bytes.
+
+use ipu_exchange::Phases;
+use ipu_memory::SupportBytes;
+use ipu_nn::{Error, Graph, Location, NodeId, Op, WeightFiles};
+use ipu_package::{self as package, Package, Port};
+use ipu_target::Target;
+use ipu_tile::{Action, BufferId, Launches, Program, Step, Storage, Support};
+use rayon::prelude::*;
+
+/// Builds the package, and checks its memory plan.
+pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
+    program.check_on(target)?;
+    let buffers = (0..program.buffers.len())
+        .map(|id| buffer(program, id, target))
+        .collect::<Result<_, _>>()?;
+    let (launches, mut phases) = (Launches::of(program, target), Phases::of(program, target));
+    phases.distinct.par_iter_mut().for_each(|phase| phase.schedule(target));
+    check_reservations(program, &SupportBytes::of(program, &launches, &phases, target)?, target)?;
+
+    let (mut steps, mut outputs) = (Vec::new(), Vec::new());
+    for (index, step) in program.steps.iter().enumerate() {
+        let action = match (&step.action, launches.of_step[index].or(phases.of_step[index])) {
+            (&Action::FromHost { from, to }, _) => package::Action::FromHost {
+                input: input_of(&program.host, from, step)?,
+                buffer: to,
+            },
+            (Action::ToHost { from, name }, _) => {
+                outputs.push(Port {
+                    name: name.clone(),
+                    ty: program.buffers[*from].ty.tensor.clone(),
+                });
+                package::Action::ToHost { output: outputs.len() - 1, buffer: *from }
+            }
+            (Action::Exchange(moves), Some(phase)) => package::Action::Exchange {
+                phase,
+                moves: moves.iter().map(|one| (one.from, one.to)).collect(),
+            },
+            (Action::Compute { vertex, inputs, output, .. }, Some(launch)) => {
+                package::Action::Compute {
+                    vertex: *vertex,
+                    launch,
+                    operands: [&[*output], &inputs[..]].concat(),
+                }
+            }
+            _ => continue,
+        };
+        steps.push(package::Step {
+            name: name_of(&step.location, || format!("step {index}")),
+            action,
+        });
+    }
+    let vertex = |vertex: &ipu_tile::Vertex| package::Vertex {
+        name: vertex.name.clone(),
+        kernel: vertex.kernel.clone(),
+        ir: ipu_vertices::generate(vertex, target).ir,
+    };
+    let package = Package {
+        target: target.clone(),
+        inputs: program
+            .host
+            .inputs()
+            .map(|(name, id)| Port { name: name.into(), ty: program.host[id].ty.clone() })
+            .collect(),
+        outputs,
+        vertices: program.vertices.iter().map(vertex).collect(),
+        buffers,
+        reservations: program.reservations.clone(),
+        launches: launches.distinct,
+        phases: phases.distinct,
+        steps,
+        weights: weights(program)?,
+    };
+    package.verify().map_err(|why| {
+        Error::invalid(&Location::Unknown, format!("the memory plan is wrong: {why}"))
+    })?;
+    Ok(package)
+}
+
+/// A place in a file is no name: it would make the package depend on how its IR was saved.
+fn name_of(location: &Location, otherwise: impl FnOnce() -> String) -> String {
+    location.name().map_or_else(otherwise, str::to_owned)
+}
+
+fn buffer(program: &Program, id: BufferId, target: &Target) -> Result<package::Buffer, Error> {
+    let (buffer, owner) = (&program.buffers[id], program.owner(id));
+    let Storage::Own(Some(addresses)) = &program.buffers[owner].storage else {
+        return Err(Error::invalid(
+            &buffer.location,
+            "the buffer has no address; run ipu-place first",
+        ));
+    };
+    if buffer.ty.bytes_per_tile() > target.memory.usable.len() {
+        return Err(Error::does_not_fit(
+            &buffer.location,
+            format!("a shard of {} bytes does not fit in a tile", buffer.ty.bytes_per_tile()),
+        ));
+    }
+    let name = name_of(&buffer.location, || format!("buffer {id}"));
+    Ok(package::Buffer { name, ty: buffer.ty.clone(), owner, addresses: addresses.clone() })
+}
+
+fn check_reservations(
+    program: &Program,
+    needs: &SupportBytes,
+    target: &Target,
+) -> Result<(), Error> {
+    for tile in 0..target.tiles {
+        let programs = needs.exchange_programs[tile] + u64::from(target.memory.fetch_ahead_bytes);
+        for (purpose, needed) in [
+            (Support::Stacks, target.memory.stack_bytes.into()),
+            (Support::Code, needs.code[tile]),
+            (Support::ExchangePrograms, programs),
+        ] {
+            let own =
+                program.reservations.iter().filter(|reservation| reservation.purpose == purpose);
+            let reserved: u64 = own.map(|reservation| u64::from(reservation.bytes.get(tile))).sum();
+            if reserved < needed {
+                let message = format!(
+                    "tile {tile} reserves {reserved} bytes for {purpose}, and needs {needed}"
+                );
+                return Err(Error::invalid(&Location::Unknown, message));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The argument that `node` is, or is a cast of.
+fn input_of(host: &Graph, node: NodeId, step: &Step) -> Result<usize, Error> {
+    let source = if matches!(host[node].op, Op::Cast(_)) { host[node].operands[0] } else { node };
+    let position = host.inputs().position(|(_, input)| input == source);
+    position.ok_or_else(|| {
+        Error::invalid(&step.location, "the host sends only an input, or one cast of it")
+    })
+}
+
+fn weights(program: &Program) -> Result<Vec<package::Weight>, Error> {
+    let files = WeightFiles::default();
+    let weight = |step: &Step| {
+        let Action::Preload { from, to } = step.action else { return None };
+        let ty = &program.buffers[to].ty;
+        Some(ipu_reference::evaluate(&program.host, &[from], &[], &files).map(|values| {
+            let shards: Vec<_> =
+                ty.sharded().first_holders().map(|tile| ty.pack(&values[0], tile)).collect();
+            package::Weight { buffer: to, shards: shards.concat() }
+        }))
+    };
+    // Collected whole, so that the error is the first weight's at any thread count.
+    program.steps.par_iter().filter_map(weight).collect::<Vec<_>>().into_iter().collect()
+}

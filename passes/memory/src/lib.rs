@@ -1,1 +1,107 @@
 //! Gives every buffer its address on every tile.
+//!
+//! This crate turns a tile program into one allocation problem for each class of
+//! tiles, and the answers back into addresses. `ipu-alloc` does the solving.
+
+mod chip;
+mod failure;
+mod problem;
+mod support;
+
+pub use chip::check_chip;
+pub use failure::Failure;
+pub use ipu_alloc::DEFAULT_EFFORT;
+pub use support::SupportBytes;
+
+use indexmap::IndexSet;
+use ipu_alloc::{Answer, Problem};
+use ipu_nn::{Error, Location};
+use ipu_target::Target;
+use ipu_tile::{PerTile, Program, Reservation, Storage};
+use problem::{Class, Demands, SUPPORT};
+use rayon::prelude::*;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options<'a> {
+    pub target: &'a Target,
+    /// The most bytes that a tile may hold at once, support included.
+    pub budget: u64,
+    /// How long the allocator may search, in its own units of work.
+    pub effort: u64,
+}
+
+/// The program with addresses and reservations or, inside `Ok`, why there is no room.
+/// Its vertices must have their sizes.
+pub fn place(program: &Program, options: Options) -> Result<Result<Program, Box<Failure>>, Error> {
+    let classes = Demands::of(program, options.target)?.classes();
+    let distinct: IndexSet<&Problem> = classes.iter().map(|class| &class.problem).collect();
+    let solve = |problem: &Problem| {
+        ipu_alloc::solve(problem, options.effort)
+            .map_err(|error| Error::invalid(&Location::Unknown, error.to_string()))
+    };
+
+    // Too many live bytes need no search, and the tile with the most is the one to explain.
+    let fullest = classes
+        .iter()
+        .rev()
+        .max_by_key(|class| class.peak)
+        .filter(|class| class.peak > options.budget);
+    if let Some(class) = fullest {
+        let problem = failure::within_budget(&class.problem, options);
+        return Ok(Err(Failure::of_class(program, class, &problem, &solve(&problem)?, options)));
+    }
+    let answers: Vec<_> = Vec::from_iter(&distinct)
+        .into_par_iter()
+        .map(|problem| solve(problem))
+        .collect::<Result<_, _>>()?;
+    let mut placements = Vec::new();
+    for class in &classes {
+        match &answers[distinct.get_index_of(&class.problem).expect("every problem was solved")] {
+            Answer::Placed(placement) => placements.push((class, &placement.addresses[..])),
+            answer => {
+                return Ok(Err(Failure::of_class(program, class, &class.problem, answer, options)));
+            }
+        }
+    }
+    Ok(Ok(with_addresses(program, &placements)))
+}
+
+/// The problem of one tile, whether or not it can be solved.
+pub fn problem_of(program: &Program, target: &Target, tile: usize) -> Result<Problem, Error> {
+    let class = Demands::of(program, target)?
+        .classes()
+        .into_iter()
+        .find(|class| class.tiles.contains(&tile));
+    let missing = || {
+        Error::invalid(
+            &Location::Unknown,
+            format!("there is no tile {tile}: the last is {}", target.tiles - 1),
+        )
+    };
+    class.map(|class| class.problem).ok_or_else(missing)
+}
+
+fn with_addresses(program: &Program, placements: &[(&Class, &[u64])]) -> Program {
+    let table = |value: &dyn Fn(&Class, &[u64]) -> Option<u64>| {
+        let runs = placements.iter().filter_map(|(class, addresses)| {
+            Some((class.tiles.start, value(class, addresses)? as u32))
+        });
+        PerTile::try_from(runs.collect::<Vec<_>>())
+            .expect("every buffer is on tile 0, and the classes rise")
+    };
+    let mut placed = program.clone();
+    for (id, buffer) in placed.buffers.iter_mut().enumerate() {
+        if let Storage::Own(addresses) = &mut buffer.storage {
+            *addresses = Some(table(&|class, addresses| {
+                Some(addresses[SUPPORT.len() + class.buffers.binary_search(&id).ok()?])
+            }));
+        }
+    }
+    let reserve = |(index, purpose)| Reservation {
+        purpose,
+        bytes: table(&|class, _| Some(class.problem.buffers[index as usize].size)),
+        addresses: table(&|_, addresses| Some(addresses[index as usize])),
+    };
+    placed.reservations = (0u8..).zip(SUPPORT).map(reserve).collect();
+    placed
+}

@@ -1,7 +1,5 @@
 //! One number for a choice: its cycles, plus a price on each kind of memory.
 
-use ipu_target::Target;
-
 /// Cycles, and bytes converted to cycles.
 pub(crate) type Score = f64;
 
@@ -20,8 +18,8 @@ const DEAREST_PROGRAM: f64 = 256.0;
 const DEAREST_RESIDENT: f64 = 16.0;
 
 impl Prices {
-    pub fn new(target: &Target) -> Self {
-        Self { program: 0.25, resident: 1.0 / 64.0, room: 0.7 * target.memory.usable.len() as f64 }
+    pub fn new(budget: u64) -> Self {
+        Self { program: 0.25, resident: 1.0 / 64.0, room: 0.7 * budget as f64 }
     }
 
     pub fn with_dearer_code(self) -> Option<Self> {

@@ -5,7 +5,6 @@
 //! [`apply`] writes the result as a graph with layouts.
 
 mod apply;
-mod capacity;
 mod choices;
 mod cost;
 mod layouts;
@@ -30,48 +29,51 @@ pub enum HostLayout {
     Packed,
 }
 
-/// Why a plan cannot be used.
-#[derive(Debug)]
-pub enum Refusal {
-    /// Code and exchange programs overflow executable memory.
-    Code(Error),
-    /// Tensors cannot be placed.
-    Tensors(Error),
-    /// No other plan would do better.
-    Final(Error),
+/// What a plan is made for.
+#[derive(Clone, Copy, Debug)]
+pub struct Options<'a> {
+    pub target: &'a Target,
+    pub host: HostLayout,
+    /// The most bytes that a tile may hold at once.
+    pub budget: u64,
+}
+
+/// How a plan fails to fit.
+#[derive(Clone, Copy, Debug)]
+pub struct Shortage {
+    /// Whether it is executable memory that ran out.
+    pub of_code: bool,
+    pub bytes: u64,
 }
 
 /// Plans `graph`, which has no layouts yet.
 ///
-/// `accept` has the last word on whether a plan fits. Each refusal makes the
-/// memory that ran out dearer, and the search is run again.
+/// `shortage` has the last word on whether a plan fits. Each shortage makes the
+/// memory that ran out dearer, and the search runs again. If no plan fits, the
+/// result is the one that came closest, for the memory planner to explain.
 pub fn plan(
     graph: &Graph,
-    target: &Target,
-    host: HostLayout,
-    mut accept: impl FnMut(&Graph) -> Result<(), Refusal>,
+    options: Options,
+    mut shortage: impl FnMut(&Graph) -> Result<Option<Shortage>, Error>,
 ) -> Result<Graph, Error> {
     let graph = &graph.pruned();
-    capacity::check(graph, target)?;
-    let mut prices = Prices::new(target);
-    let mut refused: Option<(Graph, Refusal)> = None;
-    loop {
-        let mut space = space::Space::new(graph, target, host, prices);
+    let mut refused: Vec<(Graph, Shortage)> = Vec::new();
+    let mut next = Some(Prices::new(options.budget));
+    while let Some(prices) = next {
+        let mut space = space::Space::new(graph, options.target, options.host, prices);
         let decisions = search::search(&mut space)?;
         let planned = apply::apply(&mut space, &decisions)?;
-        let refusal = match refused {
-            Some((same, refusal)) if same == planned => refusal,
-            _ => match accept(&planned) {
-                Ok(()) => return Ok(planned),
-                Err(refusal) => refusal,
-            },
+        let found = match refused.iter().find(|(earlier, _)| *earlier == planned) {
+            Some((_, known)) => Some(*known),
+            None => shortage(&planned)?,
         };
-        let (dearer, error) = match &refusal {
-            Refusal::Code(error) => (prices.with_dearer_code(), error),
-            Refusal::Tensors(error) => (prices.with_dearer_tensors(), error),
-            Refusal::Final(error) => (None, error),
-        };
-        prices = dearer.ok_or_else(|| error.clone())?;
-        refused = Some((planned, refusal));
+        let Some(found) = found else { return Ok(planned) };
+        next = if found.of_code { prices.with_dearer_code() } else { prices.with_dearer_tensors() };
+        refused.push((planned, found));
     }
+    Ok(refused
+        .into_iter()
+        .min_by_key(|(_, shortage)| shortage.bytes)
+        .expect("the search has run")
+        .0)
 }

@@ -96,10 +96,8 @@ impl Tile {
             None => Ok(()),
             // The input is at fault, and not the tile that happened to notice.
             Some(Fault::BadIndex(index)) => {
-                let (rows, indices) = (
-                    calls[0].extras.get(2).unwrap_or(&0),
-                    &package.buffers[operands[operands.len() - 1]].name,
-                );
+                let (rows, indices) =
+                    (calls[0].table_rows(), &package.buffers[operands[operands.len() - 1]].name);
                 Err(format!(
                     "{:?}: index {index} in {indices:?} is out of range for a table of {rows} rows",
                     step.name

@@ -1,0 +1,60 @@
+//! Refuses, before any planning, what the whole chip could not hold.
+
+use crate::failure::within_budget;
+use crate::problem::{request, wide};
+use crate::{Failure, Options};
+use ipu_alloc::{Answer, Problem};
+use ipu_nn::{DType, Error, Graph, Node, Op};
+use itertools::Itertools;
+
+/// Checks that the weights and the largest stored result fit when each is spread
+/// perfectly. No plan can do better.
+pub fn check_chip(graph: &Graph, options: Options) -> Result<(), Error> {
+    let graph = &graph.pruned();
+    let (known_ahead, uses) = (graph.known_ahead(), graph.use_counts());
+    let on_tiles = || (0..uses.len()).filter(|&id| !known_ahead[id] && uses[id] > 0);
+    let outputs = || graph.outputs.iter().map(|output| output.node);
+    let used = on_tiles().flat_map(|id| graph[id].operands.iter().copied()).chain(outputs());
+    // A scalar needs no buffer, and an elementwise result may be fused away.
+    let weights = used
+        .unique()
+        .filter(|&id| known_ahead[id] && graph[id].ty.elements() > 1)
+        .map(|id| &graph[id]);
+    let stored = on_tiles()
+        .filter(|&id| !graph[id].op.is_elementwise())
+        .chain(outputs().filter(|&id| !known_ahead[id]));
+    let least_bytes = |node: &Node| match node.op {
+        Op::Contract { .. } | Op::Gather { .. } => node.ty.bytes(),
+        // It may be stored only after a cast.
+        _ => node.ty.elements() * DType::F16.bytes(),
+    };
+    let largest = stored.map(|id| &graph[id]).max_by_key(|node| least_bytes(node));
+
+    let sizes = weights
+        .map(|node| (node, node.ty.bytes()))
+        .chain(largest.map(|node| (node, least_bytes(node))))
+        .collect_vec();
+    let share = |&(node, bytes): &(&Node, usize)| ipu_alloc::Buffer {
+        live: 0..1,
+        ..request(&node.location, &node.ty, bytes / options.target.tiles)
+    };
+    let buffers = sizes.iter().map(share).collect_vec();
+    if buffers.iter().map(|buffer| buffer.size).sum::<u64>() <= options.budget {
+        return Ok(());
+    }
+    let problem = within_budget(
+        &Problem { free: vec![wide(&options.target.memory.usable)], buffers, ..Problem::default() },
+        options,
+    );
+    match ipu_alloc::solve(&problem, 0) {
+        Ok(answer @ Answer::Impossible(_)) => {
+            let culprit = sizes
+                .iter()
+                .max_by_key(|(_, bytes)| bytes)
+                .map(|(node, _)| node.location.clone())
+                .unwrap_or_default();
+            Err(Failure::new(None, &problem, &answer, |_| culprit.clone(), options).into())
+        }
+        _ => Ok(()),
+    }
+}

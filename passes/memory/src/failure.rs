@@ -1,0 +1,122 @@
+//! Why a program does not fit, for people and as JSON.
+
+use crate::Options;
+use crate::problem::{Class, wide};
+use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem, Proof};
+use ipu_nn::{Error, Location};
+use ipu_tile::Program;
+use serde::Serialize;
+
+/// The version of the JSON report.
+const REPORT_VERSION: u32 = 1;
+
+/// A tile that has no room.
+#[derive(Clone, Debug, Serialize)]
+pub struct Failure {
+    version: u32,
+    /// `None` if no tile has room, however the model is cut.
+    tile: Option<usize>,
+    /// The name of the op that is running at the explanation's step.
+    op: Option<String>,
+    #[serde(flatten)]
+    explanation: Explanation,
+    #[serde(skip)]
+    location: Location,
+    #[serde(skip)]
+    of_code: bool,
+}
+
+/// `problem` with only the budget's bytes free. The budget counts bytes wherever
+/// they lie, so a budget below the tile's memory leaves no place for classes or pins.
+pub(crate) fn within_budget(problem: &Problem, options: Options) -> Problem {
+    let usable = wide(&options.target.memory.usable);
+    if options.budget >= usable.end - usable.start {
+        return problem.clone();
+    }
+    let anywhere = |buffer: &Buffer| Buffer { within: None, pinned: None, ..buffer.clone() };
+    let free = usable.start..usable.start + options.budget;
+    Problem {
+        free: vec![free],
+        buffers: problem.buffers.iter().map(anywhere).collect(),
+        ..Problem::default()
+    }
+}
+
+impl Failure {
+    pub(crate) fn of_class(
+        program: &Program,
+        class: &Class,
+        problem: &Problem,
+        answer: &Answer,
+        options: Options,
+    ) -> Box<Self> {
+        let location = |step: u64| {
+            program.steps.get(step as usize).map(|step| step.location.clone()).unwrap_or_default()
+        };
+        Self::new(Some(class.tiles.start), problem, answer, location, options)
+    }
+
+    pub(crate) fn new(
+        tile: Option<usize>,
+        problem: &Problem,
+        answer: &Answer,
+        location_of: impl Fn(u64) -> Location,
+        options: Options,
+    ) -> Box<Self> {
+        let mut explanation =
+            ipu_alloc::explain(problem, answer).expect("the answer is not a placement");
+        let memory = &options.target.memory;
+        let of_code = matches!(answer, Answer::Impossible(Proof::Capacity { range, .. }) if range.end <= memory.executable.range.end.into() && !problem.elements.is_empty());
+        let is_budgeted =
+            options.budget < memory.usable.len() as u64 && problem.elements.is_empty();
+        let advice = [
+            (
+                explanation.cause == Cause::Effort,
+                format!(
+                    "search for longer, with --effort {}",
+                    options.effort.saturating_mul(10).max(10)
+                ),
+            ),
+            (is_budgeted, format!("raise --budget above {}", options.budget)),
+            (
+                of_code,
+                "compile fewer layers at a time: every op has its own calls and exchange programs"
+                    .into(),
+            ),
+            (!of_code, "use more --tiles, or --precision f16, if you do not already".into()),
+            (true, "make the batch or the sequence smaller, with --dim".into()),
+        ];
+        explanation.advice =
+            advice.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect();
+        let location = location_of(explanation.step);
+        Box::new(Self {
+            version: REPORT_VERSION,
+            tile,
+            op: location.name().map(str::to_owned),
+            explanation,
+            location,
+            of_code,
+        })
+    }
+
+    /// Whether it is executable memory that ran out.
+    pub fn is_of_code(&self) -> bool {
+        self.of_code
+    }
+
+    pub fn bytes_short(&self) -> u64 {
+        self.explanation.bytes_short.unwrap_or(0)
+    }
+}
+
+impl From<Box<Failure>> for Error {
+    fn from(failure: Box<Failure>) -> Self {
+        let place = match failure.tile {
+            Some(tile) => format!("tile {tile}"),
+            None => "any tile, even with every tensor spread evenly".into(),
+        };
+        let message = format!("the model does not fit on {place}: {}", failure.explanation);
+        let report = serde_json::to_string(&failure).ok().map(String::into_boxed_str);
+        Self { report, ..Self::does_not_fit(&failure.location, message.trim_end()) }
+    }
+}

@@ -1,0 +1,213 @@
+//! What a program asks of memory: lifetimes, classes, alignment and bank rules.
+
+use crate::SupportBytes;
+use ipu_alloc::{Buffer, Elements, Problem};
+use ipu_exchange::Phases;
+use ipu_layout::MemoryClass;
+use ipu_nn::{Error, Location, TensorType};
+use ipu_target::Target;
+use ipu_tile::{Action, BufferId, Kernel, Launches, Program, Support};
+use itertools::Itertools;
+use std::ops::Range;
+
+/// The first buffers of every problem.
+pub(crate) const SUPPORT: [Support; 3] =
+    [Support::Stacks, Support::Code, Support::ExchangePrograms];
+
+/// Neighbouring tiles that hold the same buffers, and so get the same addresses.
+///
+/// Each sets aside a buffer's largest shard. Shards differ by at most one grain,
+/// and this keeps the classes to a few dozen.
+pub(crate) struct Class {
+    pub tiles: Range<usize>,
+    /// The buffers of the problem that follow [`SUPPORT`], rising.
+    pub buffers: Vec<BufferId>,
+    pub problem: Problem,
+    /// The most bytes live at once.
+    pub peak: u64,
+}
+
+pub(crate) struct Demands<'a> {
+    program: &'a Program,
+    target: &'a Target,
+    /// For each buffer that owns its bytes.
+    requests: Vec<Option<Buffer>>,
+    apart: Vec<(BufferId, BufferId)>,
+    support: SupportBytes,
+}
+
+pub(crate) fn wide(range: &Range<u32>) -> Range<u64> {
+    range.start.into()..range.end.into()
+}
+
+/// A request with no lifetime or constraint yet, named for messages.
+pub(crate) fn request(location: &Location, tensor: &TensorType, size: usize) -> Buffer {
+    Buffer {
+        name: location.name().map_or(tensor.to_string(), |name| format!("{name} ({tensor})")),
+        location: match location {
+            Location::File { path, line, column } => Some(format!("{path}:{line}:{column}")),
+            _ => None,
+        },
+        size: size as u64,
+        ..Buffer::default()
+    }
+}
+
+impl<'a> Demands<'a> {
+    pub fn of(program: &'a Program, target: &'a Target) -> Result<Self, Error> {
+        program.check_on(target)?;
+        // Listing the calls and transfers of a shard that no tile holds could take for ever.
+        let support = if program
+            .buffers
+            .iter()
+            .all(|buffer| buffer.ty.bytes_per_tile() <= target.memory.usable.len())
+        {
+            SupportBytes::of(
+                program,
+                &Launches::of(program, target),
+                &Phases::of(program, target),
+                target,
+            )?
+        } else {
+            SupportBytes::least(target)
+        };
+        let mut demands =
+            Self { program, target, requests: Vec::new(), apart: Vec::new(), support };
+        demands.add_buffers();
+        demands.add_bank_rules();
+        Ok(demands)
+    }
+
+    fn steps(&self) -> Range<u64> {
+        0..self.program.steps.len().max(1) as u64
+    }
+
+    fn request_of(&mut self, buffer: BufferId) -> &mut Buffer {
+        self.requests[self.program.owner(buffer)].as_mut().expect("every owner has a request")
+    }
+
+    fn add_buffers(&mut self) {
+        let (program, target) = (self.program, self.target);
+        let mut lives: Vec<Option<Range<u64>>> = vec![None; program.buffers.len()];
+        for (time, step) in (0..).zip(&program.steps) {
+            let now = if matches!(step.action, Action::Preload { .. }) {
+                self.steps()
+            } else {
+                time..time + 1
+            };
+            for buffer in step.action.reads().into_iter().chain(step.action.writes()) {
+                let live = lives[program.owner(buffer)].get_or_insert(now.clone());
+                *live = live.start.min(now.start)..live.end.max(now.end);
+            }
+        }
+        for (id, (buffer, live)) in program.buffers.iter().zip(lives).enumerate() {
+            self.requests.push((program.owner(id) == id).then(|| Buffer {
+                alignment: target.loops.load_bytes,
+                live: live.unwrap_or(0..1),
+                ..request(&buffer.location, &buffer.ty.tensor, buffer.ty.bytes_per_tile())
+            }));
+            let owner = self.request_of(id);
+            owner.size = owner.size.max(buffer.ty.bytes_per_tile() as u64);
+            if buffer.ty.layout.class == MemoryClass::Interleaved {
+                owner.within = Some(wide(&target.memory.interleaved.range));
+            }
+        }
+    }
+
+    fn add_bank_rules(&mut self) {
+        let (program, target) = (self.program, self.target);
+        for step in &program.steps {
+            match &step.action {
+                // A tile cannot send from an element while it receives into it.
+                Action::Exchange(_) => self.apart.extend(
+                    step.action.reads().into_iter().cartesian_product(step.action.writes()),
+                ),
+                // The matrix unit reads a row and stores a sum in one cycle.
+                Action::Compute { vertex, inputs, output, .. }
+                    if matches!(program.vertices[*vertex].kernel, Kernel::Amp(_)) =>
+                {
+                    self.apart.push((inputs[0], *output));
+                    self.request_of(inputs[0]).tail = target.amp.overread_bytes.into();
+                    self.request_of(*output).within = Some(wide(&target.memory.interleaved.range));
+                    for operand in [inputs[0], inputs[1], *output] {
+                        self.request_of(operand).alignment = target.amp.alignment.into();
+                    }
+                }
+                _ => {}
+            }
+        }
+        let owners = self.apart.iter().map(|&(a, b)| (program.owner(a), program.owner(b)));
+        self.apart = owners.filter(|(a, b)| a != b).sorted().dedup().collect();
+    }
+
+    pub fn classes(&self) -> Vec<Class> {
+        let ends = self.program.buffers.iter().map(|buffer| buffer.ty.layout.tiles());
+        let bounds = ends.chain([0, self.target.tiles]).sorted().dedup();
+        bounds.tuple_windows().map(|(first, end)| self.class(first..end)).collect()
+    }
+
+    fn class(&self, tiles: Range<usize>) -> Class {
+        let memory = &self.target.memory;
+        let is_here = |&id: &BufferId| {
+            self.requests[id].is_some() && tiles.start < self.program.buffers[id].ty.layout.tiles()
+        };
+        let buffers = (0..self.requests.len()).filter(is_here).collect_vec();
+        let index = |id: BufferId| Some(SUPPORT.len() + buffers.binary_search(&id).ok()?);
+        let problem = Problem {
+            free: vec![wide(&memory.usable)],
+            elements: [&memory.executable, &memory.interleaved]
+                .map(|region| Elements {
+                    range: wide(&region.range),
+                    bytes: region.element_bytes.into(),
+                })
+                .into(),
+            buffers: self
+                .support_requests(&tiles)
+                .into_iter()
+                .chain(buffers.iter().filter_map(|&id| self.requests[id].clone()))
+                .collect(),
+            apart: self.apart.iter().filter_map(|&(a, b)| index(a).zip(index(b))).collect(),
+            ..Problem::default()
+        };
+        let changes = problem.buffers.iter().flat_map(|one| {
+            [(one.live.start, one.size as i64), (one.live.end, -(one.size as i64))]
+        });
+        let peak = changes
+            .sorted()
+            .fold((0, 0), |(held, most), (_, change)| (held + change, (held + change).max(most)))
+            .1 as u64;
+        Class { tiles, buffers, problem, peak }
+    }
+
+    /// Code and exchange programs fill whole elements, since fetching them contends
+    /// with every other access. They are pinned side by side if they fit at all.
+    fn support_requests(&self, tiles: &Range<usize>) -> [Buffer; 3] {
+        let (memory, alignment) = (&self.target.memory, self.target.loops.load_bytes);
+        let most = |bytes: &[u64]| bytes[tiles.clone()].iter().copied().max().unwrap_or(0);
+        let code = most(&self.support.code).next_multiple_of(alignment);
+        let fetched =
+            code + most(&self.support.exchange_programs) + u64::from(memory.fetch_ahead_bytes);
+        let element = u64::from(memory.executable.element_bytes);
+        let (start, total) = (
+            u64::from(memory.usable.start).next_multiple_of(element),
+            fetched.next_multiple_of(element),
+        );
+        let resident = |name: &str, size| Buffer {
+            name: name.into(),
+            size,
+            alignment,
+            live: self.steps(),
+            ..Buffer::default()
+        };
+        let executable = |name, offset: u64, size| Buffer {
+            within: Some(wide(&memory.executable.range)),
+            pinned: (start + total <= memory.executable.range.end.into()).then_some(start + offset),
+            ..resident(name, size)
+        };
+        [
+            resident("stacks", memory.stack_bytes.into()),
+            executable("code", 0, code),
+            executable("exchange programs", code, total - code),
+        ]
+    }
+}

@@ -1,0 +1,110 @@
+//! The options of the passes. They are kept in the module, as `ipu.*` attributes,
+//! so that printed IR is enough to go on from.
+
+use crate::Stage;
+use ipu_mlir::Unit;
+use ipu_nn::{Error, Location};
+use ipu_planner::HostLayout;
+use ipu_precision::Precision;
+use ipu_target::{DEFAULT_TARGET, Target};
+use std::collections::BTreeMap;
+
+/// An option's key and help.
+type Key = (&'static str, &'static str);
+
+pub(crate) const DISABLE: Key = ("disable", "Rules to leave out, with commas between");
+pub(crate) const MAX_NODES: Key = ("max-nodes", "The size at which the e-graph stops growing");
+pub(crate) const PRECISION: Key = ("precision", "f16 (the default) or f32");
+pub(crate) const TARGET: Key = ("target", "The machine (default ipu21)");
+pub(crate) const TILES: Key = ("tiles", "How many tiles to use (default all)");
+pub(crate) const HOST_LAYOUT: Key = ("host-layout", "plain (the default) or packed");
+pub(crate) const BUDGET: Key =
+    ("budget", "The most bytes that a tile may hold at once, as 262144 or 256k");
+pub(crate) const EFFORT: Key = ("effort", "How much work the allocator may do before it gives up");
+
+/// A module's settings, with defaults for those that it lacks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub precision: Precision,
+    pub target: Target,
+    pub(crate) rewrite: ipu_rewrite::Options,
+    pub(crate) host_layout: HostLayout,
+    pub(crate) budget: u64,
+    pub(crate) effort: u64,
+}
+
+/// A count of bytes, where a final `k` means 1,024.
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
+    let (digits, unit) = text.strip_suffix(['k', 'K']).map_or((text, 1), |digits| (digits, 1024));
+    let bytes = digits.parse().ok().and_then(|count: u64| count.checked_mul(unit));
+    bytes.ok_or_else(|| format!("expected bytes, as 262144 or 256k, not {text:?}"))
+}
+
+fn attribute(key: &str) -> String {
+    key.replace('-', "_")
+}
+
+fn invalid(message: String) -> Error {
+    Error::invalid(&Location::Unknown, message)
+}
+
+fn setting<T>(
+    unit: &Unit,
+    (key, help): Key,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    let parsed = |text: &String| {
+        parse(text).ok_or_else(|| invalid(format!("{key} cannot be {text:?}. {help}")))
+    };
+    unit.settings.get(&attribute(key)).map(parsed).transpose()
+}
+
+impl Settings {
+    pub fn of(unit: &Unit) -> Result<Self, Error> {
+        let name = setting(unit, TARGET, |name| Some(name.to_owned()))?;
+        let tiles = setting(unit, TILES, |text| text.parse().ok())?;
+        let target =
+            Target::named(name.as_deref().unwrap_or(DEFAULT_TARGET), tiles).map_err(invalid)?;
+        let names = |text: &str| {
+            Some(text.split_terminator(',').map(|name| name.trim().to_owned()).collect())
+        };
+        let usable = target.memory.usable.len() as u64;
+        Ok(Self {
+            precision: setting(unit, PRECISION, |text| text.parse().ok())?
+                .unwrap_or(Precision::F16),
+            rewrite: ipu_rewrite::Options {
+                disabled: setting(unit, DISABLE, names)?.unwrap_or_default(),
+                max_nodes: setting(unit, MAX_NODES, |text| text.parse().ok())?,
+            },
+            host_layout: setting(unit, HOST_LAYOUT, |text| text.parse().ok())?.unwrap_or_default(),
+            budget: setting(unit, BUDGET, |text| {
+                parse_bytes(text).ok().filter(|&bytes| bytes > 0)
+            })?
+            .map_or(usable, |bytes| bytes.min(usable)),
+            effort: setting(unit, EFFORT, |text| text.parse().ok())?
+                .unwrap_or(ipu_memory::DEFAULT_EFFORT),
+            target,
+        })
+    }
+
+    pub(crate) fn memory(&self) -> ipu_memory::Options<'_> {
+        ipu_memory::Options { target: &self.target, budget: self.budget, effort: self.effort }
+    }
+}
+
+/// Records options in a module. Changing one whose last pass has run is an error.
+pub fn configure(unit: &mut Unit, options: &BTreeMap<String, String>) -> Result<(), Error> {
+    let stage = Stage::of(unit)?;
+    let to_come = &crate::PIPELINE.passes[stage as usize..];
+    for (key, value) in options {
+        let before = Settings::of(unit)?;
+        unit.settings.insert(attribute(key), value.clone());
+        let is_settled = !to_come.iter().flat_map(|pass| pass.options).any(|(own, _)| own == key);
+        if Settings::of(unit)? != before && is_settled {
+            return Err(invalid(format!(
+                "it is too late to set {key} to {value}: this IR is already at the stage `{stage}`"
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! How far a module has come.
+
+use ipu_mlir::{Body, Unit};
+use ipu_nn::{Error, Location};
+use ipu_tile::Storage;
+use strum::{Display, EnumString};
+
+const KEY: &str = "stage";
+
+/// The IR after each pass, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Stage {
+    Nn,
+    Rewritten,
+    Precision,
+    Planned,
+    Tile,
+    Vertices,
+    Placed,
+}
+
+impl Stage {
+    /// From planning on, the IR itself shows its stage, however it was written or
+    /// edited. Before that, the attribute `ipu.stage` tells.
+    pub fn of(unit: &Unit) -> Result<Self, Error> {
+        Ok(match &unit.body {
+            Body::Tiles(program)
+                if program.vertices.iter().any(|vertex| vertex.code_bytes.is_none()) =>
+            {
+                Self::Tile
+            }
+            Body::Tiles(program) => {
+                let is_placed = !program.reservations.is_empty()
+                    && program.buffers.iter().all(|buffer| buffer.storage != Storage::Own(None));
+                if is_placed { Self::Placed } else { Self::Vertices }
+            }
+            Body::Graph(graph) if graph.nodes().iter().any(|node| node.layout.is_some()) => {
+                Self::Planned
+            }
+            Body::Graph(_) => match unit.settings.get(KEY).map(|name| (name, name.parse())) {
+                None => Self::Nn,
+                Some((_, Ok(stage))) => Self::Precision.min(stage),
+                Some((name, Err(_))) => {
+                    return Err(Error::invalid(
+                        &Location::Unknown,
+                        format!("ipu.stage: there is no stage {name:?}"),
+                    ));
+                }
+            },
+        })
+    }
+
+    pub(crate) fn record(self, unit: &mut Unit) {
+        if self <= Self::Precision {
+            unit.settings.insert(KEY.into(), self.to_string());
+        } else {
+            unit.settings.remove(KEY);
+        }
+    }
+}

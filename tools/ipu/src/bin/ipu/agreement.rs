@@ -1,0 +1,62 @@
+//! How close a result is to the reference interpreter's.
+
+use ipu_nn::{DType, Tensor};
+use ipu_pipeline::Precision;
+use std::fmt;
+
+/// The error allowed, as a share of the reference's largest value (or of 1, if that is larger).
+const F32_TOLERANCE: f64 = 1e-4;
+const F16_TOLERANCE: f64 = 2e-2;
+
+pub struct Agreement {
+    /// Infinite where only one side is NaN or infinite.
+    pub largest_error: f64,
+    pub cosine: f64,
+    scale: f64,
+    dtype: DType,
+}
+
+impl Agreement {
+    pub fn between(found: &Tensor, expected: &Tensor) -> Self {
+        let dtype = expected.ty().dtype;
+        let (mut largest_error, mut scale, [mut both, mut own, mut other]) =
+            (0.0f64, 1.0f64, [0.0; 3]);
+        for (a, b) in found
+            .to_f32()
+            .into_iter()
+            .map(f64::from)
+            .zip(expected.to_f32().into_iter().map(f64::from))
+        {
+            if a.is_finite() && b.is_finite() {
+                (largest_error, scale) = (largest_error.max((a - b).abs()), scale.max(b.abs()));
+                [both, own, other] = [both + a * b, own + a * a, other + b * b];
+            } else if a != b && !(a.is_nan() && b.is_nan()) {
+                largest_error = f64::INFINITY;
+            }
+        }
+        if !dtype.is_float() && found != expected {
+            largest_error = largest_error.max(1.0);
+        }
+        let cosine = if largest_error == 0.0 {
+            1.0
+        } else {
+            both / (own * other).sqrt().max(f64::MIN_POSITIVE)
+        };
+        Self { largest_error, cosine, scale, dtype }
+    }
+
+    pub fn is_within(&self, precision: Precision) -> bool {
+        let tolerance = match (self.dtype, precision) {
+            (DType::I32 | DType::I64, _) => 0.0,
+            (DType::F32, Precision::F32) => F32_TOLERANCE,
+            _ => F16_TOLERANCE,
+        };
+        self.largest_error <= tolerance * self.scale
+    }
+}
+
+impl fmt::Display for Agreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "largest error {:.2e}, cosine {:.6}", self.largest_error, self.cosine)
+    }
+}

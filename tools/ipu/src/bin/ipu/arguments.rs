@@ -1,0 +1,201 @@
+//! The command line.
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+const EXAMPLES: &str = "\
+Examples:
+  ipu compile model.onnx --dim batch=1 -o model.ipu
+  ipu run model.ipu --inputs in.npz -o out.npz
+  ipu run model.onnx --tiles 64 --check --checked
+  ipu compile model.onnx --emit planned
+
+Exit codes: 0 done, 1 a bad input or a failed check, 2 bad usage, 3 does not fit.";
+
+/// Compiles models for the Graphcore IPU, and runs them on a simulator.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON document on stdout, and nothing else there
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Convert an ONNX model to the nn dialect
+    Import(Import),
+    /// Compile a model to a package, or to the IR of a stage
+    Compile(Compile),
+    /// Run a model or a package on the simulator
+    Run(Run),
+    /// Run a model on the reference interpreter
+    Interpret(Interpret),
+    /// Solve a memory allocation problem on its own
+    Alloc(Alloc),
+}
+
+#[derive(Args)]
+pub struct Model {
+    /// An .onnx file, or MLIR (.mlir, .mlirbc) from any stage
+    #[arg(value_name = "MODEL")]
+    pub path: PathBuf,
+    /// Bind a symbolic dimension
+    #[arg(long = "dim", value_name = "NAME=N", value_parser = dimension)]
+    pub dims: Vec<(String, usize)>,
+    /// Give an input's whole shape
+    #[arg(long = "shape", value_name = "INPUT=1x128", value_parser = shape)]
+    pub shapes: Vec<(String, Vec<usize>)>,
+}
+
+/// The passes' options. Those not given come from the IR, or take their defaults.
+#[derive(Args)]
+pub struct Passes {
+    /// The machine [default: ipu21]
+    #[arg(long)]
+    target: Option<String>,
+    /// How many tiles to use [default: all]
+    #[arg(long, value_name = "N")]
+    tiles: Option<usize>,
+    /// The element type to compute in [default: f16]
+    #[arg(long, value_parser = ["f16", "f32"])]
+    precision: Option<String>,
+    /// With `packed` the host casts, packs and replicates inputs for free [default: plain]
+    #[arg(long, value_parser = ["plain", "packed"])]
+    host_layout: Option<String>,
+    /// The most bytes that a tile may hold at once, as 262144 or 256k
+    #[arg(long, value_name = "BYTES", value_parser = ipu_pipeline::parse_bytes)]
+    budget: Option<u64>,
+    /// How much work the allocator may do before it gives up
+    #[arg(long, value_name = "N")]
+    effort: Option<u64>,
+    /// Rewrite rules to leave out, with commas between
+    #[arg(long, value_name = "RULES")]
+    disable: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Import {
+    #[command(flatten)]
+    pub model: Model,
+    /// Where to write the IR [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Compile {
+    #[command(flatten)]
+    pub model: Model,
+    #[command(flatten)]
+    pub passes: Passes,
+    /// Stop at a stage, and write its IR instead of a package
+    #[arg(long, value_name = "STAGE")]
+    pub emit: Option<Emit>,
+    /// The tile for `--emit problem`
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "emit")]
+    pub tile: usize,
+    /// Where to write the result. Without it IR goes to stdout, and a package is only measured
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Emit {
+    Nn,
+    Rewritten,
+    Precision,
+    Planned,
+    Tile,
+    Vertices,
+    Placed,
+    /// The vertices' LLVM IR
+    Llvm,
+    /// One tile's allocation problem, for `ipu alloc`
+    Problem,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub model: Model,
+    #[command(flatten)]
+    pub passes: Passes,
+    /// Arrays named after the model's inputs [default: seeded random values]
+    #[arg(long, value_name = "IN.npz")]
+    pub inputs: Option<PathBuf>,
+    /// Where to write the outputs
+    #[arg(short, long, value_name = "OUT.npz")]
+    pub output: Option<PathBuf>,
+    /// Compare the outputs with the reference interpreter's
+    #[arg(long)]
+    pub check: bool,
+    /// Watch every access to tile memory (slower)
+    #[arg(long)]
+    pub checked: bool,
+    /// Run this many inferences, and report the median time
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    pub repeat: u32,
+}
+
+#[derive(Args)]
+pub struct Interpret {
+    #[command(flatten)]
+    pub model: Model,
+    /// Arrays named after the model's inputs
+    #[arg(long, value_name = "IN.npz")]
+    pub inputs: PathBuf,
+    /// Where to write the outputs
+    #[arg(short, long, value_name = "OUT.npz")]
+    pub output: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Alloc {
+    /// MiniMalloc's CSV, or JSON
+    pub problem: PathBuf,
+    /// The address that everything must stay below [default: as low as can be found]
+    #[arg(long, value_name = "BYTES", value_parser = ipu_pipeline::parse_bytes)]
+    pub capacity: Option<u64>,
+    /// How much work the search may do before it gives up
+    #[arg(long, value_name = "N", default_value_t = ipu_alloc::THOROUGH_EFFORT)]
+    pub effort: u64,
+    /// Where to write the solution: CSV for a CSV problem, otherwise JSON
+    #[arg(short, long, value_name = "SOLUTION")]
+    pub output: Option<PathBuf>,
+}
+
+impl Passes {
+    /// The options that were given, by the passes' keys.
+    pub fn given(&self) -> BTreeMap<String, String> {
+        let options = [
+            ("target", self.target.clone()),
+            ("tiles", self.tiles.map(|tiles| tiles.to_string())),
+            ("precision", self.precision.clone()),
+            ("host-layout", self.host_layout.clone()),
+            ("budget", self.budget.map(|bytes| bytes.to_string())),
+            ("effort", self.effort.map(|effort| effort.to_string())),
+            ("disable", self.disable.clone()),
+        ];
+        options.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect()
+    }
+}
+
+fn dimension(text: &str) -> Result<(String, usize), &'static str> {
+    let parsed = text
+        .rsplit_once('=')
+        .and_then(|(name, extent)| Some((name.trim().into(), extent.trim().parse().ok()?)));
+    parsed.ok_or("expected a name and a number, as in batch=1")
+}
+
+fn shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {
+    let extents = |list: &str| {
+        list.split(['x', ',']).map(|extent| extent.trim().parse().ok()).collect::<Option<_>>()
+    };
+    let parsed =
+        text.rsplit_once('=').and_then(|(name, list)| Some((name.trim().into(), extents(list)?)));
+    parsed.ok_or("expected an input and its extents, as in pixels=1x3x224x224")
+}

@@ -1,0 +1,54 @@
+//! The `ipu` command: whole jobs, from a model to a result.
+
+mod agreement;
+mod alloc;
+mod arguments;
+mod compile;
+mod files;
+mod model;
+mod npz;
+mod progress;
+mod run;
+mod summary;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+use ipu_nn::ErrorKind;
+use serde_json::json;
+use std::process::ExitCode;
+
+const BAD_INPUT: u8 = 1;
+const DOES_NOT_FIT: u8 = 3;
+
+fn main() -> ExitCode {
+    let Arguments { command, json } = Arguments::parse();
+    ipu_mlir::register(&ipu_pipeline::PIPELINE);
+    let result = match &command {
+        Command::Import(import) => compile::import(import),
+        Command::Compile(compile) => compile::compile(compile, json),
+        Command::Run(run) => run::run(run, json),
+        Command::Interpret(interpret) => run::interpret(interpret),
+        Command::Alloc(alloc) => alloc::alloc(alloc, json),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        let Some(error) = error
+            .downcast_ref::<ipu_nn::Error>()
+            .filter(|error| error.kind == ErrorKind::DoesNotFit)
+        else {
+            return ExitCode::from(BAD_INPUT);
+        };
+        if json {
+            let memory = error
+                .report
+                .as_deref()
+                .and_then(|report| serde_json::from_str::<serde_json::Value>(report).ok());
+            // The error is already on stderr, should stdout be closed.
+            let _ = files::print(&format!(
+                "{:#}\n",
+                json!({ "status": "does-not-fit", "memory": memory })
+            ));
+        }
+        ExitCode::from(DOES_NOT_FIT)
+    })
+}

@@ -1,0 +1,146 @@
+//! NumPy's archives of named arrays.
+
+use crate::files;
+use anyhow::{Context, Result, bail, ensure};
+use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
+use half::f16;
+use ipu_nn::{DType, Op, Tensor, TensorType};
+use ipu_package::Port;
+use itertools::Itertools;
+use npyz::{AutoSerialize, NpyFile, Order, TypeChar, WriterBuilder};
+use std::collections::BTreeMap;
+use std::io::{Cursor, Read, Write};
+use std::path::{Path, PathBuf};
+use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
+
+/// An archive whose headers have been read. An array's data is read only once it
+/// is known to be what the model takes.
+pub struct Arrays {
+    path: PathBuf,
+    bytes: Vec<u8>,
+    /// The name of each array's element type, and its shape.
+    headers: BTreeMap<String, (String, Vec<usize>)>,
+}
+
+impl Arrays {
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = files::read(path)?;
+        let headers = headers(&bytes)
+            .with_context(|| format!("{} is not an .npz archive of arrays", path.display()))?;
+        Ok(Self { path: path.into(), bytes, headers })
+    }
+
+    pub fn shapes(&self) -> BTreeMap<String, Vec<usize>> {
+        self.headers.iter().map(|(name, (_, shape))| (name.clone(), shape.clone())).collect()
+    }
+
+    /// The array for each port. Others in the archive are ignored.
+    pub fn select(&self, ports: &[Port]) -> Result<Vec<Tensor>> {
+        ports
+            .iter()
+            .map(|port| self.tensor(port).with_context(|| self.path.display().to_string()))
+            .collect()
+    }
+
+    fn tensor(&self, Port { name, ty }: &Port) -> Result<Tensor> {
+        let Some((dtype, shape)) = self.headers.get(name) else {
+            bail!(
+                "there is no array for the input {name:?}; the arrays are {:?}",
+                self.headers.keys().collect_vec()
+            );
+        };
+        let wanted = numpy_name(
+            if ty.dtype.is_float() { TypeChar::Float } else { TypeChar::Int },
+            ty.dtype.bytes() as u64,
+        );
+        ensure!(*dtype == wanted, "input {name:?} must have the type {wanted}, not {dtype}");
+        ensure!(
+            *shape == ty.shape,
+            "input {name:?} must have the shape {:?}, not {shape:?}",
+            ty.shape
+        );
+
+        // Read to its end, which is when its checksum is compared.
+        let mut entry = Vec::new();
+        let mut archive = ZipArchive::new(Cursor::new(&self.bytes))?;
+        archive.by_name(&format!("{name}.npy"))?.read_to_end(&mut entry)?;
+        let file = NpyFile::new(&entry[..])?;
+        let is_transposed = file.order() == Order::Fortran;
+        let data = match ty.dtype {
+            DType::F16 => elements::<f16>(file),
+            DType::F32 => elements::<f32>(file),
+            DType::I32 => elements::<i32>(file),
+            DType::I64 => elements::<i64>(file),
+        };
+        let data = data.with_context(|| format!("the array {name:?} is damaged"))?;
+        if !is_transposed {
+            return Ok(Tensor::from_bytes(ty.clone(), data));
+        }
+        let stored = Tensor::from_bytes(
+            TensorType::new(ty.dtype, shape.iter().rev().copied().collect_vec()),
+            data,
+        );
+        ipu_reference::apply(
+            &Op::Transpose { permutation: (0..ty.rank()).rev().collect() },
+            &[&stored],
+        )
+        .map_err(anyhow::Error::msg)
+    }
+}
+
+fn headers(bytes: &[u8]) -> Result<BTreeMap<String, (String, Vec<usize>)>> {
+    let mut archive = ZipArchive::new(Cursor::new(bytes))?;
+    let mut headers = BTreeMap::new();
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index)?;
+        let Some(name) = entry.name()?.strip_suffix(".npy").map(str::to_owned) else { continue };
+        let file = NpyFile::new(entry).with_context(|| format!("the array {name:?}"))?;
+        let dtype = match file.dtype() {
+            npyz::DType::Plain(ty) => numpy_name(ty.type_char(), ty.size_field()),
+            other => other.descr(),
+        };
+        headers.insert(name, (dtype, file.shape().iter().map(|&extent| extent as usize).collect()));
+    }
+    Ok(headers)
+}
+
+fn numpy_name(kind: TypeChar, bytes: u64) -> String {
+    match kind {
+        TypeChar::Float => format!("float{}", bytes * 8),
+        TypeChar::Int => format!("int{}", bytes * 8),
+        TypeChar::Uint => format!("uint{}", bytes * 8),
+        TypeChar::Bool => "bool".into(),
+        other => format!("{other}{bytes}"),
+    }
+}
+
+fn elements<T: Pod + npyz::Deserialize>(file: NpyFile<impl Read>) -> Result<Vec<u8>> {
+    Ok(cast_slice(&file.into_vec::<T>()?).to_vec())
+}
+
+pub fn write<'a>(path: &Path, arrays: impl Iterator<Item = (&'a str, &'a Tensor)>) -> Result<()> {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, tensor) in arrays {
+        archive.start_file(
+            format!("{name}.npy"),
+            SimpleFileOptions::default().compression_method(CompressionMethod::Stored),
+        )?;
+        match tensor.ty().dtype {
+            DType::F16 => write_array::<f16>(&mut archive, tensor),
+            DType::F32 => write_array::<f32>(&mut archive, tensor),
+            DType::I32 => write_array::<i32>(&mut archive, tensor),
+            DType::I64 => write_array::<i64>(&mut archive, tensor),
+        }?;
+    }
+    files::write(path, archive.finish()?.get_ref())
+}
+
+fn write_array<T: Pod + AutoSerialize>(to: &mut impl Write, tensor: &Tensor) -> Result<()> {
+    let shape = tensor.ty().shape.iter().map(|&extent| extent as u64).collect_vec();
+    let mut bytes = Vec::new();
+    let mut writer =
+        npyz::WriteOptions::new().default_dtype().shape(&shape).writer(&mut bytes).begin_nd()?;
+    writer.extend(pod_collect_to_vec::<u8, T>(tensor.bytes()))?;
+    writer.finish()?;
+    Ok(to.write_all(&bytes)?)
+}

@@ -1,0 +1,150 @@
+//! `ipu run` and `ipu interpret`.
+
+use crate::agreement::Agreement;
+use crate::arguments::{Interpret, Run};
+use crate::npz::{self, Arrays};
+use crate::progress::Progress;
+use crate::summary::Summary;
+use crate::{files, model};
+use anyhow::{Context, Error, Result, bail, ensure};
+use ipu_mlir::{Body, Unit};
+use ipu_nn::{Graph, Tensor};
+use ipu_package::{Action, Package, Port};
+use ipu_simulator::{Mode, Simulator};
+use ipu_tile::Kernel;
+use rand::{RngExt, SeedableRng};
+use std::process::ExitCode;
+use std::time::Instant;
+
+pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
+    let (progress, mut summary) = (Progress::start(), Summary::default());
+    let arrays = arguments.inputs.as_deref().map(Arrays::read).transpose()?;
+    let mut started = Instant::now();
+    let (package, reference) = if arguments.model.is_source() {
+        let unit = arguments
+            .model
+            .read(arrays.as_ref().map(Arrays::shapes).unwrap_or_default(), &progress)?;
+        let graph = arguments.check.then(|| graph_of(&unit).cloned()).transpose()?;
+        // A mistake in the inputs should not have to wait for the compiler.
+        if let (Some(arrays), Body::Graph(graph)) = (&arrays, &unit.body) {
+            arrays.select(&input_ports(graph))?;
+        }
+        let (package, settings) = model::package(unit, &arguments.passes, &progress)?;
+        summary.add_seconds("compile", std::mem::replace(&mut started, Instant::now()).elapsed());
+        (package, graph.map(|graph| (graph, settings.precision)))
+    } else {
+        let package = read_package(arguments)?;
+        summary.add_nothing_compiled();
+        (package, None)
+    };
+    let inputs = arrays
+        .map_or_else(|| Ok(random_inputs(&package)), |arrays| arrays.select(&package.inputs))?;
+
+    progress.show("loading");
+    let mode = if arguments.checked { Mode::Checked } else { Mode::Fast };
+    let mut simulator = Simulator::load(&package, mode).map_err(Error::msg)?;
+    summary.add_seconds("load", started.elapsed());
+    progress.show("simulating");
+    let (mut outputs, mut times) = (Vec::new(), Vec::new());
+    for _ in 0..arguments.repeat {
+        let started = Instant::now();
+        outputs = simulator.run(&inputs).map_err(Error::msg)?;
+        times.push(started.elapsed());
+    }
+    times.sort();
+    summary.add_seconds("run", times[times.len() / 2]);
+    summary.add_package(&package)?;
+
+    if let Some((graph, precision)) = reference {
+        progress.show("checking against the reference interpreter");
+        for ((port, found), expected) in
+            package.outputs.iter().zip(&outputs).zip(ipu_reference::run(&graph, &inputs)?)
+        {
+            let agreement = Agreement::between(found, &expected);
+            ensure!(
+                agreement.is_within(precision),
+                "output {:?} differs from the reference interpreter's: {agreement}",
+                port.name
+            );
+            summary.add_agreement(&port.name, &agreement);
+        }
+    }
+    if let Some(path) = &arguments.output {
+        npz::write(path, package.outputs.iter().map(|port| port.name.as_str()).zip(&outputs))?;
+    }
+    drop(progress);
+    summary.print(json)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn interpret(arguments: &Interpret) -> Result<ExitCode> {
+    let (progress, arrays) = (Progress::start(), Arrays::read(&arguments.inputs)?);
+    let unit = arguments.model.read(arrays.shapes(), &progress)?;
+    let graph = graph_of(&unit)?;
+    progress.show("interpreting");
+    let outputs = ipu_reference::run(graph, &arrays.select(&input_ports(graph))?)?;
+    npz::write(
+        &arguments.output,
+        graph.outputs.iter().map(|output| output.name.as_str()).zip(&outputs),
+    )?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn graph_of(unit: &Unit) -> Result<&Graph> {
+    match &unit.body {
+        Body::Graph(graph) => Ok(graph),
+        Body::Tiles(_) => {
+            bail!("the reference interpreter runs nn ops, and this IR is already lowered to tiles")
+        }
+    }
+}
+
+fn input_ports(graph: &Graph) -> Vec<Port> {
+    graph.inputs().map(|(name, id)| Port { name: name.into(), ty: graph[id].ty.clone() }).collect()
+}
+
+fn read_package(arguments: &Run) -> Result<Package> {
+    let path = &arguments.model.path;
+    let package = Package::from_bytes(&files::read(path)?)
+        .map_err(Error::msg)
+        .with_context(|| path.display().to_string())?;
+    ensure!(!arguments.check, "--check needs the model, and {} is a package", path.display());
+    let is_configured = arguments.model.binds_shapes() || !arguments.passes.given().is_empty();
+    ensure!(
+        !is_configured,
+        "{} is already compiled, so options of the compiler cannot apply",
+        path.display()
+    );
+    Ok(package)
+}
+
+/// Floats are standard normal. Integers are valid rows of every table that they
+/// index directly, and otherwise 0 or 1.
+fn random_inputs(package: &Package) -> Vec<Tensor> {
+    let rows_indexed_by = |name: &str| {
+        let rows = package.steps.iter().filter_map(|step| match &step.action {
+            Action::Compute { vertex, launch, operands }
+                if matches!(package.vertices[*vertex].kernel, Kernel::Lookup { .. }) =>
+            {
+                let call = package.launches[*launch].calls(0).first()?;
+                (package.buffers[operands[2]].name == name).then(|| call.table_rows())
+            }
+            _ => None,
+        });
+        rows.min()
+    };
+    let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(0);
+    let input = |Port { name, ty }: &Port| {
+        if ty.dtype.is_float() {
+            let values: Vec<f32> =
+                rng.sample_iter(rand_distr::StandardNormal).take(ty.elements()).collect();
+            return Tensor::from_f32(ty.clone(), &values);
+        }
+        let end = i64::from(rows_indexed_by(name).unwrap_or(2).max(1));
+        Tensor::from_i64(
+            ty.clone(),
+            &(0..ty.elements()).map(|_| rng.random_range(0..end)).collect::<Vec<_>>(),
+        )
+    };
+    package.inputs.iter().map(input).collect()
+}

@@ -1,1 +1,0 @@
-//! The ipu and ipu-opt commands.
