@@ -15,7 +15,7 @@ mod syntax;
 mod view;
 
 pub use layout::{GROUP, GridDim, Lanes, Layout, MemoryClass};
-pub use movement::{Message, Movement, Run, keeps_groups};
+pub use movement::{Message, Messages, Movement, Run, keeps_groups};
 pub use nest::{Loop, Nest, PerOperand};
 pub use pairing::reshape_groups;
 pub use shard::{Follower, PerAxis, Shard};

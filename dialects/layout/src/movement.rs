@@ -1,9 +1,11 @@
 //! What moves between two layouts.
 
 use crate::pairing::{Links, Pairing, Stretch};
-use crate::{GROUP, Loop, Nest, Shard, Sharded, View};
+use crate::{GROUP, Loop, Nest, PerAxis, Shard, Sharded, View};
+use indexmap::IndexSet;
 use itertools::Itertools;
 use smallvec::smallvec;
+use std::collections::HashMap;
 
 /// A stretch of elements that is contiguous in both shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +21,17 @@ pub struct Run {
 pub struct Message {
     pub from: usize,
     pub to: usize,
-    pub runs: Vec<Run>,
+    /// A place in [`Messages::patterns`].
+    pub pattern: usize,
+}
+
+/// The pieces of a move that cross tiles.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Messages {
+    /// By destination, and then by source.
+    pub list: Vec<Message>,
+    /// Most messages of a move have the same runs as many others.
+    pub patterns: Vec<Vec<Run>>,
 }
 
 /// The filling of one sharded tensor from another.
@@ -55,25 +67,34 @@ impl<'a> Movement<'a> {
         Self { from, to, pairings: pairings.collect(), lanes, receivers: to.copy_offsets() }
     }
 
-    /// The pieces that cross tiles, by destination and then by source.
-    pub fn messages(&self) -> Vec<Message> {
-        let mut messages = Vec::new();
+    pub fn messages(&self) -> Messages {
+        // Shards that store the same extents have the same strides.
+        let mut kinds = IndexSet::new();
+        let mut kind_of = |side: Sharded, tile| kinds.insert_full(side.shard(tile).stored).0;
+        let source_kinds =
+            (0..self.from.layout.tiles()).map(|tile| kind_of(self.from, tile)).collect_vec();
+        let (mut messages, mut known) = (Messages::default(), HashMap::new());
         for to in self.to.first_holders() {
-            let shard = self.to.shard(to);
-            for (from, stretches) in self.sources(to).filter(|(from, _)| !self.is_local(*from, to))
+            let kind = kind_of(self.to, to);
+            for (from, links) in
+                self.sources(to).into_iter().filter(|(from, _)| !self.is_local(*from, to))
             {
-                messages.push(Message {
-                    from,
-                    to,
-                    runs: self.runs(self.nests(&self.from.shard(from), &shard, &stretches)),
-                });
+                let pattern = *known.entry((source_kinds[from], kind, links)).or_insert_with_key(
+                    |(.., links)| {
+                        messages.patterns.push(self.runs(self.nests(from, to, links)));
+                        messages.patterns.len() - 1
+                    },
+                );
+                messages.list.push(Message { from, to, pattern });
             }
         }
         messages
     }
 
     pub fn has_messages(&self) -> bool {
-        self.to.first_holders().any(|to| self.sources(to).any(|(from, _)| !self.is_local(from, to)))
+        self.to
+            .first_holders()
+            .any(|to| self.sources(to).iter().any(|(from, _)| !self.is_local(*from, to)))
     }
 
     pub fn has_local_pieces(&self) -> bool {
@@ -87,20 +108,12 @@ impl<'a> Movement<'a> {
         let link = |(pairing, links): &'_ (Pairing, Links)| {
             let key =
                 (share(self.to, &pairing.to_axes, to), share(self.from, &pairing.from_axes, from));
-            links.contains_key(&key).then_some(key)
+            links.between.get(&key).copied()
         };
-        match self.pairings.iter().map(link).collect::<Option<Vec<_>>>() {
-            Some(keys) if self.is_local(from, to) => {
-                let stretches = self
-                    .pairings
-                    .iter()
-                    .zip(keys)
-                    .map(|((_, links), key)| &links[&key][..])
-                    .collect_vec();
-                Nest::fold(self.nests(&self.from.shard(from), &self.to.shard(to), &stretches))
-            }
-            _ => Vec::new(),
-        }
+        let links = self
+            .is_local(from, to)
+            .then(|| self.pairings.iter().map(link).collect::<Option<PerAxis<_>>>());
+        links.flatten().map_or(Vec::new(), |links| Nest::fold(self.nests(from, to, &links)))
     }
 
     /// Whether every element is already where it belongs, in a shard of the right size.
@@ -125,23 +138,26 @@ impl<'a> Movement<'a> {
         self.receivers.iter().all(|offset| holds(to + offset))
     }
 
-    /// Each source shard that feeds the shard on `to`, with its stretches in each pairing.
-    fn sources(&self, to: usize) -> impl Iterator<Item = (usize, Vec<&[Stretch]>)> {
-        let per_pairing = self.pairings.iter().map(move |(pairing, links)| {
+    /// Each source shard that feeds the shard on `to`, with its link in each pairing.
+    fn sources(&self, to: usize) -> Vec<(usize, PerAxis<usize>)> {
+        let mut sources = vec![(0, PerAxis::new())];
+        for (pairing, links) in &self.pairings {
             let key = share(self.to, &pairing.to_axes, to);
-            links.range((key, 0)..(key + 1, 0))
-        });
-        per_pairing.multi_cartesian_product().map(|links| {
-            (
-                links.iter().map(|((_, from), _)| from).sum(),
-                links.iter().map(|(_, stretches)| &stretches[..]).collect(),
-            )
-        })
+            let pairs =
+                sources.iter().cartesian_product(links.between.range((key, 0)..(key + 1, 0)));
+            sources = pairs
+                .map(|((tile, so_far), ((_, more), &link))| {
+                    (tile + more, so_far.iter().copied().chain([link]).collect())
+                })
+                .collect();
+        }
+        sources
     }
 
-    fn nests(&self, from: &Shard, to: &Shard, stretches: &[&[Stretch]]) -> Vec<Nest> {
+    fn nests(&self, from: usize, to: usize, links: &[usize]) -> Vec<Nest> {
+        let (from, to) = (&self.from.shard(from), &self.to.shard(to));
         let mut nests = vec![Nest { starts: smallvec![0, 0], loops: Vec::new() }];
-        for ((pairing, _), stretches) in self.pairings.iter().zip(stretches) {
+        for ((pairing, Links { stretches, .. }), &link) in self.pairings.iter().zip(links) {
             let (from_axis, to_axis) = (
                 pairing.from_axes[pairing.from_axes.len() - 1],
                 pairing.to_axes[pairing.to_axes.len() - 1],
@@ -161,7 +177,7 @@ impl<'a> Movement<'a> {
                 }
                 nest
             };
-            nests = nests.iter().cartesian_product(*stretches).map(extend).collect();
+            nests = nests.iter().cartesian_product(&stretches[link]).map(extend).collect();
         }
         nests.into_iter().map(Nest::simplified).collect()
     }

@@ -1,6 +1,7 @@
 //! Cuts a move, axis by axis, into stretches that lie in one shard on both sides.
 
 use crate::{GROUP, Lanes, PerAxis, Sharded, View};
+use indexmap::IndexSet;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -17,6 +18,7 @@ pub(crate) struct Pairing {
 }
 
 /// Consecutive indices of a pairing's last axes, within one panel of each side.
+#[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Stretch {
     /// The first index along each of the pairing's axes, from the shard's start.
     pub from: PerAxis<usize>,
@@ -24,8 +26,12 @@ pub(crate) struct Stretch {
     pub length: usize,
 }
 
-/// Stretches, by what their parts add to the destination's and the source's tile.
-pub(crate) type Links = BTreeMap<(usize, usize), Vec<Stretch>>;
+/// Which parts of the two sides meet along one pairing, and in what stretches.
+pub(crate) struct Links {
+    /// From what the parts add to the destination's and the source's tile, to a place in `stretches`.
+    pub between: BTreeMap<(usize, usize), usize>,
+    pub stretches: IndexSet<Vec<Stretch>>,
+}
 
 impl Pairing {
     pub fn all(from: &[usize], view: &View, to: &[usize]) -> Vec<Self> {
@@ -74,7 +80,7 @@ impl Pairing {
     }
 
     pub fn links(&self, from: Sharded, to: Sharded) -> Links {
-        let mut links = Links::new();
+        let mut links: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let mut at = self.to.start;
         while at < self.to.end {
             let source = self.from_start as i64 + (at - self.to.start) as i64 * self.step;
@@ -90,7 +96,10 @@ impl Pairing {
             });
             at += length;
         }
-        links
+        let mut stretches = IndexSet::new();
+        let between =
+            links.into_iter().map(|(parts, list)| (parts, stretches.insert_full(list).0)).collect();
+        Links { between, stretches }
     }
 }
 

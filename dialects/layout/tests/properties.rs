@@ -175,8 +175,11 @@ fn a_movement_delivers_every_element_and_disturbs_no_other() {
             target[to.0][to.1 * 4..][..length * 4]
                 .copy_from_slice(&source[from.0][from.1 * 4..][..length * 4]);
         };
-        for message in movement.messages() {
-            for (offset, run) in to.copy_offsets().into_iter().cartesian_product(&message.runs) {
+        let messages = movement.messages();
+        for message in &messages.list {
+            for (offset, run) in
+                to.copy_offsets().into_iter().cartesian_product(&messages.patterns[message.pattern])
+            {
                 copy((message.from, run.from), (message.to + offset, run.to), run.length);
             }
         }

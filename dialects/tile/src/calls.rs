@@ -4,11 +4,13 @@
 //! that [`Call::arguments`] writes them, and the cycle model prices the same calls.
 
 use crate::compute::{Compute, ROW_PANEL};
-use crate::{Geometry, Kernel, product};
+use crate::{Geometry, Kernel, Launch, product};
+use indexmap::IndexSet;
 use ipu_layout::{Follower, GROUP, Loop, Movement, Nest, PerOperand, Shard};
 use ipu_target::Target;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use std::collections::HashMap;
 
 /// The counted loops of every vertex.
 pub const LOOPS: usize = 3;
@@ -70,29 +72,45 @@ impl Call {
 }
 
 impl<'a> Compute<'a> {
-    /// Gives a function from a tile to its calls. The step must have passed
-    /// [`Compute::check`], and its shards must fit in a tile.
-    pub fn calls(self, target: &'a Target) -> impl Fn(usize) -> Vec<Call> + 'a {
-        let movement = match self.geometry {
-            Geometry::Local(view) => {
-                Some(Movement::new(self.inputs[0].sharded(), view, self.output.sharded()))
+    /// The calls of every tile. The step must have passed [`Compute::check`], and
+    /// its shards must fit in a tile.
+    pub(crate) fn on_all_tiles(self, target: &Target) -> Launch {
+        let movement = self.movement();
+        let (mut variants, mut known) = (IndexSet::new(), HashMap::new());
+        let variant = |tile: usize| {
+            if let Some(movement) = &movement {
+                return variants.insert_full(self.launch(movement.local_pieces(tile), &[])).0
+                    as u32;
             }
-            _ => None,
+            let shards: SmallVec<[_; 4]> =
+                self.operands().map(|operand| operand.sharded().shard(tile)).collect();
+            // Only a look-up cares where in its tensor a shard starts.
+            let first_row = match *self.geometry {
+                Geometry::Gather { axis } => shards[1].ranges[axis].start,
+                _ => 0,
+            };
+            let extents = shards.iter().flat_map(|shard| &shard.ranges).map(|range| range.len());
+            let key: SmallVec<[_; 16]> = extents.chain([first_row]).collect();
+            *known
+                .entry(key)
+                .or_insert_with(|| variants.insert_full(self.calls_on(&shards, target)).0 as u32)
         };
-        move |tile| match &movement {
-            Some(movement) => self.launch(movement.local_pieces(tile), &[]),
-            None => self.calls_on(
-                &self.operands().map(|operand| operand.sharded().shard(tile)).collect::<Vec<_>>(),
-                target,
-            ),
-        }
+        let of_tile = (0..self.output.layout.tiles()).map(variant).collect();
+        Launch { variants: variants.into_iter().collect(), of_tile }
+    }
+
+    fn movement(self) -> Option<Movement<'a>> {
+        let Geometry::Local(view) = self.geometry else { return None };
+        Some(Movement::new(self.inputs[0].sharded(), view, self.output.sharded()))
     }
 
     /// The cycles of a tile that has the largest shard of every operand.
     pub fn worst_cycles(self, target: &Target) -> u64 {
-        let calls = match self.geometry {
-            Geometry::Local(_) => self.calls(target)(self.output.layout.tiles() - 1),
-            _ => self.calls_on(
+        let calls = match self.movement() {
+            Some(movement) => {
+                self.launch(movement.local_pieces(self.output.layout.tiles() - 1), &[])
+            }
+            None => self.calls_on(
                 &self
                     .operands()
                     .map(|operand| operand.sharded().largest_shard())

@@ -26,9 +26,17 @@ impl Kernel {
                     formula.cycles(rows, trips * GROUP as u64)
                         + rows * workers * more_slots * trips.div_ceil(workers)
                 }
-                // One arithmetic slot pairs with a load or a store.
                 None => {
-                    by_slots((slots_of(expr, target) + access(expr.dtype(), target) - 1).max(2))
+                    // One arithmetic slot pairs with a load or a store.
+                    let slots = slots_of(expr, target) + access(expr.dtype(), target) - 1;
+                    let narrows =
+                        expr.terms().iter().any(|term| matches!(term, Expr::Cast(DType::F16, _)));
+                    let narrowing = if narrows {
+                        formulas.narrow.cycles(rows, trips * GROUP as u64)
+                    } else {
+                        0
+                    };
+                    by_slots(slots.max(2)).max(narrowing)
                 }
             },
             Self::Rows { function, result, team, of } => {
@@ -74,9 +82,6 @@ fn formula_of<'t>(expr: &Expr, rows: u64, target: &'t Target) -> Option<(&'t For
     let (formulas, slots) = (&target.formulas, &target.slots.f16);
     match expr {
         _ if is_add(expr) => Some((&formulas.add, 0)),
-        Expr::Cast(DType::F16, x) if rows == 1 && is_input(x, DType::F32) => {
-            Some((&formulas.narrow, 0))
-        }
         Expr::Unary(function @ (Unary::Gelu | Unary::GeluTanh), x) => {
             let more = unary_slots(*function, slots) - slots.gelu_tanh;
             if is_add(x) {

@@ -49,13 +49,8 @@ impl Launches {
         let of_step = program.steps.iter().map(intern).collect();
         let distinct =
             Vec::from_iter(keys).into_par_iter().map(|(kernel, geometry, inputs, output)| {
-                let calls =
-                    Compute { kernel, geometry: &geometry, inputs: &inputs, output }.calls(target);
-                let mut variants = IndexSet::new();
-                let of_tile = (0..output.layout.tiles())
-                    .map(|tile| variants.insert_full(calls(tile)).0 as u32)
-                    .collect();
-                Launch { variants: variants.into_iter().collect(), of_tile }
+                Compute { kernel, geometry: &geometry, inputs: &inputs, output }
+                    .on_all_tiles(target)
             });
         Self { distinct: distinct.collect(), of_step }
     }

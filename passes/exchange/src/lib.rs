@@ -63,10 +63,11 @@ impl Phase {
         let fabric = &target.exchange;
         let mut finish = vec![0; target.tiles];
         for traffic in &self.moves {
+            let durations = traffic.durations(fabric);
             for inbox in traffic.inboxes() {
                 let mut last = 0;
                 for transfer in inbox {
-                    let end = u64::from(transfer.start) + transfer.cycles(fabric);
+                    let end = u64::from(transfer.start) + durations[transfer.pattern as usize];
                     finish[transfer.sender as usize] = end.max(finish[transfer.sender as usize]);
                     last = last.max(end + u64::from(fabric.latency_cycles));
                 }
@@ -82,19 +83,24 @@ impl Phase {
     /// for every schedule.
     pub fn program_bytes(&self, target: &Target) -> Vec<u64> {
         let (sizes, word) = (&target.exchange.program, target.exchange.word_bytes);
+        let at_both_ends = |runs: &Vec<Run>| {
+            let long = runs.iter().filter(|run| run.bytes / word > sizes.long_send_words).count();
+            let jumps =
+                1 + runs.windows(2).filter(|pair| pair[0].to + pair[0].bytes != pair[1].to).count();
+            let size = |each: u32, more: u32, count: usize| {
+                u64::from(each) * runs.len() as u64 + u64::from(more) * count as u64
+            };
+            (size(sizes.send, sizes.long_send, long), size(sizes.receive, sizes.new_pointer, jumps))
+        };
         let mut bytes = vec![u64::from(sizes.phase); target.tiles];
         for traffic in &self.moves {
+            let patterns: Vec<_> = traffic.patterns.iter().map(at_both_ends).collect();
             for inbox in traffic.inboxes() {
                 let mut received = 0;
                 for transfer in inbox {
-                    let mut pointer = None;
-                    for run in &transfer.runs {
-                        let is_long = run.bytes / word > sizes.long_send_words;
-                        bytes[transfer.sender as usize] +=
-                            u64::from(sizes.send + u32::from(is_long) * sizes.long_send);
-                        let jumps = pointer.replace(run.to + run.bytes) != Some(run.to);
-                        received += u64::from(sizes.receive + u32::from(jumps) * sizes.new_pointer);
-                    }
+                    let (sending, receiving) = patterns[transfer.pattern as usize];
+                    bytes[transfer.sender as usize] += sending;
+                    received += receiving;
                 }
                 traffic.receivers(&inbox[0]).for_each(|tile| bytes[tile] += received);
             }

@@ -35,13 +35,13 @@ impl Ports {
     pub fn schedule(&mut self, traffic: &mut Traffic, fabric: &Exchange) {
         let mut inboxes = Vec::new();
         let mut queues: Vec<Vec<Waiting>> = self.send.iter().map(|_| Vec::new()).collect();
-        let mut numbers = 0..;
+        let (mut numbers, durations) = (0.., traffic.durations(fabric));
         for (inbox, transfers) in traffic.inboxes().enumerate() {
             let free =
                 traffic.receivers(&transfers[0]).map(|tile| self.receive[tile]).max().unwrap_or(0);
             let mut remaining = 0;
             for (one, transfer) in transfers.iter().zip(&mut numbers) {
-                let cycles = one.cycles(fabric);
+                let cycles = durations[one.pattern as usize];
                 remaining += cycles;
                 queues[one.sender as usize].push(Waiting { transfer, inbox, cycles });
             }

@@ -21,7 +21,8 @@ pub struct Transfer {
     pub receiver: u32,
     /// Cycles after the barrier.
     pub start: u32,
-    pub runs: Vec<Run>,
+    /// A place in [`Traffic::patterns`].
+    pub pattern: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,15 +31,8 @@ pub struct Traffic {
     pub copies: Vec<u32>,
     /// In order of their receivers.
     pub transfers: Vec<Transfer>,
-}
-
-impl Transfer {
-    /// How long the sender and the receivers are busy.
-    pub fn cycles(&self, fabric: &Exchange) -> u64 {
-        let of_run =
-            |run: &Run| u64::from((run.bytes / fabric.word_bytes).max(fabric.control_cycles));
-        self.runs.iter().map(of_run).sum()
-    }
+    /// The distinct lists of runs.
+    pub patterns: Vec<Vec<Run>>,
 }
 
 impl Traffic {
@@ -57,17 +51,29 @@ impl Traffic {
         let senders = from.sharded().copy_offsets();
         let mut turns = vec![0; from.layout.tiles()];
         let messages = Movement::new(from.sharded(), view, to.sharded()).messages();
-        let transfers = messages.into_iter().map(|message| {
+        let transfers = messages.list.iter().map(|message| {
             turns[message.from] += 1;
             Transfer {
                 sender: (message.from + senders[(turns[message.from] - 1) % senders.len()]) as u32,
                 receiver: message.to as u32,
                 start: 0,
-                runs: message.runs.iter().flat_map(split).collect(),
+                pattern: message.pattern as u32,
             }
         });
         let copies = to.sharded().copy_offsets().into_iter().map(|offset| offset as u32).collect();
-        Self { copies, transfers: transfers.collect() }
+        let patterns = messages.patterns.iter().map(|runs| runs.iter().flat_map(split).collect());
+        Self { copies, transfers: transfers.collect(), patterns: patterns.collect() }
+    }
+
+    pub fn runs(&self, transfer: &Transfer) -> &[Run] {
+        &self.patterns[transfer.pattern as usize]
+    }
+
+    /// For each pattern, how long it keeps its sender and its receivers busy.
+    pub(crate) fn durations(&self, fabric: &Exchange) -> Vec<u64> {
+        let of_run =
+            |run: &Run| u64::from((run.bytes / fabric.word_bytes).max(fabric.control_cycles));
+        self.patterns.iter().map(|runs| runs.iter().map(of_run).sum()).collect()
     }
 
     /// The transfers, grouped by the tiles that receive them.

@@ -38,7 +38,7 @@ fn no_tile_sends_or_receives_two_transfers_at_once() {
         let mut ports = vec![[Vec::new(), Vec::new()]; target.tiles];
         for traffic in &phase.moves {
             for transfer in &traffic.transfers {
-                let words: u32 = transfer.runs.iter().map(|run| run.bytes / 4).sum();
+                let words: u32 = traffic.runs(transfer).iter().map(|run| run.bytes / 4).sum();
                 let busy = (transfer.start, transfer.start + words);
                 ports[transfer.sender as usize][0].push(busy);
                 traffic.receivers(transfer).for_each(|tile| ports[tile][1].push(busy));

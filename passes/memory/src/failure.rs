@@ -1,8 +1,8 @@
 //! Why a program does not fit, for people and as JSON.
 
 use crate::Options;
-use crate::problem::{Class, wide};
-use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem, Proof};
+use crate::problem::{Class, SUPPORT, wide};
+use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem};
 use ipu_nn::{Error, Location};
 use ipu_tile::Program;
 use serde::Serialize;
@@ -42,6 +42,14 @@ pub(crate) fn within_budget(problem: &Problem, options: Options) -> Problem {
     }
 }
 
+/// The part of `problem` that must lie in executable memory.
+pub(crate) fn code_alone(problem: &Problem, options: Options) -> Problem {
+    let memory = &options.target.memory;
+    let free = wide(&(memory.usable.start..memory.executable.range.end));
+    let buffers = problem.buffers[..SUPPORT.len()].iter().filter(|buffer| buffer.within.is_some());
+    Problem { free: vec![free], buffers: buffers.cloned().collect(), ..Problem::default() }
+}
+
 impl Failure {
     pub(crate) fn of_class(
         program: &Program,
@@ -66,9 +74,12 @@ impl Failure {
         let mut explanation =
             ipu_alloc::explain(problem, answer).expect("the answer is not a placement");
         let memory = &options.target.memory;
-        let of_code = matches!(answer, Answer::Impossible(Proof::Capacity { range, .. }) if range.end <= memory.executable.range.end.into() && !problem.elements.is_empty());
+        let of_code = problem
+            .buffers
+            .iter()
+            .all(|buffer| buffer.within == Some(wide(&memory.executable.range)));
         let is_budgeted =
-            options.budget < memory.usable.len() as u64 && problem.elements.is_empty();
+            !of_code && options.budget < memory.usable.len() as u64 && problem.elements.is_empty();
         let advice = [
             (
                 explanation.cause == Cause::Effort,
@@ -112,6 +123,7 @@ impl Failure {
 impl From<Box<Failure>> for Error {
     fn from(failure: Box<Failure>) -> Self {
         let place = match failure.tile {
+            Some(tile) if failure.of_code => format!("tile {tile}, in its executable memory"),
             Some(tile) => format!("tile {tile}"),
             None => "any tile, even with every tensor spread evenly".into(),
         };

@@ -40,14 +40,20 @@ pub fn place(program: &Program, options: Options) -> Result<Result<Program, Box<
             .map_err(|error| Error::invalid(&Location::Unknown, error.to_string()))
     };
 
-    // Too many live bytes need no search, and the tile with the most is the one to explain.
+    // These two need no search, and the tile that is furthest over is the one to explain.
+    let most_code = classes
+        .iter()
+        .rev()
+        .max_by_key(|class| class.code_over)
+        .filter(|class| class.code_over > 0);
     let fullest = classes
         .iter()
         .rev()
         .max_by_key(|class| class.peak)
         .filter(|class| class.peak > options.budget);
-    if let Some(class) = fullest {
-        let problem = failure::within_budget(&class.problem, options);
+    let hopeless = (most_code.map(|class| (class, failure::code_alone(&class.problem, options))))
+        .or(fullest.map(|class| (class, failure::within_budget(&class.problem, options))));
+    if let Some((class, problem)) = hopeless {
         return Ok(Err(Failure::of_class(program, class, &problem, &solve(&problem)?, options)));
     }
     let answers: Vec<_> = Vec::from_iter(&distinct)

@@ -25,6 +25,8 @@ pub(crate) struct Class {
     pub problem: Problem,
     /// The most bytes live at once.
     pub peak: u64,
+    /// The bytes of code and exchange programs that executable memory has no room for.
+    pub code_over: u64,
 }
 
 pub(crate) struct Demands<'a> {
@@ -153,6 +155,7 @@ impl<'a> Demands<'a> {
         };
         let buffers = (0..self.requests.len()).filter(is_here).collect_vec();
         let index = |id: BufferId| Some(SUPPORT.len() + buffers.binary_search(&id).ok()?);
+        let (support, code_over) = self.support_requests(&tiles);
         let problem = Problem {
             free: vec![wide(&memory.usable)],
             elements: [&memory.executable, &memory.interleaved]
@@ -161,8 +164,7 @@ impl<'a> Demands<'a> {
                     bytes: region.element_bytes.into(),
                 })
                 .into(),
-            buffers: self
-                .support_requests(&tiles)
+            buffers: support
                 .into_iter()
                 .chain(buffers.iter().filter_map(|&id| self.requests[id].clone()))
                 .collect(),
@@ -176,12 +178,12 @@ impl<'a> Demands<'a> {
             .sorted()
             .fold((0, 0), |(held, most), (_, change)| (held + change, (held + change).max(most)))
             .1 as u64;
-        Class { tiles, buffers, problem, peak }
+        Class { tiles, buffers, problem, peak, code_over }
     }
 
     /// Code and exchange programs fill whole elements, since fetching them contends
     /// with every other access. They are pinned side by side if they fit at all.
-    fn support_requests(&self, tiles: &Range<usize>) -> [Buffer; 3] {
+    fn support_requests(&self, tiles: &Range<usize>) -> ([Buffer; 3], u64) {
         let (memory, alignment) = (&self.target.memory, self.target.loops.load_bytes);
         let most = |bytes: &[u64]| bytes[tiles.clone()].iter().copied().max().unwrap_or(0);
         let code = most(&self.support.code).next_multiple_of(alignment);
@@ -192,6 +194,7 @@ impl<'a> Demands<'a> {
             u64::from(memory.usable.start).next_multiple_of(element),
             fetched.next_multiple_of(element),
         );
+        let over = (start + total).saturating_sub(memory.executable.range.end.into());
         let resident = |name: &str, size| Buffer {
             name: name.into(),
             size,
@@ -201,13 +204,16 @@ impl<'a> Demands<'a> {
         };
         let executable = |name, offset: u64, size| Buffer {
             within: Some(wide(&memory.executable.range)),
-            pinned: (start + total <= memory.executable.range.end.into()).then_some(start + offset),
+            pinned: (over == 0).then_some(start + offset),
             ..resident(name, size)
         };
-        [
-            resident("stacks", memory.stack_bytes.into()),
-            executable("code", 0, code),
-            executable("exchange programs", code, total - code),
-        ]
+        (
+            [
+                resident("stacks", memory.stack_bytes.into()),
+                executable("code", 0, code),
+                executable("exchange programs", code, total - code),
+            ],
+            over,
+        )
     }
 }

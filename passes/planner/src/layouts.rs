@@ -49,6 +49,19 @@ pub(crate) fn spreads(
     counts.map(|count| spread(layout, shape, count, whole)).dedup().take(4).collect()
 }
 
+/// `layout` with each shard divided among its copies, but never along `whole`.
+pub(crate) fn shared_out(layout: &Layout, shape: &[usize], whole: Option<usize>) -> Layout {
+    let axes = layout.order.iter().copied().filter(|&axis| Some(axis) != whole).collect_vec();
+    let grains =
+        axes.iter().map(|&axis| shape[axis].div_ceil(layout.grain[axis]) / layout.parts(axis));
+    let more = finest_split(&grains.collect_vec(), layout.copies()).parts;
+    let mut parts = (0..shape.len()).map(|axis| layout.parts(axis)).collect_vec();
+    axes.iter().zip(more).for_each(|(&axis, more)| parts[axis] *= more);
+    layout.clone().with_grid(
+        parts.into_iter().enumerate().map(|(axis, parts)| GridDim::Split { axis, parts }),
+    )
+}
+
 /// `layout`'s order and lanes on one tile, with the finest grain.
 pub(crate) fn ungridded(layout: &Layout) -> Layout {
     Layout::on_one_tile(layout.order.clone(), layout.lanes)

@@ -1,7 +1,7 @@
 //! How a tensor gets from one layout to another, and what that costs.
 
 use crate::cost::Score;
-use crate::layouts::{along, is_plain, plain, spread, spreads, ungridded};
+use crate::layouts::{along, is_plain, plain, shared_out, spread, spreads, ungridded};
 use crate::space::{Origin, Space, TypeId};
 use ipu_layout::{GROUP, Lanes, Layout, Sharded, View, keeps_groups};
 use ipu_tile::BufferType;
@@ -56,8 +56,13 @@ impl Space<'_> {
         let homes = match origin {
             Origin::PlainInput if is_plain(&ty.layout, shape) => vec![ty.layout.clone()],
             Origin::PlainInput => spreads(&plain(shape), shape, tiles, None),
-            _ => [vec![ty.layout.clone()], spreads(&ungridded(&ty.layout), shape, tiles, None)]
-                .concat(),
+            _ => {
+                let in_step = [ty.layout.clone(), shared_out(&ty.layout, shape, None)];
+                in_step
+                    .into_iter()
+                    .chain(spreads(&ungridded(&ty.layout), shape, tiles, None))
+                    .collect()
+            }
         };
         let price = |layout: Layout| {
             let home = self.intern(&ty.tensor, layout);
@@ -106,9 +111,25 @@ impl Space<'_> {
     }
 }
 
+/// Many short runs would each need a place in the exchange program of every copy.
+/// It can pay to assemble each piece once, and multicast it whole.
+fn paths(from: &BufferType, to: &BufferType, tiles: usize) -> Vec<Vec<Layout>> {
+    let mut paths = direct_paths(from, to, tiles);
+    if to.layout.copies() > 1 {
+        let once =
+            BufferType { layout: shared_out(&to.layout, &to.tensor.shape, None), ..to.clone() };
+        paths.extend(
+            direct_paths(from, &once, tiles)
+                .into_iter()
+                .map(|path| [path, vec![to.layout.clone()]].concat()),
+        );
+    }
+    paths
+}
+
 /// A change of vector axis needs a shuffle, which stays within tiles. It can
 /// happen at the source, at the destination, or on a grid in between.
-fn paths(from: &BufferType, to: &BufferType, tiles: usize) -> Vec<Vec<Layout>> {
+fn direct_paths(from: &BufferType, to: &BufferType, tiles: usize) -> Vec<Vec<Layout>> {
     let (source, target, shape) = (from.sharded(), to.sharded(), &to.tensor.shape);
     if keeps_groups(source, &View::Same, target) || source.on_same_tiles(target) {
         return vec![vec![to.layout.clone()]];

@@ -1,7 +1,7 @@
 //! Checks that the parts of a package agree, so that its users can index without care.
 
 use crate::{Action, Buffer, Package, Step};
-use ipu_exchange::Traffic;
+use ipu_exchange::{Run, Traffic};
 use itertools::Itertools;
 
 pub(crate) fn check(package: &Package) -> Result<(), String> {
@@ -95,18 +95,23 @@ fn stays_in_shards(traffic: &Traffic, from: &Buffer, to: &Buffer) -> bool {
         (0..buffer.ty.layout.tiles()).map(|tile| buffer.ty.bytes_on(tile) as u64).collect_vec()
     };
     let (sources, targets) = (sizes(from), sizes(to));
+    let ends = |runs: &Vec<Run>| {
+        let end = |start: fn(&Run) -> u32| {
+            runs.iter().map(|run| u64::from(start(run)) + u64::from(run.bytes)).max()
+        };
+        end(|run| run.from).zip(end(|run| run.to))
+    };
+    let ends = traffic.patterns.iter().map(ends).collect_vec();
     traffic.inboxes().all(|inbox| {
         let room = traffic.receivers(&inbox[0]).map(|tile| targets.get(tile)).min().flatten();
         inbox.iter().all(|transfer| {
-            let fits = |start: u32, bytes: u32, size: Option<&u64>| {
-                size.is_some_and(|&size| u64::from(start) + u64::from(bytes) <= size)
-            };
-            let held = sources.get(transfer.sender as usize);
-            !transfer.runs.is_empty()
-                && transfer
-                    .runs
-                    .iter()
-                    .all(|run| fits(run.from, run.bytes, held) && fits(run.to, run.bytes, room))
+            match (ends.get(transfer.pattern as usize), sources.get(transfer.sender as usize), room)
+            {
+                (Some(Some((read, written))), Some(held), Some(room)) => {
+                    read <= held && written <= room
+                }
+                _ => false,
+            }
         })
     })
 }

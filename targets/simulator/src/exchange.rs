@@ -44,7 +44,7 @@ pub(crate) fn run(
         targets.into_par_iter().zip(inboxes).for_each(|(target, inbox)| {
             for transfer in inbox {
                 let source = sources[transfer.sender as usize];
-                for run in &transfer.runs {
+                for run in traffic.runs(transfer) {
                     let bytes = run.bytes as usize;
                     target[run.to as usize..][..bytes]
                         .copy_from_slice(&source[run.from as usize..][..bytes]);
@@ -68,8 +68,10 @@ fn watch(
     for transfer in &traffic.transfers {
         let tile = &tiles[transfer.sender as usize];
         let start = tile.range_of(package, from).map_err(|why| (tile.number, why))?.start;
-        for (shadow, run) in
-            tile.shadow.iter().flat_map(|shadow| transfer.runs.iter().map(move |run| (shadow, run)))
+        for (shadow, run) in tile
+            .shadow
+            .iter()
+            .flat_map(|shadow| traffic.runs(transfer).iter().map(move |run| (shadow, run)))
         {
             shadow
                 .read(span(start, run.from, run.bytes), package.buffers[from].owner)
@@ -79,7 +81,7 @@ fn watch(
     for (tile, inbox) in tiles.iter_mut().zip(inboxes).filter(|(_, inbox)| !inbox.is_empty()) {
         let start = tile.range_of(package, to).map_err(|why| (tile.number, why))?.start;
         let Some(shadow) = &mut tile.shadow else { continue };
-        for run in inbox.iter().flat_map(|transfer| &transfer.runs) {
+        for run in inbox.iter().flat_map(|transfer| traffic.runs(transfer)) {
             shadow
                 .write(span(start, run.to, run.bytes), package.buffers[to].owner)
                 .map_err(|fault| (tile.number, fault.describe(package)))?;

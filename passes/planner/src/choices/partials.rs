@@ -2,10 +2,9 @@
 
 use super::{Choice, Partials};
 use crate::cost::Score;
-use crate::layouts::{following, spread};
+use crate::layouts::{following, shared_out, spread};
 use crate::route::CONTENTION;
 use crate::space::{Space, TypeId};
-use crate::splits::finest_split;
 use ipu_layout::{GridDim, Layout};
 use ipu_nn::{Op, TensorType};
 use itertools::Itertools;
@@ -41,7 +40,7 @@ pub(super) fn finish(
     computed.grid = computed.grid.into_iter().map(own_term).collect();
     let computed = space.intern(&stacked, computed);
     let Some(compute_score) = space.kernel_score(&op, inputs, computed) else { return Vec::new() };
-    let sum_layouts = sum_layouts(&block, terms, &result.shape, space.target.tiles);
+    let sum_layouts = sum_layouts(&block, &result.shape, space.target.tiles);
     let choice = |layout: Layout| {
         let gathered = space.intern(&stacked, stack(&layout));
         let output = space.intern(result, layout);
@@ -58,25 +57,12 @@ pub(super) fn finish(
 
 /// Each block is shared out among the tiles that made it, with or without
 /// cutting its vector axis; or the sums go to whole rows, as a row op wants them.
-fn sum_layouts(block: &Layout, terms: usize, shape: &[usize], tiles: usize) -> [Layout; 3] {
-    let shared_out = |whole: Option<usize>| {
-        let axes = block.order.iter().copied().filter(|&axis| Some(axis) != whole).collect_vec();
-        let grains = axes
-            .iter()
-            .map(|&axis| shape[axis].div_ceil(block.grain[axis]) / block.parts(axis))
-            .collect_vec();
-        let mut parts = (0..shape.len()).map(|axis| block.parts(axis)).collect_vec();
-        axes.iter()
-            .zip(finest_split(&grains, terms).parts)
-            .for_each(|(&axis, more)| parts[axis] *= more);
-        block.clone().with_grid(
-            parts.into_iter().enumerate().map(|(axis, parts)| GridDim::Split { axis, parts }),
-        )
-    };
+fn sum_layouts(block: &Layout, shape: &[usize], tiles: usize) -> [Layout; 3] {
+    let rows = block.vector_axis();
     [
-        shared_out(None),
-        shared_out(block.vector_axis()),
-        spread(block, shape, tiles, block.vector_axis()),
+        shared_out(block, shape, None),
+        shared_out(block, shape, rows),
+        spread(block, shape, tiles, rows),
     ]
 }
 
