@@ -2,7 +2,7 @@
 
 use crate::Options;
 use crate::problem::{Class, SUPPORT, wide};
-use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem};
+use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem, Proof};
 use ipu_nn::{Error, Location};
 use ipu_tile::Program;
 use serde::Serialize;
@@ -97,8 +97,15 @@ impl Failure {
             (!of_code, "use more --tiles, or --precision f16, if you do not already".into()),
             (true, "make the batch or the sequence smaller, with --dim".into()),
         ];
-        explanation.advice =
-            advice.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect();
+        // Against a pin, the allocator's own advice is the better.
+        if explanation.cause != Cause::Constraints {
+            explanation.advice.clear();
+        }
+        if !matches!(answer, Answer::Impossible(Proof::Pins { .. })) {
+            explanation
+                .advice
+                .extend(advice.into_iter().filter_map(|(applies, text)| applies.then_some(text)));
+        }
         let location = location_of(explanation.step);
         Box::new(Self {
             version: REPORT_VERSION,

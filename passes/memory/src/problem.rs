@@ -6,7 +6,7 @@ use ipu_exchange::Phases;
 use ipu_layout::MemoryClass;
 use ipu_nn::{Error, Location, TensorType};
 use ipu_target::Target;
-use ipu_tile::{Action, BufferId, Kernel, Launches, Program, Support};
+use ipu_tile::{Action, BufferId, Kernel, Launches, PerTile, Program, Storage, Support};
 use itertools::Itertools;
 use std::ops::Range;
 
@@ -144,8 +144,18 @@ impl<'a> Demands<'a> {
 
     pub fn classes(&self) -> Vec<Class> {
         let ends = self.program.buffers.iter().map(|buffer| buffer.ty.layout.tiles());
-        let bounds = ends.chain([0, self.target.tiles]).sorted().dedup();
+        let pins = (0..self.requests.len()).filter_map(|id| self.pin(id)).flat_map(PerTile::runs);
+        let bounds =
+            ends.chain(pins.map(|(tile, _)| *tile)).chain([0, self.target.tiles]).sorted().dedup();
         bounds.tuple_windows().map(|(first, end)| self.class(first..end)).collect()
+    }
+
+    /// Addresses that the IR already gives are kept.
+    fn pin(&self, buffer: BufferId) -> Option<&PerTile> {
+        match &self.program.buffers[buffer].storage {
+            Storage::Own(addresses) => addresses.as_ref(),
+            Storage::View(_) => None,
+        }
     }
 
     fn class(&self, tiles: Range<usize>) -> Class {
@@ -155,6 +165,10 @@ impl<'a> Demands<'a> {
         };
         let buffers = (0..self.requests.len()).filter(is_here).collect_vec();
         let index = |id: BufferId| Some(SUPPORT.len() + buffers.binary_search(&id).ok()?);
+        let request = |&id: &BufferId| {
+            let pinned = self.pin(id).map(|addresses| addresses.get(tiles.start).into());
+            Some(Buffer { pinned, ..self.requests[id].clone()? })
+        };
         let (support, code_over) = self.support_requests(&tiles);
         let problem = Problem {
             free: vec![wide(&memory.usable)],
@@ -164,10 +178,7 @@ impl<'a> Demands<'a> {
                     bytes: region.element_bytes.into(),
                 })
                 .into(),
-            buffers: support
-                .into_iter()
-                .chain(buffers.iter().filter_map(|&id| self.requests[id].clone()))
-                .collect(),
+            buffers: support.into_iter().chain(buffers.iter().filter_map(request)).collect(),
             apart: self.apart.iter().filter_map(|&(a, b)| index(a).zip(index(b))).collect(),
             ..Problem::default()
         };
@@ -211,7 +222,7 @@ impl<'a> Demands<'a> {
             [
                 resident("stacks", memory.stack_bytes.into()),
                 executable("code", 0, code),
-                executable("exchange programs", code, total - code),
+                executable("exchange programs, padded to a whole element", code, total - code),
             ],
             over,
         )

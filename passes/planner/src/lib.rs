@@ -1,8 +1,8 @@
 //! Chooses a grid and layouts for each nn op, by cycles.
 //!
-//! The work has four parts: [`choices`] lists the ways to run each op, [`route`]
-//! prices the relayouts between them, [`search`] picks one way per op, and
-//! [`apply`] writes the result as a graph with layouts.
+//! The work has four parts: `choices` lists the ways to run each op, `route`
+//! prices the relayouts between them, `search` picks one way per op, and
+//! `apply` writes the result as a graph with layouts.
 
 mod apply;
 mod choices;
@@ -61,7 +61,7 @@ pub fn plan(
     let mut next = Some(Prices::new(options.budget));
     while let Some(prices) = next {
         let mut space = space::Space::new(graph, options.target, options.host, prices);
-        let decisions = search::search(&mut space)?;
+        let (decisions, _) = search::search(&mut space)?;
         let planned = apply::apply(&mut space, &decisions)?;
         let found = match refused.iter().find(|(earlier, _)| *earlier == planned) {
             Some((_, known)) => Some(*known),

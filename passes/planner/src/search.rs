@@ -8,12 +8,13 @@ use crate::choices::Choice;
 use crate::cost::Score;
 use crate::space::{Origin, Space, TypeId};
 use ipu_nn::{Error, Location, NodeId};
+use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 const BEAM: usize = 64;
-/// States that may share one layout of the newest tensor, so that a layout
-/// that only pays off later is not crowded out.
+/// Each layout of the newest tensor gets this many places in the beam before any
+/// gets more, so that one that only pays off later is not crowded out.
 const STATES_PER_LAYOUT: usize = 3;
 
 /// What needs its operands on tiles.
@@ -63,11 +64,7 @@ impl Task {
     }
 }
 
-pub(crate) fn search(space: &mut Space) -> Result<Vec<Decision>, Error> {
-    search_with_beam(space, BEAM, STATES_PER_LAYOUT).map(|(decisions, _)| decisions)
-}
-
-pub(crate) fn tasks(space: &Space) -> Vec<Task> {
+fn tasks(space: &Space) -> Vec<Task> {
     let computed = (0..space.origins.len()).filter(|&id| space.origins[id] == Origin::Computed);
     computed
         .map(Task::Node)
@@ -75,11 +72,8 @@ pub(crate) fn tasks(space: &Space) -> Vec<Task> {
         .collect()
 }
 
-pub(crate) fn search_with_beam(
-    space: &mut Space,
-    width: usize,
-    per_layout: usize,
-) -> Result<(Vec<Decision>, Score), Error> {
+/// The best plan found, and its score.
+pub(crate) fn search(space: &mut Space) -> Result<(Vec<Decision>, Score), Error> {
     let tasks = tasks(space);
     let mut last_use = vec![0; space.origins.len()];
     for (step, task) in tasks.iter().enumerate() {
@@ -104,21 +98,23 @@ pub(crate) fn search_with_beam(
 
         let mut next = Vec::new();
         let (mut seen, mut with_layout) = (HashSet::new(), HashMap::new());
-        for (score, state, choice) in extensions {
+        for (most, (score, state, choice)) in
+            [STATES_PER_LAYOUT, BEAM].into_iter().cartesian_product(&extensions)
+        {
             let sharing = with_layout.entry(choice.output).or_insert(0);
-            if next.len() == width || *sharing == per_layout {
+            if next.len() == BEAM || *sharing == most {
                 continue;
             }
             let mut live = state.live.clone();
-            let (sources, _) = fetch(space, &mut live, &operands, &choice);
+            let (sources, _) = fetch(space, &mut live, &operands, choice);
             if let Task::Node(node) = task {
                 live.push(Live { node, ty: choice.output, converted: None });
             }
             live.retain(|one| last_use[one.node] > step);
             if seen.insert(live.clone()) {
                 *sharing += 1;
-                next.push(State { live, score, latest: Some(history.len()) });
-                history.push((Decision { task, choice, sources }, state.latest));
+                next.push(State { live, score: *score, latest: Some(history.len()) });
+                history.push((Decision { task, choice: choice.clone(), sources }, state.latest));
             }
         }
         if next.is_empty() {
@@ -171,4 +167,60 @@ fn fetch(
         source
     };
     (operands.iter().zip(&choice.inputs).map(source).collect(), total)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{HostLayout, cost::Prices};
+    use ipu_nn::{Binary, DType, Graph, Op, Output, TensorType, Unary};
+    use rand::{RngExt, SeedableRng};
+
+    /// Tries every sequence of choices, merging and dropping nothing.
+    fn exhaustive(space: &mut Space, tasks: &[Task], live: &[Live]) -> Score {
+        let Some((&task, rest)) = tasks.split_first() else { return 0.0 };
+        let operands = task.operands(space);
+        let type_of = |node: &NodeId| live.iter().find(|one| one.node == *node).map(|one| one.ty);
+        let choices = space.choices_for(task, &operands.iter().map(type_of).collect::<Vec<_>>());
+        let total = |choice: Rc<Choice>| {
+            let mut live = live.to_vec();
+            let fetching = fetch(space, &mut live, &operands, &choice).1;
+            if let Task::Node(node) = task {
+                live.push(Live { node, ty: choice.output, converted: None });
+            }
+            choice.score + fetching + exhaustive(space, rest, &live)
+        };
+        choices.into_iter().map(total).fold(Score::INFINITY, Score::min)
+    }
+
+    #[test]
+    fn on_a_diamond_the_search_equals_exhaustive_search() {
+        let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(5);
+        let target = ipu_target::Target::named("ipu21", Some(4)).unwrap();
+        for _ in 0..10 {
+            let (rows, width) = (rng.random_range(1..300), rng.random_range(1..200));
+            let mut graph = Graph::default();
+            let mut push =
+                |op, operands: &[NodeId]| graph.push(op, operands, &Location::Unknown).unwrap();
+            let [x, w] = [("x", rows), ("w", width)].map(|(name, rows)| {
+                push(
+                    Op::Input { name: name.into(), ty: TensorType::new(DType::F16, [rows, width]) },
+                    &[],
+                )
+            });
+            let top = push(Op::Unary(Unary::Relu), &[x]);
+            let left = push(
+                Op::Contract { axes: "mk,kn->mn".parse().unwrap(), partials: None },
+                &[top, w],
+            );
+            let right = push(Op::Softmax { axis: 1 }, &[top]);
+            let node = push(Op::Binary(Binary::Add), &[left, right]);
+            graph.outputs.push(Output { name: "y".into(), node });
+
+            let space = &mut Space::new(&graph, &target, HostLayout::Plain, Prices::new(1 << 19));
+            let (_, found) = search(space).unwrap();
+            let best = exhaustive(space, &tasks(space), &[]);
+            assert!((found - best).abs() < 1e-6 * best, "{rows}x{width}: {found} against {best}");
+        }
+    }
 }

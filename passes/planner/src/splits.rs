@@ -18,20 +18,33 @@ pub(crate) struct Split {
 pub(crate) fn useful_splits(grains: &[usize], tiles: usize) -> Vec<Split> {
     let mut splits = vec![Split { parts: PerAxis::new(), tiles: 1, volume: 1 }];
     for &count in grains {
-        let shrinks =
-            |parts: &usize| *parts == 1 || count.div_ceil(*parts) < count.div_ceil(parts - 1);
-        let mut wider = Vec::new();
-        for parts in (1..=count.min(tiles)).filter(shrinks) {
+        // For each number of tiles: the least volume, the split that it extends, and this axis's parts.
+        let mut best: Vec<Option<(usize, &Split, usize)>> =
+            vec![None; tiles.min(splits[splits.len() - 1].tiles * count) + 1];
+        let fewest_for_a_shorter_piece =
+            |&parts: &usize| (parts < count).then(|| count.div_ceil(count.div_ceil(parts) - 1));
+        for parts in std::iter::successors(Some(1), fewest_for_a_shorter_piece)
+            .take_while(|&parts| parts <= tiles)
+        {
+            let piece = count.div_ceil(parts);
             for split in splits.iter().take_while(|split| split.tiles * parts <= tiles) {
+                let known = &mut best[split.tiles * parts];
+                if known.is_none_or(|(volume, ..)| split.volume * piece < volume) {
+                    *known = Some((split.volume * piece, split, parts));
+                }
+            }
+        }
+        let mut wider: Vec<Split> = Vec::new();
+        for (volume, split, parts) in best.into_iter().flatten() {
+            if wider.last().is_none_or(|fewer| volume < fewer.volume) {
+                let tiles = split.tiles * parts;
                 wider.push(Split {
                     parts: split.parts.iter().copied().chain([parts]).collect(),
-                    tiles: split.tiles * parts,
-                    volume: split.volume * count.div_ceil(parts),
+                    tiles,
+                    volume,
                 });
             }
         }
-        wider.sort_by_key(|split| (split.tiles, split.volume));
-        wider.dedup_by(|later, kept| later.volume >= kept.volume);
         splits = wider;
     }
     splits

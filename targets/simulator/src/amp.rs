@@ -9,6 +9,7 @@ use std::fmt::{self, Formatter};
 
 /// Rows that are widened to f32 at a time. They stay in the first-level cache.
 const CHUNK_ROWS: usize = 96;
+const CACHE_LINE_BYTES: usize = 64;
 const TILE: &str = "ptr addrspace(1)";
 
 /// `depth` and `columns` are powers of two.
@@ -144,6 +145,14 @@ impl AmpBlock {
                 f,
                 "  %{name}.s{r}.0 = phi {sum} [ zeroinitializer, %{name}.start ], [ %{name}.old{r}, %{name}.resume ]"
             )?;
+        }
+        // The rows that come next, in this panel or the following one, are seldom in cache.
+        for line in (0..count * depth * self.dtype.bytes()).step_by(CACHE_LINE_BYTES) {
+            let (ahead, row) = (format!("%{name}.ahead{line}"), self.stored(depth));
+            let distance = CHUNK_ROWS * depth * self.dtype.bytes() + line;
+            writeln!(f, "  {ahead}.row = getelementptr {row}, {TILE} %streamed, i64 %{name}.row")?;
+            writeln!(f, "  {ahead} = getelementptr i8, {TILE} {ahead}.row, i64 {distance}")?;
+            writeln!(f, "  call void @llvm.prefetch.p1({TILE} {ahead}, i32 0, i32 2, i32 1)")?;
         }
         // A product of two f16 values is exact in f32, so there fusing changes nothing.
         let fma = if self.dtype == DType::F16 { "fmuladd" } else { "fma" };

@@ -1,0 +1,77 @@
+//! Kernels against cycle counts that follow from the published IPU21 formulas.
+
+use ipu_nn::{DType, TensorType};
+use ipu_target::Target;
+use ipu_tile::{BufferType, Compute};
+
+/// An f16 buffer on one tile.
+fn buffer(shape: &[usize], grain_and_order: &str) -> BufferType {
+    let layout = format!("grid [], {grain_and_order}").parse().unwrap();
+    BufferType { tensor: TensorType::new(DType::F16, shape), layout }
+}
+
+fn rows(count: usize, width: usize) -> BufferType {
+    buffer(&[count, width], "grain [1, 4], order [d0, d1]")
+}
+
+fn cycles(kernel: &str, geometry: &str, inputs: &[&BufferType], output: &BufferType) -> u64 {
+    let (kernel, geometry) = (&kernel.parse().unwrap(), &geometry.parse().unwrap());
+    let step = Compute { kernel, geometry, inputs, output };
+    step.check().unwrap();
+    step.worst_cycles(&Target::named("ipu21", None).unwrap())
+}
+
+#[test]
+fn a_product_pays_for_each_panel_and_each_row() {
+    let panels = |shape: &[usize]| buffer(shape, "grain [1, 16], order [d1/16, d0]");
+    let weights = buffer(&[288, 48], "grain [16, 16], order [d0/16, d1]");
+    let found = cycles(
+        "amp f16",
+        "contract mk,kn->mn",
+        &[&panels(&[184, 288]), &weights],
+        &panels(&[184, 48]),
+    );
+    assert_eq!(found, 294 + 18 * 3 * (4 * 184 + 160));
+}
+
+#[test]
+fn padding_is_paid_for() {
+    let panels = |shape: &[usize]| buffer(shape, "grain [1, 16], order [d1/16, d0]");
+    let weights = buffer(&[17, 1], "grain [16, 16], order [d0/16, d1]");
+    let found =
+        cycles("amp f16", "contract mk,kn->mn", &[&panels(&[5, 17]), &weights], &panels(&[5, 1]));
+    assert_eq!(found, 294 + 2 * (4 * 5 + 160));
+}
+
+#[test]
+fn elementwise_kernels_follow_their_formulas() {
+    let (x, bias) = (&rows(3, 1152), &buffer(&[1152], "grain [4], order [d0]"));
+    assert_eq!(cycles("map gelu_tanh($0:f16)", "aligned", &[x], x), 330 + 462 * 36);
+    assert_eq!(cycles("map add($0:f16, $1:f16)", "aligned", &[x, x], x), 270 + 234 + 18 * 144);
+    assert_eq!(
+        cycles("map add($0:f16, $1:f16)", "aligned", &[x, bias], x),
+        270 + 3 * (234 + 18 * 48)
+    );
+    assert_eq!(
+        cycles("map gelu_tanh(add($0:f16, $1:f16))", "aligned", &[x, bias], x),
+        222 + 3 * (228 + 90 * 48)
+    );
+    let norm =
+        cycles("layer_norm epsilon 1e-5 f16 by tile of $0:f16", "aligned", &[x, bias, bias], x);
+    assert_eq!(norm, 132 + 3 * (1419 + 12 * 24 + 102 * 48));
+}
+
+#[test]
+fn a_sum_pays_for_each_term() {
+    let sum = buffer(&[2208], "grain [4], order [d0]");
+    assert_eq!(cycles("sum f16", "aligned", &[&rows(4, 2208)], &sum), 282 + 6 * 46 * (9 + 2 * 4));
+}
+
+#[test]
+fn softmax_is_no_cheaper_than_the_chip_has_shown_without_the_division() {
+    for (count, width) in [(1, 16), (6, 768), (23, 128)] {
+        let x = &rows(count, width);
+        let seen = 216 + 6 * count.div_ceil(6) * (38 + 41 * width / 16);
+        assert!(cycles("softmax f16 by worker of $0:f16", "aligned", &[x], x) >= seen as u64);
+    }
+}

@@ -1,0 +1,47 @@
+// RUN: ipu-opt %s --ipu-vertices | FileCheck %s --check-prefix=SIZE
+// RUN: ipu compile %s --emit llvm -o %t.ll
+// RUN: llvm-as %t.ll -o %t.bc
+// RUN: FileCheck %s < %t.ll
+
+// SIZE: tile.vertex @product {{.*}} code_bytes {{[1-9][0-9]+}}
+// CHECK-LABEL: define void @vertex.product(ptr addrspace(1) %tile, ptr %arguments)
+// CHECK: call void @ipu.amp.f16(
+tile.vertex @product #tile.kernel<amp f16>
+
+// SIZE: tile.vertex @scale {{.*}} code_bytes {{[1-9][0-9]+}}
+// CHECK-LABEL: define void @vertex.scale(
+// CHECK: call void @ipu.run_workers(ptr @vertex.scale.worker0,
+// CHECK-LABEL: define internal void @vertex.scale.worker0(
+// CHECK-DAG: load <4 x half>, ptr addrspace(1)
+// CHECK-DAG: load half, ptr addrspace(1)
+// CHECK: fmul <4 x half>
+// CHECK: call <4 x half> @ipu.tanh.v4f16(
+// CHECK: store <4 x half>
+tile.vertex @scale #tile.kernel<map tanh(mul($0:f16, splat $1:f16))>
+
+// Statistics are f32, and all workers share each of the three passes.
+// CHECK-LABEL: define void @vertex.norm(
+// CHECK-COUNT-3: call void @ipu.run_workers(
+// CHECK-LABEL: define internal void @vertex.norm.worker0(
+// CHECK: fpext <4 x half> %{{.*}} to <4 x float>
+// CHECK: fadd <4 x float>
+tile.vertex @norm #tile.kernel<layer_norm epsilon 1e-5 f16 by tile of $0:f16>
+
+// The rest are valid LLVM too.
+tile.vertex @a #tile.kernel<softmax f16 by worker of pow(erf($0:f32), sqrt(splat $1:f32))>
+tile.vertex @b #tile.kernel<row_mean f32 by tile of gelu(gelu_tanh(relu($0:f16)))>
+tile.vertex @c #tile.kernel<map f16(div(i64($0:f32), i64($1:i32)))>
+tile.vertex @d #tile.kernel<lookup i64 by i32>
+tile.vertex @e #tile.kernel<sum i32>
+tile.vertex @f #tile.kernel<shuffle f32>
+tile.vertex @g #tile.kernel<copy i64>
+tile.vertex @h #tile.kernel<zero f16>
+
+!row = memref<4xf32, #nn.layout<grid [], grain [4], order [d0]>>
+
+func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %a = tile.buffer : !row
+  tile.from_host %x to %a : tensor<4xf32> to !row
+  %y = tile.to_host %a : !row -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}

@@ -1,0 +1,271 @@
+//! Random well-conditioned graphs over every op, with odd and prime shapes.
+
+use ipu_nn::{
+    Binary, DType, Einsum, Float, Graph, Location, NodeId, Op, Output, Reduction, Tensor,
+    TensorType, Unary, Weight,
+};
+use itertools::Itertools;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use std::io::{Seek, Write};
+use tempfile::NamedTempFile;
+
+const EXTENTS: [usize; 14] = [1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 37, 67];
+const MOST_ELEMENTS: usize = 40_000;
+
+pub struct Generator {
+    pub rng: ChaCha8Rng,
+    pub graph: Graph,
+    pub inputs: Vec<Tensor>,
+    weights: NamedTempFile,
+    /// The f32 tensors that depend on an input.
+    pool: Vec<NodeId>,
+}
+
+impl Generator {
+    pub fn new(seed: u64) -> Self {
+        let (rng, weights) = (ChaCha8Rng::seed_from_u64(seed), NamedTempFile::new().unwrap());
+        Self { rng, graph: Graph::default(), inputs: Vec::new(), weights, pool: Vec::new() }
+    }
+
+    pub fn random_graph(seed: u64) -> Self {
+        let mut this = Self::new(seed);
+        let shape = this.shape(0..=4);
+        let first = this.input(&shape);
+        this.pool.push(first);
+        for _ in 0..this.rng.random_range(1..8) {
+            let x = if this.rng.random_ratio(3, 4) {
+                *this.pool.last().unwrap()
+            } else {
+                *this.pool.choose(&mut this.rng).unwrap()
+            };
+            let result = this.step(x).filter(|&id| {
+                this.graph[id].ty.elements() <= MOST_ELEMENTS && this.graph[id].ty.rank() <= 5
+            });
+            this.pool.extend(result);
+        }
+        for node in [*this.pool.last().unwrap(), *this.pool.choose(&mut this.rng).unwrap()] {
+            this.output(node);
+        }
+        this
+    }
+
+    pub fn output(&mut self, node: NodeId) {
+        self.graph.outputs.push(Output { name: format!("y{}", self.graph.outputs.len()), node });
+    }
+
+    pub fn push(&mut self, op: Op, operands: &[NodeId]) -> NodeId {
+        let location = Location::Name(format!("{}{}", op.mnemonic(), self.graph.nodes().len()));
+        self.graph.push(op, operands, &location).unwrap()
+    }
+
+    fn shape(&mut self, ranks: std::ops::RangeInclusive<usize>) -> Vec<usize> {
+        loop {
+            let shape = (0..self.rng.random_range(ranks.clone()))
+                .map(|_| *EXTENTS.choose(&mut self.rng).unwrap())
+                .collect_vec();
+            if shape.iter().product::<usize>() <= MOST_ELEMENTS {
+                return shape;
+            }
+        }
+    }
+
+    fn values(&mut self, shape: &[usize]) -> Tensor {
+        let ty = TensorType::new(DType::F32, shape);
+        Tensor::from_f32(
+            ty.clone(),
+            &(0..ty.elements()).map(|_| self.rng.random_range(-1.5..1.5)).collect_vec(),
+        )
+    }
+
+    fn input_of(&mut self, tensor: Tensor) -> NodeId {
+        let op = Op::Input { name: format!("x{}", self.inputs.len()), ty: tensor.ty().clone() };
+        self.inputs.push(tensor);
+        self.push(op, &[])
+    }
+
+    pub fn input(&mut self, shape: &[usize]) -> NodeId {
+        let tensor = self.values(shape);
+        self.input_of(tensor)
+    }
+
+    fn weight_of(&mut self, tensor: Tensor) -> NodeId {
+        if tensor.bytes().len() <= 64 {
+            return self.push(Op::Constant(tensor), &[]);
+        }
+        let offset = self.weights.stream_position().unwrap();
+        self.weights.write_all(tensor.bytes()).unwrap();
+        let (file, hash) = (self.weights.path().into(), Weight::hash_of(tensor.bytes()));
+        self.push(
+            Op::Weight(Weight { file, offset, varint_bytes: None, hash, ty: tensor.ty().clone() }),
+            &[],
+        )
+    }
+
+    pub fn weight(&mut self, shape: &[usize]) -> NodeId {
+        let tensor = self.values(shape);
+        self.weight_of(tensor)
+    }
+
+    /// A tensor of the pool if one has this shape, or else a new input or weight.
+    fn operand(&mut self, shape: &[usize]) -> NodeId {
+        match self.pool.iter().find(|&&id| self.graph[id].ty.shape == shape) {
+            Some(&known) if self.rng.random() => known,
+            _ if self.rng.random() => self.input(shape),
+            _ => self.weight(shape),
+        }
+    }
+
+    pub fn with_scalar(&mut self, function: Binary, x: NodeId, value: f32) -> NodeId {
+        let scalar = self.weight_of(Tensor::from_f32(TensorType::new(DType::F32, []), &[value]));
+        self.push(Op::Binary(function), &[x, scalar])
+    }
+
+    /// Between 1 and 3, so safe to divide by.
+    fn positive(&mut self, x: NodeId) -> NodeId {
+        let bounded = self.push(Op::Unary(Unary::Tanh), &[x]);
+        self.with_scalar(Binary::Add, bounded, 2.0)
+    }
+
+    fn step(&mut self, x: NodeId) -> Option<NodeId> {
+        let shape = self.graph[x].ty.shape.clone();
+        let axis = (!shape.is_empty()).then(|| self.rng.random_range(0..shape.len()));
+        Some(match self.rng.random_range(0..16) {
+            0 | 1 => {
+                use Unary::{Erf, Gelu, GeluTanh, Relu, Sqrt, Tanh};
+                let function = *[Sqrt, Erf, Tanh, Relu, Gelu, GeluTanh].choose(&mut self.rng)?;
+                let x = if function == Sqrt { self.positive(x) } else { x };
+                self.push(Op::Unary(function), &[x])
+            }
+            2..=4 => self.binary(x, &shape),
+            5..=7 => self.contract(x, &shape)?,
+            8 => self.push(Op::Softmax { axis: axis? }, &[x]),
+            9 => {
+                let operands =
+                    [x, self.operand(&[*shape.last()?]), self.operand(&[*shape.last()?])];
+                self.push(Op::LayerNorm { epsilon: Float::new(0.25) }, &operands)
+            }
+            10 => {
+                let kind = if shape[axis?] < 8 { Reduction::Sum } else { Reduction::Mean };
+                self.push(Op::Reduce { kind, axis: axis? }, &[x])
+            }
+            11 => {
+                let mut permutation = (0..shape.len()).collect_vec();
+                permutation.shuffle(&mut self.rng);
+                self.push(Op::Transpose { permutation }, &[x])
+            }
+            12 => self.reshape(x, shape.iter().product()),
+            13 => self.slice(x, &shape),
+            14 => {
+                let mut other = shape.clone();
+                other[axis?] = *EXTENTS[..9].choose(&mut self.rng)?;
+                let mut parts = [x, self.operand(&other), self.operand(&shape)];
+                parts.shuffle(&mut self.rng);
+                self.push(Op::Concat { axis: axis? }, &parts)
+            }
+            _ => self.gather(x, &shape, axis?),
+        })
+    }
+
+    fn binary(&mut self, x: NodeId, shape: &[usize]) -> NodeId {
+        use Binary::{Add, Div, Mul, Pow, Sub};
+        let mut other = shape[self.rng.random_range(0..=shape.len()) / 2..].to_vec();
+        for extent in other.iter_mut().filter(|_| self.rng.random_ratio(1, 3)) {
+            *extent = if *extent == 1 { 5 } else { 1 };
+        }
+        let mut operands = [x, self.operand(&other)];
+        operands.shuffle(&mut self.rng);
+        let function = *[Add, Add, Sub, Mul, Div, Pow].choose(&mut self.rng).unwrap();
+        if matches!(function, Div | Pow) {
+            operands[1] = self.positive(operands[1]);
+        }
+        if function == Pow {
+            operands[0] = self.positive(operands[0]);
+        }
+        let result = self.push(Op::Binary(function), &operands);
+        if function == Pow { self.with_scalar(Mul, result, 0.125) } else { result }
+    }
+
+    fn contract(&mut self, x: NodeId, shape: &[usize]) -> Option<NodeId> {
+        let own = (0..shape.len() as u8).collect_vec();
+        let mut shuffled = own.clone();
+        shuffled.shuffle(&mut self.rng);
+        let [summed, row, rest @ ..] = &shuffled[..] else { return None };
+        let columns = self.shape(1..=2);
+        let new = (10..10 + columns.len() as u8).collect_vec();
+        let (mut other, mut result) =
+            ([&new[..], &[*summed]].concat(), [&new[..], &[*row]].concat());
+        for &letter in rest {
+            let role = self.rng.random_range(0..3);
+            other.extend((role > 0).then_some(letter));
+            result.extend((role < 2).then_some(letter));
+        }
+        [&mut other, &mut result].into_iter().for_each(|letters| letters.shuffle(&mut self.rng));
+        let extent = |&letter: &u8| {
+            if letter < 10 { shape[usize::from(letter)] } else { columns[usize::from(letter - 10)] }
+        };
+        let other_shape = other.iter().map(extent).collect_vec();
+        if other_shape.iter().product::<usize>() > MOST_ELEMENTS {
+            return None;
+        }
+        let depth: usize =
+            own.iter().filter(|letter| !result.contains(letter)).map(extent).product();
+        let (y, axes) = (self.operand(&other_shape), Einsum::new(&own, &other, &result).unwrap());
+        let (axes, operands) =
+            if self.rng.random() { (axes, [x, y]) } else { (axes.swapped(), [y, x]) };
+        let product = self.push(Op::Contract { axes, partials: None }, &operands);
+        Some(self.with_scalar(Binary::Mul, product, (depth as f32).powf(-0.5)))
+    }
+
+    fn reshape(&mut self, x: NodeId, mut elements: usize) -> NodeId {
+        let mut shape = Vec::new();
+        for _ in 0..self.rng.random_range(0..3) {
+            let divisors =
+                (1..=elements).filter(|divisor| elements.is_multiple_of(*divisor)).collect_vec();
+            shape.push(*divisors.choose(&mut self.rng).unwrap());
+            elements /= shape[shape.len() - 1];
+        }
+        shape.push(elements);
+        self.push(Op::Reshape { shape }, &[x])
+    }
+
+    fn slice(&mut self, x: NodeId, whole: &[usize]) -> NodeId {
+        let (mut starts, mut steps, mut shape) = (Vec::new(), Vec::new(), Vec::new());
+        for &extent in whole {
+            let is_cut = self.rng.random();
+            let (start, step) = if is_cut {
+                (
+                    self.rng.random_range(0..extent),
+                    *[1, 1, 2, -1, -3].choose(&mut self.rng).unwrap(),
+                )
+            } else {
+                (0, 1)
+            };
+            let room = 1 + if step > 0 { extent - 1 - start } else { start }
+                / i64::unsigned_abs(step) as usize;
+            starts.push(start);
+            steps.push(step);
+            shape.push(if is_cut { self.rng.random_range(1..=room) } else { room });
+        }
+        self.push(Op::Slice { starts, steps, shape }, &[x])
+    }
+
+    fn gather(&mut self, x: NodeId, shape: &[usize], axis: usize) -> NodeId {
+        let ty = TensorType::new(
+            *[DType::I32, DType::I64].choose(&mut self.rng).unwrap(),
+            self.shape(0..=2),
+        );
+        let rows = shape[axis] as i64;
+        let values = Tensor::from_i64(
+            ty.clone(),
+            &(0..ty.elements()).map(|_| self.rng.random_range(-rows..rows)).collect_vec(),
+        );
+        let (table, indices) = match self.rng.random_range(0..3) {
+            0 => (x, self.weight_of(values)),
+            1 => (x, self.input_of(values)),
+            _ => (self.weight(shape), self.input_of(values)),
+        };
+        self.push(Op::Gather { axis, partials: None }, &[table, indices])
+    }
+}

@@ -1,0 +1,61 @@
+//! The checked simulator against the reference interpreter.
+//!
+//! `IPU_SEEDS=100..5000` runs other seeds.
+
+use crate::generator::Generator;
+use crate::support::{compile, module_of};
+use ipu_nn::{ErrorKind, Graph, Tensor};
+use ipu_package::Package;
+use ipu_simulator::{Mode, Simulator};
+use rand::seq::IndexedRandom;
+
+/// Runs twice, since a run must leave the weights as it found them.
+fn agree(
+    package: &Package,
+    graph: &Graph,
+    inputs: &[Tensor],
+    tolerance: f32,
+) -> Result<(), String> {
+    let mut simulator = Simulator::load(package, Mode::Checked)?;
+    let outputs = simulator.run(inputs)?;
+    assert_eq!(simulator.run(inputs)?, outputs);
+    for (found, expected) in outputs.iter().zip(ipu_reference::run(graph, inputs).unwrap()) {
+        assert_eq!(found.ty(), expected.ty());
+        let scale = expected.to_f32().iter().fold(1.0, |largest, value| value.abs().max(largest));
+        let is_close = |(a, b): &(f32, f32)| (a - b).abs() <= tolerance * scale;
+        if let Some((a, b)) =
+            found.to_f32().into_iter().zip(expected.to_f32()).find(|pair| !is_close(pair))
+        {
+            return Err(format!("found {a}, expected {b}"));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn compiled_graphs_agree_with_the_interpreter() {
+    let seeds = std::env::var("IPU_SEEDS").unwrap_or("0..200".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let mut too_big = 0;
+    for seed in seeds.clone() {
+        let mut case = Generator::random_graph(seed);
+        let tiles = *[1, 2, 3, 7, 16, 61, 256, 1472].choose(&mut case.rng).unwrap();
+        let (precision, tolerance) = *[("f32", 2e-5), ("f16", 2e-2)].choose(&mut case.rng).unwrap();
+        let host = ["plain", "packed"].choose(&mut case.rng).unwrap();
+        let options = format!("tiles={tiles} precision={precision} host-layout={host}");
+        let outcome = match compile(module_of(&case.graph), &options) {
+            Err(error) if error.kind == ErrorKind::DoesNotFit && tiles <= 3 => {
+                too_big += 1;
+                continue;
+            }
+            compiled => compiled.map_err(|error| error.to_string()),
+        };
+        if let Err(why) =
+            outcome.and_then(|package| agree(&package, &case.graph, &case.inputs, tolerance))
+        {
+            panic!("seed {seed}, {options}: {why}\n{}", module_of(&case.graph).print());
+        }
+    }
+    assert!(too_big * 25 <= seeds.count(), "{too_big} graphs did not fit");
+}
