@@ -99,6 +99,10 @@ impl Bounds<'_> {
     /// Counts ever smaller buffers against the number of that size that the holes take.
     fn fragmentation(&self, range: &Range<u64>) -> Option<Proof> {
         let holes = self.model.memory.holes_in(range.clone()).collect_vec();
+        // One hole holds any buffers whose bytes it holds, and that is known by now.
+        if holes.len() < 2 {
+            return None;
+        }
         // Aliases may lie across a boundary between them, so only lone buffers count.
         let mut members = vec![0; self.model.blocks.len()];
         self.model.homes.iter().for_each(|&(home, _)| members[home] += 1);

@@ -2,28 +2,29 @@
 
 /// Steps of work in one unit of effort. Each algorithm weighs its operations so
 /// that a step costs about a nanosecond.
-const STEPS_PER_EFFORT: u64 = 1_000_000;
+const STEPS_PER_EFFORT: i128 = 1_000_000;
 
 pub(crate) struct Budget {
-    left: u64,
+    /// Negative once a task has overrun, so that the overrun is charged to whoever lent to it.
+    left: i128,
 }
 
 impl Budget {
     pub fn new(effort: u64) -> Self {
-        Self { left: effort.saturating_mul(STEPS_PER_EFFORT) }
+        Self { left: i128::from(effort) * STEPS_PER_EFFORT }
     }
 
     pub fn spend(&mut self, steps: usize) {
-        self.left = self.left.saturating_sub(steps as u64);
+        self.left -= steps as i128;
     }
 
     pub fn is_spent(&self) -> bool {
-        self.left == 0
+        self.left <= 0
     }
 
     /// Runs `task` on at most `steps` of this budget.
     pub fn lend<T>(&mut self, steps: u64, task: impl FnOnce(&mut Self) -> T) -> T {
-        let mut loan = Self { left: self.left.min(steps) };
+        let mut loan = Self { left: self.left.min(steps.into()) };
         self.left -= loan.left;
         let result = task(&mut loan);
         self.left += loan.left;
@@ -32,6 +33,6 @@ impl Budget {
 
     /// Runs `task` on at most one `parts`th of what is left.
     pub fn share<T>(&mut self, parts: u64, task: impl FnOnce(&mut Self) -> T) -> T {
-        self.lend(self.left.div_ceil(parts), task)
+        self.lend(u64::try_from(self.left.max(0)).unwrap_or(u64::MAX).div_ceil(parts), task)
     }
 }

@@ -89,7 +89,8 @@ impl<'a> FirstFit<'a> {
                 }
             }
         }
-        budget.spend(100 + 400 * block.parts.len() + 20 * block.apart.len());
+        let depth = self.model.sections.max(1).ilog2() as usize;
+        budget.spend(300 + 15 * depth * depth * block.parts.len() + 50 * block.apart.len());
     }
 
     fn lowest(
@@ -127,7 +128,7 @@ impl<'a> FirstFit<'a> {
             }
             None
         });
-        budget.spend(4 * steps);
+        budget.spend(6 * steps);
         found
     }
 }

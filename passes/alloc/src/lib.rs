@@ -1,4 +1,22 @@
 //! Static memory allocation for one tile: plain data in, addresses or a reason out.
+//! docs/allocator.md describes the problem, the file formats and the method.
+//!
+//! ```
+//! use ipu_alloc::{Answer, Buffer, DEFAULT_EFFORT, Problem, check, solve};
+//!
+//! let buffer = |size, live| Buffer { size, live, ..Buffer::default() };
+//! let problem = Problem {
+//!     free: vec![0..64, 128..160],
+//!     buffers: vec![buffer(64, 0..2), buffer(32, 1..3), buffer(64, 2..4)],
+//!     ..Problem::default()
+//! };
+//! let Answer::Placed(placement) = solve(&problem, DEFAULT_EFFORT)? else { panic!() };
+//! assert_eq!(placement.addresses, [0, 128, 0]);
+//! check(&problem, &placement.addresses)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![warn(missing_docs)]
 
 mod answer;
 mod bounds;
@@ -29,8 +47,3 @@ pub use formats::{Format, Input, ReadError, read, write_csv, write_json};
 pub use problem::{Alias, Buffer, Elements, Gap, Problem};
 pub use solve::{DEFAULT_EFFORT, THOROUGH_EFFORT, minimize, solve};
 pub use validate::InvalidProblem;
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    let _ = name;
-    default
-}

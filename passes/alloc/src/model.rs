@@ -190,7 +190,7 @@ fn starts(memory: &Memory, window: Range<u64>, bytes: Range<u64>) -> RangeSet {
     if bytes.is_empty() {
         // No bytes need no free memory.
         let end = (window.end.min(LIMIT) + 1).saturating_sub(bytes.end);
-        return RangeSet::from_iter([window.start.saturating_sub(bytes.start)..end]);
+        return std::iter::once(window.start.saturating_sub(bytes.start)..end).collect();
     }
     let fit = |hole: Range<u64>| {
         hole.start.saturating_sub(bytes.start)..(hole.end + 1).saturating_sub(bytes.end)

@@ -21,7 +21,7 @@ pub const DEFAULT_EFFORT: u64 = 100;
 pub const THOROUGH_EFFORT: u64 = 10_000;
 
 /// In steps of work: enough for first fit to try about eight orders.
-const FIRST_TURN_PER_BLOCK: u64 = 8_000;
+const FIRST_TURN_PER_BLOCK: u64 = 10_000;
 const LONGEST_TURN: u64 = 1 << 40;
 
 /// Places every buffer, or says why not.
@@ -113,14 +113,6 @@ impl Solver<'_> {
         }
         let mut skyline = None;
         let mut turn = FIRST_TURN_PER_BLOCK * model.blocks.len() as u64;
-        let only = crate::knob("ONLY", 0.);
-        if only == 2. {
-            reorder.improve(budget);
-        }
-        if only > 0. {
-            let r = Skyline::new(model).search(budget);
-            return Ok(r.map_or(reorder.best, |a| Attempt::new(model, a, vec![])));
-        }
         for round in 1.. {
             budget.lend(turn, |budget| reorder.improve(budget));
             if reorder.is_done() || budget.is_spent() {
@@ -157,7 +149,8 @@ impl Solver<'_> {
         let mut least = least_height(&model);
         if least < best.height && !budget.is_spent() {
             let mut reorder = Reorder::new(&model, least, budget);
-            budget.share(2, |budget| reorder.improve(budget));
+            let turn = 8 * FIRST_TURN_PER_BLOCK * model.blocks.len() as u64;
+            budget.share(2, |budget| budget.lend(turn, |budget| reorder.improve(budget)));
             if reorder.best.cost() < (false, best.height) {
                 best = self.placement(&model, &reorder.best);
             }
@@ -166,6 +159,7 @@ impl Solver<'_> {
         let mut goal = least;
         while least < best.height && !budget.is_spent() {
             let model = self.model(goal, &whole);
+            budget.spend(1000 * model.blocks.len());
             let parts = if least + 1 == best.height { 1 } else { 3 };
             match budget.share(parts, |budget| self.search(&model, budget)) {
                 Ok(attempt) if attempt.fits() => best = self.placement(&model, &attempt),

@@ -20,6 +20,8 @@ impl Part {
 pub(crate) struct Timeline {
     /// The step of each section.
     pub steps: Vec<u64>,
+    /// The step at which each buffer dies, loops considered.
+    pub ends: Vec<u64>,
     /// Every part, with its buffer, in the order of the buffers.
     pub parts: Vec<(usize, Part)>,
 }
@@ -29,6 +31,7 @@ impl Timeline {
         let mut loops = problem.loops.clone();
         loops.sort_by_key(|steps| steps.start);
         let mut needs = Vec::with_capacity(problem.buffers.len());
+        let mut ends = Vec::with_capacity(problem.buffers.len());
         for (index, buffer) in problem.buffers.iter().enumerate() {
             let Range { mut start, mut end } = buffer.live;
             for steps in &loops {
@@ -36,6 +39,7 @@ impl Timeline {
                     end = end.max(steps.end);
                 }
             }
+            ends.push(end);
             for gap in &buffer.gaps {
                 needs.push((index, start..gap.steps.start, 0..buffer.size));
                 needs.push((index, gap.steps.clone(), gap.keeps.clone()));
@@ -60,6 +64,6 @@ impl Timeline {
         let parts = needs.into_iter().map(|(index, steps, bytes)| {
             (index, Part { time: section(steps.start)..section(steps.end), bytes })
         });
-        Self { parts: parts.collect(), steps }
+        Self { parts: parts.collect(), ends, steps }
     }
 }

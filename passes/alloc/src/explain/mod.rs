@@ -62,7 +62,7 @@ pub struct Suspect {
     pub location: Option<String>,
     /// Its bytes.
     pub size: u64,
-    /// Its lifetime.
+    /// Its lifetime, with any loop that it must outlive.
     pub live: Range<u64>,
 }
 
@@ -186,7 +186,7 @@ impl Scene<'_> {
         let concerned = largest.copied().into_iter().chain(live).unique().collect_vec();
         let short = best_height.saturating_sub(self.model.memory.top());
         let summary = format!(
-            "no placement found at effort {effort}, though one may exist: the peak is {} of {} \
+            "a placement may exist, but effort {effort} was not enough: the peak is {} of {} \
              free bytes, and the best attempt has height {best_height}, {short} too high, with no \
              room for {}{}",
             self.model.peak(),
@@ -227,7 +227,7 @@ impl Scene<'_> {
     ) -> Explanation {
         let suspects = buffers.iter().map(|&index| {
             let Buffer { name, location, size, live, .. } = self.problem.buffers[index].clone();
-            Suspect { index, name, location, size, live }
+            Suspect { index, name, location, size, live: live.start..self.timeline.ends[index] }
         });
         let buffers = suspects.sorted_by_key(|suspect| Reverse(suspect.size)).collect();
         let advice = vec![advice.into()];

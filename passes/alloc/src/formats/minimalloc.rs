@@ -36,6 +36,7 @@ const NAMES: [(&str, Column); 13] = [
 ];
 
 const REQUIRED: [Column; 4] = [Column::Id, Column::Lower, Column::Upper, Column::Size];
+const OPTIONAL: [Column; 4] = [Column::Alignment, Column::Offset, Column::Hint, Column::Gaps];
 
 impl Column {
     fn named(name: &str) -> Option<Self> {
@@ -85,12 +86,23 @@ pub(super) fn read(text: &str) -> Result<Problem, ReadError> {
         if let Some(first) = lines.insert(buffer.name.clone(), line) {
             return Err(at(line)(format!("the id `{}` is already on line {first}", buffer.name)));
         }
+        if is_total(&buffer, &buffers) {
+            return Err(at(line)("this row is the sum of those above; delete it".into()));
+        }
         buffers.push(buffer);
     }
     Ok(Problem { free: std::iter::once(0..LIMIT).collect(), buffers, ..Problem::default() })
 }
 
+fn is_total(row: &Buffer, above: &[Buffer]) -> bool {
+    let sizes = above.iter().map(|buffer| buffer.size);
+    ["total", "grand total", "sum"].iter().any(|label| row.name.eq_ignore_ascii_case(label))
+        && above.len() > 1
+        && sizes.fold(0, u64::saturating_add) == row.size
+}
+
 struct Header {
+    names: StringRecord,
     positions: HashMap<Column, usize>,
     /// 1 if lifetimes and gaps include their ends, as they do under the name `end`.
     end_adjustment: u64,
@@ -100,11 +112,18 @@ impl Header {
     fn new(names: &StringRecord) -> Result<Self, String> {
         let mut positions = HashMap::new();
         for (position, name) in names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-            // Skipping a misspelt `alignment` would give a wrong answer in silence.
-            let column = Column::named(name).ok_or_else(|| {
-                let known = NAMES.iter().map(|(_, column)| column.name()).dedup().join(", ");
-                format!("unknown column `{name}`; the columns are {known}")
-            })?;
+            let Some(column) = Column::named(name) else {
+                // Skipping a misspelt `alignment` would give a wrong answer in silence.
+                let mut absent = OPTIONAL
+                    .iter()
+                    .filter(|&&c| !names.iter().any(|n| Column::named(n) == Some(c)));
+                match absent.find(|column| name.to_lowercase().starts_with(&column.name()[..3])) {
+                    Some(near) => {
+                        return Err(format!("unknown column `{name}`; is it `{}`?", near.name()));
+                    }
+                    None => continue,
+                }
+            };
             if positions.insert(column, position).is_some() {
                 return Err(format!("there are two `{}` columns", column.name()));
             }
@@ -113,12 +132,12 @@ impl Header {
             return Err(format!("there is no `{}` column", missing.name()));
         }
         let is_inclusive = names.iter().any(|name| name.eq_ignore_ascii_case("end"));
-        Ok(Self { positions, end_adjustment: is_inclusive.into() })
+        Ok(Self { names: names.clone(), positions, end_adjustment: is_inclusive.into() })
     }
 
     fn buffer(&self, row: &StringRecord) -> Result<Buffer, String> {
         for (position, cell) in row.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
-            if !self.positions.values().contains(&position) {
+            if self.names.get(position).is_none_or(str::is_empty) {
                 return Err(format!("`{cell}` is in column {}, which has no name", position + 1));
             }
         }
