@@ -59,6 +59,7 @@ fn copy_line(size: usize, count: usize, from: (&[u8], i64, i64), to: (&mut [u8],
             target[..count * size].copy_from_slice(&source[..count * size])
         }
         // Constant sizes become single loads and stores.
+        1 => strided(1),
         2 => strided(2),
         4 => strided(4),
         _ => strided(size),

@@ -5,6 +5,7 @@ use crate::{Unit, ffi};
 use ipu_nn::{Error, ErrorKind, Location};
 use melior::Context;
 use melior::ir::{self, operation::OperationLike};
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{cell::Cell, collections::BTreeMap};
 
@@ -50,6 +51,12 @@ static DID_NOT_FIT: AtomicBool = AtomicBool::new(false);
 /// Whether any pass in this process has found that its model does not fit.
 pub(crate) fn any_did_not_fit() -> bool {
     DID_NOT_FIT.load(Ordering::Relaxed)
+}
+
+/// Tells the user of something that does not stop the running pass.
+pub fn warn(message: &str) {
+    // A closed stderr is no reason to stop either.
+    let _ = writeln!(io::stderr(), "warning: {message}");
 }
 
 /// The error of the last pass that failed on this thread.

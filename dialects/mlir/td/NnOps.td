@@ -8,6 +8,10 @@ def Nn_Dialect : Ipu_Dialect<"nn"> {
   let description = [{
     Every op is pure, and yields one tensor of `f16`, `f32`, `i32` or `i64`. A
     tensor whose encoding is a `#nn.layout` lies on tiles; any other is on the host.
+
+    Casts, contractions and movement also take `f8E4M3FNUZ` and `f8E5M2FNUZ`. Their
+    encoding is `{scale = N}` or `{layout = ..., scale = N}`, and a value is what
+    its bits say times 2^N.
   }];
   let useDefaultAttributePrinterParser = 1;
 }
@@ -116,7 +120,8 @@ def Nn_PowOp : Nn_BinaryOp<"pow", "The power, of floats alone">;
 def Nn_CastOp : Nn_OneOperandOp<"cast"> {
   let summary = "Converts each element to the result's type";
   let description = [{
-    Rounds to nearest for a float, and towards zero for an integer.
+    Rounds to nearest for a float, and towards zero for an integer. Into f8, a
+    finite value saturates and an infinity gives NaN.
 
     ```mlir
     %0 = nn.cast %x : tensor<4x8xf32> -> tensor<4x8xf16>
@@ -130,7 +135,8 @@ def Nn_ContractOp : Nn_ValueOp<"contract", "$axes $lhs `,` $rhs (`partials` $par
   let summary = "A sum of products, in einsum notation";
   let description = [{
     `axes` has a letter for each axis. At least one letter is summed, and each
-    operand has one that the other lacks.
+    operand has one that the other lacks. Operands of one f8 format give f16, and
+    their scales must add up to between -32 and 31.
 
     With `partials`, the result has a leading axis of terms whose sum is the
     contraction. The operands' layouts say which term holds what.

@@ -5,6 +5,7 @@
 
 mod einsum;
 mod error;
+mod f8;
 mod graph;
 mod op;
 mod tensor;
@@ -14,6 +15,7 @@ mod weight;
 
 pub use einsum::Einsum;
 pub use error::{Error, ErrorKind, Location};
+pub use f8::{F8_SCALES, F8Format};
 pub use graph::{Graph, Node, NodeId, Output};
 pub use op::{Binary, Float, MAX_INLINE_BYTES, Op, Reduction, Unary};
 pub use tensor::Tensor;

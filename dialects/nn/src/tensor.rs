@@ -30,6 +30,9 @@ impl Tensor {
                 cast_slice_mut::<u16, f16>(&mut halves).convert_from_f32_slice(values);
                 Self::from_elements(ty, &halves)
             }
+            DType::F8 { format, scale } => {
+                Self::from_bytes(ty, convert(values, |v| format.encode(v, scale)))
+            }
             DType::I32 => Self::from_elements(ty, &convert(values, |v| v as i32)),
             DType::I64 => Self::from_elements(ty, &convert(values, |v| v as i64)),
         }
@@ -40,7 +43,9 @@ impl Tensor {
         match ty.dtype {
             DType::I64 => Self::from_elements(ty, values),
             DType::I32 => Self::from_elements(ty, &convert(values, |v| v as i32)),
-            DType::F16 | DType::F32 => Self::from_f32(ty, &convert(values, |v| v as f32)),
+            DType::F8 { .. } | DType::F16 | DType::F32 => {
+                Self::from_f32(ty, &convert(values, |v| v as f32))
+            }
         }
     }
 
@@ -60,6 +65,7 @@ impl Tensor {
         match self.ty.dtype {
             DType::F32 => self.elements(),
             DType::F16 => self.elements::<f16>().to_f32_vec(),
+            DType::F8 { format, scale } => convert(&self.data, |v| format.decode(v, scale)),
             DType::I32 | DType::I64 => convert(&self.to_i64(), |v| v as f32),
         }
     }
@@ -68,7 +74,7 @@ impl Tensor {
         match self.ty.dtype {
             DType::I64 => self.elements(),
             DType::I32 => convert(&self.elements::<i32>(), i64::from),
-            DType::F16 | DType::F32 => convert(&self.to_f32(), |v| v as i64),
+            DType::F8 { .. } | DType::F16 | DType::F32 => convert(&self.to_f32(), |v| v as i64),
         }
     }
 

@@ -1,27 +1,33 @@
 //! Element types and tensor types.
 
+use crate::{F8_SCALES, F8Format};
 use serde::{Deserialize, Serialize};
-use std::fmt;
-use strum::{Display, EnumString};
+use std::{fmt, str::FromStr};
 
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 10;
 /// The most elements that a tensor may have.
 pub const MAX_ELEMENTS: usize = 1 << 40;
 
-/// An element type, written as MLIR writes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, Serialize, Deserialize)]
-#[strum(serialize_all = "lowercase")]
+/// An element type, written as MLIR writes it. A scale other than 0 follows in
+/// brackets: `f8E4M3FNUZ[-4]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DType {
     F16,
     F32,
     I32,
     I64,
+    /// A value is what its bits say, times `2^scale`.
+    F8 {
+        format: F8Format,
+        scale: i8,
+    },
 }
 
 impl DType {
     pub fn bytes(self) -> usize {
         match self {
+            Self::F8 { .. } => 1,
             Self::F16 => 2,
             Self::F32 | Self::I32 => 4,
             Self::I64 => 8,
@@ -29,7 +35,59 @@ impl DType {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32)
+        matches!(self, Self::F8 { .. } | Self::F16 | Self::F32)
+    }
+
+    pub fn is_f8(self) -> bool {
+        matches!(self, Self::F8 { .. })
+    }
+
+    /// The power of two that multiplies the stored values.
+    pub fn scale(self) -> i8 {
+        if let Self::F8 { scale, .. } = self { scale } else { 0 }
+    }
+
+    /// The type of the stored values.
+    pub fn unscaled(self) -> Self {
+        if let Self::F8 { format, .. } = self { Self::F8 { format, scale: 0 } } else { self }
+    }
+
+    /// The type of a product of two operands of this type.
+    pub fn of_product(self) -> Self {
+        if self.is_f8() { Self::F16 } else { self }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::F16 => f.write_str("f16"),
+            Self::F32 => f.write_str("f32"),
+            Self::I32 => f.write_str("i32"),
+            Self::I64 => f.write_str("i64"),
+            Self::F8 { format, scale: 0 } => write!(f, "{format}"),
+            Self::F8 { format, scale } => write!(f, "{format}[{scale}]"),
+        }
+    }
+}
+
+impl FromStr for DType {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let f8 = || {
+            let scaled = text.strip_suffix(']').and_then(|text| text.split_once('['));
+            let (format, scale) = scaled.unwrap_or((text, "0"));
+            let scale = scale.parse().ok().filter(|scale| F8_SCALES.contains(scale))?;
+            Some(Self::F8 { format: format.parse().ok()?, scale })
+        };
+        match text {
+            "f16" => Ok(Self::F16),
+            "f32" => Ok(Self::F32),
+            "i32" => Ok(Self::I32),
+            "i64" => Ok(Self::I64),
+            _ => f8().ok_or_else(|| format!("there is no element type `{text}`")),
+        }
     }
 }
 
@@ -65,6 +123,8 @@ impl TensorType {
             Err(format!("{self} is empty, and empty tensors are not supported"))
         } else if self.elements() > MAX_ELEMENTS {
             Err(format!("{self} has more than {MAX_ELEMENTS} elements"))
+        } else if !F8_SCALES.contains(&self.dtype.scale()) {
+            Err(format!("{self} has a scale outside {F8_SCALES:?}"))
         } else {
             Ok(())
         }

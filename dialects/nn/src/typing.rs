@@ -1,6 +1,6 @@
 //! The type rules of each op.
 
-use crate::{Binary, MAX_INLINE_BYTES, Op, TensorType, broadcast_shapes};
+use crate::{Binary, DType, F8_SCALES, MAX_INLINE_BYTES, Op, TensorType, broadcast_shapes};
 use ipu_layout::Layout;
 use itertools::Itertools;
 
@@ -29,6 +29,9 @@ impl Op {
                 tensor.ty().clone()
             }
             (Self::Cast(dtype), [x]) => TensorType::new(*dtype, x.shape.clone()),
+            (Self::Contract { .. }, [first, ..]) => {
+                TensorType::new(first.dtype.of_product(), self.result_shape(operands)?)
+            }
             (_, [first, ..]) => TensorType::new(first.dtype, self.result_shape(operands)?),
             _ => return Err("needs an operand".into()),
         };
@@ -72,7 +75,10 @@ impl Op {
             }
             _ => operands,
         };
-        if let Err(Some((a, b))) = data.iter().map(|ty| ty.dtype).all_equal_value() {
+        self.check_f8(data)?;
+        let is_product = matches!(self, Self::Contract { .. });
+        let compared = |ty: &&TensorType| if is_product { ty.dtype.unscaled() } else { ty.dtype };
+        if let Err(Some((a, b))) = data.iter().map(compared).all_equal_value() {
             return Err(format!("mixes the element types {a} and {b}"));
         }
         let needs_floats = matches!(
@@ -90,6 +96,31 @@ impl Op {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The chip can convert f8, move it and multiply matrices of it, and no more.
+    fn check_f8(&self, operands: &[&TensorType]) -> Result<(), String> {
+        let is_wider_float = |dtype| matches!(dtype, DType::F16 | DType::F32);
+        match (self, operands) {
+            (&Self::Cast(to), [x]) if to.is_f8() || x.dtype.is_f8() => require!(
+                is_wider_float(to) || is_wider_float(x.dtype),
+                "converts f8 only to and from f16 or f32, not {} to {to}",
+                x.dtype
+            ),
+            (Self::Contract { .. }, [a, b]) => {
+                let sum = a.dtype.scale() + b.dtype.scale();
+                require!(
+                    F8_SCALES.contains(&sum),
+                    "has scales that add up to {sum}, which is outside {F8_SCALES:?}"
+                );
+            }
+            _ if self.is_movement() || *self == Self::Distribute => {}
+            _ => require!(
+                operands.iter().all(|ty| !ty.dtype.is_f8()),
+                "cannot take f8; cast it to f16 first"
+            ),
+        }
+        Ok(())
     }
 
     fn result_shape(&self, operands: &[&TensorType]) -> Result<Vec<usize>, String> {

@@ -3,7 +3,7 @@
 //! This is the vertex ABI's one home: the generator reads arguments in the order
 //! that [`Call::arguments`] writes them, and the cycle model prices the same calls.
 
-use crate::compute::{Compute, ROW_PANEL};
+use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL};
 use crate::{Geometry, Kernel, Launch, product};
 use indexmap::IndexSet;
 use ipu_layout::{Follower, GROUP, Loop, Movement, Nest, PerOperand, Shard};
@@ -28,8 +28,9 @@ pub struct Call {
     ///
     /// | kernel | extras |
     /// | --- | --- |
-    /// | `amp` | rows; whether to add to the output from the first panel on |
+    /// | `amp` | rows; whether to add to the output from the first panel on; for f8, the sum of the scales |
     /// | row kernels | width; each operand's stride for 16 elements of a row |
+    /// | `pack` | elements in a trip; each operand's stride for 16 of them |
     /// | `sum` | terms; their stride |
     /// | `lookup` | first row here; rows here; rows in all; their stride |
     /// | `zero` | lanes to keep |
@@ -53,9 +54,10 @@ impl Call {
         let extras = match kernel {
             Kernel::Map(_) | Kernel::Copy(_) | Kernel::Shuffle(_) => 0,
             Kernel::Zero(_) => 1,
-            Kernel::Amp(_) | Kernel::Sum(_) => 2,
+            Kernel::Amp(dtype) => 2 + usize::from(dtype.is_f8()),
+            Kernel::Sum(_) => 2,
             Kernel::Lookup { .. } => 4,
-            Kernel::Rows { .. } => 1 + operands,
+            Kernel::Rows { .. } | Kernel::Pack(_) => 1 + operands,
         };
         [self.offsets.len(), self.strides.len(), self.extras.len()] == [operands, operands, extras]
             && !self.counts.contains(&0)
@@ -143,6 +145,7 @@ impl<'a> Compute<'a> {
                 )
             }
             (Kernel::Rows { .. }, _) => self.row_calls(output, &followers),
+            (Kernel::Pack(_), _) => self.pack_calls(output, &followers),
             (Kernel::Zero(_), Geometry::Padding) => self.padding_calls(output),
             (Kernel::Zero(_), _) => {
                 let groups = Loop {
@@ -162,17 +165,37 @@ impl<'a> Compute<'a> {
         let axis = self.row_axis();
         let mut first_of_each_row = output.filled();
         first_of_each_row[axis] = 0..1;
+        let extras = self.row_extras(self.extent(axis), output, followers);
+        self.launch(output.nests(&first_of_each_row, GROUP, followers), &extras)
+    }
+
+    /// A trip is one row of a panel. A last panel that is not full has calls of its own.
+    fn pack_calls(self, output: &Shard, followers: &[Follower]) -> Vec<Call> {
+        let axis = self.row_axis();
+        let end = output.extent(axis);
+        let full = end - end % PACKED_PANEL;
+        let calls = |(range, width)| {
+            let mut ranges = output.filled();
+            ranges[axis] = range;
+            let extras = self.row_extras(width, output, followers);
+            self.launch(output.nests(&ranges, PACKED_PANEL, followers), &extras)
+        };
+        [(0..full, PACKED_PANEL), (full..end, end - full)].into_iter().flat_map(calls).collect()
+    }
+
+    fn row_extras(self, width: usize, output: &Shard, followers: &[Follower]) -> Vec<usize> {
+        let axis = self.row_axis();
         let panel_strides = followers
             .iter()
             .map(|one| one.axes[axis].map_or(0, |own| one.shard.offset(own, ROW_PANEL)));
         let panel_strides = std::iter::once(output.offset(axis, ROW_PANEL)).chain(panel_strides);
-        let mut extras = vec![self.extent(axis)];
+        let mut extras = vec![width];
         extras.extend(
             panel_strides
                 .zip(self.operands())
                 .map(|(stride, operand)| stride * operand.tensor.dtype.bytes()),
         );
-        self.launch(output.nests(&first_of_each_row, GROUP, followers), &extras)
+        extras
     }
 
     fn padding_calls(self, shard: &Shard) -> Vec<Call> {

@@ -7,6 +7,9 @@ use ipu_layout::PerAxis;
 /// contiguous or in panels of this width.
 pub const ROW_PANEL: usize = 16;
 
+/// The width of the panels that a `pack` kernel writes.
+pub const PACKED_PANEL: usize = 2 * ROW_PANEL;
+
 /// A kernel and the types that it runs on.
 #[derive(Clone, Copy)]
 pub struct Compute<'a> {

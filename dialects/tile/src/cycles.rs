@@ -1,7 +1,7 @@
 //! What a call costs: by its hardware formula if it has one, and otherwise by the
 //! issue slots of its busiest worker.
 
-use crate::{Call, Expr, Kernel, RowFunction, Team, amp_mode};
+use crate::{Call, Expr, Kernel, PACKED_PANEL, RowFunction, Team, amp_mode};
 use ipu_layout::GROUP;
 use ipu_nn::{Binary, DType, Unary};
 use ipu_target::{Formula, Slots, Target};
@@ -12,7 +12,7 @@ impl Kernel {
         let [outer, middle, trips] = call.counts.map(u64::from);
         let (rows, loops, workers) = (outer * middle, &target.loops, target.workers as u64);
         let extra = |index: usize| call.extras[index] as u64;
-        let bytes = trips * (GROUP * self.output_type().bytes()) as u64;
+        let bytes = trips * bytes_per_trip(self.output_type(), call, target);
         let by_slots = |slots: u64| {
             loops.launch_cycles
                 + rows * (loops.row_cycles + workers * slots * trips.div_ceil(workers))
@@ -39,6 +39,15 @@ impl Kernel {
                     by_slots(slots.max(2)).max(narrowing)
                 }
             },
+            Self::Pack(expr) => {
+                let plain_cast = access(DType::F16, target) + target.slots.f8.cast;
+                let (formula, more_slots) = gelu_to_f8(expr, target).unwrap_or_else(|| {
+                    (&formulas.to_f8_panels, slots_of(expr, target).saturating_sub(plain_cast))
+                });
+                let groups = (PACKED_PANEL / GROUP) as u64;
+                formula.cycles(rows, trips * PACKED_PANEL as u64)
+                    + rows * workers * more_slots * groups * trips.div_ceil(workers)
+            }
             Self::Rows { function, result, team, of } => {
                 row_cycles(*function, *result, *team, of, (rows, trips, extra(0)), target)
             }
@@ -50,14 +59,33 @@ impl Kernel {
             Self::Lookup { table, .. } => by_slots(loops.lookup_slots + 2 * access(*table, target)),
             Self::Copy(_) if rows == 1 => formulas.copy.cycles(1, bytes),
             Self::Copy(_) => formulas.strided_copy.cycles(rows, bytes),
-            // Workers take pairs of elements, so that no two share a word.
-            Self::Shuffle(_) => {
-                let slots = loops.shuffle_slots * 2 * trips.div_ceil(2 * workers);
+            Self::Shuffle(dtype) => {
+                let unit = shuffle_unit(*dtype) as u64;
+                let slots = loops.shuffle_slots * unit * trips.div_ceil(unit * workers);
                 formulas.strided_copy.cycles(rows, 0) + rows * workers * slots
             }
             Self::Zero(_) if rows == 1 && extra(0) == 0 => formulas.zero.cycles(1, bytes),
             Self::Zero(_) => formulas.strided_copy.cycles(rows, bytes),
         }
+    }
+}
+
+/// The elements that a worker of a shuffle takes together, so that no two share a word.
+pub fn shuffle_unit(dtype: DType) -> usize {
+    if dtype.is_f8() { GROUP } else { 2 }
+}
+
+/// A group of f8 takes a whole access, unless it is part of an aligned run of them.
+fn bytes_per_trip(dtype: DType, call: &Call, target: &Target) -> u64 {
+    let (group, access) = ((GROUP * dtype.bytes()) as u64, target.loops.load_bytes);
+    let is_aligned_run = |(&offset, &[outer, middle, inner]): (&i32, &[i32; 3])| {
+        inner == group as i32
+            && [offset, outer, middle].iter().all(|bytes| bytes % access as i32 == 0)
+    };
+    if group >= access || call.offsets.iter().zip(&call.strides).all(is_aligned_run) {
+        group
+    } else {
+        access
     }
 }
 
@@ -77,8 +105,6 @@ pub fn amp_cycles(
 
 /// The hardware formula that fits an expression, and the slots that it needs beyond it.
 fn formula_of<'t>(expr: &Expr, rows: u64, target: &'t Target) -> Option<(&'t Formula, u64)> {
-    let is_input = |expr: &Expr, wanted| matches!(*expr, Expr::Input { dtype, splat: false, .. } if dtype == wanted);
-    let is_add = |expr: &Expr| matches!(expr, Expr::Binary(Binary::Add, a, b) if is_input(a, DType::F16) && is_input(b, DType::F16));
     let (formulas, slots) = (&target.formulas, &target.slots.f16);
     match expr {
         _ if is_add(expr) => Some((&formulas.add, 0)),
@@ -87,11 +113,34 @@ fn formula_of<'t>(expr: &Expr, rows: u64, target: &'t Target) -> Option<(&'t For
             if is_add(x) {
                 Some((&formulas.bias_gelu, more))
             } else {
-                (rows == 1 && is_input(x, DType::F16)).then_some((&formulas.gelu, more))
+                (rows == 1 && is_input(x)).then_some((&formulas.gelu, more))
             }
         }
-        _ => None,
+        Expr::Cast(DType::F8 { .. }, x) if rows == 1 && is_input(x) => Some((&formulas.to_f8, 0)),
+        _ => gelu_to_f8(expr, target),
     }
+}
+
+/// As [`formula_of`], for a GELU that writes f8.
+fn gelu_to_f8<'t>(expr: &Expr, target: &'t Target) -> Option<(&'t Formula, u64)> {
+    let Expr::Cast(DType::F8 { .. }, gelu) = expr else { return None };
+    let Expr::Unary(function @ (Unary::Gelu | Unary::GeluTanh), x) = &**gelu else { return None };
+    let (formulas, slots) = (&target.formulas, &target.slots.f16);
+    let more = unary_slots(*function, slots) - slots.gelu_tanh;
+    if is_add(x) {
+        Some((&formulas.bias_gelu_to_f8, more))
+    } else {
+        is_input(x).then_some((&formulas.gelu_to_f8, more))
+    }
+}
+
+/// The formulas are of kernels that read whole groups of f16.
+fn is_input(expr: &Expr) -> bool {
+    matches!(expr, Expr::Input { dtype: DType::F16, splat: false, .. })
+}
+
+fn is_add(expr: &Expr) -> bool {
+    matches!(expr, Expr::Binary(Binary::Add, a, b) if is_input(a) && is_input(b))
 }
 
 /// `size` is the trips of the two outer loops together, the rows in the last, and their width.
@@ -156,6 +205,7 @@ fn row_cycles(
 
 fn slots(dtype: DType, target: &Target) -> &Slots {
     match dtype {
+        DType::F8 { .. } => &target.slots.f8,
         DType::F16 => &target.slots.f16,
         DType::F32 => &target.slots.f32,
         DType::I32 => &target.slots.i32,
@@ -192,6 +242,13 @@ fn slots_of(expr: &Expr, target: &Target) -> u64 {
             Expr::Binary(Binary::Mul, ..) => slots.multiply,
             Expr::Binary(Binary::Div, ..) => slots.divide,
             Expr::Binary(Binary::Pow, ..) => slots.pow,
+            // The chip converts f8 only to and from f16.
+            Expr::Cast(DType::F8 { .. }, x) if x.dtype() == DType::F32 => {
+                target.loops.round_to_odd_slots + slots.cast
+            }
+            Expr::Cast(DType::F32, x) if x.dtype().is_f8() => {
+                target.slots.f16.cast + slots.cast + slots.multiply
+            }
             Expr::Cast(_, x) if x.dtype().is_float() => slots.cast,
             Expr::Cast(_, x) => slots.cast + self::slots(x.dtype(), target).cast,
         }

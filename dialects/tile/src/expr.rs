@@ -70,6 +70,8 @@ impl Expr {
                     Err("needs inputs numbered from $0 with no gap, each used in one way".into())
                 }
                 Self::Constant { dtype, .. } if !dtype.is_float() => Err("is not a float".into()),
+                Self::Constant { dtype, .. } if dtype.is_f8() => Err("cannot be f8".into()),
+                Self::Cast(dtype, x) => Op::Cast(*dtype).result_type(&[&scalar(x)]),
                 Self::Unary(function, x) => Op::Unary(*function).result_type(&[&scalar(x)]),
                 Self::Binary(function, a, b) => {
                     Op::Binary(*function).result_type(&[&scalar(a), &scalar(b)])

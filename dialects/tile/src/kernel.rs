@@ -8,12 +8,16 @@ use std::{fmt, str::FromStr};
 use strum::{Display, EnumString};
 
 /// All that decides a vertex's code. Extents and strides are its arguments.
+///
+/// Only an expression names the scale of an f8 type. Other kernels serve every scale.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kernel {
     /// `amp f16`: a matrix product on panels. Input 0 streams past input 1.
     Amp(DType),
     /// `map EXPR`
     Map(Expr),
+    /// `pack EXPR`: a `map` into panels twice as wide as those of an f16 product's result.
+    Pack(Expr),
     /// `softmax f16 by worker of EXPR`: a function of each row of the expression,
     /// giving that type. A layer norm's scale and bias follow the expression's inputs.
     Rows { function: RowFunction, result: DType, team: Team, of: Expr },
@@ -68,6 +72,7 @@ impl Kernel {
         match self {
             Self::Amp(_) => "amp",
             Self::Map(_) => "map",
+            Self::Pack(_) => "pack",
             Self::Rows { function: RowFunction::Softmax, .. } => "softmax",
             Self::Rows { function: RowFunction::LayerNorm { .. }, .. } => "layer_norm",
             Self::Rows { function: RowFunction::Reduce(Reduction::Sum), .. } => "row_sum",
@@ -82,13 +87,12 @@ impl Kernel {
 
     pub fn output_type(&self) -> DType {
         match self {
-            Self::Map(expr) => expr.dtype(),
+            Self::Map(expr) | Self::Pack(expr) => expr.dtype(),
+            Self::Amp(dtype) => dtype.of_product(),
             Self::Rows { result: dtype, .. } | Self::Lookup { table: dtype, .. } => *dtype,
-            Self::Amp(dtype)
-            | Self::Sum(dtype)
-            | Self::Copy(dtype)
-            | Self::Shuffle(dtype)
-            | Self::Zero(dtype) => *dtype,
+            Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) | Self::Zero(dtype) => {
+                *dtype
+            }
         }
     }
 
@@ -100,7 +104,7 @@ impl Kernel {
             Self::Rows { function: RowFunction::LayerNorm { .. }, of, .. } => {
                 [of_expr(of), vec![of.dtype(); 2]].concat()
             }
-            Self::Map(expr) | Self::Rows { of: expr, .. } => of_expr(expr),
+            Self::Map(expr) | Self::Pack(expr) | Self::Rows { of: expr, .. } => of_expr(expr),
             Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) => vec![*dtype],
             Self::Lookup { table, index } => vec![*table, *index],
             Self::Zero(_) => Vec::new(),
@@ -117,20 +121,30 @@ impl Kernel {
             [name] => RowFunction::Reduce(name.strip_prefix("row_")?.parse().ok()?),
             _ => return None,
         };
-        let result = float(result).filter(|_| of.dtype().is_float())?;
+        let result =
+            result.parse().ok().filter(has_functions).filter(|_| has_functions(&of.dtype()))?;
         Some(Self::Rows { function, result, team: team.parse().ok()?, of })
     }
 }
 
-fn float(name: &str) -> Option<DType> {
-    name.parse().ok().filter(|dtype: &DType| dtype.is_float())
+fn has_functions(dtype: &DType) -> bool {
+    matches!(dtype, DType::F16 | DType::F32)
+}
+
+fn unscaled(name: &str) -> Option<DType> {
+    name.parse().ok().filter(|dtype: &DType| dtype.scale() == 0)
+}
+
+fn summable(name: &str) -> Option<DType> {
+    name.parse().ok().filter(|dtype: &DType| !dtype.is_f8())
 }
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", self.family())?;
         match self {
-            Self::Map(expr) => write!(f, "{expr}"),
+            Self::Map(expr) | Self::Pack(expr) => write!(f, "{expr}"),
+            Self::Amp(dtype) => write!(f, "{dtype}"),
             Self::Rows { function, result, team, of } => {
                 if let RowFunction::LayerNorm { epsilon } = function {
                     write!(f, "epsilon {:?} ", epsilon.get())?;
@@ -150,14 +164,13 @@ impl FromStr for Kernel {
         let words: Vec<_> = text.split_whitespace().collect();
         let kernel = match words[..] {
             ["map", ..] => Some(Self::Map(words[1..].join(" ").parse()?)),
-            ["amp", dtype] => float(dtype).map(Self::Amp),
-            ["sum", dtype] => dtype.parse().ok().map(Self::Sum),
-            ["copy", dtype] => dtype.parse().ok().map(Self::Copy),
-            ["shuffle", dtype] => dtype.parse().ok().map(Self::Shuffle),
-            ["zero", dtype] => dtype.parse().ok().map(Self::Zero),
-            ["lookup", table, "by", index @ ("i32" | "i64")] => table
-                .parse()
-                .ok()
+            ["pack", ..] => Some(Self::Pack(words[1..].join(" ").parse()?)),
+            ["amp", dtype] => unscaled(dtype).filter(|dtype| dtype.is_float()).map(Self::Amp),
+            ["sum", dtype] => summable(dtype).map(Self::Sum),
+            ["copy", dtype] => unscaled(dtype).map(Self::Copy),
+            ["shuffle", dtype] => unscaled(dtype).map(Self::Shuffle),
+            ["zero", dtype] => unscaled(dtype).map(Self::Zero),
+            ["lookup", table, "by", index @ ("i32" | "i64")] => summable(table)
                 .zip(index.parse().ok())
                 .map(|(table, index)| Self::Lookup { table, index }),
             _ => match words.iter().position(|word| *word == "of") {

@@ -16,8 +16,8 @@ mod verify;
 mod verify_compute;
 
 pub use calls::{Call, LOOPS};
-pub use compute::{Compute, ROW_PANEL};
-pub use cycles::amp_cycles;
+pub use compute::{Compute, PACKED_PANEL, ROW_PANEL};
+pub use cycles::{amp_cycles, shuffle_unit};
 pub use expr::Expr;
 pub use kernel::{Geometry, Kernel, RowFunction, Team};
 pub use launch::{Launch, Launches};

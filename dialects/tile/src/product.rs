@@ -7,7 +7,11 @@ use ipu_target::{AmpMode, Target};
 
 /// The matrix unit's figures for one element type.
 pub fn amp_mode(dtype: DType, target: &Target) -> &AmpMode {
-    if dtype == DType::F16 { &target.amp.f16 } else { &target.amp.f32 }
+    match dtype {
+        DType::F8 { .. } => &target.amp.f8,
+        DType::F16 => &target.amp.f16,
+        _ => &target.amp.f32,
+    }
 }
 
 /// Each letter of a contraction, as its axis in the output, the streamed input
@@ -66,5 +70,9 @@ pub(crate) fn calls(step: Compute, axes: &Einsum, shards: &[Shard], target: &Tar
             calls.push(step.call(starts, &loops, &[row_count, usize::from(calls.len() > first)]))
         });
     });
+    if step.inputs[0].tensor.dtype.is_f8() {
+        let scale = step.inputs.iter().map(|input| i32::from(input.tensor.dtype.scale())).sum();
+        calls.iter_mut().for_each(|call| call.extras.push(scale));
+    }
     calls
 }

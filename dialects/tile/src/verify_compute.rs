@@ -1,8 +1,8 @@
 //! The rules that make a compute step's calls meaningful.
 
-use crate::compute::{Compute, ROW_PANEL};
+use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL};
 use crate::product::letters;
-use crate::{Geometry, Kernel, RowFunction, amp_mode, check_move};
+use crate::{BufferType, Geometry, Kernel, RowFunction, amp_mode, check_move};
 use ipu_layout::{Lanes, Sharded, View};
 use ipu_nn::{Einsum, Op, broadcast_shapes};
 use ipu_target::Target;
@@ -16,9 +16,14 @@ impl Compute<'_> {
     /// Checks the rules that hold on every target.
     pub fn check(self) -> Result<(), String> {
         let (wanted, result) = (self.kernel.input_types(), self.kernel.output_type());
+        let names_scales =
+            matches!(self.kernel, Kernel::Map(_) | Kernel::Pack(_) | Kernel::Rows { .. });
+        let named = |BufferType { tensor, .. }: &BufferType| {
+            if names_scales { tensor.dtype } else { tensor.dtype.unscaled() }
+        };
         require(
-            self.inputs.iter().map(|input| input.tensor.dtype).eq(wanted.iter().copied())
-                && self.output.tensor.dtype == result,
+            self.inputs.iter().copied().map(named).eq(wanted.iter().copied())
+                && named(self.output) == result,
             || format!("the kernel takes ({}) and gives {result}", wanted.iter().format(", ")),
         )?;
         match (self.kernel, self.geometry) {
@@ -35,6 +40,12 @@ impl Compute<'_> {
                     "the terms of a sum cannot share a group".into()
                 })?;
                 self.check_follows(0, false, None)
+            }
+            (Kernel::Pack(_), Geometry::Aligned) => {
+                require(self.output.layout.panel_width() == Some(PACKED_PANEL), || {
+                    format!("a pack kernel writes panels of {PACKED_PANEL}")
+                })?;
+                self.check_expression()
             }
             (Kernel::Map(_) | Kernel::Rows { .. }, Geometry::Aligned) => self.check_expression(),
             _ => Err(format!(
@@ -80,6 +91,9 @@ impl Compute<'_> {
 
     fn check_shuffle(self, view: &View) -> Result<(), String> {
         let (from, to) = (self.inputs[0].sharded(), self.output.sharded());
+        require(self.inputs[0].tensor.dtype == self.output.tensor.dtype, || {
+            "a shuffle cannot change the scale".into()
+        })?;
         require(
             *view == View::Same && from.on_same_tiles(to) && from.lane_axis() != to.lane_axis(),
             || "a shuffle changes the vector axis, and leaves every element on its tile".into(),
@@ -87,7 +101,8 @@ impl Compute<'_> {
     }
 
     fn check_expression(self) -> Result<(), String> {
-        let (Kernel::Map(expr) | Kernel::Rows { of: expr, .. }) = self.kernel else {
+        let (Kernel::Map(expr) | Kernel::Pack(expr) | Kernel::Rows { of: expr, .. }) = self.kernel
+        else {
             return Ok(());
         };
         let (output, layout) = (&self.output.tensor, &self.output.layout);
@@ -161,12 +176,13 @@ impl Compute<'_> {
         let panels = own.lane_axis().and(own.layout.panel_width());
         let widest =
             if self.is_reduction() { Some(ROW_PANEL) } else { output.layout.panel_width() };
+        let is_half = matches!(self.kernel, Kernel::Pack(_)) && panels == Some(ROW_PANEL);
         let lanes_agree = if splat {
             partner.is_none() && panels.is_none()
         } else {
             own.lane_axis() == partner
                 && partner.is_some() == lane_axis.is_some()
-                && (panels.is_none() || panels == widest)
+                && (panels.is_none() || panels == widest || is_half)
         };
         require(lanes_agree, || {
             format!("the groups of input {input} do not line up with the output's")

@@ -75,3 +75,35 @@ fn softmax_is_no_cheaper_than_the_chip_has_shown_without_the_division() {
         assert!(cycles("softmax f16 by worker of $0:f16", "aligned", &[x], x) >= seen as u64);
     }
 }
+
+fn in_f8(mut buffer: BufferType) -> BufferType {
+    buffer.tensor.dtype = "f8E4M3FNUZ[-4]".parse().unwrap();
+    buffer
+}
+
+#[test]
+fn an_f8_product_has_panels_twice_as_deep() {
+    let x = in_f8(buffer(&[184, 288], "grain [1, 32], order [d1/32, d0]"));
+    let weights = in_f8(buffer(&[288, 48], "grain [32, 16], order [d0/32, d1]"));
+    let sums = buffer(&[184, 48], "grain [1, 16], order [d1/16, d0]");
+    let found = cycles("amp f8E4M3FNUZ", "contract mk,kn->mn", &[&x, &weights], &sums);
+    assert_eq!(found, 294 + 9 * 3 * (4 * 184 + 160));
+}
+
+#[test]
+fn kernels_that_write_f8_follow_their_formulas() {
+    let writing = |family: &str, of: &str, inputs: &[&BufferType], output: &BufferType| {
+        cycles(&format!("{family} f8E4M3FNUZ[-4]({of})"), "aligned", inputs, &in_f8(output.clone()))
+    };
+    let (x, bias) = (&rows(3, 1152), &buffer(&[1152], "grain [4], order [d0]"));
+    assert_eq!(writing("map", "$0:f16", &[x], x), 330 + 24 * 72);
+    assert_eq!(writing("map", "gelu_tanh($0:f16)", &[x], x), 138 + 372 + 1002 * 18);
+    assert_eq!(
+        writing("map", "gelu_tanh(add($0:f16, $1:f16))", &[x, bias], x),
+        330 + 3 * (198 + 1104 * 6)
+    );
+    let halves = &buffer(&[46, 96], "grain [1, 16], order [d1/16, d0]");
+    let panels = &buffer(&[46, 96], "grain [1, 32], order [d1/32, d0]");
+    assert_eq!(writing("pack", "$0:f16", &[halves], panels), 330 + 3 * (120 + 72 * 8));
+    assert_eq!(writing("pack", "gelu_tanh($0:f16)", &[halves], panels), 138 + 3 * (372 + 1002 * 8));
+}

@@ -76,14 +76,9 @@ impl Builder {
             let BufferType { tensor, layout } = self.type_of(input);
             let is_padded =
                 tensor.shape.iter().zip(&layout.grain).any(|(extent, grain)| extent % grain != 0);
+            let dtype = tensor.dtype.unscaled();
             if is_padded && self.zero_padded.insert(input) {
-                self.run(
-                    Kernel::Zero(ty.tensor.dtype),
-                    Geometry::Padding,
-                    Vec::new(),
-                    input,
-                    location,
-                );
+                self.run(Kernel::Zero(dtype), Geometry::Padding, Vec::new(), input, location);
             }
         }
         let output = self.buffer(ty, Storage::Own(None), location);
@@ -151,7 +146,7 @@ impl Builder {
     }
 
     fn shuffle(&mut self, from: BufferId, ty: BufferType, location: &Location) -> BufferId {
-        let dtype = ty.tensor.dtype;
+        let dtype = ty.tensor.dtype.unscaled();
         let fills_its_groups =
             ty.layout.vector_axis().is_some_and(|axis| ty.tensor.shape[axis].is_multiple_of(GROUP));
         let to = self.buffer(ty, Storage::Own(None), location);
@@ -200,7 +195,7 @@ impl Builder {
             pending.into_iter().filter(|(_, pieces, _)| pieces.local)
         {
             self.run(
-                Kernel::Copy(self.type_of(to).tensor.dtype),
+                Kernel::Copy(self.type_of(to).tensor.dtype.unscaled()),
                 Geometry::Local(view),
                 vec![from],
                 to,
@@ -231,7 +226,10 @@ impl Builder {
         if let Some(known) = vertices.iter().position(|vertex| vertex.kernel == kernel) {
             return known;
         }
-        let stem = |kernel: &Kernel| format!("{}_{}", kernel.family(), kernel.output_type());
+        let stem = |kernel: &Kernel| match kernel {
+            Kernel::Amp(dtype) => format!("amp_{dtype}"),
+            _ => format!("{}_{}", kernel.family(), kernel.output_type().unscaled()),
+        };
         let name =
             match vertices.iter().filter(|vertex| stem(&vertex.kernel) == stem(&kernel)).count() {
                 0 => stem(&kernel),

@@ -1,8 +1,9 @@
 //! Which elementwise ops run inside the vertex of their user.
 
 use crate::kernels::{apply, is_row_op};
+use ipu_layout::Sharded;
 use ipu_nn::{DType, Float, Graph, Node, NodeId, Op};
-use ipu_tile::Expr;
+use ipu_tile::{Expr, PACKED_PANEL, ROW_PANEL};
 use itertools::Itertools;
 
 /// Keeps a vertex's pointers and temporaries within a worker's registers.
@@ -13,7 +14,8 @@ const MAX_OPS: usize = 8;
 pub(crate) fn scalar(graph: &Graph, id: NodeId) -> Option<Float> {
     match (&graph[id].op, graph[id].operands.first().map(|&operand| &graph[operand].op)) {
         (Op::Distribute, Some(Op::Constant(value)))
-            if value.ty().elements() == 1 && value.ty().dtype.is_float() =>
+            if value.ty().elements() == 1
+                && matches!(value.ty().dtype, DType::F16 | DType::F32) =>
         {
             // A kernel's text keeps no NaN's payload.
             Some(Float::new(
@@ -59,8 +61,17 @@ pub(crate) fn fused_into_user(graph: &Graph) -> Vec<bool> {
 /// Whether `user` visits each group of `operand` once, in its own loops.
 fn runs_in_step(operand: &Node, user: &Node) -> bool {
     let (Some(a), Some(b)) = (&operand.layout, &user.layout) else { return false };
-    (operand.ty.shape == user.ty.shape || matches!(user.op, Op::Reduce { .. }))
-        && (&a.grid, &a.grain, &a.order, a.lanes) == (&b.grid, &b.grain, &b.order, b.lanes)
+    let shape = &user.ty.shape;
+    // A `pack` kernel reads rows and narrower panels as they lie.
+    let packs = matches!(user.op, Op::Cast(DType::F8 { .. }))
+        && operand.op.is_elementwise()
+        && b.panel_width() == Some(PACKED_PANEL)
+        && a.panel_width().is_none_or(|width| width == ROW_PANEL)
+        && a.vector_axis() == b.vector_axis()
+        && Sharded { shape, layout: a }.on_same_tiles(Sharded { shape, layout: b });
+    packs
+        || (operand.ty.shape == user.ty.shape || matches!(user.op, Op::Reduce { .. }))
+            && (&a.grid, &a.grain, &a.order, a.lanes) == (&b.grid, &b.grain, &b.order, b.lanes)
 }
 
 /// An op, with all that is fused into it.

@@ -2,7 +2,7 @@
 
 use ipu_nn::Op;
 use ipu_target::Target;
-use ipu_tile::{BufferType, Compute, Expr, Geometry, Kernel, RowFunction, Team};
+use ipu_tile::{BufferType, Compute, Expr, Geometry, Kernel, PACKED_PANEL, RowFunction, Team};
 
 /// The kernel for one op on its own, or the rule that its layouts break.
 /// The planner prices what this returns.
@@ -47,7 +47,7 @@ pub(crate) fn select(
     let dtype = output.tensor.dtype;
     let (kernels, geometry) = match (op, expr) {
         (Op::Contract { axes, .. }, _) => {
-            (vec![Kernel::Amp(dtype)], Geometry::Contract(axes.clone()))
+            (vec![Kernel::Amp(inputs[0].tensor.dtype.unscaled())], Geometry::Contract(axes.clone()))
         }
         (&Op::Gather { axis, .. }, _) => (
             vec![Kernel::Lookup { table: dtype, index: inputs[1].tensor.dtype }],
@@ -89,7 +89,12 @@ fn expression_kernels(
     mark_splats(&mut expr, &|index| {
         !is_wide(inputs[index]) && (fills_lanes || inputs[index].sharded().lane_axis().is_some())
     });
+    let has_other_panels =
+        |ty: &&BufferType| is_wide(ty) && ty.layout.panel_width() != Some(PACKED_PANEL);
+    let packs =
+        output.layout.panel_width() == Some(PACKED_PANEL) && inputs.iter().any(has_other_panels);
     match row {
+        None if packs => Ok(vec![Kernel::Pack(expr)]),
         None => Ok(vec![Kernel::Map(expr)]),
         Some((_, axis)) if vector_axis != Some(axis) => {
             Err(format!("d{axis} must be the vector axis"))

@@ -36,7 +36,7 @@ impl<'a> Storage<'a> {
         let (runs, are_varints) = match ty.dtype {
             _ if !tensor.raw_data.is_empty() => (std::slice::from_ref(&tensor.raw_data), false),
             DType::F32 => (&tensor.float_data[..], false),
-            DType::F16 | DType::I32 => (&tensor.int32_data[..], true),
+            DType::F8 { .. } | DType::F16 | DType::I32 => (&tensor.int32_data[..], true),
             DType::I64 => (&tensor.int64_data[..], true),
         };
         let stored = match runs {

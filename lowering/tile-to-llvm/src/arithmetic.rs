@@ -110,6 +110,8 @@ impl<'c> Emitter<'c, '_> {
         let (b, ty) = (&self.builder, self.group_type(to));
         match (from.is_float(), to.is_float()) {
             _ if from == to => x,
+            _ if to.is_f8() => self.narrow_to_f8(x, from, to),
+            _ if from.is_f8() => self.widen_from_f8(x, from, to),
             (true, true) => b.build_float_cast(x, ty, "").built(),
             (false, false) => b.build_int_cast_sign_flag(x, ty, true, "").built(),
             (false, true) => {
@@ -202,7 +204,7 @@ impl<'c> Emitter<'c, '_> {
         )
     }
 
-    fn magnitude(&self, x: Group<'c>) -> Group<'c> {
+    pub fn magnitude(&self, x: Group<'c>) -> Group<'c> {
         self.call_on_group("llvm.fabs.v4f32", F32, x)
     }
 

@@ -150,6 +150,7 @@ impl<'c, 'm> Emitter<'c, 'm> {
 
     pub fn element_type(&self, dtype: DType) -> BasicTypeEnum<'c> {
         match dtype {
+            DType::F8 { .. } => self.context.i8_type().into(),
             DType::F16 => self.context.f16_type().into(),
             DType::F32 => self.context.f32_type().into(),
             DType::I32 => self.context.i32_type().into(),
@@ -175,14 +176,24 @@ impl<'c, 'm> Emitter<'c, 'm> {
     pub fn load_group(&self, dtype: DType, address: IntValue<'c>) -> VectorValue<'c> {
         let load = self.builder.build_load(self.group_type(dtype), self.at(address), "").built();
         load.as_instruction_value()
-            .and_then(|load| load.set_alignment(GROUP_ALIGNMENT).ok())
+            .and_then(|load| load.set_alignment(alignment(self.group_type(dtype))).ok())
             .expect("a load has an alignment");
         load.into_vector_value()
     }
 
     pub fn store_group(&self, address: IntValue<'c>, value: VectorValue<'c>) {
         let store = self.builder.build_store(self.at(address), value).built();
-        store.set_alignment(GROUP_ALIGNMENT).expect("a store has an alignment");
+        store.set_alignment(alignment(value.get_type())).expect("a store has an alignment");
+    }
+}
+
+/// A group of f8 is narrower than the widest load.
+fn alignment(group: VectorType) -> u32 {
+    match group.get_element_type() {
+        BasicTypeEnum::IntType(lane) => {
+            GROUP_ALIGNMENT.min(GROUP as u32 * lane.get_bit_width() / 8)
+        }
+        _ => GROUP_ALIGNMENT,
     }
 }
 

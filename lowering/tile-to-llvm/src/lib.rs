@@ -7,6 +7,7 @@
 
 mod arithmetic;
 mod emitter;
+mod f8;
 mod loops;
 mod nest;
 mod rows;
@@ -55,6 +56,7 @@ fn build<'c>(context: &'c Context, vertex: &Vertex, target: &Target) -> Module<'
     match &vertex.kernel {
         Kernel::Amp(dtype) => simple::amp(&e, *dtype),
         Kernel::Map(expr) => simple::map(&e, expr),
+        Kernel::Pack(expr) => f8::pack(&e, expr),
         Kernel::Rows { function, result, team, of } => {
             rows::RowKernel { function: *function, result: *result, of }.emit(&e, *team)
         }

@@ -2,22 +2,21 @@
 
 use crate::emitter::{Built, Emitter};
 use crate::nest::Nest;
-use inkwell::IntPredicate;
+use inkwell::{IntPredicate, values::BasicValueEnum};
 use ipu_nn::{Binary, DType};
-use ipu_tile::Expr;
+use ipu_tile::{Expr, shuffle_unit};
 
 /// The supervisor steps through the panels; the AMP block loads each and fans its rows out.
 pub(crate) fn amp(e: &Emitter, dtype: DType) {
     let nest = Nest::read(e);
     let (rows, continues) = (nest.extra(0, "rows"), nest.extra(1, "continues"));
+    let scale = dtype.is_f8().then(|| nest.extra(2, "scale"));
     nest.all(|at, depth| {
         let accumulate = e.compare(IntPredicate::NE, e.add(depth, continues), e.int(0));
         let [sums, streamed, panel] = [0, 1, 2].map(|operand| e.at(at[operand]).into());
-        e.call(
-            &format!("ipu.amp.{dtype}"),
-            None,
-            &[sums, streamed, panel, rows.into(), accumulate.into()],
-        );
+        let mut arguments = vec![sums, streamed, panel, rows.into(), accumulate.into()];
+        arguments.extend(scale.map(BasicValueEnum::from));
+        e.call(&format!("ipu.amp.{dtype}"), None, &arguments);
     });
 }
 
@@ -81,10 +80,12 @@ pub(crate) fn copy(e: &Emitter, dtype: DType) {
     });
 }
 
-/// Storing half a word rewrites all of it, so workers take elements in pairs.
+/// Storing part of a word rewrites all of it, so workers take whole words.
 pub(crate) fn shuffle(e: &Emitter, dtype: DType) {
     e.on_workers(None, |e, _, worker| {
-        Nest::read(e).share(worker, 2, |at| e.store_element(at[0], e.load_element(dtype, at[1])));
+        Nest::read(e).share(worker, shuffle_unit(dtype), |at| {
+            e.store_element(at[0], e.load_element(dtype, at[1]))
+        });
     });
 }
 

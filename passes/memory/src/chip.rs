@@ -23,10 +23,12 @@ pub fn check_chip(graph: &Graph, options: Options) -> Result<(), Error> {
     let stored = on_tiles()
         .filter(|&id| !graph[id].op.is_elementwise())
         .chain(outputs().filter(|&id| !known_ahead[id]));
+    let narrowest =
+        graph.nodes().iter().map(|node| node.ty.dtype.bytes()).fold(DType::F16.bytes(), usize::min);
     let least_bytes = |node: &Node| match node.op {
         Op::Contract { .. } | Op::Gather { .. } => node.ty.bytes(),
         // It may be stored only after a cast.
-        _ => node.ty.elements() * DType::F16.bytes(),
+        _ => node.ty.elements() * narrowest,
     };
     let largest = stored.map(|id| &graph[id]).max_by_key(|node| least_bytes(node));
 

@@ -13,10 +13,13 @@ pub use stage::Stage;
 
 use ipu_mlir::{Body, Pass, Pipeline, Unit};
 use ipu_nn::{Error, Graph, Location};
+use ipu_npz::Arrays;
 use ipu_planner::Shortage;
 use ipu_target::Target;
 use ipu_tile::Program;
-use settings::{BUDGET, DISABLE, EFFORT, HOST_LAYOUT, MAX_NODES, PRECISION, TARGET, TILES};
+use settings::{
+    BUDGET, CALIBRATION, DISABLE, EFFORT, HOST_LAYOUT, MAX_NODES, PRECISION, TARGET, TILES,
+};
 use std::collections::BTreeMap;
 
 /// Its passes are in the order of the stages that follow [`Stage::Nn`].
@@ -33,7 +36,7 @@ pub static PIPELINE: Pipeline = Pipeline {
         Pass {
             name: "ipu-precision",
             summary: "Choose each op's element type",
-            options: &[PRECISION],
+            options: &[PRECISION, CALIBRATION],
             run: |unit, options| advance(unit, options, Stage::Precision, precision),
         },
         Pass {
@@ -98,7 +101,26 @@ fn rewrite(body: &Body, settings: &Settings) -> Result<Body, Error> {
 }
 
 fn precision(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    ipu_precision::assign(graph(body), settings.precision).map(Body::Graph)
+    let graph = graph(body);
+    let samples = match (settings.precision, &settings.calibration) {
+        (Precision::F8, Some(path)) => {
+            Arrays::read(path).and_then(|arrays| arrays.samples(graph)).map_err(|error| {
+                Error::invalid(&Location::Unknown, format!("calibration: {error:#}"))
+            })?
+        }
+        (Precision::F8, None) => {
+            ipu_mlir::warn(
+                "f8 scales come from seeded normal inputs, and real ones may saturate; give --calibration IN.npz",
+            );
+            Vec::new()
+        }
+        (precision, Some(_)) => {
+            ipu_mlir::warn(&format!("the calibration is not used: {precision} has no scales"));
+            Vec::new()
+        }
+        (_, None) => Vec::new(),
+    };
+    ipu_precision::assign_calibrated(graph, settings.precision, &samples).map(Body::Graph)
 }
 
 /// Whether a plan fits is settled by placing it, never by an estimate.

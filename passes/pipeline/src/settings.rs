@@ -8,13 +8,16 @@ use ipu_planner::HostLayout;
 use ipu_precision::Precision;
 use ipu_target::{DEFAULT_TARGET, Target};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 /// An option's key and help.
 type Key = (&'static str, &'static str);
 
 pub(crate) const DISABLE: Key = ("disable", "Rules to leave out, with commas between");
 pub(crate) const MAX_NODES: Key = ("max-nodes", "The size at which the e-graph stops growing");
-pub(crate) const PRECISION: Key = ("precision", "f16 (the default) or f32");
+pub(crate) const PRECISION: Key = ("precision", "f8, f16 (the default) or f32");
+pub(crate) const CALIBRATION: Key =
+    ("calibration", "An .npz file of inputs to measure f8 scales on");
 pub(crate) const TARGET: Key = ("target", "The machine (default ipu21)");
 pub(crate) const TILES: Key = ("tiles", "How many tiles to use (default all)");
 pub(crate) const HOST_LAYOUT: Key = ("host-layout", "plain (the default) or packed");
@@ -27,6 +30,7 @@ pub(crate) const EFFORT: Key = ("effort", "How much work the allocator may do be
 pub struct Settings {
     pub precision: Precision,
     pub target: Target,
+    pub(crate) calibration: Option<PathBuf>,
     pub(crate) rewrite: ipu_rewrite::Options,
     pub(crate) host_layout: HostLayout,
     pub(crate) budget: u64,
@@ -72,6 +76,7 @@ impl Settings {
         Ok(Self {
             precision: setting(unit, PRECISION, |text| text.parse().ok())?
                 .unwrap_or(Precision::F16),
+            calibration: setting(unit, CALIBRATION, |path| Some(path.into()))?,
             rewrite: ipu_rewrite::Options {
                 disabled: setting(unit, DISABLE, names)?.unwrap_or_default(),
                 max_nodes: setting(unit, MAX_NODES, |text| text.parse().ok())?,

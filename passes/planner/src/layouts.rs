@@ -2,6 +2,7 @@
 
 use crate::splits::finest_split;
 use ipu_layout::{GridDim, Lanes, Layout, MemoryClass};
+use ipu_tile::PACKED_PANEL;
 use itertools::Itertools;
 
 /// On one tile, in row-major order but with `axis` innermost; spaced without one.
@@ -60,6 +61,21 @@ pub(crate) fn shared_out(layout: &Layout, shape: &[usize], whole: Option<usize>)
     layout.clone().with_grid(
         parts.into_iter().enumerate().map(|(axis, parts)| GridDim::Split { axis, parts }),
     )
+}
+
+/// `layout` with its vector axis cut only where a cast to f8 can fill its panels.
+pub(crate) fn in_whole_packed_panels(layout: &Layout, shape: &[usize]) -> Layout {
+    let mut coarser = layout.clone();
+    if let Some(axis) = layout.vector_axis() {
+        coarser.grain[axis] = layout.grain[axis].next_multiple_of(PACKED_PANEL);
+    }
+    let grid = layout.grid.iter().map(|&dim| match dim {
+        GridDim::Split { axis, parts } => {
+            GridDim::Split { axis, parts: parts.min(shape[axis].div_ceil(coarser.grain[axis])) }
+        }
+        copies => copies,
+    });
+    coarser.clone().with_grid(grid)
 }
 
 /// `layout`'s order and lanes on one tile, with the finest grain.

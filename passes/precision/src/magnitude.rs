@@ -70,7 +70,7 @@ pub fn copied_operands(node: &Node) -> Option<&[NodeId]> {
 }
 
 /// Compares the bits of f32 magnitudes as integers, which vectorises.
-fn largest_finite(tensor: &Tensor) -> f32 {
+pub fn largest_finite(tensor: &Tensor) -> f32 {
     let finite_bits = |bytes: &[u8; 4]| {
         let bits = i32::from_le_bytes(*bytes) & i32::MAX;
         if bits < f32::INFINITY.to_bits().cast_signed() { bits } else { 0 }

@@ -3,19 +3,25 @@
 use ipu_nn::{DType, Error, Graph, Location, MAX_INLINE_BYTES, NodeId, Op, Output};
 use std::collections::HashMap;
 
-/// `types[id]` is what node `id` takes its float operands as. Casts ignore it.
-pub fn retype(graph: &Graph, types: &[DType]) -> Result<Graph, Error> {
+/// `types[id]` is what node `id` takes its float operands as. Casts ignore it, and so do
+/// the products in `quantised`, which gives a type for each operand.
+pub fn retype(
+    graph: &Graph,
+    types: &[DType],
+    quantised: &HashMap<NodeId, [DType; 2]>,
+) -> Result<Graph, Error> {
     let mut builder = Builder::default();
     let mut new_ids: Vec<NodeId> = Vec::with_capacity(types.len());
-    for (node, &dtype) in graph.nodes().iter().zip(types) {
+    for (id, node) in graph.nodes().iter().enumerate() {
         let mut operands: Vec<_> = node.operands.iter().map(|&operand| new_ids[operand]).collect();
         new_ids.push(match node.op {
             // Widening changes no value, so it waits for a user that needs it.
-            Op::Cast(DType::F32) if builder.is_float(operands[0]) => operands[0],
+            Op::Cast(DType::F32) if builder.is_retypable(operands[0]) => operands[0],
             Op::Cast(to) => builder.convert(operands[0], to, Some(&node.location))?,
             _ => {
-                for operand in &mut operands {
-                    if builder.is_float(*operand) {
+                for (position, operand) in operands.iter_mut().enumerate() {
+                    let dtype = quantised.get(&id).map_or(types[id], |pair| pair[position]);
+                    if builder.is_retypable(*operand) {
                         *operand = builder.convert(*operand, dtype, None)?;
                     }
                 }
@@ -37,8 +43,9 @@ struct Builder {
 }
 
 impl Builder {
-    fn is_float(&self, value: NodeId) -> bool {
-        self.graph[value].ty.dtype.is_float()
+    /// What the model already has in f8 stays so.
+    fn is_retypable(&self, value: NodeId) -> bool {
+        matches!(self.graph[value].ty.dtype, DType::F16 | DType::F32)
     }
 
     /// `value` as `dtype`. A new node is named after `value` unless `location` is given.

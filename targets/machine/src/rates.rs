@@ -38,6 +38,7 @@ pub struct Amp {
     pub alignment: u32,
     /// How far the unit reads past the last row.
     pub overread_bytes: u32,
+    pub f8: AmpMode,
     pub f16: AmpMode,
     pub f32: AmpMode,
 }
@@ -78,6 +79,12 @@ pub struct Formulas {
     pub bias_gelu: Formula,
     /// f32 to f16.
     pub narrow: Formula,
+    /// From f16, in the same order.
+    pub to_f8: Formula,
+    /// From f16, making one panel of two.
+    pub to_f8_panels: Formula,
+    pub gelu_to_f8: Formula,
+    pub bias_gelu_to_f8: Formula,
     pub layer_norm: Formula,
     pub copy: Formula,
     pub strided_copy: Formula,
@@ -100,6 +107,8 @@ pub struct Loops {
     pub shuffle_slots: u64,
     /// Checking an index and finding its row.
     pub lookup_slots: u64,
+    /// Scaling a group of f32 and narrowing it to f16 so that it can be rounded again.
+    pub round_to_odd_slots: u64,
     pub sum: SumLoop,
 }
 
@@ -114,6 +123,7 @@ pub struct SumLoop {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SlotsByType {
+    pub f8: Slots,
     pub f16: Slots,
     pub f32: Slots,
     pub i32: Slots,

@@ -9,6 +9,7 @@ mod movement;
 mod rows;
 
 use ipu_nn::{Error, Graph, NodeId, Op, Tensor, WeightFiles};
+use std::collections::HashMap;
 
 /// Runs `graph` on its inputs, in argument order, and gives its outputs.
 pub fn run(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
@@ -25,13 +26,27 @@ pub fn evaluate(
     inputs: &[Tensor],
     weights: &WeightFiles,
 ) -> Result<Vec<Tensor>, Error> {
+    let mut found: HashMap<_, _> = wanted.iter().map(|&id| (id, None)).collect();
+    observe(graph, wanted, inputs, weights, |id, value| {
+        found.entry(id).and_modify(|slot| *slot = Some(value.clone()));
+    })?;
+    Ok(wanted.iter().flat_map(|id| found[id].clone()).collect())
+}
+
+/// As [`evaluate`], but shows each value to `visit` and keeps none longer than it is needed.
+pub fn observe(
+    graph: &Graph,
+    wanted: &[NodeId],
+    inputs: &[Tensor],
+    weights: &WeightFiles,
+    mut visit: impl FnMut(NodeId, &Tensor),
+) -> Result<(), Error> {
     let needed = graph.needed_by(wanted.iter().copied());
     let mut last_use = vec![0; needed.len()];
     let nodes = || graph.nodes().iter().enumerate().filter(|(id, _)| needed[*id]);
     for (id, node) in nodes() {
         node.operands.iter().for_each(|&operand| last_use[operand] = id);
     }
-    wanted.iter().for_each(|&id| last_use[id] = usize::MAX);
 
     let mut values: Vec<Option<Tensor>> = vec![None; needed.len()];
     for (id, node) in nodes() {
@@ -46,12 +61,14 @@ pub fn evaluate(
             Op::Weight(weight) => weights.load(weight),
             op => apply(op, &operands),
         };
-        values[id] = Some(value.map_err(|message| Error::invalid(&node.location, message))?);
+        let value = value.map_err(|message| Error::invalid(&node.location, message))?;
+        visit(id, &value);
+        values[id] = (last_use[id] > id).then_some(value);
         for &operand in node.operands.iter().filter(|&&operand| last_use[operand] == id) {
             values[operand] = None;
         }
     }
-    Ok(wanted.iter().flat_map(|&id| values[id].clone()).collect())
+    Ok(())
 }
 
 /// Computes one op that is neither an input nor a weight.

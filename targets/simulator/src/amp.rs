@@ -2,8 +2,10 @@
 //!
 //! `@ipu.amp.TYPE(sums, streamed, panel, rows, accumulate)` multiplies each row by
 //! one panel of weights in f32. As on the chip, the sums return to memory in their
-//! own type after every panel, so f16 sums round once a panel.
+//! own type after every panel, so f16 sums round once a panel. An f8 block takes
+//! a last argument, the sum of its operands' scales, and has f16 sums.
 
+use crate::f8;
 use ipu_nn::DType;
 use std::fmt::{self, Formatter};
 
@@ -23,9 +25,10 @@ pub(crate) struct AmpBlock {
 impl fmt::Display for AmpBlock {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { dtype, depth, rows_at_once, .. } = *self;
+        let scale = if dtype.is_f8() { ", i32 %scale" } else { "" };
         writeln!(
             f,
-            "define void @ipu.amp.{dtype}({TILE} %sums, {TILE} %streamed, {TILE} %panel, i32 %count, i1 %accumulate) noinline {{"
+            "define void @ipu.amp.{dtype}({TILE} %sums, {TILE} %streamed, {TILE} %panel, i32 %count, i1 %accumulate{scale}) noinline {{"
         )?;
         writeln!(
             f,
@@ -44,7 +47,7 @@ chunk:
 widen:
   %row = phi i64 [ %first, %chunk ], [ %next, %widen ]"
         )?;
-        self.load(f, "%values", "%streamed", "%row", depth)?;
+        load(f, "%values", ("%streamed", "%row"), dtype, depth)?;
         writeln!(
             f,
             "  %slot = sub i64 %row, %first
@@ -61,34 +64,52 @@ widen:
     }
 }
 
-impl AmpBlock {
-    fn stored(&self, lanes: usize) -> String {
-        format!("<{lanes} x {}>", if self.dtype == DType::F16 { "half" } else { "float" })
-    }
+fn stored(dtype: DType, lanes: usize) -> String {
+    let lane = match dtype {
+        DType::F8 { .. } => "i8",
+        DType::F16 => "half",
+        _ => "float",
+    };
+    format!("<{lanes} x {lane}>")
+}
 
-    /// Loads vector `index` of `base` as f32, and leaves its place in `NAME.at`.
-    fn load(
-        &self,
-        f: &mut Formatter<'_>,
-        name: &str,
-        base: &str,
-        index: &str,
-        lanes: usize,
-    ) -> fmt::Result {
-        let (stored, widen) =
-            (self.stored(lanes), if self.dtype == DType::F16 { "fpext" } else { "bitcast" });
-        writeln!(f, "  {name}.at = getelementptr {stored}, {TILE} {base}, i64 {index}")?;
-        writeln!(f, "  {name}.stored = load {stored}, {TILE} {name}.at, align 8")?;
+/// Loads vector `index` of `base` as f32, and leaves its place in `NAME.at`.
+fn load(
+    f: &mut Formatter<'_>,
+    name: &str,
+    (base, index): (&str, &str),
+    dtype: DType,
+    lanes: usize,
+) -> fmt::Result {
+    let (stored, widen) =
+        (stored(dtype, lanes), if dtype == DType::F16 { "fpext" } else { "bitcast" });
+    writeln!(f, "  {name}.at = getelementptr {stored}, {TILE} {base}, i64 {index}")?;
+    writeln!(f, "  {name}.stored = load {stored}, {TILE} {name}.at, align 8")?;
+    if dtype.is_f8() {
+        writeln!(
+            f,
+            "  {name} = call <{lanes} x float> @widen.{dtype}.v{lanes}({stored} {name}.stored)"
+        )
+    } else {
         writeln!(f, "  {name} = {widen} {stored} {name}.stored to <{lanes} x float>")
     }
+}
 
+impl AmpBlock {
     /// A panel holds each column's weights together; the host wants each depth's.
     /// One perfect shuffle moves one bit of the column to the bottom of the index.
     fn load_panel(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { depth, columns, .. } = *self;
-        (0..depth).try_for_each(|k| {
-            self.load(f, &format!("%w0.{k}"), "%panel", &k.to_string(), columns)
-        })?;
+        let Self { dtype, depth, columns, .. } = *self;
+        if dtype.is_f8() {
+            writeln!(f, "{}", f8::power_of_two("%scale", columns))?;
+        }
+        for k in 0..depth {
+            let name = format!("%{}.{k}", if dtype.is_f8() { "unscaled" } else { "w0" });
+            load(f, &name, ("%panel", &k.to_string()), dtype, columns)?;
+            if dtype.is_f8() {
+                writeln!(f, "  %w0.{k} = fmul <{columns} x float> {name}, %factor")?;
+            }
+        }
         for (round, k) in (0..columns.ilog2()).flat_map(|round| (0..depth).map(move |k| (round, k)))
         {
             let lanes = (0..columns)
@@ -115,7 +136,8 @@ impl AmpBlock {
         count: usize,
     ) -> fmt::Result {
         let Self { depth, columns, .. } = *self;
-        let (sum, stored) = (format!("<{columns} x float>"), self.stored(columns));
+        let (sums, row) = (self.dtype.of_product(), stored(self.dtype, depth));
+        let (sum, stored) = (format!("<{columns} x float>"), stored(sums, columns));
         writeln!(
             f,
             "{name}:
@@ -131,11 +153,11 @@ impl AmpBlock {
 {name}.resume:"
         )?;
         (0..count).try_for_each(|r| {
-            self.load(
+            load(
                 f,
                 &format!("%{name}.old{r}"),
-                &format!("%{name}.sums"),
-                &r.to_string(),
+                (&format!("%{name}.sums"), &r.to_string()),
+                sums,
                 columns,
             )
         })?;
@@ -148,14 +170,14 @@ impl AmpBlock {
         }
         // The rows that come next, in this panel or the following one, are seldom in cache.
         for line in (0..count * depth * self.dtype.bytes()).step_by(CACHE_LINE_BYTES) {
-            let (ahead, row) = (format!("%{name}.ahead{line}"), self.stored(depth));
+            let ahead = format!("%{name}.ahead{line}");
             let distance = CHUNK_ROWS * depth * self.dtype.bytes() + line;
             writeln!(f, "  {ahead}.row = getelementptr {row}, {TILE} %streamed, i64 %{name}.row")?;
             writeln!(f, "  {ahead} = getelementptr i8, {TILE} {ahead}.row, i64 {distance}")?;
             writeln!(f, "  call void @llvm.prefetch.p1({TILE} {ahead}, i32 0, i32 2, i32 1)")?;
         }
-        // A product of two f16 values is exact in f32, so there fusing changes nothing.
-        let fma = if self.dtype == DType::F16 { "fmuladd" } else { "fma" };
+        // A product of two f16 or f8 values is exact in f32, so there fusing changes nothing.
+        let fma = if sums == DType::F16 { "fmuladd" } else { "fma" };
         for (k, r) in (0..depth).flat_map(|k| (0..count).map(move |r| (k, r))) {
             let (x, weights) = (format!("%{name}.x{r}.{k}"), format!("%w{}.{k}", columns.ilog2()));
             writeln!(
@@ -175,7 +197,7 @@ impl AmpBlock {
             )?;
         }
         for r in 0..count {
-            let round = if self.dtype == DType::F16 { "fptrunc" } else { "bitcast" };
+            let round = if sums == DType::F16 { "fptrunc" } else { "bitcast" };
             writeln!(f, "  %{name}.new{r} = {round} {sum} %{name}.s{r}.{depth} to {stored}")?;
             writeln!(f, "  %{name}.to{r} = getelementptr {stored}, {TILE} %{name}.sums, i64 {r}")?;
             writeln!(f, "  store {stored} %{name}.new{r}, {TILE} %{name}.to{r}, align 8")?;

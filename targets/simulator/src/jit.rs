@@ -142,7 +142,7 @@ fn link<'c>(
         ))
     };
     let (cpu, features) = (machine.get_cpu(), machine.get_feature_string().to_str()?);
-    let module = parse("runtime", &runtime::source(&package.target, features))?;
+    let module = parse("runtime", &runtime::source(package, features))?;
     for vertex in &package.vertices {
         module.link_in_module(parse("vertex", &vertex.ir)?)?;
     }

@@ -5,6 +5,7 @@
 
 mod amp;
 mod exchange;
+mod f8;
 mod host;
 mod jit;
 mod monitor;

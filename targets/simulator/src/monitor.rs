@@ -3,17 +3,16 @@
 use ipu_package::Package;
 use std::ops::Range;
 
-/// For each pair of a tile's bytes, the buffer that last wrote it.
+/// For each unit of a tile's bytes, the buffer that last wrote it.
 pub(crate) struct Shadow {
     /// 0 for nobody, and otherwise one more than the buffer's number.
     writers: Vec<u32>,
     /// Buffers whose bytes must stay from run to run, in order.
     weights: Vec<usize>,
     written: Range<usize>,
+    /// A unit is `1 << shift` bytes.
+    shift: u32,
 }
-
-/// The smallest element.
-const UNIT: usize = 2;
 
 #[derive(Debug)]
 pub(crate) enum Fault {
@@ -57,8 +56,10 @@ impl Fault {
 }
 
 impl Shadow {
-    pub fn new(bytes: usize) -> Self {
-        Self { writers: vec![0; bytes / UNIT], weights: Vec::new(), written: 0..0 }
+    /// No access is narrower than `unit`, which is a power of two.
+    pub fn new(bytes: usize, unit: usize) -> Self {
+        let shift = unit.ilog2();
+        Self { writers: vec![0; bytes >> shift], weights: Vec::new(), written: 0..0, shift }
     }
 
     /// Marks all that has been written so far as weights.
@@ -78,11 +79,11 @@ impl Shadow {
     }
 
     pub fn read(&self, bytes: Range<usize>, buffer: usize) -> Result<(), Fault> {
-        let writers = &self.writers[bytes.start / UNIT..bytes.end / UNIT];
+        let writers = &self.writers[bytes.start >> self.shift..bytes.end >> self.shift];
         let Some(unit) = writers.iter().position(|&writer| writer as usize != buffer + 1) else {
             return Ok(());
         };
-        let address = bytes.start + unit * UNIT;
+        let address = bytes.start + (unit << self.shift);
         Err(match (writers[unit] as usize).checked_sub(1) {
             None => Fault::Unwritten { address, buffer },
             Some(writer) => Fault::Dead { address, buffer, writer },
@@ -90,7 +91,7 @@ impl Shadow {
     }
 
     pub fn write(&mut self, bytes: Range<usize>, buffer: usize) -> Result<(), Fault> {
-        let units = bytes.start / UNIT..bytes.end / UNIT;
+        let units = bytes.start >> self.shift..bytes.end >> self.shift;
         let first = if self.written.is_empty() { units.start } else { self.written.start };
         self.written = first.min(units.start)..self.written.end.max(units.end);
         for run in self.writers[units].chunk_by_mut(|a, b| a == b) {

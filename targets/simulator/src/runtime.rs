@@ -1,12 +1,16 @@
 //! The LLVM IR that is linked with a package's vertices to run them on the host.
 
 use crate::amp::AmpBlock;
-use ipu_nn::DType;
-use ipu_target::Target;
+use crate::f8;
+use ipu_layout::GROUP;
+use ipu_nn::{DType, F8Format};
+use ipu_package::Package;
 use ipu_tile::amp_mode;
+use std::collections::BTreeSet;
 
 /// `features` is LLVM's list for the host, as in `+avx2,+fma`.
-pub(crate) fn source(target: &Target, features: &str) -> String {
+pub(crate) fn source(package: &Package, features: &str) -> String {
+    let target = &package.target;
     // Enough rows at once to hide an FMA's latency, and few enough to stay in registers.
     let rows_at_once = if features.contains("+avx512f") { 8 } else { 6 };
     let amp = |dtype| AmpBlock {
@@ -16,11 +20,24 @@ pub(crate) fn source(target: &Target, features: &str) -> String {
         rows_at_once,
     };
     let workers = format!("@ipu.workers = internal constant i32 {}\n", target.workers);
+    // Parsing these takes time, which a package without them should not pay.
+    let of_format = |format: F8Format| {
+        let name = format.to_string();
+        if !package.vertices.iter().any(|vertex| vertex.ir.contains(&name)) {
+            return String::new();
+        }
+        let block = amp(DType::F8 { format, scale: 0 });
+        let widths = BTreeSet::from([GROUP, block.depth, block.columns]);
+        let widenings = widths.into_iter().map(|lanes| f8::widen(format, lanes));
+        widenings.chain([f8::casts(format), block.to_string()]).collect()
+    };
     [
         include_str!("runtime.ll"),
         &workers,
         &amp(DType::F16).to_string(),
         &amp(DType::F32).to_string(),
+        &of_format(F8Format::E4M3),
+        &of_format(F8Format::E5M2),
     ]
     .concat()
 }

@@ -3,6 +3,7 @@
 use crate::Mode;
 use crate::jit::Entry;
 use crate::monitor::{Fault, Monitor, Operand, Shadow};
+use ipu_nn::DType;
 use ipu_package::{Package, Step};
 use ipu_tile::Launch;
 use std::ops::Range;
@@ -24,7 +25,11 @@ impl Tile {
         let size = package.target.memory.addresses().end as usize;
         let memory = memmap2::MmapMut::map_anon(size)
             .map_err(|error| format!("cannot allocate tile {number}: {error}"))?;
-        Ok(Self { number, memory, shadow: (mode == Mode::Checked).then(|| Shadow::new(size)) })
+        let shadow = (mode == Mode::Checked).then(|| {
+            let elements = package.buffers.iter().map(|buffer| buffer.ty.tensor.dtype.bytes());
+            Shadow::new(size, elements.fold(DType::F16.bytes(), usize::min))
+        });
+        Ok(Self { number, memory, shadow })
     }
 
     /// The addresses of a buffer here, if they are addresses of a tile.

@@ -9,7 +9,7 @@ func.func @dynamic_shape(%x: tensor<4x?xf32>) {
 // -----
 
 func.func @wide_floats(%x: tensor<4xf64>) {
-  // expected-error @below {{needs elements of f16, f32, i32 or i64, not f64}}
+  // expected-error @below {{needs elements of f8E4M3FNUZ, f8E5M2FNUZ, f16, f32, i32 or i64, not f64}}
   %0 = nn.relu %x : tensor<4xf64> -> tensor<4xf64>
   return
 }
@@ -17,7 +17,7 @@ func.func @wide_floats(%x: tensor<4xf64>) {
 // -----
 
 func.func @unsigned_integers(%x: tensor<4xf32>) {
-  // expected-error @below {{needs elements of f16, f32, i32 or i64, not ui32}}
+  // expected-error @below {{needs elements of f8E4M3FNUZ, f8E5M2FNUZ, f16, f32, i32 or i64, not ui32}}
   %0 = nn.cast %x : tensor<4xf32> -> tensor<4xui32>
   return
 }

@@ -1,12 +1,19 @@
 //! Tensor and buffer types. Those that are read have passed their own checks.
+//!
+//! A type has room for one attribute. It holds the layout or, for f8, a dictionary
+//! of the layout and the scale.
 
 use super::attributes::{Attr, Encoder};
 use crate::ffi;
 use ipu_layout::Layout;
-use ipu_nn::{DType, TensorType};
+use ipu_nn::{DType, F8_SCALES, TensorType};
 use ipu_tile::BufferType;
+use melior::ir::attribute::DictionaryAttribute;
 use melior::ir::r#type::{DimSize, IntegerType, MemRefType, RankedTensorType};
 use melior::ir::{Attribute, ShapedTypeLike, Type, TypeLike, Value, ValueLike};
+
+const LAYOUT: &str = "layout";
+const SCALE: &str = "scale";
 
 /// The type of a tensor, and its layout if it is on tiles.
 pub fn tensor_type(value: Value) -> Result<(TensorType, Option<Layout>), String> {
@@ -15,9 +22,9 @@ pub fn tensor_type(value: Value) -> Result<(TensorType, Option<Layout>), String>
         return Err(format!("needs a ranked tensor, not {}", ffi::print_type(ty)));
     }
     let ty = RankedTensorType::try_from(ty).map_err(|error| error.to_string())?;
-    let tensor = read_shaped(&ty)?;
+    let mut tensor = read_shaped(&ty)?;
+    let layout = take_scale(ty.encoding(), &mut tensor.dtype)?.map(read_layout).transpose()?;
     tensor.check()?;
-    let layout = ty.encoding().map(read_layout).transpose()?;
     layout.iter().try_for_each(|layout| layout.check(&tensor.shape))?;
     Ok((tensor, layout))
 }
@@ -30,10 +37,29 @@ pub fn buffer_type(value: Value) -> Result<BufferType, String> {
     let memref =
         memref.filter(|memref| ffi::has_plain_strides(*memref)).ok_or_else(not_a_buffer)?;
     // MLIR's own layouts are affine maps, so ours takes the memory space's place.
-    let layout = read_layout(memref.memory_space().ok_or_else(not_a_buffer)?)?;
-    let buffer = BufferType { tensor: read_shaped(&memref)?, layout };
+    let mut tensor = read_shaped(&memref)?;
+    let layout = take_scale(memref.memory_space(), &mut tensor.dtype)?.ok_or_else(not_a_buffer)?;
+    let buffer = BufferType { tensor, layout: read_layout(layout)? };
     buffer.check()?;
     Ok(buffer)
+}
+
+/// Gives an f8 type the scale in `attribute`, and returns what should be the layout.
+fn take_scale<'c>(
+    attribute: Option<Attribute<'c>>,
+    dtype: &mut DType,
+) -> Result<Option<Attribute<'c>>, String> {
+    let dictionary = attribute.and_then(|attribute| DictionaryAttribute::try_from(attribute).ok());
+    let (Some(dictionary), DType::F8 { scale, .. }) = (dictionary, dtype) else {
+        return Ok(attribute);
+    };
+    let [layout, given] = [LAYOUT, SCALE].map(|name| dictionary.element_by_name(name));
+    let given = given.filter(|_| dictionary.len() == 1 + usize::from(layout.is_some()));
+    let given = given.ok_or("needs an f8 type with a `scale`, and at most a `layout` beside it")?;
+    let given = i64::read(given).map_err(|rule| format!("has a type whose scale {rule}"))?;
+    *scale = (i8::try_from(given).ok().filter(|scale| F8_SCALES.contains(scale)))
+        .ok_or_else(|| format!("has the scale {given}, which is outside {F8_SCALES:?}"))?;
+    Ok(layout)
 }
 
 fn read_layout(attribute: Attribute) -> Result<Layout, String> {
@@ -56,7 +82,14 @@ fn read_element(ty: Type) -> Result<DType, String> {
         Some(64) => Ok(DType::I64),
         None if ty.is_f16() => Ok(DType::F16),
         None if ty.is_f32() => Ok(DType::F32),
-        _ => Err(format!("needs elements of f16, f32, i32 or i64, not {}", ffi::print_type(ty))),
+        _ => {
+            let name = ffi::print_type(ty);
+            name.parse().map(|format| DType::F8 { format, scale: 0 }).map_err(|_| {
+                format!(
+                    "needs elements of f8E4M3FNUZ, f8E5M2FNUZ, f16, f32, i32 or i64, not {name}"
+                )
+            })
+        }
     }
 }
 
@@ -68,15 +101,28 @@ impl<'c> Encoder<'c> {
     ) -> Result<Type<'c>, String> {
         ty.check()?;
         let shape: Vec<_> = ty.shape.iter().map(|&extent| extent as u64).collect();
-        let layout = layout.map(|layout| self.layout(layout)).transpose()?;
-        Ok(RankedTensorType::new(&shape, self.element(ty.dtype), layout).into())
+        let encoding = self.encoding(ty.dtype, layout)?;
+        Ok(RankedTensorType::new(&shape, self.element(ty.dtype), encoding).into())
     }
 
     pub fn buffer_type(&self, ty: &BufferType) -> Result<Type<'c>, String> {
         ty.check()?;
         let shape: Vec<_> = ty.tensor.shape.iter().map(|&extent| extent as i64).collect();
-        let layout = self.layout(&ty.layout)?;
-        Ok(MemRefType::new(self.element(ty.tensor.dtype), &shape, None, Some(layout)).into())
+        let space = self.encoding(ty.tensor.dtype, Some(&ty.layout))?;
+        Ok(MemRefType::new(self.element(ty.tensor.dtype), &shape, None, space).into())
+    }
+
+    fn encoding(
+        &self,
+        dtype: DType,
+        layout: Option<&Layout>,
+    ) -> Result<Option<Attribute<'c>>, String> {
+        if !dtype.is_f8() {
+            return layout.map(|layout| self.layout(layout)).transpose();
+        }
+        let entries = self.attributes().with_optional(LAYOUT, layout)?;
+        let entries = entries.with(SCALE, &i64::from(dtype.scale()))?;
+        Ok(Some(DictionaryAttribute::new(self.context, &entries.list).into()))
     }
 
     fn layout(&self, layout: &Layout) -> Result<Attribute<'c>, String> {
@@ -85,6 +131,9 @@ impl<'c> Encoder<'c> {
 
     fn element(&self, dtype: DType) -> Type<'c> {
         match dtype {
+            DType::F8 { format, .. } => {
+                Type::parse(self.context, &format.to_string()).expect("MLIR has both formats")
+            }
             DType::F16 => Type::float16(self.context),
             DType::F32 => Type::float32(self.context),
             DType::I32 => IntegerType::new(self.context, 32).into(),

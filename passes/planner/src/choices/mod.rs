@@ -5,6 +5,7 @@ mod gather;
 mod movement;
 mod partials;
 mod product;
+mod quantise;
 
 use crate::HostLayout;
 use crate::cost::Score;
@@ -78,6 +79,11 @@ impl Space<'_> {
             }
             Some((op, result)) if op.is_movement() => {
                 movement::choices(self, op, &operands, result)
+            }
+            Some((op @ Op::Cast(to), result)) if to.is_f8() => {
+                let mut choices = quantise::choices(self, op, &operands[0], result);
+                choices.extend(elementwise::choices(self, op, &operands, result));
+                choices
             }
             Some((op, result)) => elementwise::choices(self, op, &operands, result),
         };

@@ -2,7 +2,7 @@
 
 use super::{Choice, Partials};
 use crate::cost::Score;
-use crate::layouts::{following, shared_out, spread};
+use crate::layouts::{following, in_whole_packed_panels, shared_out, spread};
 use crate::route::CONTENTION;
 use crate::space::{Space, TypeId};
 use ipu_layout::{GridDim, Layout};
@@ -40,7 +40,12 @@ pub(super) fn finish(
     computed.grid = computed.grid.into_iter().map(own_term).collect();
     let computed = space.intern(&stacked, computed);
     let Some(compute_score) = space.kernel_score(&op, inputs, computed) else { return Vec::new() };
-    let sum_layouts = sum_layouts(&block, &result.shape, space.target.tiles);
+    let (shape, tiles) = (&result.shape, space.target.tiles);
+    let mut sum_layouts = sum_layouts(&block, shape, tiles).to_vec();
+    // The result of one f8 product is likely to be cast for the next.
+    if space.ty(inputs[0]).tensor.dtype.is_f8() {
+        sum_layouts.push(spread(&in_whole_packed_panels(&block, shape), shape, tiles, None));
+    }
     let choice = |layout: Layout| {
         let gathered = space.intern(&stacked, stack(&layout));
         let output = space.intern(result, layout);

@@ -7,8 +7,8 @@ use crate::layouts::following;
 use crate::space::{Origin, Space};
 use crate::splits::{Split, finest_split, for_each_grid, useful_splits};
 use ipu_layout::{GridDim, Lanes, Layout, MemoryClass};
-use ipu_nn::{Einsum, Op, TensorType};
-use ipu_tile::{amp_cycles, amp_mode};
+use ipu_nn::{DType, Einsum, Op, TensorType};
+use ipu_tile::{PACKED_PANEL, amp_cycles, amp_mode};
 use itertools::Itertools;
 
 /// Grids that get an exact price: of all, and again of those that leave the depth
@@ -39,11 +39,17 @@ pub(super) fn choices(
     result: &TensorType,
 ) -> Vec<Choice> {
     let mut choices = Vec::new();
-    for (swapped, axes, operands) in [
+    let sides = [
         (false, axes.clone(), [&operands[0], &operands[1]]),
         (true, axes.swapped(), [&operands[1], &operands[0]]),
-    ] {
-        let product = Product::new(space, axes, operands, result);
+    ];
+    // Columns that are cut at whole f8 panels can be cast for the next product where they lie.
+    let packed = operands[0].ty.dtype.is_f8().then_some(PACKED_PANEL);
+    let column_grains = [space.target.amp.columns].into_iter().chain(packed);
+    for ((swapped, axes, operands), column_grain) in
+        sides.into_iter().cartesian_product(column_grains)
+    {
+        let product = Product::new(space, axes, operands, result, column_grain);
         let is_fresh = operands.iter().all(|operand| operand.layout.is_none());
         let grids =
             if is_fresh { product.shortlist(space) } else { product.inherited(space.target.tiles) };
@@ -69,6 +75,7 @@ impl<'a> Product<'a> {
         axes: Einsum,
         operands: [&'a Operand; 2],
         result: &'a TensorType,
+        column_grain: usize,
     ) -> Self {
         let [lhs, rhs, out] = [axes.lhs(), axes.rhs(), axes.result()].map(numbers);
         let mut extents = vec![1; lhs.iter().chain(&rhs).unique().count()];
@@ -88,10 +95,9 @@ impl<'a> Product<'a> {
             select(&lhs, &|letter| !out.contains(letter)),
         ];
         let mut grain = vec![1; extents.len()];
-        for (role, width) in [
-            (COLUMNS, space.target.amp.columns),
-            (DEPTH, amp_mode(result.dtype, space.target).depth),
-        ] {
+        for (role, width) in
+            [(COLUMNS, column_grain), (DEPTH, amp_mode(operands[0].ty.dtype, space.target).depth)]
+        {
             // The last letter goes in panels, unless another wastes much less of them.
             let waste =
                 |letter: &usize| 4 * extents[*letter].next_multiple_of(width) / extents[*letter];
@@ -163,13 +169,14 @@ impl<'a> Product<'a> {
 
     /// A quick score that assumes each operand is exchanged or, where cheaper, kept in place.
     fn rough_score(&self, space: &Space, grid: [&Split; 4]) -> Score {
-        let (target, prices, dtype) = (space.target, &space.prices, self.result.dtype);
-        let [batch, rows, columns, depth] = grid.map(|split| split.volume);
+        let (target, prices, dtype) = (space.target, &space.prices, self.operands[0].ty.dtype);
+        let [batch, rows, _, depth] = grid.map(|split| split.volume);
         let [width, height] = [COLUMNS, DEPTH]
             .map(|role| (self.grain[self.panel_letter(role)] * grid[role].volume) as f64);
-        let bytes = |a: f64, b: f64| batch as f64 * a * b * dtype.bytes() as f64;
-        let (inputs, output) =
-            ([bytes(rows as f64, height), bytes(width, height)], bytes(rows as f64, width));
+        let columns = width as usize / target.amp.columns;
+        let bytes = |a: f64, b: f64, dtype: DType| batch as f64 * a * b * dtype.bytes() as f64;
+        let inputs = [bytes(rows as f64, height, dtype), bytes(width, height, dtype)];
+        let output = bytes(rows as f64, width, self.result.dtype);
         let fetch = |(operand, bytes): (&Operand, f64)| {
             let exchanged = bytes / f64::from(target.exchange.word_bytes);
             match operand.origin {
@@ -196,12 +203,14 @@ impl<'a> Product<'a> {
             .flatten()
             .map(|&letter| GridDim::Split { axis: letter, parts: parts[letter] })
             .collect_vec();
+        let columns = space.target.amp.columns;
         // Each operand is stored as batch, then panels, then the rows of a panel.
         let layout = |letters: &[u8], panels: usize, rows: usize| {
             let axis = self.panel_letter(panels);
             let order =
                 [BATCH, panels, rows].iter().flat_map(|&role| self.roles[role].clone()).collect();
-            let lanes = Lanes::Panels { axis, width: self.grain[axis] };
+            let width = if panels == COLUMNS { columns } else { self.grain[axis] };
+            let lanes = Lanes::Panels { axis, width };
             let over_letters = Layout {
                 grid: grid.clone(),
                 grain: self.grain.clone(),

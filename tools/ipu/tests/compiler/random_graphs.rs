@@ -4,6 +4,7 @@
 
 use crate::generator::Generator;
 use crate::support::{compile, module_of};
+use ipu_mlir::Body;
 use ipu_nn::{ErrorKind, Graph, Tensor};
 use ipu_package::Package;
 use ipu_simulator::{Mode, Simulator};
@@ -32,11 +33,15 @@ fn agree(
     Ok(())
 }
 
-#[test]
-fn compiled_graphs_agree_with_the_interpreter() {
+fn seeds() -> std::ops::Range<u64> {
     let seeds = std::env::var("IPU_SEEDS").unwrap_or("0..200".into());
     let (first, end) = seeds.split_once("..").unwrap();
-    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn compiled_graphs_agree_with_the_interpreter() {
+    let seeds = seeds();
     let mut too_big = 0;
     for seed in seeds.clone() {
         let mut case = Generator::random_graph(seed);
@@ -58,4 +63,34 @@ fn compiled_graphs_agree_with_the_interpreter() {
         }
     }
     assert!(too_big * 25 <= seeds.count(), "{too_big} graphs did not fit");
+}
+
+/// The reference is the graph after the precision pass, which rounds at the same places.
+#[test]
+fn f8_graphs_agree_with_the_interpreter() {
+    ipu_mlir::register(&ipu_pipeline::PIPELINE);
+    let mut with_f8 = 0;
+    for seed in seeds() {
+        let mut case = Generator::random_graph(seed);
+        let mut module = module_of(&case.graph);
+        module.run("ipu-rewrite").unwrap();
+        module.run("ipu-precision{precision=f8}").unwrap();
+        let Body::Graph(graph) = module.to_unit().unwrap().body else { unreachable!() };
+        if !graph.nodes().iter().any(|node| node.ty.dtype.is_f8()) {
+            continue;
+        }
+        let tiles = *[1, 2, 3, 7, 16, 61, 256, 1472].choose(&mut case.rng).unwrap();
+        let host = ["plain", "packed"].choose(&mut case.rng).unwrap();
+        let options = format!("tiles={tiles} host-layout={host}");
+        let outcome = match compile(module, &options) {
+            Err(error) if error.kind == ErrorKind::DoesNotFit && tiles <= 3 => continue,
+            compiled => compiled.map_err(|error| error.to_string()),
+        };
+        // A difference in the last bit of an f16 can become one in the last bit of an f8.
+        if let Err(why) = outcome.and_then(|package| agree(&package, &graph, &case.inputs, 4e-2)) {
+            panic!("seed {seed}, {options}: {why}\n{}", module_of(&graph).print());
+        }
+        with_f8 += 1;
+    }
+    assert!(with_f8 >= seeds().count() / 10, "only {with_f8} graphs had f8");
 }

@@ -7,6 +7,7 @@ use std::fmt;
 /// The error allowed, as a share of the reference's largest value (or of 1, if that is larger).
 const F32_TOLERANCE: f64 = 1e-4;
 const F16_TOLERANCE: f64 = 2e-2;
+const F8_TOLERANCE: f64 = 0.15;
 
 pub struct Agreement {
     /// Infinite where only one side is NaN or infinite.
@@ -48,6 +49,7 @@ impl Agreement {
     pub fn is_within(&self, precision: Precision) -> bool {
         let tolerance = match (self.dtype, precision) {
             (DType::I32 | DType::I64, _) => 0.0,
+            (DType::F8 { .. }, _) | (_, Precision::F8) => F8_TOLERANCE,
             (DType::F32, Precision::F32) => F32_TOLERANCE,
             _ => F16_TOLERANCE,
         };

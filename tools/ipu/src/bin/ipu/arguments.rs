@@ -61,8 +61,11 @@ pub struct Passes {
     #[arg(long, value_name = "N")]
     tiles: Option<usize>,
     /// The element type to compute in [default: f16]
-    #[arg(long, value_parser = ["f16", "f32"])]
+    #[arg(long, value_parser = ["f8", "f16", "f32"])]
     precision: Option<String>,
+    /// Inputs to measure f8 scales on, stacked along the first axis [default: seeded random values]
+    #[arg(long, value_name = "IN.npz", value_parser = absolute)]
+    calibration: Option<String>,
     /// With `packed` the host casts, packs and replicates inputs for free [default: plain]
     #[arg(long, value_parser = ["plain", "packed"])]
     host_layout: Option<String>,
@@ -175,6 +178,7 @@ impl Passes {
             ("target", self.target.clone()),
             ("tiles", self.tiles.map(|tiles| tiles.to_string())),
             ("precision", self.precision.clone()),
+            ("calibration", self.calibration.clone()),
             ("host-layout", self.host_layout.clone()),
             ("budget", self.budget.map(|bytes| bytes.to_string())),
             ("effort", self.effort.map(|effort| effort.to_string())),
@@ -182,6 +186,11 @@ impl Passes {
         ];
         options.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect()
     }
+}
+
+/// The path stays in the IR, which may be taken up again from another folder.
+fn absolute(path: &str) -> std::io::Result<String> {
+    Ok(std::path::absolute(path)?.display().to_string())
 }
 
 fn dimension(text: &str) -> Result<(String, usize), &'static str> {

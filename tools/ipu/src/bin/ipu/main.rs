@@ -6,7 +6,6 @@ mod arguments;
 mod compile;
 mod files;
 mod model;
-mod npz;
 mod progress;
 mod run;
 mod summary;

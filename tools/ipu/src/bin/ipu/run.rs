@@ -2,13 +2,13 @@
 
 use crate::agreement::Agreement;
 use crate::arguments::{Interpret, Run};
-use crate::npz::{self, Arrays};
 use crate::progress::Progress;
 use crate::summary::Summary;
 use crate::{files, model};
 use anyhow::{Context, Error, Result, bail, ensure};
 use ipu_mlir::{Body, Unit};
 use ipu_nn::{Graph, Tensor};
+use ipu_npz::Arrays;
 use ipu_package::{Action, Package, Port};
 use ipu_simulator::{Mode, Simulator};
 use ipu_tile::Kernel;
@@ -70,7 +70,8 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
         }
     }
     if let Some(path) = &arguments.output {
-        npz::write(path, package.outputs.iter().map(|port| port.name.as_str()).zip(&outputs))?;
+        let names = package.outputs.iter().map(|port| port.name.as_str());
+        files::write(path, &ipu_npz::archive(names.zip(&outputs))?)?;
     }
     drop(progress);
     summary.print(json)?;
@@ -83,10 +84,8 @@ pub fn interpret(arguments: &Interpret) -> Result<ExitCode> {
     let graph = graph_of(&unit)?;
     progress.show("interpreting");
     let outputs = ipu_reference::run(graph, &arrays.select(&input_ports(graph))?)?;
-    npz::write(
-        &arguments.output,
-        graph.outputs.iter().map(|output| output.name.as_str()).zip(&outputs),
-    )?;
+    let names = graph.outputs.iter().map(|output| output.name.as_str());
+    files::write(&arguments.output, &ipu_npz::archive(names.zip(&outputs))?)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,7 +1,8 @@
-//! NumPy's archives of named arrays.
+//! NumPy's archives of named arrays. NumPy has no f8, so its bits travel as `uint8`.
 
-use crate::files;
-use anyhow::{Context, Result, bail, ensure};
+mod samples;
+
+use anyhow::{Context, Result, ensure};
 use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use half::f16;
 use ipu_nn::{DType, Op, Tensor, TensorType};
@@ -24,7 +25,8 @@ pub struct Arrays {
 
 impl Arrays {
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = files::read(path)?;
+        let bytes =
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let headers = headers(&bytes)
             .with_context(|| format!("{} is not an .npz archive of arrays", path.display()))?;
         Ok(Self { path: path.into(), bytes, headers })
@@ -38,21 +40,29 @@ impl Arrays {
     pub fn select(&self, ports: &[Port]) -> Result<Vec<Tensor>> {
         ports
             .iter()
-            .map(|port| self.tensor(port).with_context(|| self.path.display().to_string()))
+            .map(|port| {
+                self.tensor(&port.name, &port.ty).with_context(|| self.path.display().to_string())
+            })
             .collect()
     }
 
-    fn tensor(&self, Port { name, ty }: &Port) -> Result<Tensor> {
-        let Some((dtype, shape)) = self.headers.get(name) else {
-            bail!(
+    fn header(&self, name: &str) -> Result<&(String, Vec<usize>)> {
+        self.headers.get(name).with_context(|| {
+            format!(
                 "there is no array for the input {name:?}; the arrays are {:?}",
                 self.headers.keys().collect_vec()
-            );
+            )
+        })
+    }
+
+    fn tensor(&self, name: &str, ty: &TensorType) -> Result<Tensor> {
+        let (dtype, shape) = self.header(name)?;
+        let kind = match ty.dtype {
+            DType::F8 { .. } => TypeChar::Uint,
+            DType::F16 | DType::F32 => TypeChar::Float,
+            DType::I32 | DType::I64 => TypeChar::Int,
         };
-        let wanted = numpy_name(
-            if ty.dtype.is_float() { TypeChar::Float } else { TypeChar::Int },
-            ty.dtype.bytes() as u64,
-        );
+        let wanted = numpy_name(kind, ty.dtype.bytes() as u64);
         ensure!(*dtype == wanted, "input {name:?} must have the type {wanted}, not {dtype}");
         ensure!(
             *shape == ty.shape,
@@ -64,9 +74,11 @@ impl Arrays {
         let mut entry = Vec::new();
         let mut archive = ZipArchive::new(Cursor::new(&self.bytes))?;
         archive.by_name(&format!("{name}.npy"))?.read_to_end(&mut entry)?;
+        ensure!(ty.bytes() <= entry.len(), "the array {name:?} is damaged: it is cut short");
         let file = NpyFile::new(&entry[..])?;
         let is_transposed = file.order() == Order::Fortran;
         let data = match ty.dtype {
+            DType::F8 { .. } => elements::<u8>(file),
             DType::F16 => elements::<f16>(file),
             DType::F32 => elements::<f32>(file),
             DType::I32 => elements::<i32>(file),
@@ -118,7 +130,8 @@ fn elements<T: Pod + npyz::Deserialize>(file: NpyFile<impl Read>) -> Result<Vec<
     Ok(cast_slice(&file.into_vec::<T>()?).to_vec())
 }
 
-pub fn write<'a>(path: &Path, arrays: impl Iterator<Item = (&'a str, &'a Tensor)>) -> Result<()> {
+/// The bytes of an archive that holds `arrays`.
+pub fn archive<'a>(arrays: impl Iterator<Item = (&'a str, &'a Tensor)>) -> Result<Vec<u8>> {
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, tensor) in arrays {
         archive.start_file(
@@ -126,13 +139,14 @@ pub fn write<'a>(path: &Path, arrays: impl Iterator<Item = (&'a str, &'a Tensor)
             SimpleFileOptions::default().compression_method(CompressionMethod::Stored),
         )?;
         match tensor.ty().dtype {
+            DType::F8 { .. } => write_array::<u8>(&mut archive, tensor),
             DType::F16 => write_array::<f16>(&mut archive, tensor),
             DType::F32 => write_array::<f32>(&mut archive, tensor),
             DType::I32 => write_array::<i32>(&mut archive, tensor),
             DType::I64 => write_array::<i64>(&mut archive, tensor),
         }?;
     }
-    files::write(path, archive.finish()?.get_ref())
+    Ok(archive.finish()?.into_inner())
 }
 
 fn write_array<T: Pod + AutoSerialize>(to: &mut impl Write, tensor: &Tensor) -> Result<()> {

@@ -1,0 +1,89 @@
+// RUN: ipu-opt %s --split-input-file --verify-diagnostics
+
+// expected-error @below {{there is no kernel}}
+tile.vertex @v #tile.kernel<sum f8E4M3FNUZ>
+
+// -----
+
+// expected-error @below {{there is no kernel}}
+tile.vertex @v #tile.kernel<amp f8E4M3FNUZ[1]>
+
+// -----
+
+// expected-error @below {{there is no kernel}}
+tile.vertex @v #tile.kernel<softmax f8E4M3FNUZ by tile of $0:f16>
+
+// -----
+
+// expected-error @below {{expected an expression}}
+tile.vertex @v #tile.kernel<map f8E4M3FNUZ[32]($0:f16)>
+
+// -----
+
+// expected-error @below {{cannot take f8}}
+tile.vertex @v #tile.kernel<map relu($0:f8E4M3FNUZ)>
+
+// -----
+
+// expected-error @below {{cannot be f8}}
+tile.vertex @v #tile.kernel<map f16(1.0:f8E4M3FNUZ)>
+
+// -----
+
+// expected-error @below {{converts f8 only}}
+tile.vertex @v #tile.kernel<map i32($0:f8E4M3FNUZ)>
+
+// -----
+
+!a = memref<4x32xf16, #nn.layout<grid [], grain [1, 16], order [d1/16, d0]>>
+!b = memref<4x32xf8E4M3FNUZ, {layout = #nn.layout<grid [], grain [1, 32], order [d1/32, d0]>, scale = 2}>
+tile.vertex @v #tile.kernel<pack f8E4M3FNUZ[1]($0:f16)>
+func.func @other_scale(%a: !a, %b: !b) {
+  // expected-error @below {{gives f8E4M3FNUZ[1]}}
+  tile.compute @v ins(%a : !a) outs(%b : !b)
+  return
+}
+
+// -----
+
+!a = memref<4x32xf16, #nn.layout<grid [], grain [1, 16], order [d1/16, d0]>>
+!b = memref<4x32xf8E4M3FNUZ, {layout = #nn.layout<grid [], grain [1, 32], order [d1/32, d0]>, scale = 0}>
+tile.vertex @v #tile.kernel<map f8E4M3FNUZ($0:f16)>
+func.func @map_keeps_panels(%a: !a, %b: !b) {
+  // expected-error @below {{the groups of input 0 do not line up}}
+  tile.compute @v ins(%a : !a) outs(%b : !b)
+  return
+}
+
+// -----
+
+!a = memref<4x32xf16, #nn.layout<grid [], grain [1, 16], order [d1/16, d0]>>
+!b = memref<4x32xf8E4M3FNUZ, {layout = #nn.layout<grid [], grain [1, 4], order [d0, d1]>, scale = 0}>
+tile.vertex @v #tile.kernel<pack f8E4M3FNUZ($0:f16)>
+func.func @pack_into_rows(%a: !a, %b: !b) {
+  // expected-error @below {{a pack kernel writes panels of 32}}
+  tile.compute @v ins(%a : !a) outs(%b : !b)
+  return
+}
+
+// -----
+
+!a = memref<4x32xf8E4M3FNUZ, {layout = #nn.layout<grid [], grain [1, 32], order [d1/32, d0]>, scale = 1}>
+!b = memref<4x32xf8E4M3FNUZ, {layout = #nn.layout<grid [], grain [1, 32], order [d1/32, d0]>, scale = 2}>
+tile.vertex @v #tile.kernel<copy f8E4M3FNUZ>
+func.func @rescaling_copy(%a: !a, %b: !b) {
+  // expected-error @below {{cannot move f8E4M3FNUZ[1] into f8E4M3FNUZ[2]}}
+  tile.compute @v ins(%a : !a) outs(%b : !b) over #tile.geometry<local same>
+  return
+}
+
+// -----
+
+!a = memref<4x32xf8E4M3FNUZ, {layout = #nn.layout<grid [], grain [1, 32], order [d1/32, d0]>, scale = 1}>
+!b = memref<4x32xf8E4M3FNUZ, {layout = #nn.layout<grid [], grain [4, 1], order [d1, d0]>, scale = 2}>
+tile.vertex @v #tile.kernel<shuffle f8E4M3FNUZ>
+func.func @rescaling_shuffle(%a: !a, %b: !b) {
+  // expected-error @below {{a shuffle cannot change the scale}}
+  tile.compute @v ins(%a : !a) outs(%b : !b) over #tile.geometry<local same>
+  return
+}
