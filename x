@@ -4,13 +4,16 @@ set -euo pipefail
 
 usage() {
   cat <<'EOF'
-usage: ./x COMMAND
+usage: ./x COMMAND [ARGUMENTS]
 
   build   build ipu and ipu-opt into target/release
   lint    check formatting, lints and types, in Rust and Python
   test    lint, then run the Rust, lit and Python tests
   demo    embed sentences with MiniLM on a simulated IPU
-  bench   print the benchmarks, each beside its baseline
+  bench [DATA [MINIMALLOC]]
+          print the benchmarks, each beside its baseline. With DATA, the folder of
+          allocation problems that docs/allocator.md describes, also the allocator's;
+          MINIMALLOC is that peer's binary
 
 MLIR_SYS_220_PREFIX   use this LLVM and MLIR 22 instead of Debian's
 CARGO_TARGET_DIR      build here instead of in target/
@@ -27,6 +30,7 @@ target=${CARGO_TARGET_DIR:-$root/target}
 [[ $target == /* ]] || target=$PWD/$target
 venv=$target/venv
 llvm=${MLIR_SYS_220_PREFIX:-/usr/lib/llvm-22}
+caller=$PWD
 cd "$root"
 
 export CARGO_TARGET_DIR=$target IPU_BIN_DIR=$target/release PYTHONPATH=$root/python
@@ -146,13 +150,24 @@ x_demo() {
 }
 
 x_bench() {
+  local path paths=()
+  for path in "$@"; do
+    [[ $path == /* ]] || path=$caller/$path
+    [[ -e $path ]] || fail "there is no $path"
+    paths+=("$path")
+  done
+  (($# == 0)) || [[ -d ${paths[0]} ]] || fail "give the data folder first, then MiniMalloc's binary"
   x_build
   need_python run bench
   python_module harness.bench
+  if (($#)); then
+    run cargo build --release --workspace --example bench
+    run "$IPU_BIN_DIR/examples/bench" "${paths[@]}"
+  fi
 }
 
-case "$*" in
-  build | lint | test | demo | bench) "x_$1" ;;
-  help | -h | --help) usage ;;
+case "${1-}/$#" in
+  build/1 | lint/1 | test/1 | demo/1 | bench/[123]) "x_$1" "${@:2}" ;;
+  help/1 | -h/1 | --help/1) usage ;;
   *) usage >&2; exit 2 ;;
 esac

@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +16,7 @@ from harness.oracle import Oracle
 REPEATS = 7
 MAX_COMPILE_BYTES = 2 * 10**9
 MAX_SLOWDOWN = 4
+MAX_PLACING_SHARE = 0.2
 
 
 class Row(NamedTuple):
@@ -48,6 +50,26 @@ def compile_rows(folder: Path) -> list[Row]:
             usage.peak_bytes < MAX_COMPILE_BYTES,
         ),
     ]
+
+
+def placing_row(folder: Path) -> Row:
+    dims = [f"--dim={name}={extent}" for name, extent in minilm.dimensions(1, 128).items()]
+    compile_model: list[tools.Argument] = [tools.IPU, "compile", minilm.model(), *dims]
+    unplaced = folder / "unplaced.mlir"
+    tools.call(*compile_model, "--emit", "vertices", "-o", unplaced)
+
+    def share() -> float:
+        whole = json.loads(tools.call(*compile_model, "--json", "-o", folder / "model.ipu"))
+        return float(measure.pass_seconds(unplaced, "ipu-place") / whole["compile_seconds"])
+
+    placing = statistics.median(share() for _ in range(REPEATS))
+    return Row(
+        "  placing all tiles",
+        f"{placing:.0%}",
+        "of the compile time",
+        f"<= {MAX_PLACING_SHARE:.0%}",
+        placing <= MAX_PLACING_SHARE,
+    )
 
 
 def mlp_rows(folder: Path, cores: int) -> list[Row]:
@@ -96,7 +118,7 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         print("compiling MiniLM, with ipu and then with IREE", file=sys.stderr)
         # First, before this process has held a model: see `measure.Usage.peak_bytes`.
-        rows = compile_rows(Path(folder))
+        rows = [*compile_rows(Path(folder)), placing_row(Path(folder))]
         print("running the MLP, on the simulator and then on ONNX Runtime", file=sys.stderr)
         rows += mlp_rows(Path(folder), cores)
     print()

@@ -1,5 +1,6 @@
 """Wall time and peak memory."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -8,8 +9,9 @@ import time
 import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from harness.tools import Argument
+from harness.tools import IPU_OPT, Argument
 
 _RSS_UNIT_BYTES = 1 if sys.platform == "darwin" else 1024
 
@@ -33,6 +35,14 @@ def command(*arguments: Argument) -> Usage:
     if process.returncode != 0:
         raise subprocess.CalledProcessError(process.returncode, process.args)
     return Usage(seconds, resources.ru_maxrss * _RSS_UNIT_BYTES, stdout)
+
+
+def pass_seconds(ir: Path, name: str) -> float:
+    """The wall time of one pass, by MLIR's own timer."""
+    timing = ("--mlir-timing", "--mlir-output-format=json", "-o", os.devnull)
+    done = subprocess.run([IPU_OPT, ir, f"--{name}", *timing], capture_output=True, check=True)
+    [entry] = [entry for entry in json.loads(done.stderr) if entry["name"] == name]
+    return float(entry["wall"]["duration"])
 
 
 def median_warm_seconds(work: Callable[[], object], repeats: int) -> float:

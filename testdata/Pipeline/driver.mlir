@@ -39,3 +39,12 @@
 // RUN: sed 's/\(code bytes #tile.per_tile<0: \)0x[0-9a-f]*/\10x8/' %t.a.mlir > %t.short.mlir
 // RUN: not ipu compile %t.short.mlir 2>&1 | FileCheck %s --check-prefix=SHORT
 // SHORT: tile 0 reserves 8 bytes for code, and needs
+
+// RUN: ipu compile %S/Inputs/block.mlir --tiles 4 --emit tile | grep -v 'compute @copy_f16' > %t.uncopied.mlir
+// RUN: not ipu compile %t.uncopied.mlir 2>&1 | FileCheck %s --check-prefix=UNCOPIED
+// UNCOPIED: part of this exchange stays on its tile
+
+// Mistakes on the command line exit with 2.
+// RUN: sh -c 'for flags in "--tiles 0" "--emit nn --json" "-o -" "-o %t.a.mlir"; do ipu compile %t.a.mlir $flags; echo exit $?; done' 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=USAGE
+// USAGE-COUNT-4: exit 2

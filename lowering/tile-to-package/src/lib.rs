@@ -3,6 +3,8 @@
 //! Here the IR's summaries become their full lists: each call, each transfer with
 //! its start cycle, each vertex's code and each weight's final bytes.
 
+mod moves;
+
 use ipu_exchange::Phases;
 use ipu_memory::SupportBytes;
 use ipu_nn::{Error, Graph, Location, NodeId, Op, WeightFiles};
@@ -17,6 +19,20 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
     let buffers = (0..program.buffers.len())
         .map(|id| buffer(program, id, target))
         .collect::<Result<_, _>>()?;
+    moves::check_complete(program)?;
+    // The sizes in the IR may have been edited.
+    let mut program = program.clone();
+    let mut vertices = Vec::new();
+    for vertex in &mut program.vertices {
+        let code = ipu_vertices::generate(vertex, target);
+        vertex.code_bytes = Some(code.bytes);
+        vertices.push(package::Vertex {
+            name: vertex.name.clone(),
+            kernel: vertex.kernel.clone(),
+            ir: code.ir,
+        });
+    }
+    let program = &program;
     let (launches, mut phases) = (Launches::of(program, target), Phases::of(program, target));
     phases.distinct.par_iter_mut().for_each(|phase| phase.schedule(target));
     check_reservations(program, &SupportBytes::of(program, &launches, &phases, target)?, target)?;
@@ -53,11 +69,6 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
             action,
         });
     }
-    let vertex = |vertex: &ipu_tile::Vertex| package::Vertex {
-        name: vertex.name.clone(),
-        kernel: vertex.kernel.clone(),
-        ir: ipu_vertices::generate(vertex, target).ir,
-    };
     let package = Package {
         target: target.clone(),
         inputs: program
@@ -66,7 +77,7 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
             .map(|(name, id)| Port { name: name.into(), ty: program.host[id].ty.clone() })
             .collect(),
         outputs,
-        vertices: program.vertices.iter().map(vertex).collect(),
+        vertices,
         buffers,
         reservations: program.reservations.clone(),
         launches: launches.distinct,

@@ -4,7 +4,7 @@ use crate::failure::within_budget;
 use crate::problem::{request, wide};
 use crate::{Failure, Options};
 use ipu_alloc::{Answer, Problem};
-use ipu_nn::{DType, Error, Graph, Node, Op};
+use ipu_nn::{DType, Error, Graph, Node, Op, TensorType};
 use itertools::Itertools;
 
 /// Checks that the weights and the largest stored result fit when each is spread
@@ -23,20 +23,18 @@ pub fn check_chip(graph: &Graph, options: Options) -> Result<(), Error> {
     let stored = on_tiles()
         .filter(|&id| !graph[id].op.is_elementwise())
         .chain(outputs().filter(|&id| !known_ahead[id]));
-    let least_bytes = |node: &Node| match node.op {
-        Op::Contract { .. } | Op::Gather { .. } => node.ty.bytes(),
+    let narrowest = |node: &Node| match node.op {
+        Op::Contract { .. } | Op::Gather { .. } => node.ty.clone(),
         // It may be stored only after a cast.
-        _ => node.ty.elements() * DType::F16.bytes(),
+        _ => TensorType::new(DType::F16, node.ty.shape.clone()),
     };
-    let largest = stored.map(|id| &graph[id]).max_by_key(|node| least_bytes(node));
+    let largest =
+        stored.map(|id| (&graph[id], narrowest(&graph[id]))).max_by_key(|(_, ty)| ty.bytes());
 
-    let sizes = weights
-        .map(|node| (node, node.ty.bytes()))
-        .chain(largest.map(|node| (node, least_bytes(node))))
-        .collect_vec();
-    let share = |&(node, bytes): &(&Node, usize)| ipu_alloc::Buffer {
+    let sizes = weights.map(|node| (node, node.ty.clone())).chain(largest).collect_vec();
+    let share = |(node, ty): &(&Node, TensorType)| ipu_alloc::Buffer {
         live: 0..1,
-        ..request(&node.location, &node.ty, bytes / options.target.tiles)
+        ..request(&node.location, ty, ty.bytes() / options.target.tiles)
     };
     let buffers = sizes.iter().map(share).collect_vec();
     if buffers.iter().map(|buffer| buffer.size).sum::<u64>() <= options.budget {
@@ -50,7 +48,7 @@ pub fn check_chip(graph: &Graph, options: Options) -> Result<(), Error> {
         Ok(answer @ Answer::Impossible(_)) => {
             let culprit = sizes
                 .iter()
-                .max_by_key(|(_, bytes)| bytes)
+                .max_by_key(|(_, ty)| ty.bytes())
                 .map(|(node, _)| node.location.clone())
                 .unwrap_or_default();
             Err(Failure::new(None, &problem, &answer, |_| culprit.clone(), options).into())

@@ -4,7 +4,8 @@ use crate::Options;
 use crate::problem::{Class, SUPPORT, wide};
 use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem, Proof};
 use ipu_nn::{Error, Location};
-use ipu_tile::Program;
+use ipu_target::Target;
+use ipu_tile::{Action, Kernel, Program};
 use serde::Serialize;
 
 /// The version of the JSON report.
@@ -24,6 +25,8 @@ pub struct Failure {
     location: Location,
     #[serde(skip)]
     of_code: bool,
+    #[serde(skip)]
+    is_over_budget: bool,
 }
 
 /// `problem` with only the budget's bytes free. The budget counts bytes wherever
@@ -61,7 +64,20 @@ impl Failure {
         let location = |step: u64| {
             program.steps.get(step as usize).map(|step| step.location.clone()).unwrap_or_default()
         };
-        Self::new(Some(class.tiles.start), problem, answer, location, options)
+        let mut failure = Self::new(Some(class.tiles.start), problem, answer, location, options);
+        failure.is_over_budget = class.peak > options.budget;
+        let running = program.steps.get(failure.explanation.step as usize).map(|step| &step.action);
+        let is_row_kernel =
+            |vertex: &usize| matches!(program.vertices[*vertex].kernel, Kernel::Rows { .. });
+        if matches!(running, Some(Action::Compute { vertex, .. }) if is_row_kernel(vertex))
+            && !failure.of_code
+        {
+            failure
+                .explanation
+                .advice
+                .insert(0, "shorten this op's rows: each must fit on one tile".into());
+        }
+        failure
     }
 
     pub(crate) fn new(
@@ -80,6 +96,9 @@ impl Failure {
             .all(|buffer| buffer.within == Some(wide(&memory.executable.range)));
         let is_budgeted =
             !of_code && options.budget < memory.usable.len() as u64 && problem.elements.is_empty();
+        let all_tiles = Target::named(&options.target.name, None).map_or(0, |whole| whole.tiles);
+        let is_mostly_f32 =
+            explanation.buffers.first().is_some_and(|largest| largest.name.contains("xf32"));
         let advice = [
             (
                 explanation.cause == Cause::Effort,
@@ -88,14 +107,24 @@ impl Failure {
                     options.effort.saturating_mul(10).max(10)
                 ),
             ),
-            (is_budgeted, format!("raise --budget above {}", options.budget)),
+            (
+                is_budgeted,
+                format!(
+                    "raise --budget to at least {}",
+                    options.budget + explanation.bytes_short.unwrap_or(0)
+                ),
+            ),
             (
                 of_code,
                 "compile fewer layers at a time: every op has its own calls and exchange programs"
                     .into(),
             ),
-            (!of_code, "use more --tiles, or --precision f16, if you do not already".into()),
-            (true, "make the batch or the sequence smaller, with --dim".into()),
+            (
+                !of_code && all_tiles > options.target.tiles,
+                format!("use more --tiles: there are {all_tiles}"),
+            ),
+            (!of_code && is_mostly_f32, "use --precision f16, if you do not already".into()),
+            (true, "use a smaller batch or smaller inputs".into()),
         ];
         // Against a pin, the allocator's own advice is the better.
         if explanation.cause != Cause::Constraints {
@@ -114,12 +143,18 @@ impl Failure {
             explanation,
             location,
             of_code,
+            is_over_budget: true,
         })
     }
 
     /// Whether it is executable memory that ran out.
     pub fn is_of_code(&self) -> bool {
         self.of_code
+    }
+
+    /// Whether too many bytes are live, wherever they might lie.
+    pub fn is_over_budget(&self) -> bool {
+        self.is_over_budget
     }
 
     pub fn bytes_short(&self) -> u64 {

@@ -13,7 +13,7 @@ pub use stage::Stage;
 
 use ipu_mlir::{Body, Pass, Pipeline, Unit};
 use ipu_nn::{Error, Graph, Location};
-use ipu_planner::Shortage;
+use ipu_planner::{Lack, Shortage};
 use ipu_target::Target;
 use ipu_tile::Program;
 use settings::{BUDGET, DISABLE, EFFORT, HOST_LAYOUT, MAX_NODES, PRECISION, TARGET, TILES};
@@ -108,9 +108,13 @@ fn plan(body: &Body, settings: &Settings) -> Result<Body, Error> {
     let shortage = |planned: &Graph| {
         let program = with_code_sizes(ipu_lower::lower(planned, target)?, target);
         let failure = ipu_memory::place(&program, settings.memory())?.err();
-        Ok(failure.map(|failure| Shortage {
-            of_code: failure.is_of_code(),
-            bytes: failure.bytes_short(),
+        Ok(failure.map(|failure| {
+            let of = match (failure.is_of_code(), failure.is_over_budget()) {
+                (true, _) => Lack::Code,
+                (_, true) => Lack::Bytes,
+                _ => Lack::Addresses,
+            };
+            Shortage { of, bytes: failure.bytes_short() }
         }))
     };
     let options =

@@ -21,7 +21,12 @@ struct Writer<'s, 'a> {
     on_tiles: HashMap<(NodeId, TypeId), NodeId>,
 }
 
-pub(crate) fn apply(space: &mut Space, decisions: &[Decision]) -> Result<Graph, Error> {
+/// `weights` is the memory class of each product's stationary operand.
+pub(crate) fn apply(
+    space: &mut Space,
+    decisions: &[Decision],
+    weights: MemoryClass,
+) -> Result<Graph, Error> {
     let old = space.graph;
     let mut writer =
         Writer { space, nodes: Vec::new(), on_host: HashMap::new(), on_tiles: HashMap::new() };
@@ -35,7 +40,7 @@ pub(crate) fn apply(space: &mut Space, decisions: &[Decision]) -> Result<Graph, 
         unwritten.start = unwritten.start.max(end);
         let operands = writer.operands(decision);
         match decision.task {
-            Task::Node(id) => writer.compute(id, operands, decision),
+            Task::Node(id) => writer.compute(id, operands, decision, weights),
             Task::Output(_) => graph.outputs.extend(
                 outputs.next().map(|output| ipu_nn::Output { node: operands[0], ..output }),
             ),
@@ -118,7 +123,13 @@ impl Writer<'_, '_> {
         operands
     }
 
-    fn compute(&mut self, id: NodeId, mut operands: Vec<NodeId>, decision: &Decision) {
+    fn compute(
+        &mut self,
+        id: NodeId,
+        mut operands: Vec<NodeId>,
+        decision: &Decision,
+        weights: MemoryClass,
+    ) {
         let (choice, location) = (&decision.choice, &self.space.graph[id].location);
         if choice.swapped {
             operands.reverse();
@@ -126,7 +137,10 @@ impl Writer<'_, '_> {
         let first_type = choice.partials.map_or(choice.output, |partials| partials.computed);
         let mut result = self.push(choice.op.clone(), operands.clone(), Some(first_type), location);
         if matches!(choice.op, Op::Contract { .. }) {
-            for node in [result, operands[1]] {
+            let fast = [result]
+                .into_iter()
+                .chain((weights == MemoryClass::Interleaved).then_some(operands[1]));
+            for node in fast {
                 self.nodes[node]
                     .layout
                     .iter_mut()

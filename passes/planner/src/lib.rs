@@ -8,12 +8,14 @@ mod apply;
 mod choices;
 mod cost;
 mod layouts;
+mod long_rows;
 mod route;
 mod search;
 mod space;
 mod splits;
 
 use cost::Prices;
+use ipu_layout::MemoryClass;
 use ipu_nn::{Error, Graph};
 use ipu_target::Target;
 use strum::{Display, EnumString};
@@ -41,9 +43,19 @@ pub struct Options<'a> {
 /// How a plan fails to fit.
 #[derive(Clone, Copy, Debug)]
 pub struct Shortage {
-    /// Whether it is executable memory that ran out.
-    pub of_code: bool,
+    pub of: Lack,
     pub bytes: u64,
+}
+
+/// What ran out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lack {
+    /// Executable memory.
+    Code,
+    /// The budget.
+    Bytes,
+    /// There are bytes enough, but not where they are needed.
+    Addresses,
 }
 
 /// Plans `graph`, which has no layouts yet.
@@ -56,20 +68,28 @@ pub fn plan(
     options: Options,
     mut shortage: impl FnMut(&Graph) -> Result<Option<Shortage>, Error>,
 ) -> Result<Graph, Error> {
-    let graph = &graph.pruned();
+    let graph = &long_rows::split_long_reductions(&graph.pruned())?;
     let mut refused: Vec<(Graph, Shortage)> = Vec::new();
     let mut next = Some(Prices::new(options.budget));
     while let Some(prices) = next {
         let mut space = space::Space::new(graph, options.target, options.host, prices);
         let (decisions, _) = search::search(&mut space)?;
-        let planned = apply::apply(&mut space, &decisions)?;
-        let found = match refused.iter().find(|(earlier, _)| *earlier == planned) {
-            Some((_, known)) => Some(*known),
-            None => shortage(&planned)?,
-        };
-        let Some(found) = found else { return Ok(planned) };
-        next = if found.of_code { prices.with_dearer_code() } else { prices.with_dearer_tensors() };
-        refused.push((planned, found));
+        let mut of_code = false;
+        // Weights load faster from interleaved memory, but need not lie there.
+        for weights in [MemoryClass::Interleaved, MemoryClass::Any] {
+            let planned = apply::apply(&mut space, &decisions, weights)?;
+            let found = match refused.iter().find(|(earlier, _)| *earlier == planned) {
+                Some((_, known)) => Some(*known),
+                None => shortage(&planned)?,
+            };
+            let Some(found) = found else { return Ok(planned) };
+            of_code = found.of == Lack::Code;
+            refused.push((planned, found));
+            if found.of != Lack::Addresses {
+                break;
+            }
+        }
+        next = if of_code { prices.with_dearer_code() } else { prices.with_dearer_tensors() };
     }
     Ok(refused
         .into_iter()

@@ -4,9 +4,12 @@ use ipu_nn::{DType, Tensor};
 use ipu_pipeline::Precision;
 use std::fmt;
 
-/// The error allowed, as a share of the reference's largest value (or of 1, if that is larger).
+/// The error allowed, as a share of the reference's largest value.
 const F32_TOLERANCE: f64 = 1e-4;
 const F16_TOLERANCE: f64 = 2e-2;
+/// An output far below 1 may be what is left after larger values cancel. Its error
+/// is judged against 1 instead, but it must still point the right way.
+const SMALL_OUTPUT_COSINE: f64 = 0.99;
 
 pub struct Agreement {
     /// Infinite where only one side is NaN or infinite.
@@ -20,7 +23,7 @@ impl Agreement {
     pub fn between(found: &Tensor, expected: &Tensor) -> Self {
         let dtype = expected.ty().dtype;
         let (mut largest_error, mut scale, [mut both, mut own, mut other]) =
-            (0.0f64, 1.0f64, [0.0; 3]);
+            (0.0f64, 0.0f64, [0.0; 3]);
         for (a, b) in found
             .to_f32()
             .into_iter()
@@ -51,7 +54,9 @@ impl Agreement {
             (DType::F32, Precision::F32) => F32_TOLERANCE,
             _ => F16_TOLERANCE,
         };
-        self.largest_error <= tolerance * self.scale
+        let points_right = self.scale == 0.0 || self.cosine >= SMALL_OUTPUT_COSINE;
+        self.largest_error
+            <= tolerance * if points_right { self.scale.max(1.0) } else { self.scale }
     }
 }
 

@@ -4,25 +4,22 @@ use crate::arguments::{Compile, Emit, Import};
 use crate::progress::Progress;
 use crate::summary::Summary;
 use crate::{files, model};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use ipu_mlir::{Module, Unit};
 use ipu_pipeline::Stage;
 use std::process::ExitCode;
 use std::time::Instant;
 
-pub fn import(arguments: &Import) -> Result<ExitCode> {
+pub fn import(arguments: &Import, json: bool) -> Result<ExitCode> {
     let unit = arguments.model.read(Default::default(), &Progress::start())?;
     files::write_or_print(arguments.output.as_deref(), &Module::from_unit(&unit)?.print())?;
+    Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
     let (started, progress, output) =
         (Instant::now(), Progress::start(), arguments.output.as_deref());
-    ensure!(
-        !json || arguments.emit.is_none() || output.is_some(),
-        "--json keeps stdout for itself, so --emit needs -o"
-    );
     let unit = arguments.model.read(Default::default(), &progress)?;
     let mut summary = Summary::default();
     if let Some(emit) = arguments.emit {

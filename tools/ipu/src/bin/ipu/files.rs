@@ -36,8 +36,6 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn write_or_print(path: Option<&Path>, text: &str) -> Result<()> {
-    match path {
-        Some(path) if path != "-" => write(path, text.as_bytes()),
-        _ => print(text),
-    }
+    path.filter(|path| *path != "-")
+        .map_or_else(|| print(text), |path| write(path, text.as_bytes()))
 }

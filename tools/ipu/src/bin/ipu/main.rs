@@ -10,9 +10,9 @@ mod npz;
 mod progress;
 mod run;
 mod summary;
+mod usage;
 
 use arguments::{Arguments, Command};
-use clap::Parser;
 use ipu_nn::ErrorKind;
 use serde_json::json;
 use std::process::ExitCode;
@@ -21,13 +21,13 @@ const BAD_INPUT: u8 = 1;
 const DOES_NOT_FIT: u8 = 3;
 
 fn main() -> ExitCode {
-    let Arguments { command, json } = Arguments::parse();
+    let Arguments { command, json } = Arguments::read();
     ipu_mlir::register(&ipu_pipeline::PIPELINE);
     let result = match &command {
-        Command::Import(import) => compile::import(import),
+        Command::Import(import) => compile::import(import, json),
         Command::Compile(compile) => compile::compile(compile, json),
         Command::Run(run) => run::run(run, json),
-        Command::Interpret(interpret) => run::interpret(interpret),
+        Command::Interpret(interpret) => run::interpret(interpret, json),
         Command::Alloc(alloc) => alloc::alloc(alloc, json),
     };
     result.unwrap_or_else(|error| {

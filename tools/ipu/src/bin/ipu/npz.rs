@@ -1,7 +1,7 @@
 //! NumPy's archives of named arrays.
 
 use crate::files;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use half::f16;
 use ipu_nn::{DType, Op, Tensor, TensorType};
@@ -18,9 +18,11 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 pub struct Arrays {
     path: PathBuf,
     bytes: Vec<u8>,
-    /// The name of each array's element type, and its shape.
-    headers: BTreeMap<String, (String, Vec<usize>)>,
+    headers: BTreeMap<String, Header>,
 }
+
+/// The name of an array's element type and its shape, or why they cannot be read.
+type Header = Result<(String, Vec<usize>), String>;
 
 impl Arrays {
     pub fn read(path: &Path) -> Result<Self> {
@@ -31,7 +33,10 @@ impl Arrays {
     }
 
     pub fn shapes(&self) -> BTreeMap<String, Vec<usize>> {
-        self.headers.iter().map(|(name, (_, shape))| (name.clone(), shape.clone())).collect()
+        self.headers
+            .iter()
+            .filter_map(|(name, header)| Some((name.clone(), header.clone().ok()?.1)))
+            .collect()
     }
 
     /// The array for each port. Others in the archive are ignored.
@@ -43,12 +48,14 @@ impl Arrays {
     }
 
     fn tensor(&self, Port { name, ty }: &Port) -> Result<Tensor> {
-        let Some((dtype, shape)) = self.headers.get(name) else {
+        let Some(header) = self.headers.get(name) else {
             bail!(
                 "there is no array for the input {name:?}; the arrays are {:?}",
                 self.headers.keys().collect_vec()
             );
         };
+        let (dtype, shape) =
+            header.as_ref().map_err(|why| anyhow!("the array {name:?} cannot be read: {why}"))?;
         let wanted = numpy_name(
             if ty.dtype.is_float() { TypeChar::Float } else { TypeChar::Int },
             ty.dtype.bytes() as u64,
@@ -88,18 +95,20 @@ impl Arrays {
     }
 }
 
-fn headers(bytes: &[u8]) -> Result<BTreeMap<String, (String, Vec<usize>)>> {
+fn headers(bytes: &[u8]) -> Result<BTreeMap<String, Header>> {
     let mut archive = ZipArchive::new(Cursor::new(bytes))?;
     let mut headers = BTreeMap::new();
     for index in 0..archive.len() {
         let entry = archive.by_index(index)?;
         let Some(name) = entry.name()?.strip_suffix(".npy").map(str::to_owned) else { continue };
-        let file = NpyFile::new(entry).with_context(|| format!("the array {name:?}"))?;
-        let dtype = match file.dtype() {
-            npyz::DType::Plain(ty) => numpy_name(ty.type_char(), ty.size_field()),
-            other => other.descr(),
-        };
-        headers.insert(name, (dtype, file.shape().iter().map(|&extent| extent as usize).collect()));
+        let header = NpyFile::new(entry).map(|file| {
+            let dtype = match file.dtype() {
+                npyz::DType::Plain(ty) => numpy_name(ty.type_char(), ty.size_field()),
+                other => other.descr(),
+            };
+            (dtype, file.shape().iter().map(|&extent| extent as usize).collect())
+        });
+        headers.insert(name, header.map_err(|error| error.to_string()));
     }
     Ok(headers)
 }

@@ -8,7 +8,7 @@ use crate::summary::Summary;
 use crate::{files, model};
 use anyhow::{Context, Error, Result, bail, ensure};
 use ipu_mlir::{Body, Unit};
-use ipu_nn::{Graph, Tensor};
+use ipu_nn::{DType, Graph, Tensor};
 use ipu_package::{Action, Package, Port};
 use ipu_simulator::{Mode, Simulator};
 use ipu_tile::Kernel;
@@ -73,11 +73,12 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
         npz::write(path, package.outputs.iter().map(|port| port.name.as_str()).zip(&outputs))?;
     }
     drop(progress);
+    warn_of_overflow(&package, &inputs, &outputs);
     summary.print(json)?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn interpret(arguments: &Interpret) -> Result<ExitCode> {
+pub fn interpret(arguments: &Interpret, json: bool) -> Result<ExitCode> {
     let (progress, arrays) = (Progress::start(), Arrays::read(&arguments.inputs)?);
     let unit = arguments.model.read(arrays.shapes(), &progress)?;
     let graph = graph_of(&unit)?;
@@ -87,7 +88,20 @@ pub fn interpret(arguments: &Interpret) -> Result<ExitCode> {
         &arguments.output,
         graph.outputs.iter().map(|output| output.name.as_str()).zip(&outputs),
     )?;
+    Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn warn_of_overflow(package: &Package, inputs: &[Tensor], outputs: &[Tensor]) {
+    let is_finite = |tensor: &Tensor| tensor.to_f32().iter().all(|value| value.is_finite());
+    let uses_f16 = package.buffers.iter().any(|buffer| buffer.ty.tensor.dtype == DType::F16);
+    let suspect = package.outputs.iter().zip(outputs).find(|(_, output)| !is_finite(output));
+    if let Some((port, _)) = suspect.filter(|_| uses_f16 && inputs.iter().all(is_finite)) {
+        eprintln!(
+            "warning: output {:?} is not finite. If a value passed 65,504, f16 overflowed: try --precision f32",
+            port.name
+        );
+    }
 }
 
 fn graph_of(unit: &Unit) -> Result<&Graph> {

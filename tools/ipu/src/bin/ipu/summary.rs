@@ -54,6 +54,11 @@ impl Summary {
             json!({ "largest_error": agreement.largest_error, "cosine": agreement.cosine });
     }
 
+    /// For a job whose result is all that it has to say.
+    pub fn print_bare(json: bool) -> Result<()> {
+        if json { Self::default().print(json) } else { Ok(()) }
+    }
+
     pub fn print(mut self, json: bool) -> Result<()> {
         self.json["status"] = "pass".into();
         self.lines.push(self.times.join(", "));

@@ -1,0 +1,48 @@
+//! Mistakes on the command line that clap cannot see in one argument. They exit with 2.
+
+use crate::arguments::{Arguments, Command};
+use clap::{CommandFactory, Parser, error::ErrorKind};
+use ipu_mlir::{Body, Unit};
+use std::path::Path;
+
+impl Arguments {
+    pub fn read() -> Self {
+        let arguments = Self::parse();
+        if let Err(message) = arguments.check() {
+            Self::command().error(ErrorKind::ValueValidation, message).exit();
+        }
+        arguments
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let (input, output, is_text, passes) = match &self.command {
+            Command::Import(job) => (&job.model.path, job.output.as_deref(), true, None),
+            Command::Compile(job) => {
+                (&job.model.path, job.output.as_deref(), job.emit.is_some(), Some(&job.passes))
+            }
+            Command::Run(job) => (&job.model.path, job.output.as_deref(), false, Some(&job.passes)),
+            Command::Interpret(job) => (&job.model.path, Some(job.output.as_path()), false, None),
+            Command::Alloc(_) => return Ok(()),
+        };
+        let is_dash = output == Some(Path::new("-"));
+        if is_text && self.json && (output.is_none() || is_dash) {
+            return Err("--json keeps stdout for itself, so the IR needs -o FILE".into());
+        }
+        if is_dash && !is_text {
+            return Err("only IR can go to stdout; give -o a file".into());
+        }
+        // IR refers to the weights in its model's file, so that must not be replaced.
+        let real = |path: &Path| path.canonicalize().ok();
+        if output.and_then(real).is_some_and(|output| Some(output) == real(input)) {
+            return Err(format!("-o would overwrite the model, {}", input.display()));
+        }
+        let mut empty = Unit {
+            name: String::new(),
+            settings: Default::default(),
+            body: Body::Graph(Default::default()),
+        };
+        passes.map_or(Ok(()), |passes| {
+            ipu_pipeline::configure(&mut empty, &passes.given()).map_err(|error| error.message)
+        })
+    }
+}
