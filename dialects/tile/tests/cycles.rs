@@ -75,3 +75,10 @@ fn softmax_is_no_cheaper_than_the_chip_has_shown_without_the_division() {
         assert!(cycles("softmax f16 by worker of $0:f16", "aligned", &[x], x) >= seen as u64);
     }
 }
+
+#[test]
+fn gelu_pays_for_a_tail_on_the_worker_that_takes_it() {
+    let gelu = |x: &BufferType| cycles("map gelu_tanh($0:f16)", "aligned", &[x], x);
+    assert_eq!(gelu(&rows(1, 108)), 342 + 480 + 6 * 120);
+    assert_eq!(gelu(&rows(1, 116)), 342 + 2 * 480);
+}

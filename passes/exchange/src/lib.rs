@@ -3,6 +3,7 @@
 //! The IR gives a phase as pairs of layouts. This crate turns them into
 //! transfers, and gives each the cycle at which it starts.
 
+mod pairs;
 mod schedule;
 mod traffic;
 
@@ -53,9 +54,23 @@ impl Phases {
 
 impl Phase {
     /// Gives every transfer its start, so that no tile sends two at once or receives two.
+    ///
+    /// Pairing speeds receivers up and makes senders wait for each other, so each
+    /// move is tried both ways.
     pub fn schedule(&mut self, target: &Target) {
         let mut ports = schedule::Ports::new(target.tiles);
-        self.moves.iter_mut().for_each(|traffic| ports.schedule(traffic, &target.exchange));
+        for traffic in &mut self.moves {
+            traffic.transfers.iter_mut().for_each(|transfer| transfer.paired = false);
+            let paired = pairs::paired(traffic, target).map(|mut traffic| {
+                let mut ports = ports.clone();
+                ports.schedule(&mut traffic, &target.exchange);
+                (traffic, ports)
+            });
+            ports.schedule(traffic, &target.exchange);
+            if let Some(shorter) = paired.filter(|(_, paired)| paired.end() < ports.end()) {
+                (*traffic, ports) = shorter;
+            }
+        }
     }
 
     /// For each tile, the cycles from the last arrival at the barrier until it may go on.
@@ -67,8 +82,10 @@ impl Phase {
             for inbox in traffic.inboxes() {
                 let mut last = 0;
                 for transfer in inbox {
-                    let end = u64::from(transfer.start) + durations[transfer.pattern as usize];
-                    finish[transfer.sender as usize] = end.max(finish[transfer.sender as usize]);
+                    let end = u64::from(transfer.start) + durations.of(transfer);
+                    pairs::lanes(transfer)
+                        .iter()
+                        .for_each(|&tile| finish[tile] = end.max(finish[tile]));
                     last = last.max(end + u64::from(fabric.latency_cycles));
                 }
                 traffic.receivers(&inbox[0]).for_each(|tile| finish[tile] = last.max(finish[tile]));

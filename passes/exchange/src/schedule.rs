@@ -1,7 +1,7 @@
 //! List scheduling: whenever a sender is free, it takes the transfer that can
 //! start first, and among those the one whose receivers have the most still to get.
 
-use crate::Traffic;
+use crate::{Traffic, pairs};
 use ipu_target::Exchange;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -10,6 +10,7 @@ use std::collections::BinaryHeap;
 const WINDOW: usize = 32;
 
 /// When each tile is next free to send, and to receive.
+#[derive(Clone)]
 pub(crate) struct Ports {
     send: Vec<u64>,
     receive: Vec<u64>,
@@ -25,11 +26,17 @@ struct Waiting {
     transfer: usize,
     inbox: usize,
     cycles: u64,
+    lanes: [usize; 2],
 }
 
 impl Ports {
     pub fn new(tiles: usize) -> Self {
         Self { send: vec![0; tiles], receive: vec![0; tiles] }
+    }
+
+    /// When the last transfer so far has ended.
+    pub fn end(&self) -> u64 {
+        self.receive.iter().copied().max().unwrap_or(0)
     }
 
     pub fn schedule(&mut self, traffic: &mut Traffic, fabric: &Exchange) {
@@ -41,9 +48,9 @@ impl Ports {
                 traffic.receivers(&transfers[0]).map(|tile| self.receive[tile]).max().unwrap_or(0);
             let mut remaining = 0;
             for (one, transfer) in transfers.iter().zip(&mut numbers) {
-                let cycles = durations[one.pattern as usize];
+                let (cycles, lanes) = (durations.of(one), pairs::lanes(one));
                 remaining += cycles;
-                queues[one.sender as usize].push(Waiting { transfer, inbox, cycles });
+                queues[one.sender as usize].push(Waiting { transfer, inbox, cycles, lanes });
             }
             inboxes.push(Inbox { free, remaining });
         }
@@ -61,7 +68,9 @@ impl Ports {
             .collect();
         while let Some((Reverse(now), _, sender)) = ready.pop() {
             let rank = |(index, one): (usize, &Waiting)| {
-                (inboxes[one.inbox].free.max(now), Reverse(inboxes[one.inbox].remaining), index)
+                let (inbox, [own, borrowed]) = (&inboxes[one.inbox], one.lanes);
+                let start = inbox.free.max(now).max(self.send[own]).max(self.send[borrowed]);
+                (start, Reverse(inbox.remaining), index)
             };
             let Some((mut next, _, index)) =
                 queues[sender].iter().enumerate().rev().take(WINDOW).map(rank).min()
@@ -75,7 +84,7 @@ impl Ports {
                 let inbox = &mut inboxes[chosen.inbox];
                 *inbox = Inbox { free: next, remaining: inbox.remaining - chosen.cycles };
                 loads[sender] -= chosen.cycles;
-                self.send[sender] = next;
+                chosen.lanes.iter().for_each(|&lane| self.send[lane] = next);
             }
             ready.push((Reverse(next), loads[sender], sender));
         }

@@ -23,6 +23,8 @@ pub struct Transfer {
     pub start: u32,
     /// A place in [`Traffic::patterns`].
     pub pattern: u32,
+    /// Whether it moves two words a cycle, on the send lanes of its sender's pair.
+    pub paired: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +35,15 @@ pub struct Traffic {
     pub transfers: Vec<Transfer>,
     /// The distinct lists of runs.
     pub patterns: Vec<Vec<Run>>,
+}
+
+/// For each pattern, how long it keeps its sender and its receivers busy: alone, and paired.
+pub(crate) struct Durations(Vec<[u64; 2]>);
+
+impl Durations {
+    pub fn of(&self, transfer: &Transfer) -> u64 {
+        self.0[transfer.pattern as usize][usize::from(transfer.paired)]
+    }
 }
 
 impl Traffic {
@@ -58,6 +69,7 @@ impl Traffic {
                 receiver: message.to as u32,
                 start: 0,
                 pattern: message.pattern as u32,
+                paired: false,
             }
         });
         let copies = to.sharded().copy_offsets().into_iter().map(|offset| offset as u32).collect();
@@ -69,11 +81,13 @@ impl Traffic {
         &self.patterns[transfer.pattern as usize]
     }
 
-    /// For each pattern, how long it keeps its sender and its receivers busy.
-    pub(crate) fn durations(&self, fabric: &Exchange) -> Vec<u64> {
-        let of_run =
-            |run: &Run| u64::from((run.bytes / fabric.word_bytes).max(fabric.control_cycles));
-        self.patterns.iter().map(|runs| runs.iter().map(of_run).sum()).collect()
+    pub(crate) fn durations(&self, fabric: &Exchange) -> Durations {
+        let at_width = |runs: &[Run], bytes: u32| {
+            runs.iter().map(|run| u64::from((run.bytes / bytes).max(fabric.control_cycles))).sum()
+        };
+        let widths = [fabric.word_bytes, fabric.paired_word_bytes];
+        let both = |runs: &Vec<Run>| widths.map(|bytes| at_width(runs, bytes));
+        Durations(self.patterns.iter().map(both).collect())
     }
 
     /// The transfers, grouped by the tiles that receive them.

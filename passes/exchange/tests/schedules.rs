@@ -39,7 +39,10 @@ fn no_tile_sends_or_receives_two_transfers_at_once() {
         for traffic in &phase.moves {
             for transfer in &traffic.transfers {
                 let words: u32 = traffic.runs(transfer).iter().map(|run| run.bytes / 4).sum();
-                let busy = (transfer.start, transfer.start + words);
+                let busy = (transfer.start, transfer.start + (words >> u32::from(transfer.paired)));
+                if transfer.paired {
+                    ports[transfer.sender as usize ^ 1][0].push(busy);
+                }
                 ports[transfer.sender as usize][0].push(busy);
                 traffic.receivers(transfer).for_each(|tile| ports[tile][1].push(busy));
                 assert!(traffic.receivers(transfer).any(|tile| tile != transfer.sender as usize));
@@ -65,8 +68,23 @@ fn an_all_gather_takes_its_payload_the_latency_and_the_barrier() {
     let mut phase =
         Phase { moves: vec![Traffic::between(&from, &View::Same, &to, &target.exchange)] };
     phase.schedule(&target);
-    // Four multicasts of 100 words; tile 4 only meets the barrier.
-    assert_eq!(phase.finish_cycles(&target), [725, 725, 725, 725, 260]);
+    // Four multicasts of 100 words, two words a cycle; tile 4 only meets the barrier.
+    assert_eq!(phase.finish_cycles(&target), [525, 525, 525, 525, 260]);
     // The phase, one long send, and four receives with their pointers.
     assert_eq!(phase.program_bytes(&target), [68, 68, 68, 68, 8]);
+}
+
+#[test]
+fn only_copies_that_are_neighbours_receive_in_pairs() {
+    let target = Target::named("ipu21", Some(8)).unwrap();
+    let (rows, copies) = (GridDim::Split { axis: 0, parts: 2 }, GridDim::Copies(4));
+    let length = |grid: &[GridDim]| {
+        let from = buffer([8, 200], &[GridDim::Split { axis: 0, parts: 8 }]);
+        let traffic =
+            Traffic::between(&from, &View::Same, &buffer([8, 200], grid), &target.exchange);
+        let mut phase = Phase { moves: vec![traffic] };
+        phase.schedule(&target);
+        phase.finish_cycles(&target).into_iter().max().unwrap() - 260 - 65
+    };
+    assert_eq!([length(&[rows, copies]), length(&[copies, rows])], [200, 400]);
 }

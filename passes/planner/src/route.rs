@@ -3,7 +3,7 @@
 use crate::cost::Score;
 use crate::layouts::{along, is_plain, plain, shared_out, spread, spreads, ungridded};
 use crate::space::{Origin, Space, TypeId};
-use ipu_layout::{GROUP, Lanes, Layout, Sharded, View, keeps_groups};
+use ipu_layout::{GROUP, GridDim, Lanes, Layout, Sharded, View, keeps_groups};
 use ipu_tile::BufferType;
 use itertools::Itertools;
 use std::rc::Rc;
@@ -97,7 +97,12 @@ impl Space<'_> {
         let run = run_length(source, view, target) * size;
         let (sends, receives) = ((sent / run).ceil(), (received / run).ceil());
         let (fabric, program) = (&machine.exchange, &machine.exchange.program);
-        let busiest = (sent.max(received) / f64::from(fabric.word_bytes))
+        // A pair of senders shares two lanes, so only receiving gets faster.
+        let is_paired = matches!(to.layout.grid.last(), Some(GridDim::Copies(copies)) if copies.is_multiple_of(2))
+            && GROUP as f64 * size >= f64::from(fabric.paired_word_bytes);
+        let width = if is_paired { fabric.paired_word_bytes } else { fabric.word_bytes };
+        let busiest = (sent / f64::from(fabric.word_bytes))
+            .max(received / f64::from(width))
             .max(sends.max(receives) * f64::from(fabric.control_cycles));
         let local = if to.layout.copies() == 1 { copy(sent.min(received) / 2.0) } else { 0.0 };
         let program_bytes = f64::from(program.phase)

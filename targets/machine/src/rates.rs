@@ -1,11 +1,14 @@
 //! How fast a target's units are.
 
 use serde::{Deserialize, Serialize};
+use std::num::NonZeroU64;
 
 /// The fabric. Each tile sends one word a cycle, and receives one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {
     pub word_bytes: u32,
+    /// What moves in a cycle when tiles 2k and 2k + 1 receive one stream.
+    pub paired_word_bytes: u32,
     pub longest_transfer_words: u32,
     pub barrier_cycles: u32,
     pub latency_cycles: u32,
@@ -55,6 +58,17 @@ pub struct Formula {
     launch: u64,
     row: u64,
     steps: Vec<Step>,
+    ragged: Option<Ragged>,
+}
+
+/// A slower loop, for a width that is not a whole number of blocks. The workers
+/// take blocks in turn, and the next in turn takes the tail.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Ragged {
+    launch: u64,
+    workers: NonZeroU64,
+    block: Step,
+    tail: Step,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,8 +79,21 @@ struct Step {
 
 impl Formula {
     pub fn cycles(&self, rows: u64, width: u64) -> u64 {
+        if let Some(ragged) = self.ragged.as_ref().filter(|it| !width.is_multiple_of(it.block.per))
+        {
+            return ragged.launch + rows * (self.row + ragged.busiest_worker(width));
+        }
         let steps: u64 = self.steps.iter().map(|step| step.cycles * width.div_ceil(step.per)).sum();
         self.launch + rows * (self.row + steps)
+    }
+}
+
+impl Ragged {
+    fn busiest_worker(&self, width: u64) -> u64 {
+        let (blocks, workers) = (width / self.block.per, self.workers.get());
+        let tail = self.tail.cycles * (width % self.block.per).div_ceil(self.tail.per);
+        (self.block.cycles * blocks.div_ceil(workers))
+            .max(self.block.cycles * (blocks / workers) + tail)
     }
 }
 

@@ -7,6 +7,7 @@ mod banks;
 mod file;
 mod references;
 mod replay;
+mod schedules;
 
 pub use file::FORMAT_VERSION;
 pub use replay::Usage;
@@ -126,11 +127,13 @@ impl Action {
 }
 
 impl Package {
-    /// Checks the memory plan against the steps, and gives what the fullest tile holds.
+    /// Checks the memory plan and the exchange schedules, and gives what the fullest tile holds.
     ///
-    /// The check shares no code with the memory planner.
+    /// The checks share no code with the memory planner or the scheduler.
     pub fn verify(&self) -> Result<Usage, String> {
         references::check(self)?;
-        replay::check(self)
+        let usage = replay::check(self)?;
+        schedules::check(self)?;
+        Ok(usage)
     }
 }

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 /// The choices that run `op(partials)` on `inputs`, giving `block` on each tile.
 ///
-/// `block` is a layout of the result, replicated `terms` times in its last grid
+/// `block` is a layout of the result, replicated `terms` times in one grid
 /// dimension: those are the tiles whose terms must be added.
 pub(super) fn finish(
     space: &mut Space,

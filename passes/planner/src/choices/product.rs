@@ -47,9 +47,10 @@ pub(super) fn choices(
         let is_fresh = operands.iter().all(|operand| operand.layout.is_none());
         let grids =
             if is_fresh { product.shortlist(space) } else { product.inherited(space.target.tiles) };
-        for mut choice in
-            grids.into_iter().unique().flat_map(|parts| product.on_grid(space, &parts))
-        {
+        let grids = grids.into_iter().unique().flat_map(|parts| {
+            product.tile_orders(&parts).into_iter().map(move |order| (parts.clone(), order))
+        });
+        for mut choice in grids.flat_map(|(parts, order)| product.on_grid(space, &parts, order)) {
             if swapped {
                 choice.inputs.reverse();
             }
@@ -189,11 +190,27 @@ impl<'a> Product<'a> {
             + prices.working(inputs[0] + inputs[1] + output)
     }
 
-    fn on_grid(&self, space: &mut Space, parts: &[usize]) -> Vec<Choice> {
-        let grid = self
-            .roles
+    /// The roles from slowest to fastest in the tiles' numbers. A computed operand
+    /// arrives twice as fast if its copies are neighbours, in pairs.
+    fn tile_orders(&self, parts: &[usize]) -> Vec<[usize; 4]> {
+        let tiles =
+            |role: usize| self.roles[role].iter().map(|&letter| parts[letter]).product::<usize>();
+        let mut orders = vec![[BATCH, ROWS, COLUMNS, DEPTH]];
+        let copies_last = [[BATCH, ROWS, DEPTH, COLUMNS], [BATCH, COLUMNS, DEPTH, ROWS]];
+        for (operand, order) in self.operands.iter().zip(copies_last) {
+            let is_last_already = (order[3] + 1..=DEPTH).all(|role| tiles(role) == 1);
+            let pairs_up = tiles(order[3]).is_multiple_of(2);
+            if operand.origin == Origin::Computed && pairs_up && !is_last_already {
+                orders.push(order);
+            }
+        }
+        orders
+    }
+
+    fn on_grid(&self, space: &mut Space, parts: &[usize], order: [usize; 4]) -> Vec<Choice> {
+        let grid = order
             .iter()
-            .flatten()
+            .flat_map(|&role| &self.roles[role])
             .map(|&letter| GridDim::Split { axis: letter, parts: parts[letter] })
             .collect_vec();
         // Each operand is stored as batch, then panels, then the rows of a panel.
