@@ -3,6 +3,7 @@
 //! Every hardware number in the compiler comes from a [`Target`].
 
 mod rates;
+mod versions;
 
 pub use rates::{Amp, AmpMode, Exchange, Formula, Formulas, Loops, Slots, SlotsByType};
 use serde::{Deserialize, Serialize};

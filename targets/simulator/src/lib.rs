@@ -12,7 +12,7 @@ mod runtime;
 mod tile;
 mod timing;
 
-pub use timing::{Timing, timing};
+pub use timing::{Timing, timing, timing_with};
 
 use ipu_nn::Tensor;
 use ipu_package::{Action, Package, Step};

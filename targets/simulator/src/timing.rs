@@ -19,12 +19,18 @@ pub struct Timing {
 
 /// A tile goes on as soon as its own part of a step is done; only a barrier waits for all.
 pub fn timing(package: &Package) -> Timing {
+    timing_with(package, &HashMap::new())
+}
+
+/// The timing if some exchanges ran another schedule, which holds every tile to
+/// its end. `lengths` has its cycles, by step.
+pub fn timing_with(package: &Package, lengths: &HashMap<usize, u64>) -> Timing {
     let target = &package.target;
     let finishes: Vec<_> = package.phases.iter().map(|phase| phase.finish_cycles(target)).collect();
     let mut clocks = vec![0; target.tiles];
     let mut timing =
         Timing { cycles: 0, step_ends: Vec::new(), bytes_from_host: 0, bytes_to_host: 0 };
-    for step in &package.steps {
+    for (index, step) in package.steps.iter().enumerate() {
         match &step.action {
             Action::FromHost { buffer, .. } => {
                 let ty = &package.buffers[*buffer].ty;
@@ -35,6 +41,10 @@ pub fn timing(package: &Package) -> Timing {
                 let ty = &package.buffers[*buffer].ty;
                 timing.bytes_to_host +=
                     ty.sharded().first_holders().map(|tile| ty.bytes_on(tile) as u64).sum::<u64>();
+            }
+            Action::Exchange { .. } if lengths.contains_key(&index) => {
+                let barrier = u64::from(target.exchange.barrier_cycles);
+                clocks.fill(timing.cycles + lengths[&index] + barrier);
             }
             Action::Exchange { phase, .. } => {
                 clocks

@@ -34,8 +34,17 @@ pub enum Command {
     Run(Run),
     /// Run a model on the reference interpreter
     Interpret(Interpret),
+    /// Replay hardware measurements, and print the cycle model's error on each
+    Calibrate(Calibrate),
     /// Solve a memory allocation problem on its own
     Alloc(Alloc),
+}
+
+#[derive(Args)]
+pub struct Calibrate {
+    /// A JSON list of points, each with an id, a kind, parameters and cycles
+    #[arg(value_name = "FILE")]
+    pub measurements: PathBuf,
 }
 
 #[derive(Args)]

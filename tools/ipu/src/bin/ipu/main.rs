@@ -3,6 +3,7 @@
 mod agreement;
 mod alloc;
 mod arguments;
+mod calibrate;
 mod compile;
 mod files;
 mod model;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
         Command::Compile(compile) => compile::compile(compile, json),
         Command::Run(run) => run::run(run, json),
         Command::Interpret(interpret) => run::interpret(interpret),
+        Command::Calibrate(calibrate) => calibrate::calibrate(calibrate, json),
         Command::Alloc(alloc) => alloc::alloc(alloc, json),
     };
     result.unwrap_or_else(|error| {

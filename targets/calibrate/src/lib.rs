@@ -1,0 +1,39 @@
+//! Replays hardware measurements on the cycle model, and reports its error on each.
+//!
+//! Nothing here prices anything: a point becomes a kernel call or a planned graph,
+//! and the compiler's own code gives its cycles.
+
+mod kernels;
+mod measurements;
+mod plan;
+mod programs;
+mod report;
+
+pub use report::Report;
+
+use ipu_target::Target;
+use measurements::{Point, Refusal, unsupported};
+use rayon::prelude::*;
+use report::{Outcome, Replay};
+
+/// Replays each point of a measurements file, or says where the file is malformed.
+pub fn calibrate(file: &[u8], target: &Target) -> Result<Report, String> {
+    let points = measurements::read(file)?;
+    let outcome = |point: &Point| match replay(point, target) {
+        Ok(replay) => Ok(Outcome::new(point, Ok(replay))),
+        Err(Refusal::Unsupported(reason)) => Ok(Outcome::new(point, Err(reason))),
+        Err(Refusal::Malformed(why)) => Err(point.locate(&why)),
+    };
+    // Collected whole, so that the error is the first point's at any thread count.
+    let outcomes: Vec<_> = points.par_iter().map(outcome).collect();
+    outcomes.into_iter().collect::<Result<_, _>>().map(Report::new)
+}
+
+fn replay(point: &Point, target: &Target) -> Result<Replay, Refusal> {
+    match point.kind.as_str() {
+        "kernel" => kernels::replay(point.parameters(), target),
+        "exchange" => programs::replay_exchange(point.parameters(), target),
+        "program" => programs::replay(point.parameters(), target),
+        kind => unsupported(format!("there is no replay for the kind {kind:?}")),
+    }
+}

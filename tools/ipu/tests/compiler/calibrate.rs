@@ -1,0 +1,165 @@
+//! `ipu calibrate`, on made-up measurements.
+
+use crate::support::ipu;
+use serde_json::{Value, json};
+
+fn run(text: &str, options: &str) -> (i32, String, String) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    ipu(&format!("calibrate {}{options}", file.path().display()))
+}
+
+fn file_of(kind: &str, parameters: &Value) -> String {
+    json!([{ "id": "a", "kind": kind, "parameters": parameters, "cycles": 1000 }]).to_string()
+}
+
+fn replay(kind: &str, parameters: &Value) -> Value {
+    let (code, stdout, stderr) = run(&file_of(kind, parameters), " --json");
+    assert_eq!(code, 0, "{stderr}");
+    serde_json::from_str::<Value>(&stdout).unwrap()["points"][0].clone()
+}
+
+fn cycles(kind: &str, parameters: &Value) -> u64 {
+    let point = replay(kind, parameters);
+    point["simulated"].as_u64().unwrap_or_else(|| panic!("{point}"))
+}
+
+fn assert_listed(kind: &str, parameters: &Value, reason: &str) {
+    let point = replay(kind, parameters);
+    assert_eq!(point.get("simulated"), Some(&Value::Null), "{point}");
+    assert!(point["reason"].as_str().unwrap().contains(reason), "{point}");
+}
+
+#[test]
+fn kernels_follow_the_published_formulas() {
+    let product = 294 + 2 * 3 * (4 * 50 + 160);
+    let cases = [
+        (json!({ "op": "gemm", "m": 50, "k": 32, "n": 40 }), product),
+        (json!({ "op": "gemm", "m": 50, "k": 32, "n": 40, "weights": "standard" }), product + 192),
+        (json!({ "op": "reduce", "elements": 480, "partials": 3 }), 282 + 60 * 15),
+        (json!({ "op": "gelu", "elements": 960 }), 330 + 4620),
+        (json!({ "op": "bias_gelu", "rows": 2, "width": 240 }), 222 + 2 * (228 + 900)),
+        (json!({ "op": "add", "rows": 2, "width": 240 }), 270 + 2 * (234 + 180)),
+        (json!({ "op": "layernorm", "rows": 2, "width": 240 }), 132 + 2 * (1419 + 60 + 1020)),
+    ];
+    for (parameters, expected) in cases {
+        assert_eq!(cycles("kernel", &parameters), expected, "{parameters}");
+    }
+}
+
+#[test]
+fn an_older_kernel_has_its_own_formula_or_none() {
+    let gelu = |date| json!({ "op": "gelu", "elements": 960, "latest_version": false, "kernel_version": date });
+    assert_eq!(cycles("kernel", &gelu("2026-09-05")), 300 + 5580);
+    assert_eq!(cycles("kernel", &gelu("2026-09-06")), 300 + 3660);
+    assert_listed("kernel", &gelu("2026-09-10"), "no formula for the gelu of 2026-09-10");
+}
+
+#[test]
+fn errors_are_signed() {
+    for (length, error) in [(640, "1000       900  -10.0%"), (790, "1000      1050   +5.0%")] {
+        let (_, stdout, _) = run(&file_of("exchange", &json!({ "scheduled_cycles": length })), "");
+        assert!(stdout.contains(error), "{stdout}");
+    }
+}
+
+#[test]
+fn what_cannot_be_replayed_is_listed_with_its_reason() {
+    let huge = i32::MAX;
+    for (parameters, reason) in [
+        (json!({ "op": "sort" }), "no sort kernel"),
+        (json!({ "op": "gemm", "m": 4, "k": 16 }), "lacks parameters.n"),
+        (json!({ "op": "gemm", "output": "packed" }), "output = \"packed\""),
+        (json!({ "op": "gemm", "implementation": "poplar-sdk" }), "poplar-sdk"),
+        (json!({ "op": "gelu", "elements": 6 }), "scalar loop"),
+        (json!({ "op": "gelu", "elements": 1 << 20 }), "a tile cannot hold"),
+        (json!({ "op": "gemm", "m": huge, "k": huge, "n": huge }), "elements"),
+    ] {
+        assert_listed("kernel", &parameters, reason);
+    }
+    assert_listed("program", &json!({ "plan_published": false }), "not published");
+    assert_listed("weather", &json!({}), "weather");
+}
+
+#[test]
+fn a_malformed_file_is_a_located_error() {
+    let point = r#"{"id": "a", "kind": "kernel", "parameters": {}, "cycles": 1}"#;
+    for (text, expected) in [
+        ("[\n{".into(), "line 2 column 1"),
+        ("{}".into(), "expected a sequence"),
+        (r#"[{"id": "a"}]"#.into(), "missing field `kind` at line 1"),
+        (format!("[{}]", point.replace('1', "0")), "nonzero"),
+        (format!("[{point}, {point}]"), "point \"a\": another point has the same id"),
+        (file_of("kernel", &json!({ "op": "gelu", "elements": -4 })), "\"a\": parameters.elements"),
+        (file_of("program", &plan_with("/up/grid_m", json!(0))), "parameters.up.grid_m must be"),
+        (file_of("program", &plan_with("/gelu_kernel", json!("new"))), "must be a date"),
+    ] {
+        let (code, stdout, stderr) = run(&text, " --json");
+        assert!(code == 1 && stdout.is_empty() && stderr.contains(expected), "{stderr}");
+    }
+}
+
+fn plan() -> Value {
+    let pins = |n, k| {
+        json!({
+            "grid_m": 2, "grid_n": n, "grid_k": k, "result_split_m": k, "result_split_n": 1,
+            "weight_home": "standard", "remote_partials_per_round": k - 1,
+        })
+    };
+    json!({
+        "workload": "mlp", "plan_published": true, "tokens": 96, "width": 64, "hidden": 256,
+        "tiles": 16, "up": pins(4, 2), "down": pins(2, 4), "gelu_kernel": "2026-09-06",
+        "scheduled_exchange_cycles": null, "scheduled_reduction_rounds": null,
+    })
+}
+
+fn plan_with(path: &str, value: Value) -> Value {
+    let mut plan = plan();
+    *plan.pointer_mut(path).unwrap() = value;
+    plan
+}
+
+#[test]
+fn a_plan_takes_its_kernels_and_its_published_lengths() {
+    let plan = plan_with("/scheduled_exchange_cycles", json!([1000, 2000, 3000, 4000]));
+    let point = replay("program", &plan);
+    assert_eq!(point["basis"], "published-schedules");
+    // Each tile's products have 8 panels and 48 rows. It sums and activates 24 × 64
+    // elements, and then sums 12 × 32.
+    let products = 2 * (294 + 8 * (4 * 48 + 160));
+    let kernels = products + (282 + 6 * 32 * 13) + (300 + 366 * 16) + (282 + 6 * 8 * 17);
+    let copies = point["simulated"].as_u64().unwrap() - kernels - 10_000 - 4 * 260;
+    assert!((600..3000).contains(&copies), "{copies}");
+
+    assert_eq!(point["on_our_schedules"], cycles("program", &self::plan()));
+    // Two multicasts of 16 × 64 weights, and the route's latency.
+    let weights = json!({ "name": "up weights", "published": 1000, "ours": 2 * 512 + 65 });
+    assert_eq!(point["schedules"][0], weights);
+}
+
+#[test]
+fn each_round_of_a_sum_is_an_exchange() {
+    let mut plan = plan_with("/down/remote_partials_per_round", json!(1));
+    assert!(cycles("program", &plan) > cycles("program", &self::plan()) + 2 * (260 + 282));
+    plan["scheduled_reduction_rounds"] = json!([700, null, 900]);
+    let point = replay("program", &plan);
+    let schedules = point["schedules"].as_array().unwrap();
+    let published: Value = schedules.iter().map(|one| one["published"].clone()).collect();
+    assert_eq!(published, json!([null, null, null, 700, null, 900]));
+    assert_eq!(point["basis"], "our-schedules");
+}
+
+#[test]
+fn a_plan_that_cannot_hold_is_listed() {
+    for (path, value, reason) in [
+        ("/tiles", json!(8), "needs 16 tiles"),
+        ("/up/grid_k", json!(i32::MAX), "does not compile"),
+        ("/up/result_split_n", json!(2), "more parts than grid_k"),
+        ("/tokens", json!(1_000_000), "cannot hold"),
+        ("/tokens", json!(5000), "does not compile"),
+        ("/scheduled_exchange_cycles", json!([1]), "are not of up weights"),
+        ("/scheduled_reduction_rounds", json!([1, 2]), "takes 2 rounds"),
+    ] {
+        assert_listed("program", &plan_with(path, value), reason);
+    }
+}
