@@ -22,7 +22,7 @@ impl Arguments {
             }
             Command::Run(job) => (&job.model.path, job.output.as_deref(), false, Some(&job.passes)),
             Command::Interpret(job) => (&job.model.path, Some(job.output.as_path()), false, None),
-            Command::Alloc(_) => return Ok(()),
+            Command::Alloc(_) | Command::Calibrate(_) => return Ok(()),
         };
         let is_dash = output == Some(Path::new("-"));
         if is_text && self.json && (output.is_none() || is_dash) {
