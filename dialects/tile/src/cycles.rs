@@ -128,15 +128,22 @@ fn row_cycles(
             (3, largest + powers + 2 * store + out.multiply)
         }
         RowFunction::LayerNorm { .. } => {
-            let beyond_formula =
-                3 * (read - load.min(read)) + cast(of.dtype(), result) + (store - store.min(load));
+            let beyond = |read: u64| {
+                3 * read.saturating_sub(load)
+                    + cast(of.dtype(), result)
+                    + store.saturating_sub(load)
+            };
             if (team, of.dtype()) == (Team::Tile, DType::F16) {
-                let more = workers * beyond_formula * groups.div_ceil(workers);
-                return target.formulas.layer_norm.cycles(outer * rows, width)
-                    + outer * rows * more;
+                // Any prologue with a second input is at least an add.
+                let (formula, read) = match of.inputs().len() {
+                    0 | 1 => (&target.formulas.layer_norm, read),
+                    _ => (&target.formulas.add_layer_norm, read.saturating_sub(load + own.simple)),
+                };
+                let more = workers * beyond(read) * groups.div_ceil(workers);
+                return formula.cycles(outer * rows, width) + outer * rows * more;
             }
             let statistics = 2 * (load + widen + fold) + wide.simple + wide.multiply;
-            (3, statistics + 4 * load + widen + 2 * (own.simple + own.multiply) + beyond_formula)
+            (3, statistics + 4 * load + widen + 2 * (own.simple + own.multiply) + beyond(read))
         }
     };
     loops.launch_cycles

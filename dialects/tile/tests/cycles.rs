@@ -59,6 +59,11 @@ fn elementwise_kernels_follow_their_formulas() {
     let norm =
         cycles("layer_norm epsilon 1e-5 f16 by tile of $0:f16", "aligned", &[x, bias, bias], x);
     assert_eq!(norm, 132 + 3 * (1419 + 12 * 24 + 102 * 48));
+    let fused = "layer_norm epsilon 1e-5 f16 by tile of add($0:f16, $1:f16)";
+    assert_eq!(
+        cycles(fused, "aligned", &[x, x, bias, bias], x),
+        132 + 3 * (1476 + 30 * 24 + 126 * 48)
+    );
 }
 
 #[test]

@@ -77,21 +77,34 @@ impl Phase {
     pub fn finish_cycles(&self, target: &Target) -> Vec<u64> {
         let fabric = &target.exchange;
         let mut finish = vec![0; target.tiles];
+        // One supervisor serves both of a tile's lanes.
+        let mut control = vec![0; target.tiles];
         for traffic in &self.moves {
             let durations = traffic.durations(fabric);
             for inbox in traffic.inboxes() {
-                let mut last = 0;
+                let (mut last, mut received) = (0, 0);
                 for transfer in inbox {
+                    let runs = traffic.runs(transfer).len() as u64;
+                    control[transfer.sender as usize] +=
+                        runs * u64::from(fabric.send_control_cycles);
+                    received += runs * u64::from(fabric.control_cycles);
                     let end = u64::from(transfer.start) + durations.of(transfer);
                     pairs::lanes(transfer)
                         .iter()
                         .for_each(|&tile| finish[tile] = end.max(finish[tile]));
                     last = last.max(end + u64::from(fabric.latency_cycles));
                 }
-                traffic.receivers(&inbox[0]).for_each(|tile| finish[tile] = last.max(finish[tile]));
+                for tile in traffic.receivers(&inbox[0]) {
+                    finish[tile] = last.max(finish[tile]);
+                    control[tile] += received;
+                }
             }
         }
-        finish.iter().map(|end| end + u64::from(fabric.barrier_cycles)).collect()
+        finish
+            .into_iter()
+            .zip(control)
+            .map(|(end, control)| end.max(control) + u64::from(fabric.barrier_cycles))
+            .collect()
     }
 
     /// For each tile, the size of its program for this phase.

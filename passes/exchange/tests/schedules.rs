@@ -88,3 +88,15 @@ fn only_copies_that_are_neighbours_receive_in_pairs() {
     };
     assert_eq!([length(&[rows, copies]), length(&[copies, rows])], [200, 400]);
 }
+
+#[test]
+fn short_runs_are_bound_by_the_one_supervisor() {
+    let target = Target::named("ipu21", Some(2)).unwrap();
+    let from = buffer([400, 8], &[GridDim::Split { axis: 0, parts: 2 }]);
+    let to = buffer([400, 8], &[GridDim::Split { axis: 1, parts: 2 }]);
+    let mut phase =
+        Phase { moves: vec![Traffic::between(&from, &View::Same, &to, &target.exchange)] };
+    phase.schedule(&target);
+    // Each tile sends 200 runs of two words and receives 200.
+    assert_eq!(phase.finish_cycles(&target), [260 + 200 * (2 + 3); 2]);
+}

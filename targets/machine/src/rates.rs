@@ -12,8 +12,9 @@ pub struct Exchange {
     pub longest_transfer_words: u32,
     pub barrier_cycles: u32,
     pub latency_cycles: u32,
-    /// The supervisor's work for one transfer. It overlaps the payload.
+    /// The supervisor's work to receive one run, and to send one. It overlaps the payload.
     pub control_cycles: u32,
+    pub send_control_cycles: u32,
     pub program: ProgramBytes,
 }
 
@@ -106,6 +107,7 @@ pub struct Formulas {
     /// f32 to f16.
     pub narrow: Formula,
     pub layer_norm: Formula,
+    pub add_layer_norm: Formula,
     pub copy: Formula,
     pub strided_copy: Formula,
     pub zero: Formula,
