@@ -59,6 +59,11 @@ fn elementwise_kernels_follow_their_formulas() {
     let norm =
         cycles("layer_norm epsilon 1e-5 f16 by tile of $0:f16", "aligned", &[x, bias, bias], x);
     assert_eq!(norm, 132 + 3 * (1419 + 12 * 24 + 102 * 48));
+    let fused = "layer_norm epsilon 1e-5 f16 by tile of add($0:f16, $1:f16)";
+    assert_eq!(
+        cycles(fused, "aligned", &[x, x, bias, bias], x),
+        132 + 3 * (1476 + 30 * 24 + 126 * 48)
+    );
 }
 
 #[test]
@@ -74,6 +79,13 @@ fn softmax_is_no_cheaper_than_the_chip_has_shown_without_the_division() {
         let seen = 216 + 6 * count.div_ceil(6) * (38 + 41 * width / 16);
         assert!(cycles("softmax f16 by worker of $0:f16", "aligned", &[x], x) >= seen as u64);
     }
+}
+
+#[test]
+fn gelu_pays_for_a_tail_on_the_worker_that_takes_it() {
+    let gelu = |x: &BufferType| cycles("map gelu_tanh($0:f16)", "aligned", &[x], x);
+    assert_eq!(gelu(&rows(1, 108)), 342 + 480 + 6 * 120);
+    assert_eq!(gelu(&rows(1, 116)), 342 + 2 * 480);
 }
 
 fn in_f8(mut buffer: BufferType) -> BufferType {

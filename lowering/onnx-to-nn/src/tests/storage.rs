@@ -24,6 +24,7 @@ fn typed(tensor: &Tensor) -> TensorProto {
         DType::F16 => proto.int32_data = varints(tensor.bytes().chunks(2).map(bits).collect()),
         DType::I32 => proto.int32_data = varints(tensor.to_i64()),
         DType::I64 => proto.int64_data = varints(tensor.to_i64()),
+        DType::F8 { .. } => unreachable!("the importer takes no f8"),
     }
     proto
 }

@@ -58,6 +58,7 @@ fn code(dtype: DType) -> i32 {
         DType::I32 => 6,
         DType::I64 => 7,
         DType::F16 => 10,
+        DType::F8 { .. } => unreachable!("the importer takes no f8"),
     }
 }
 

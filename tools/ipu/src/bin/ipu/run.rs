@@ -7,7 +7,7 @@ use crate::summary::Summary;
 use crate::{files, model};
 use anyhow::{Context, Error, Result, bail, ensure};
 use ipu_mlir::{Body, Unit};
-use ipu_nn::{Graph, Tensor};
+use ipu_nn::{DType, Graph, Tensor};
 use ipu_npz::Arrays;
 use ipu_package::{Action, Package, Port};
 use ipu_simulator::{Mode, Simulator};
@@ -74,11 +74,12 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
         files::write(path, &ipu_npz::archive(names.zip(&outputs))?)?;
     }
     drop(progress);
+    warn_of_overflow(&package, &inputs, &outputs);
     summary.print(json)?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn interpret(arguments: &Interpret) -> Result<ExitCode> {
+pub fn interpret(arguments: &Interpret, json: bool) -> Result<ExitCode> {
     let (progress, arrays) = (Progress::start(), Arrays::read(&arguments.inputs)?);
     let unit = arguments.model.read(arrays.shapes(), &progress)?;
     let graph = graph_of(&unit)?;
@@ -86,7 +87,20 @@ pub fn interpret(arguments: &Interpret) -> Result<ExitCode> {
     let outputs = ipu_reference::run(graph, &arrays.select(&input_ports(graph))?)?;
     let names = graph.outputs.iter().map(|output| output.name.as_str());
     files::write(&arguments.output, &ipu_npz::archive(names.zip(&outputs))?)?;
+    Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn warn_of_overflow(package: &Package, inputs: &[Tensor], outputs: &[Tensor]) {
+    let is_finite = |tensor: &Tensor| tensor.to_f32().iter().all(|value| value.is_finite());
+    let uses_f16 = package.buffers.iter().any(|buffer| buffer.ty.tensor.dtype == DType::F16);
+    let suspect = package.outputs.iter().zip(outputs).find(|(_, output)| !is_finite(output));
+    if let Some((port, _)) = suspect.filter(|_| uses_f16 && inputs.iter().all(is_finite)) {
+        eprintln!(
+            "warning: output {:?} is not finite. If a value passed 65,504, f16 overflowed: try --precision f32",
+            port.name
+        );
+    }
 }
 
 fn graph_of(unit: &Unit) -> Result<&Graph> {
