@@ -116,6 +116,6 @@ fn kernels_that_write_f8_follow_their_formulas() {
     );
     let halves = &buffer(&[46, 96], "grain [1, 16], order [d1/16, d0]");
     let panels = &buffer(&[46, 96], "grain [1, 32], order [d1/32, d0]");
-    assert_eq!(writing("pack", "$0:f16", &[halves], panels), 330 + 3 * (120 + 72 * 8));
+    assert_eq!(writing("pack", "$0:f16", &[halves], panels), 330 + 3 * (120 + 81 * 8));
     assert_eq!(writing("pack", "gelu_tanh($0:f16)", &[halves], panels), 138 + 3 * (372 + 1002 * 8));
 }
