@@ -17,8 +17,8 @@ use std::cmp::Reverse;
 /// An effort for a compiler that has other plans to try: about a tenth of a second.
 pub const DEFAULT_EFFORT: u64 = 100;
 
-/// An effort for someone waiting on one problem: about ten seconds.
-pub const THOROUGH_EFFORT: u64 = 10_000;
+/// An effort for someone waiting on one problem: up to a minute.
+pub const THOROUGH_EFFORT: u64 = 60_000;
 
 /// In steps of work: enough for first fit to try about eight orders.
 const FIRST_TURN_PER_BLOCK: u64 = 10_000;
@@ -34,13 +34,16 @@ pub fn solve(problem: &Problem, effort: u64) -> Result<Answer, InvalidProblem> {
     Ok(solver.fit(LIMIT, &mut Budget::new(effort)))
 }
 
-/// Like [`solve`], but spends the rest of the effort on lowering the height.
+/// Like [`solve`], and then spends a sixth of the effort left on lowering the height.
+/// That search usually uses all that it is given, and matters less than finding room.
 pub fn minimize(problem: &Problem, effort: u64) -> Result<Answer, InvalidProblem> {
     validate(problem)?;
     let solver = Solver { problem, timeline: Timeline::new(problem), effort };
     let budget = &mut Budget::new(effort);
     Ok(match solver.fit(LIMIT, budget) {
-        Answer::Placed(first) => Answer::Placed(solver.lower(first, budget)),
+        Answer::Placed(first) => {
+            Answer::Placed(budget.share(6, |budget| solver.lower(first, budget)))
+        }
         failure => failure,
     })
 }
