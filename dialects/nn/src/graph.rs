@@ -119,15 +119,20 @@ impl Graph {
         let inputs: Vec<_> = self.inputs().map(|(_, id)| id).collect();
         let needed = self.needed_by(self.outputs.iter().map(|output| output.node));
         let others = (0..self.nodes.len()).filter(|id| needed[*id] && !inputs.contains(id));
-        let mut pruned = Self { nodes: Vec::new(), outputs: self.outputs.clone() };
+        self.reordered(inputs.iter().copied().chain(others))
+    }
+
+    /// The nodes of `order`, which has each after its operands.
+    pub(crate) fn reordered(&self, order: impl Iterator<Item = NodeId>) -> Self {
+        let mut graph = Self { nodes: Vec::new(), outputs: self.outputs.clone() };
         let mut new_ids = vec![0; self.nodes.len()];
-        for id in inputs.iter().copied().chain(others) {
-            new_ids[id] = pruned.nodes.len();
+        for id in order {
+            new_ids[id] = graph.nodes.len();
             let operands = self[id].operands.iter().map(|&operand| new_ids[operand]).collect();
-            pruned.nodes.push(Node { operands, ..self[id].clone() });
+            graph.nodes.push(Node { operands, ..self[id].clone() });
         }
-        pruned.outputs.iter_mut().for_each(|output| output.node = new_ids[output.node]);
-        pruned
+        graph.outputs.iter_mut().for_each(|output| output.node = new_ids[output.node]);
+        graph
     }
 }
 
