@@ -131,7 +131,8 @@ def Nn_CastOp : Nn_OneOperandOp<"cast"> {
 
 // Ops that combine elements
 
-def Nn_ContractOp : Nn_ValueOp<"contract", "$axes $lhs `,` $rhs (`partials` $partials^)?"> {
+def Nn_ContractOp : Nn_ValueOp<"contract",
+    "$axes $lhs `,` $rhs (`plus` $accumulator^)? (`partials` $partials^)?"> {
   let summary = "A sum of products, in einsum notation";
   let description = [{
     `axes` has a letter for each axis. At least one letter is summed, and each
@@ -141,12 +142,15 @@ def Nn_ContractOp : Nn_ValueOp<"contract", "$axes $lhs `,` $rhs (`partials` $par
     With `partials`, the result has a leading axis of terms whose sum is the
     contraction. The operands' layouts say which term holds what.
 
+    On tiles, `plus` names a tensor of the result's type and layout, to which the
+    product is added. That happens in place if the tensor has no other use.
+
     ```mlir
     %0 = nn.contract "mk,kn->mn" %x, %w : tensor<4x8xf32>, tensor<8x16xf32> -> tensor<4x16xf32>
     ```
   }];
-  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs, StrAttr:$axes,
-                       UnitAttr:$partials);
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
+                       Optional<AnyRankedTensor>:$accumulator, StrAttr:$axes, UnitAttr:$partials);
 }
 
 def Nn_GatherOp

@@ -113,6 +113,7 @@ pub enum Op {
     Cast(DType),
     /// With `partials`, the result has a leading axis of that many terms, whose
     /// sum is the contraction. The operands' layouts say which term holds what.
+    /// On tiles it may take a third operand, to which it adds the product.
     Contract {
         axes: Einsum,
         partials: Option<usize>,

@@ -29,6 +29,11 @@ impl Op {
                 tensor.ty().clone()
             }
             (Self::Cast(dtype), [x]) => TensorType::new(*dtype, x.shape.clone()),
+            (Self::Contract { .. }, [a, b, accumulator]) => {
+                let product = self.result_type(&[a, b])?;
+                require!(product == **accumulator, "cannot add {product} to {accumulator}");
+                product
+            }
             (Self::Contract { .. }, [first, ..]) => {
                 TensorType::new(first.dtype.of_product(), self.result_shape(operands)?)
             }
@@ -59,6 +64,10 @@ impl Op {
             Self::Relayout => {
                 require!(on_tiles == 1 && result.is_some(), "needs a layout on both sides")
             }
+            Self::Contract { .. } if operands.len() == 3 => require!(
+                on_tiles == 3 && operands[2] == result,
+                "takes an accumulator only on tiles, in the layout of its result"
+            ),
             _ => {
                 let expected = if result.is_some() { operands.len() } else { 0 };
                 require!(on_tiles == expected, "needs layouts on all of its tensors or on none");
@@ -73,6 +82,7 @@ impl Op {
                 require!(!indices.dtype.is_float(), "needs integer indices, not {}", indices.dtype);
                 &operands[..1]
             }
+            (Self::Contract { .. }, [_, _, _]) => &operands[..2],
             _ => operands,
         };
         self.check_f8(data)?;

@@ -63,6 +63,11 @@ impl Call {
             && !self.counts.contains(&0)
     }
 
+    /// Whether the call needs what its output held before it.
+    pub fn adds_to_output(&self, kernel: &Kernel) -> bool {
+        matches!(kernel, Kernel::Amp(_)) && self.extras[1] != 0
+    }
+
     /// For a call of `lookup`, the rows of the whole table.
     pub fn table_rows(&self) -> i32 {
         self.extras[2]
@@ -125,7 +130,7 @@ impl<'a> Compute<'a> {
 
     fn calls_on(self, shards: &[Shard], target: &Target) -> Vec<Call> {
         let (output, inputs) = (&shards[0], &shards[1..]);
-        if let Geometry::Contract(axes) = self.geometry {
+        if let Geometry::Contract(axes) | Geometry::Accumulate(axes) = self.geometry {
             return product::calls(self, axes, shards, target);
         }
         let axes: Vec<_> = (0..inputs.len()).map(|input| self.axes_of(input)).collect();

@@ -47,7 +47,7 @@ impl<'a> Compute<'a> {
     /// 1 if the output has a leading axis of partial results, else 0.
     pub(crate) fn partial_axes(self) -> usize {
         let whole = match self.geometry {
-            Geometry::Contract(axes) => axes.result().len(),
+            Geometry::Contract(axes) | Geometry::Accumulate(axes) => axes.result().len(),
             Geometry::Gather { .. } => {
                 self.inputs.iter().map(|input| input.tensor.rank()).sum::<usize>().saturating_sub(1)
             }

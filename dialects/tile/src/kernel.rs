@@ -58,6 +58,8 @@ pub enum Geometry {
     Aligned,
     /// `contract ab,bc->ac`
     Contract(Einsum),
+    /// `accumulate ab,bc->ac`: a contraction that adds to what the output holds.
+    Accumulate(Einsum),
     /// `gather d0`
     Gather { axis: usize },
     /// `local VIEW`: the part of a move that needs no exchange.
@@ -187,6 +189,7 @@ impl fmt::Display for Geometry {
         match self {
             Self::Aligned => f.write_str("aligned"),
             Self::Contract(axes) => write!(f, "contract {axes}"),
+            Self::Accumulate(axes) => write!(f, "accumulate {axes}"),
             Self::Gather { axis } => write!(f, "gather d{axis}"),
             Self::Local(view) => write!(f, "local {view}"),
             Self::Padding => f.write_str("padding"),
@@ -203,6 +206,7 @@ impl FromStr for Geometry {
             ("aligned", "") => Ok(Self::Aligned),
             ("padding", "") => Ok(Self::Padding),
             ("contract", axes) => axes.parse().map(Self::Contract),
+            ("accumulate", axes) => axes.parse().map(Self::Accumulate),
             ("local", view) => view.parse().map(Self::Local),
             ("gather", axis) => {
                 let axis = axis.trim().strip_prefix('d').and_then(|axis| axis.parse().ok());

@@ -1,6 +1,6 @@
 //! Lays the AMP kernel over a contraction with any number of axes in each role.
 
-use crate::{Call, Compute};
+use crate::{Call, Compute, Geometry};
 use ipu_layout::{Loop, Nest, PerOperand, Shard};
 use ipu_nn::{DType, Einsum};
 use ipu_target::{AmpMode, Target};
@@ -28,6 +28,9 @@ pub(crate) fn letters(axes: &Einsum, partial_axes: usize) -> Vec<[Option<usize>;
 
 /// The vertex's loops run over batches, column panels and depth panels.
 pub(crate) fn calls(step: Compute, axes: &Einsum, shards: &[Shard], target: &Target) -> Vec<Call> {
+    // The planner prices an op with its own operands, of which an accumulator is the output.
+    let step = Compute { inputs: &step.inputs[..2], ..step };
+    let accumulates = matches!(step.geometry, Geometry::Accumulate(_));
     let depth = step.inputs[0].layout.panel_width().unwrap_or(1);
     let empty = || Nest { starts: PerOperand::from_elem(0, 3), loops: Vec::new() };
     let [mut batches, mut rows, mut columns, mut depths] = [(); 4].map(|()| empty());
@@ -67,7 +70,8 @@ pub(crate) fn calls(step: Compute, axes: &Einsum, shards: &[Shard], target: &Tar
         let first = calls.len();
         depths.starts = starts.into();
         depths.for_each(&mut |starts| {
-            calls.push(step.call(starts, &loops, &[row_count, usize::from(calls.len() > first)]))
+            let continues = accumulates || calls.len() > first;
+            calls.push(step.call(starts, &loops, &[row_count, usize::from(continues)]))
         });
     });
     if step.inputs[0].tensor.dtype.is_f8() {

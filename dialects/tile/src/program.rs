@@ -141,6 +141,9 @@ impl Action {
             Self::Preload { .. } | Self::FromHost { .. } => Vec::new(),
             Self::ToHost { from, .. } => vec![*from],
             Self::Exchange(moves) => moves.iter().map(|one| one.from).collect(),
+            Self::Compute { geometry: Geometry::Accumulate(_), inputs, output, .. } => {
+                [&inputs[..], &[*output]].concat()
+            }
             Self::Compute { inputs, .. } => inputs.clone(),
         }
     }

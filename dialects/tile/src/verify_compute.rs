@@ -32,7 +32,9 @@ impl Compute<'_> {
                 check_move(self.inputs[0], view, self.output)
             }
             (Kernel::Shuffle(_), Geometry::Local(view)) => self.check_shuffle(view),
-            (Kernel::Amp(_), Geometry::Contract(axes)) => self.check_product(axes),
+            (Kernel::Amp(_), Geometry::Contract(axes) | Geometry::Accumulate(axes)) => {
+                self.check_product(axes)
+            }
             (Kernel::Lookup { .. }, &Geometry::Gather { axis }) => self.check_lookup(axis),
             (Kernel::Sum(_), Geometry::Aligned) => {
                 self.check_result(Op::SumPartials)?;

@@ -71,19 +71,37 @@ impl Builder {
         ty: BufferType,
         location: &Location,
     ) -> BufferId {
-        // The matrix unit reads whole panels, and a NaN in their padding would spread.
-        for &input in inputs.iter().filter(|_| matches!(kernel, Kernel::Amp(_))) {
-            let BufferType { tensor, layout } = self.type_of(input);
-            let is_padded =
-                tensor.shape.iter().zip(&layout.grain).any(|(extent, grain)| extent % grain != 0);
-            let dtype = tensor.dtype.unscaled();
-            if is_padded && self.zero_padded.insert(input) {
-                self.run(Kernel::Zero(dtype), Geometry::Padding, Vec::new(), input, location);
-            }
+        if matches!(kernel, Kernel::Amp(_)) {
+            inputs[..2].iter().for_each(|&input| self.clear_padding(input, location));
         }
-        let output = self.buffer(ty, Storage::Own(None), location);
+        let (output, inputs) = match geometry {
+            Geometry::Accumulate(_) => (inputs[2], inputs[..2].to_vec()),
+            _ => (self.buffer(ty, Storage::Own(None), location), inputs),
+        };
+        self.zero_padded.remove(&output);
         self.run(kernel, geometry, inputs, output, location);
         output
+    }
+
+    /// The matrix unit reads whole panels, and a NaN in their padding would spread.
+    pub fn clear_padding(&mut self, buffer: BufferId, location: &Location) {
+        let BufferType { tensor, layout } = self.type_of(buffer);
+        let is_padded =
+            tensor.shape.iter().zip(&layout.grain).any(|(extent, grain)| extent % grain != 0);
+        let dtype = tensor.dtype.unscaled();
+        if is_padded && self.zero_padded.insert(buffer) {
+            self.run(Kernel::Zero(dtype), Geometry::Padding, Vec::new(), buffer, location);
+        }
+    }
+
+    pub fn copy(&mut self, from: BufferId, location: &Location) -> BufferId {
+        let ty = self.type_of(from).clone();
+        let kernel = Kernel::Copy(ty.tensor.dtype.unscaled());
+        self.compute(kernel, Geometry::Local(View::Same), vec![from], ty, location)
+    }
+
+    pub fn is_view(&self, buffer: BufferId) -> bool {
+        self.program.owner(buffer) != buffer
     }
 
     pub fn transpose(

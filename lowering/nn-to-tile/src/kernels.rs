@@ -45,6 +45,13 @@ pub(crate) fn select(
     target: &Target,
 ) -> Result<(Kernel, Geometry), String> {
     let dtype = output.tensor.dtype;
+    if let (Op::Contract { axes, .. }, &[a, b, accumulator]) = (op, inputs) {
+        if accumulator != output {
+            return Err("needs its accumulator in the layout of its result".into());
+        }
+        let (kernel, _) = select(op, None, &[a, b], output, target)?;
+        return Ok((kernel, Geometry::Accumulate(axes.clone())));
+    }
     let (kernels, geometry) = match (op, expr) {
         (Op::Contract { axes, .. }, _) => {
             (vec![Kernel::Amp(inputs[0].tensor.dtype.unscaled())], Geometry::Contract(axes.clone()))

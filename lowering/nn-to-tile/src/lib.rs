@@ -3,6 +3,7 @@
 //! Lowering decides no layout. It fuses elementwise chains, picks each op's
 //! kernel, and gathers neighbouring moves into one exchange phase.
 
+mod accumulator;
 mod builder;
 mod fusion;
 mod kernels;
@@ -134,7 +135,10 @@ impl Lowering<'_> {
             }
             _ => {
                 let fused = Fused::ending_at(id, self.graph, &self.fused_into_user);
-                let inputs = self.buffers(&fused.inputs)?;
+                let mut inputs = self.buffers(&fused.inputs)?;
+                if let (Op::Contract { .. }, &[_, _, sums]) = (fused.op, &fused.inputs[..]) {
+                    inputs[2] = self.accumulator(sums, location)?;
+                }
                 let types: Vec<_> =
                     inputs.iter().map(|&input| self.builder.type_of(input)).collect();
                 let located =

@@ -113,6 +113,9 @@ impl Tile<'_> {
                     .collect_vec()
             };
             let (reads, writes) = (owners(reads), owners(writes));
+            if step.is_some_and(|step| self.adds_to_output(&step.action)) {
+                writes.iter().try_for_each(|&buffer| self.require_whole(buffer)).map_err(during)?;
+            }
             writes.iter().try_for_each(|&buffer| self.write(buffer)).map_err(during)?;
             for &buffer in reads.iter().chain(&writes) {
                 self.require_whole(buffer).map_err(during)?;
@@ -184,6 +187,12 @@ impl Tile<'_> {
             return Ok(());
         };
         Err(format!("{:?} at {:#x}..{:#x} {fault}", buffer.name, range.start, range.end))
+    }
+
+    fn adds_to_output(&self, action: &Action) -> bool {
+        let Action::Compute { vertex, launch, .. } = *action else { return false };
+        let first_call = self.package.launches[launch].calls(self.number).first();
+        first_call.is_some_and(|call| call.adds_to_output(&self.package.vertices[vertex].kernel))
     }
 
     fn check_product(&self, action: &Action) -> Result<(), String> {

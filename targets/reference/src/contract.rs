@@ -1,7 +1,7 @@
 //! Contractions, as batched matrix products between two transposes.
 
 use crate::movement::transpose;
-use ipu_nn::{Einsum, Tensor, TensorType};
+use ipu_nn::{DType, Einsum, Tensor, TensorType};
 use rayon::prelude::*;
 
 pub fn contract(axes: &Einsum, lhs: &Tensor, rhs: &Tensor, ty: TensorType) -> Tensor {
@@ -32,6 +32,16 @@ pub fn contract(axes: &Einsum, lhs: &Tensor, rhs: &Tensor, ty: TensorType) -> Te
     );
     let product = Tensor::from_f32(TensorType::new(ty.dtype, [outer, width].concat()), &product);
     reorder(&product, &[batch, rows, columns].concat(), c)
+}
+
+/// Of partial results, the first takes the whole product.
+pub fn accumulate(axes: &Einsum, lhs: &Tensor, rhs: &Tensor, accumulator: &Tensor) -> Tensor {
+    let whole = &accumulator.ty().shape;
+    let shape = &whole[whole.len() - axes.result().len()..];
+    let product = contract(axes, lhs, rhs, TensorType::new(DType::F32, shape));
+    let mut sums = accumulator.to_f32();
+    sums.iter_mut().zip(product.to_f32()).for_each(|(sum, term)| *sum += term);
+    Tensor::from_f32(accumulator.ty().clone(), &sums)
 }
 
 fn reorder(x: &Tensor, labels: &[u8], wanted: &[u8]) -> Tensor {

@@ -83,6 +83,9 @@ pub fn apply(op: &Op, operands: &[&Tensor]) -> Result<Tensor, String> {
         Op::Unary(function) => arithmetic::unary(*function, operands[0]),
         Op::Binary(function) => arithmetic::binary(*function, operands[0], operands[1], ty),
         Op::Cast(dtype) => operands[0].cast(*dtype),
+        Op::Contract { axes, .. } if operands.len() == 3 => {
+            contract::accumulate(axes, operands[0], operands[1], operands[2])
+        }
         Op::Contract { axes, partials: None } => {
             contract::contract(axes, operands[0], operands[1], ty)
         }

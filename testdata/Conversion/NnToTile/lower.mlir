@@ -62,3 +62,22 @@ func.func @computed_padding_is_cleared_for_a_product(%arg: tensor<4x10xf16>) -> 
   %1 = nn.contract "mk,kn->mn" %0, %w : !panels, !weights -> !panels
   return %1 : !panels
 }
+
+// -----
+
+!panels = tensor<16x16xf16, #nn.layout<grid [], grain [16, 16], order [d1/16, d0]>>
+
+// CHECK-LABEL: @an_accumulator_is_copied_only_if_it_is_needed_again
+// CHECK: tile.compute @amp_f16 {{.*}} outs(%[[A:[0-9]+]] : {{.*}}<contract ab,cb->ac>
+// CHECK-NEXT: tile.compute @amp_f16 {{.*}} outs(%[[A]] : {{.*}}<accumulate ab,cb->ac>
+// CHECK: tile.compute @copy_f16 ins(%[[A]] : {{.*}} outs(%[[B:[0-9]+]] :
+// CHECK-NEXT: tile.compute @amp_f16 {{.*}} outs(%[[B]] : {{.*}}<accumulate ab,cb->ac>
+// CHECK-NEXT: tile.to_host %[[A]]
+// CHECK-NEXT: tile.to_host %[[B]]
+func.func @an_accumulator_is_copied_only_if_it_is_needed_again(%arg: tensor<16x16xf16>) -> (!panels, !panels) {
+  %x = nn.distribute %arg : tensor<16x16xf16> -> !panels
+  %0 = nn.contract "mk,nk->mn" %x, %x : !panels, !panels -> !panels
+  %1 = nn.contract "mk,nk->mn" %x, %x plus %0 : !panels, !panels, !panels -> !panels
+  %2 = nn.contract "mk,nk->mn" %x, %x plus %1 : !panels, !panels, !panels -> !panels
+  return %1, %2 : !panels, !panels
+}

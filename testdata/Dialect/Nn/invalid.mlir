@@ -440,3 +440,32 @@ func.func @too_many_parts(%x: tensor<3x8xf32>) {
 
 // expected-error @below {{a layout with no axes must be spaced}}
 #bad = #nn.layout<grid [], grain [], order []>
+
+// -----
+
+!panels = tensor<16x16xf16, #nn.layout<grid [], grain [16, 16], order [d1/16, d0]>>
+!wide = tensor<16x16xf32, #nn.layout<grid [], grain [16, 16], order [d1/16, d0]>>
+func.func @an_accumulator_of_another_type(%x: !panels, %sums: !wide) {
+  // expected-error @below {{cannot add 16x16xf16 to 16x16xf32}}
+  %0 = nn.contract "mk,nk->mn" %x, %x plus %sums : !panels, !panels, !wide -> !panels
+  return
+}
+
+// -----
+
+!panels = tensor<16x16xf16, #nn.layout<grid [], grain [16, 16], order [d1/16, d0]>>
+!rows = tensor<16x16xf16, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
+func.func @an_accumulator_in_another_layout(%x: !panels, %sums: !rows) {
+  // expected-error @below {{takes an accumulator only on tiles, in the layout of its result}}
+  %0 = nn.contract "mk,nk->mn" %x, %x plus %sums : !panels, !panels, !rows -> !panels
+  return
+}
+
+// -----
+
+!host = tensor<4x4xf16>
+func.func @an_accumulator_on_the_host(%x: !host) {
+  // expected-error @below {{takes an accumulator only on tiles}}
+  %0 = nn.contract "mk,nk->mn" %x, %x plus %x : !host, !host, !host -> !host
+  return
+}

@@ -172,7 +172,11 @@ impl<'c, 'e> Writer<'c, 'e> {
         location: &Location,
     ) -> Result<(), String> {
         // Every step's operands are what it reads, and then what it writes.
-        let buffers = action.reads().into_iter().chain(action.writes());
+        let reads = match action {
+            Action::Compute { inputs, .. } => inputs.clone(),
+            _ => action.reads(),
+        };
+        let buffers = reads.into_iter().chain(action.writes());
         let mut operands: Vec<_> =
             buffers.map(|id| look_up(&self.buffers, "buffer", id)).collect::<Result<_, _>>()?;
         let none = self.encoder.attributes();

@@ -1,10 +1,12 @@
 //! Tests of the whole compiler. They are one binary, because each links MLIR.
 
+mod accumulators;
 mod calibrate;
 mod checked_mode;
 mod corrupted_plans;
 mod generator;
 mod memory;
+mod planned;
 mod random_graphs;
 mod snapshots;
 mod support;

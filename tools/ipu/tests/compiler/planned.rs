@@ -1,0 +1,43 @@
+//! Runs planned IR that a test has written out.
+
+use crate::support::compile;
+use ipu_mlir::{Body, Module};
+use ipu_nn::Tensor;
+use ipu_package::{Action, Package};
+use ipu_simulator::{Mode, Simulator};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+pub fn parse(text: &str) -> Module {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    Module::parse_file(file.path()).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+/// Requires the interpreter's very bytes from the checked simulator, in two runs.
+/// The inputs are small integers, so no sum is rounded.
+pub fn run_exactly(text: &str) -> Package {
+    let module = parse(text);
+    let Body::Graph(graph) = module.to_unit().unwrap().body else { panic!("not an nn graph") };
+    let package = compile(module, "").unwrap_or_else(|error| panic!("{error}\n{text}"));
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let inputs: Vec<_> = (package.inputs.iter())
+        .map(|port| {
+            let values = (0..port.ty.elements()).map(|_| rng.random_range(-2..=2) as f32);
+            Tensor::from_f32(port.ty.clone(), &values.collect::<Vec<_>>())
+        })
+        .collect();
+    let expected = ipu_reference::run(&graph, &inputs).unwrap();
+    let mut simulator = Simulator::load(&package, Mode::Checked).unwrap();
+    for _ in 0..2 {
+        assert!(simulator.run(&inputs).unwrap() == expected, "{text}");
+    }
+    drop(simulator);
+    package
+}
+
+/// How many steps run a kernel of this family.
+pub fn count(package: &Package, family: &str) -> usize {
+    let is_of_family = |action: &Action| matches!(action, Action::Compute { vertex, .. } if package.vertices[*vertex].kernel.family() == family);
+    package.steps.iter().filter(|step| is_of_family(&step.action)).count()
+}
