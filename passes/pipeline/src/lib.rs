@@ -120,7 +120,7 @@ fn precision(body: &Body, settings: &Settings) -> Result<Body, Error> {
         }
         (_, None) => Vec::new(),
     };
-    ipu_precision::assign_calibrated(graph, settings.precision, &samples).map(Body::Graph)
+    ipu_precision::assign_pinned(graph, settings.precision, &samples, &[]).map(Body::Graph)
 }
 
 /// Whether a plan fits is settled by placing it, never by an estimate.

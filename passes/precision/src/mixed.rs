@@ -3,7 +3,7 @@
 use crate::magnitude::{self, copied_operands};
 use ipu_nn::{Binary, DType, Error, Graph, Node, NodeId, Op, Unary};
 
-const F16_LARGEST: f32 = 65504.0;
+pub const F16_LARGEST: f32 = 65504.0;
 const F16_SMALLEST_NORMAL: f32 = 1.0 / 16384.0;
 
 /// Why a value should not be rounded to f16. Later reasons reach further.

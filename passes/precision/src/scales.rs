@@ -1,46 +1,15 @@
 //! Chooses the scale of each f8 operand, from the largest value that it was seen to hold.
 
-use crate::magnitude::largest_finite;
-use ipu_nn::{DType, Error, F8_SCALES, F8Format, Graph, Node, NodeId, Op, Tensor, WeightFiles};
-use std::collections::HashMap;
+use crate::ranges::Ranges;
+use ipu_nn::{DType, F8_SCALES, F8Format, Node, NodeId};
 
 const FORMAT: F8Format = F8Format::E4M3;
-/// Other inputs may give larger values than the samples did. Room for them costs little:
-/// only the faintest values lose a bit.
-const HEADROOM: f64 = 2.0;
 
-/// The f8 types of the operands of each product that would otherwise run in f16.
-pub fn choose(
-    graph: &Graph,
-    types: &[DType],
-    samples: &[Vec<Tensor>],
-) -> Result<HashMap<NodeId, [DType; 2]>, Error> {
-    let known = graph.known_ahead();
-    let is_quantised = |&(id, node): &(NodeId, &Node)| {
-        matches!(node.op, Op::Contract { .. })
-            && !known[id]
-            && types[id] == DType::F16
-            && !graph[node.operands[0]].ty.dtype.is_f8()
-    };
-    let products = || graph.nodes().iter().enumerate().filter(is_quantised);
-    let operands: Vec<_> = products().flat_map(|(_, node)| node.operands.clone()).collect();
-
-    let mut largest: HashMap<_, _> = operands.iter().map(|&id| (id, 0.0f32)).collect();
-    let files = WeightFiles::default();
-    for (index, sample) in samples.iter().enumerate() {
-        ipu_reference::observe(graph, &operands, sample, &files, |id, value| {
-            if let Some(so_far) = largest.get_mut(&id).filter(|_| index == 0 || !known[id]) {
-                *so_far = so_far.max(largest_finite(&value.cast(DType::F32)));
-            }
-        })?;
-    }
-    let scale_of =
-        |id: NodeId| least_scale(f64::from(largest[&id]) * if known[id] { 1.0 } else { HEADROOM });
-    let typed = |(id, node): (NodeId, &Node)| {
-        let scales = fit_together([scale_of(node.operands[0])?, scale_of(node.operands[1])?])?;
-        Some((id, scales.map(|scale| DType::F8 { format: FORMAT, scale })))
-    };
-    Ok(products().filter_map(typed).collect())
+/// The f8 types of a product's operands, unless they are too large for any pair of scales.
+pub fn choose(product: &Node, ranges: &Ranges) -> Option<[DType; 2]> {
+    let scale_of = |id: NodeId| least_scale(ranges.to_allow_for(id));
+    let scales = fit_together([scale_of(product.operands[0])?, scale_of(product.operands[1])?])?;
+    Some(scales.map(|scale| DType::F8 { format: FORMAT, scale }))
 }
 
 /// The least scale at which `largest` does not saturate. Zeros alone say nothing of the range.

@@ -1,11 +1,13 @@
 //! Inputs to measure a graph on when the user has given none.
 
-use ipu_nn::{Graph, Node, NodeId, Op, Tensor};
+use crate::ranges::check_measurable;
+use ipu_nn::{Error, Graph, Node, NodeId, Op, Tensor};
 use rand::{RngExt, SeedableRng};
 
 /// Floats are standard normal. Integers are rows of every table that they index
 /// directly, and otherwise 0 or 1.
-pub fn sample(graph: &Graph) -> Vec<Tensor> {
+pub fn sample(graph: &Graph) -> Result<Vec<Tensor>, Error> {
+    check_measurable(graph)?;
     let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(0);
     let input = |(_, id): (&str, NodeId)| {
         let ty = &graph[id].ty;
@@ -24,5 +26,5 @@ pub fn sample(graph: &Graph) -> Vec<Tensor> {
         let values: Vec<_> = (0..ty.elements()).map(|_| rng.random_range(0..end)).collect();
         Tensor::from_i64(ty.clone(), &values)
     };
-    graph.inputs().map(input).collect()
+    Ok(graph.inputs().map(input).collect())
 }

@@ -1,6 +1,7 @@
 //! Precision, checked with the reference interpreter, which rounds each op to its type.
 
 mod overflow;
+mod pins;
 mod random;
 mod support;
 mod types;

@@ -88,12 +88,15 @@ impl Builder {
 
     /// The run-time ops of the first output's program, as in `"cast:f16 add:f16"`.
     pub fn program(&self, precision: Precision) -> String {
-        let graph = checked(&self.graph, precision);
-        let nodes = graph.nodes().iter().zip(graph.known_ahead());
-        let running = nodes.filter(|(node, known)| !known && !node.operands.is_empty());
-        let ops = running.map(|(node, _)| format!("{}:{}", node.op.mnemonic(), node.ty.dtype));
-        ops.collect::<Vec<_>>().join(" ")
+        listing(&checked(&self.graph, precision))
     }
+}
+
+pub fn listing(graph: &Graph) -> String {
+    let nodes = graph.nodes().iter().zip(graph.known_ahead());
+    let running = nodes.filter(|(node, known)| !known && !node.operands.is_empty());
+    let ops = running.map(|(node, _)| format!("{}:{}", node.op.mnemonic(), node.ty.dtype));
+    ops.collect::<Vec<_>>().join(" ")
 }
 
 /// Assigns types, and checks that the interface is kept and that no cast is wasted.
