@@ -1,4 +1,4 @@
-"""Small models that between them use every supported op, in each of its forms."""
+"""Small models that use the ops in forms that ONNX's own node tests lack, and in f16 too."""
 
 from dataclasses import dataclass, field
 
@@ -43,6 +43,27 @@ def unary(opset, op, x, **weights):
 def binary(opset, op, a, b, **weights):
     return Case(opset, f"y = {op}({', '.join(['a', 'b', *weights])})", {"a": a, "b": b}, weights)
 
+
+def each(opset, ops, *operands):
+    """Each of `ops` on the same operands, with an output for each."""
+    inputs = dict(zip("abc", operands, strict=False))
+    outputs = tuple(f"y{index}" for index in range(len(ops)))
+    lines = (f"{y} = {op}({', '.join(inputs)})" for y, op in zip(outputs, ops, strict=True))
+    return Case(opset, "  ".join(lines), inputs, outputs=outputs)
+
+
+def conv(attributes, image, filters):
+    return unary(
+        11, f"Conv<{attributes}>", normal(*image), w=normal(*filters), b=normal(filters[0])
+    )
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Min", "Prod", "SumSquare"]
+POOL = "kernel_shape = [3, 2], strides = [2, 1], pads = [1, 0, 1, 1]"
 
 CASES = {
     "add": binary(7, "Add", normal(3, 1, 7), normal(5, 1)),
@@ -125,6 +146,73 @@ CASES = {
     "flatten": unary(13, "Flatten<axis = 2>", normal(2, 3, 5, 7)),
     "squeeze": unary(11, "Squeeze", normal(1, 5, 1, 7)),
     "unsqueeze": unary(13, "Unsqueeze", normal(5, 7), axes=ints(-1, 1)),
+    "functions": each(13, ["Exp", "Sigmoid", "Abs", "Neg", "Sign", "Floor", "Ceil"], normal(5, 7)),
+    "functions_of_positives": each(13, ["Log", "Reciprocal"], positive(5, 7)),
+    "activations": each(
+        16, ["LeakyRelu", "Elu", "HardSigmoid", "HardSwish", "Softplus"], 3 * normal(5, 7)
+    ),
+    "variadic": each(13, ["Max", "Min", "Sum", "Mean"], normal(3, 5), normal(5), normal(3, 1)),
+    "comparisons": each(
+        16,
+        ["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"],
+        floats(1, 2, np.nan, -np.inf, 1e-9, 70000),
+        floats([1], [0], [70001]),
+    ),
+    "logic": each(13, ["And", "Or", "Xor"], normal(5, 7) > 0, normal(7) > 0),
+    "integers": each(13, ["Mod", "Mod<fmod = 1>", "Max"], ints(7, -7, 7, -6), ints(3, 3, -3, -3)),
+    "where": Case(
+        16, "y = Where(c, a, b)", {"c": normal(5, 1) > 0, "a": normal(7), "b": normal(3, 1, 1)}
+    ),
+    "clip_attributes": unary(10, "Clip<min = -0.5, max = 1.0>", normal(5, 7)),
+    "reductions": each(13, [f"Reduce{op}<axes = [1]>" for op in REDUCTIONS], positive(3, 7, 5)),
+    "integer_reductions": each(
+        11,
+        ["ReduceSum", "ReduceMax<axes = [1]>", "ReduceMin<axes = [0]>", "ArgMax<axis = 1>"],
+        _random.integers(-99, 99, (3, 13)),
+    ),
+    "long_maximum": each(13, ["ReduceMax<axes = [1]>", "ArgMin<axis = 1>"], normal(2, 5003)),
+    "log_softmax_flattening": unary(11, "LogSoftmax", 3 * normal(3, 5, 7)),
+    "cumulative_sum": unary(14, "CumSum", ints([1, 0, 1, 1, 5], [0, 2, 1, 0, 1]), axis=np.array(1)),
+    "batch_norm": unary(
+        7,
+        "BatchNormalization",
+        normal(2, 5, 7),
+        s=normal(5),
+        b=normal(5),
+        m=normal(5),
+        v=positive(5),
+    ),
+    "conv": conv("pads = [1, 1, 1, 1]", (1, 19, 7, 9), (21, 19, 3, 3)),
+    "conv_strided": conv("strides = [2, 3], pads = [3, 0, 2, 1]", (2, 3, 13, 11), (5, 3, 7, 2)),
+    "conv_dilated_groups": conv("dilations = [2, 3], group = 3", (1, 6, 9, 11), (9, 2, 3, 2)),
+    "conv_depthwise": conv('group = 8, auto_pad = "SAME_UPPER"', (1, 8, 6, 7), (8, 1, 2, 3)),
+    "conv_pointwise": conv("strides = [2, 2]", (1, 17, 7, 8), (5, 17, 1, 1)),
+    "conv_patches": conv("strides = [4, 3]", (1, 3, 13, 12), (7, 3, 4, 3)),
+    "conv_one_axis": conv("pads = [2, 1]", (2, 1, 17), (3, 1, 4)),
+    "conv_three_axes": conv("group = 2, strides = [1, 2, 1]", (1, 4, 4, 5, 3), (2, 2, 2, 3, 2)),
+    "pools": each(
+        19,
+        [f"MaxPool<{POOL}>", f"AveragePool<{POOL}>", f"AveragePool<{POOL}, count_include_pad = 1>"],
+        normal(2, 5, 7, 6) - 2,
+    ),
+    "wide_pools": each(
+        19,
+        [f"{op}Pool<kernel_shape = [7], pads = [3, 2]>" for op in ("Max", "Average")],
+        normal(1, 3, 11) - 2,
+    ),
+    "global_pools": each(13, ["GlobalAveragePool", "GlobalMaxPool"], normal(2, 5, 3, 7)),
+    "pad_attributes": unary(10, "Pad<pads = [1, -2, 0, 3], value = 1.5>", normal(5, 7)),
+    "split_attribute": Case(
+        11, "y, z = Split<axis = 1, split = [2, 5]>(x)", {"x": normal(3, 7)}, outputs=("y", "z")
+    ),
+    "resize_opset_10": unary(10, "Resize", normal(1, 2, 5, 7), scales=floats(1, 1, 2, 0.6)),
+    "expand_bools": unary(13, "Expand", normal(5, 1) > 0, shape=ints(2, 1, 1031)),
+    "gather_bools": binary(13, "GatherND", normal(3, 7) > 0, ints([2, -1], [0, 3], [-2, 0])),
+    "attention": Case(
+        23,
+        "y = Attention<is_causal = 1>(q, k, v)",
+        {"q": normal(1, 4, 5, 8), "k": normal(1, 2, 5, 8), "v": normal(1, 2, 5, 8)},
+    ),
     "shape": unary(15, "Shape<start = 1>", normal(2, 3, 5)),
     "shape_arithmetic": Case(
         13,

@@ -13,6 +13,7 @@ mod shard;
 mod sharded;
 mod syntax;
 mod view;
+mod window;
 
 pub use layout::{GROUP, GridDim, Lanes, Layout, MemoryClass};
 pub use movement::{Message, Messages, Movement, Run, keeps_groups};
@@ -21,3 +22,4 @@ pub use pairing::reshape_groups;
 pub use shard::{Follower, PerAxis, Shard};
 pub use sharded::Sharded;
 pub use view::View;
+pub use window::Window;

@@ -1,19 +1,25 @@
 //! Cuts a move, axis by axis, into stretches that lie in one shard on both sides.
 
-use crate::{GROUP, Lanes, PerAxis, Sharded, View};
+use crate::{GROUP, Lanes, PerAxis, Sharded, View, Window};
 use indexmap::IndexSet;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// Axes of the two sides that map onto each other, whatever the other axes do.
 ///
-/// Counting row-major through its axes, destination position `to.start + i` is
-/// source position `from_start + i·step`.
+/// Counting row-major through its axes, destination position `to.start + i` of a
+/// span is source position `from_start + i·step`.
 pub(crate) struct Pairing {
     pub from_axes: PerAxis<usize>,
     pub to_axes: PerAxis<usize>,
-    from_start: usize,
     step: i64,
+    spans: Vec<Span>,
+    /// A window has a span for each tap, and they overlap in the source.
+    is_window: bool,
+}
+
+struct Span {
+    from_start: usize,
     to: Range<usize>,
 }
 
@@ -46,17 +52,48 @@ impl Pairing {
                 }
                 _ => (0, 1, 0..to[axis]),
             };
-            Self { from_axes: [axis][..].into(), to_axes: [axis][..].into(), from_start, step, to }
+            Self::of_span(&[axis], &[axis], step, Span { from_start, to })
         };
         match view {
             View::Reshape => reshape_groups(from, to)
                 .into_iter()
                 .map(|(from_axes, to_axes)| {
                     let to = 0..to_axes.iter().map(|&axis| to[axis]).product();
-                    Self { from_axes, to_axes, from_start: 0, step: 1, to }
+                    Self::of_span(&from_axes, &to_axes, 1, Span { from_start: 0, to })
                 })
                 .collect(),
+            View::Windows(windows) => (0..from.len())
+                .map(|axis| Self::of_windows(windows, axis, from[axis], to))
+                .collect(),
             _ => (0..to.len()).map(single).collect(),
+        }
+    }
+
+    fn of_span(from_axes: &[usize], to_axes: &[usize], step: i64, span: Span) -> Self {
+        let (from_axes, to_axes) = (from_axes.into(), to_axes.into());
+        Self { from_axes, to_axes, step, spans: vec![span], is_window: false }
+    }
+
+    fn of_windows(windows: &[Window], axis: usize, extent: usize, to: &[usize]) -> Self {
+        let first = Window::axis_after(windows, axis);
+        let Some(window) = windows.iter().find(|window| window.axis == axis) else {
+            return Self::of_span(&[axis], &[first], 1, Span { from_start: 0, to: 0..extent });
+        };
+        let positions = to[first + 1];
+        let span = |tap: usize| {
+            let inside =
+                Some(window.inside(tap, positions, extent)).filter(|range| !range.is_empty())?;
+            Some(Span {
+                from_start: window.index(tap, inside.start) as usize,
+                to: tap * positions + inside.start..tap * positions + inside.end,
+            })
+        };
+        Self {
+            from_axes: [axis][..].into(),
+            to_axes: [first, first + 1][..].into(),
+            step: window.stride as i64,
+            spans: (0..to[first]).filter_map(span).collect(),
+            is_window: true,
         }
     }
 
@@ -64,7 +101,9 @@ impl Pairing {
     pub fn keeps_groups(&self, from: Sharded, to: Sharded) -> bool {
         let (from_axis, to_axis) =
             (self.from_axes[self.from_axes.len() - 1], self.to_axes[self.to_axes.len() - 1]);
-        if (from.layout.vector_axis(), to.layout.vector_axis()) != (Some(from_axis), Some(to_axis))
+        if self.is_window
+            || (from.layout.vector_axis(), to.layout.vector_axis())
+                != (Some(from_axis), Some(to_axis))
         {
             return false;
         }
@@ -73,28 +112,30 @@ impl Pairing {
         if self.from_axes.len() + self.to_axes.len() > 2 {
             return whole(from_width) && whole(to_width);
         }
-        self.step == 1
-            && whole(self.from_start)
-            && whole(self.to.start)
-            && (whole(self.to.len()) || self.to.end == to_width)
+        let is_aligned = |Span { from_start, to }: &Span| {
+            whole(*from_start) && whole(to.start) && (whole(to.len()) || to.end == to_width)
+        };
+        self.step == 1 && self.spans.iter().all(is_aligned)
     }
 
     pub fn links(&self, from: Sharded, to: Sharded) -> Links {
         let mut links: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        let mut at = self.to.start;
-        while at < self.to.end {
-            let source = self.from_start as i64 + (at - self.to.start) as i64 * self.step;
-            let (from_tile, from_indices, from_room) =
-                locate(from, &self.from_axes, source as usize);
-            let (to_tile, to_indices, to_room) = locate(to, &self.to_axes, at);
-            let length =
-                if self.step == 1 { from_room.min(to_room).min(self.to.end - at) } else { 1 };
-            links.entry((to_tile, from_tile)).or_default().push(Stretch {
-                from: from_indices,
-                to: to_indices,
-                length,
-            });
-            at += length;
+        for span in &self.spans {
+            let mut at = span.to.start;
+            while at < span.to.end {
+                let source = span.from_start as i64 + (at - span.to.start) as i64 * self.step;
+                let (from_tile, from_indices, from_room) =
+                    locate(from, &self.from_axes, source as usize);
+                let (to_tile, to_indices, to_room) = locate(to, &self.to_axes, at);
+                let length =
+                    if self.step == 1 { from_room.min(to_room).min(span.to.end - at) } else { 1 };
+                links.entry((to_tile, from_tile)).or_default().push(Stretch {
+                    from: from_indices,
+                    to: to_indices,
+                    length,
+                });
+                at += length;
+            }
         }
         let mut stretches = IndexSet::new();
         let between =

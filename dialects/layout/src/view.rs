@@ -1,5 +1,6 @@
 //! How the indices of a move's source relate to its destination's.
 
+use crate::Window;
 use itertools::Itertools;
 use std::{fmt, str::FromStr};
 
@@ -14,6 +15,8 @@ pub enum View {
     Slice { starts: Vec<usize>, steps: Vec<i64> },
     /// The whole source lands at `offset` along `axis`; the rest is left alone.
     Insert { axis: usize, offset: usize },
+    /// By rising axis. An element with no source is left alone.
+    Windows(Vec<Window>),
 }
 
 impl View {
@@ -36,6 +39,7 @@ impl View {
                     && offset.saturating_add(from[*axis]) <= to[*axis]
                     && axes.all(|a| a == *axis || from[a] == to[a])
             }
+            Self::Windows(windows) => Window::fit(windows, from, to),
         };
         if fits { Ok(()) } else { Err(format!("the view `{self}` cannot take {from:?} to {to:?}")) }
     }
@@ -51,6 +55,7 @@ impl fmt::Display for View {
                 write!(f, "slice [{}]", axes.format(", "))
             }
             Self::Insert { axis, offset } => write!(f, "insert d{axis} at {offset}"),
+            Self::Windows(windows) => write!(f, "windows [{}]", windows.iter().format(", ")),
         }
     }
 }
@@ -73,11 +78,15 @@ impl FromStr for View {
             let (axis, offset) = compact.strip_prefix("insertd")?.split_once("at")?;
             Some(Self::Insert { axis: axis.parse().ok()?, offset: offset.parse().ok()? })
         };
+        let windows = || {
+            let list = compact.strip_prefix("windows[")?.strip_suffix(']')?.split_terminator(',');
+            list.map(str::parse).try_collect().ok().map(Self::Windows)
+        };
         match compact.as_str() {
             "same" => Ok(Self::Same),
             "reshape" => Ok(Self::Reshape),
-            _ => slice().or_else(insert).ok_or_else(|| {
-                format!("expected `same`, `reshape`, `slice [START:STEP, ...]` or `insert dN at OFFSET`, found `{text}`")
+            _ => slice().or_else(insert).or_else(windows).ok_or_else(|| {
+                format!("expected `same`, `reshape`, `slice [START:STEP, ...]`, `insert dN at OFFSET` or `windows [dN stride S dilation D before B, ...]`, found `{text}`")
             }),
         }
     }

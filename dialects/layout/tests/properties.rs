@@ -1,6 +1,6 @@
 //! Random layouts and views, checked element by element.
 
-use ipu_layout::{GROUP, GridDim, Lanes, Layout, Movement, Sharded, View, keeps_groups};
+use ipu_layout::{GROUP, GridDim, Lanes, Layout, Movement, Sharded, View, Window, keeps_groups};
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng as Rng;
@@ -44,7 +44,7 @@ fn position(shape: &[usize], index: &[usize]) -> usize {
 /// A view, the destination's shape, and the source position of each destination element.
 fn random_view(rng: &mut Rng, from: &[usize]) -> (View, Vec<usize>, Vec<Option<usize>>) {
     let count: usize = from.iter().product();
-    match rng.random_range(0..4) {
+    match rng.random_range(0..5) {
         0 => {
             let divisors = (1..=count).filter(|d| count.is_multiple_of(*d)).collect_vec();
             let first = divisors[rng.random_range(0..divisors.len())];
@@ -83,8 +83,35 @@ fn random_view(rng: &mut Rng, from: &[usize]) -> (View, Vec<usize>, Vec<Option<u
             let sources = indices(&to).map(source).collect();
             (View::Insert { axis, offset }, to, sources)
         }
+        3 => random_windows(rng, from),
         _ => (View::Same, from.to_vec(), (0..count).map(Some).collect()),
     }
+}
+
+fn random_windows(rng: &mut Rng, from: &[usize]) -> (View, Vec<usize>, Vec<Option<usize>>) {
+    let (mut windows, mut to) = (Vec::new(), Vec::new());
+    for (axis, &extent) in from.iter().enumerate() {
+        if rng.random() {
+            let [stride, dilation, taps, positions] =
+                [3, 2, 3, 6].map(|most| rng.random_range(1..=most));
+            windows.push(Window { axis, stride, dilation, before: rng.random_range(0..3) });
+            to.extend([taps, positions]);
+        } else {
+            to.push(extent);
+        }
+    }
+    let source = |index: Vec<usize>| {
+        let mut index = index.into_iter();
+        let mut along = |axis: usize| {
+            let Some(w) = windows.iter().find(|w| w.axis == axis) else { return index.next() };
+            let padded = index.next()? * w.dilation + index.next()? * w.stride;
+            padded.checked_sub(w.before).filter(|&i| i < from[axis])
+        };
+        Some(position(from, &(0..from.len()).map(&mut along).collect::<Option<Vec<_>>>()?))
+    };
+    let sources = indices(&to).map(source).collect_vec();
+    assert_eq!(Window::leave_gaps(&windows, from, &to), sources.contains(&None));
+    (View::Windows(windows), to, sources)
 }
 
 /// Each tile's shard of a tensor of 4-byte elements.

@@ -9,6 +9,9 @@ def Nn_Dialect : Ipu_Dialect<"nn"> {
     Every op is pure, and yields one tensor of `f16`, `f32`, `i32` or `i64`. A
     tensor whose encoding is a `#nn.layout` lies on tiles; any other is on the host.
 
+    `i1` is a bool, stored as one byte. Casts, `nn.select` and movement take it and
+    `ui32`; `nn.max`, `nn.min` and `nn.equal` take `i1` too.
+
     Casts, contractions and movement also take `f8E4M3FNUZ` and `f8E5M2FNUZ`. Their
     encoding is `{scale = N}` or `{layout = ..., scale = N}`, and a value is what
     its bits say times 2^N.
@@ -97,14 +100,20 @@ def Nn_ReluOp : Nn_UnaryOp<"relu", "max(x, 0), keeping a NaN">;
 def Nn_GeluOp : Nn_UnaryOp<"gelu", "x/2 * (1 + erf(x / sqrt(2)))">;
 def Nn_GeluTanhOp
     : Nn_UnaryOp<"gelu_tanh", "x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 * x^3)))">;
+def Nn_ExpOp : Nn_UnaryOp<"exp", "The exponential">;
+def Nn_LogOp : Nn_UnaryOp<"log", "The natural logarithm">;
+def Nn_SigmoidOp : Nn_UnaryOp<"sigmoid", "1 / (1 + exp(-x))">;
+def Nn_FloorOp : Nn_UnaryOp<"floor", "The largest whole number that is no greater">;
 
-class Nn_BinaryOp<string mnemonic, string what> : Nn_ValueOp<mnemonic, "$lhs `,` $rhs"> {
+class Nn_BinaryOp<string mnemonic, string what, string result = "f32">
+    : Nn_ValueOp<mnemonic, "$lhs `,` $rhs"> {
   let summary = what;
   let description = [{
     The operands have one element type, and broadcast as in NumPy. Integers wrap.
 
     ```mlir
-    %0 = nn.}] # mnemonic # [{ %x, %row : tensor<4x8xf32>, tensor<8xf32> -> tensor<4x8xf32>
+    %0 = nn.}] # mnemonic # [{ %x, %row
+        : tensor<4x8xf32>, tensor<8xf32> -> tensor<4x8x}] # result # [{>
     ```
   }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs);
@@ -116,12 +125,31 @@ def Nn_MulOp : Nn_BinaryOp<"mul", "The product">;
 def Nn_DivOp
     : Nn_BinaryOp<"div", "The quotient; for integers towards zero, and 0 for a divisor of 0">;
 def Nn_PowOp : Nn_BinaryOp<"pow", "The power, of floats alone">;
+def Nn_MaxOp : Nn_BinaryOp<"max", "The larger, or NaN if either is; for bools, or">;
+def Nn_MinOp : Nn_BinaryOp<"min", "The smaller, or NaN if either is; for bools, and">;
+def Nn_EqualOp : Nn_BinaryOp<"equal", "lhs == rhs, which a NaN makes false", "i1">;
+def Nn_LessOp : Nn_BinaryOp<"less", "lhs < rhs, which a NaN makes false", "i1">;
+def Nn_LessEqualOp : Nn_BinaryOp<"less_equal", "lhs <= rhs, which a NaN makes false", "i1">;
+
+def Nn_SelectOp : Nn_ValueOp<"select", "$condition `,` $yes `,` $no"> {
+  let summary = "One value where a condition holds, and another elsewhere";
+  let description = [{
+    All three operands broadcast as in NumPy.
+
+    ```mlir
+    %mask = nn.less %row, %row : tensor<8xf32>, tensor<8xf32> -> tensor<8xi1>
+    %0 = nn.select %mask, %x, %row
+        : tensor<8xi1>, tensor<4x8xf32>, tensor<8xf32> -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$condition, AnyRankedTensor:$yes, AnyRankedTensor:$no);
+}
 
 def Nn_CastOp : Nn_OneOperandOp<"cast"> {
   let summary = "Converts each element to the result's type";
   let description = [{
     Rounds to nearest for a float, and towards zero for an integer. Into f8, a
-    finite value saturates and an infinity gives NaN.
+    finite value saturates and an infinity gives NaN. Anything but zero is true.
 
     ```mlir
     %0 = nn.cast %x : tensor<4x8xf32> -> tensor<4x8xf16>
@@ -180,7 +208,7 @@ def Nn_SumPartialsOp : Nn_OneOperandOp<"sum_partials"> {
 }
 
 def Nn_ReduceOp : Nn_ValueOp<"reduce", "custom<Keyword>($kind) $input `axis` $axis"> {
-  let summary = "The `sum` or the `mean` along an axis";
+  let summary = "The `sum`, the `mean` or the `max` along an axis";
   let description = [{
     The axis stays, with extent 1.
 
@@ -255,6 +283,23 @@ def Nn_SliceOp : Nn_ValueOp<"slice", "$input `starts` $starts `steps` $steps"> {
   }];
   let arguments = (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$starts,
                        DenseI64ArrayAttr:$steps);
+}
+
+def Nn_WindowsOp : Nn_ValueOp<"windows",
+    "$input `axes` $axes `strides` $strides `dilations` $dilations `before` $before"> {
+  let summary = "Sliding windows, as convolution and pooling read them";
+  let description = [{
+    Each of `axes`, which rise, becomes an axis of taps and then one of positions.
+    Tap `t` at position `p` is operand index `p * stride + t * dilation - before`,
+    or 0 if there is no such index. The result's shape says how many there are.
+
+    ```mlir
+    %0 = nn.windows %x axes [1] strides [2] dilations [1] before [1]
+        : tensor<4x8xf32> -> tensor<4x3x4xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$axes, DenseI64ArrayAttr:$strides,
+                       DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$before);
 }
 
 def Nn_ConcatOp : Nn_ValueOp<"concat", "$inputs `axis` $axis"> {

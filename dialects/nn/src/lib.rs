@@ -18,6 +18,7 @@ pub use einsum::Einsum;
 pub use error::{Error, ErrorKind, Location};
 pub use f8::{F8_SCALES, F8Format};
 pub use graph::{Graph, Node, NodeId, Output};
+pub use ipu_layout::Window;
 pub use op::{Binary, Float, MAX_INLINE_BYTES, Op, Reduction, Unary};
 pub use repeats::Repeat;
 pub use tensor::Tensor;

@@ -1,6 +1,7 @@
 //! The ops of the dialect. `NnOps.td` documents each one.
 
 use crate::{DType, Einsum, Tensor, TensorType, Weight};
+use ipu_layout::Window;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
@@ -47,12 +48,17 @@ pub enum Unary {
     Gelu,
     /// `x/2 · (1 + tanh(√(2/π) · (x + 0.044715·x³)))`
     GeluTanh,
+    Exp,
+    Log,
+    /// `1 / (1 + exp(-x))`
+    Sigmoid,
+    Floor,
 }
 
 /// A function of two floats or two integers.
 ///
 /// Integers wrap. Their division rounds towards zero, and gives 0 for a divisor
-/// of 0. `Pow` takes floats alone.
+/// of 0. `Pow` takes floats alone. `Max`, `Min` and `Equal` also take bools.
 #[derive(
     Clone,
     Copy,
@@ -74,6 +80,20 @@ pub enum Binary {
     Mul,
     Div,
     Pow,
+    /// NaN if either operand is.
+    Max,
+    /// NaN if either operand is.
+    Min,
+    Equal,
+    Less,
+    LessEqual,
+}
+
+impl Binary {
+    /// Whether the result is a bool, which is false if either operand is NaN.
+    pub fn is_comparison(self) -> bool {
+        matches!(self, Self::Equal | Self::Less | Self::LessEqual)
+    }
 }
 
 #[derive(
@@ -94,6 +114,8 @@ pub enum Binary {
 pub enum Reduction {
     Sum,
     Mean,
+    /// NaN if any element is.
+    Max,
 }
 
 /// An op and its attributes. With its operands' types, it fixes its result's.
@@ -110,6 +132,8 @@ pub enum Op {
     Unary(Unary),
     /// Broadcasts as NumPy does.
     Binary(Binary),
+    /// Operands: a condition, the value where it holds, and the value elsewhere. They broadcast.
+    Select,
     Cast(DType),
     /// With `partials`, the result has a leading axis of that many terms, whose
     /// sum is the contraction. The operands' layouts say which term holds what.
@@ -151,6 +175,11 @@ pub enum Op {
         steps: Vec<i64>,
         shape: Vec<usize>,
     },
+    /// Each window's axis becomes two, for taps and for positions. A tap outside the operand is 0.
+    Windows {
+        windows: Vec<Window>,
+        shape: Vec<usize>,
+    },
     Concat {
         axis: usize,
     },
@@ -169,6 +198,7 @@ impl Op {
             Self::Constant(_) => "constant",
             Self::Unary(function) => function.into(),
             Self::Binary(function) => function.into(),
+            Self::Select => "select",
             Self::Cast(_) => "cast",
             Self::Contract { .. } => "contract",
             Self::Gather { .. } => "gather",
@@ -179,6 +209,7 @@ impl Op {
             Self::Transpose { .. } => "transpose",
             Self::Reshape { .. } => "reshape",
             Self::Slice { .. } => "slice",
+            Self::Windows { .. } => "windows",
             Self::Concat { .. } => "concat",
             Self::Distribute => "distribute",
             Self::Relayout => "relayout",
@@ -187,12 +218,20 @@ impl Op {
 
     /// Whether each result element depends on one element of each operand.
     pub fn is_elementwise(&self) -> bool {
-        matches!(self, Self::Unary(_) | Self::Binary(_) | Self::Cast(_))
+        matches!(self, Self::Unary(_) | Self::Binary(_) | Self::Select | Self::Cast(_))
     }
 
-    /// Whether the op only rearranges its operands' elements.
+    /// Whether the op only rearranges its operands' elements, perhaps among zeros.
     pub fn is_movement(&self) -> bool {
-        use Op::{Concat, Relayout, Reshape, Slice, Transpose};
-        matches!(self, Transpose { .. } | Reshape { .. } | Slice { .. } | Concat { .. } | Relayout)
+        use Op::{Concat, Relayout, Reshape, Slice, Transpose, Windows};
+        matches!(
+            self,
+            Transpose { .. }
+                | Reshape { .. }
+                | Slice { .. }
+                | Windows { .. }
+                | Concat { .. }
+                | Relayout
+        )
     }
 }

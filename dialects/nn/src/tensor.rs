@@ -22,6 +22,7 @@ impl Tensor {
     }
 
     /// Converts `values` to `ty`: to nearest for floats, towards zero for integers.
+    /// Anything but zero is true.
     pub fn from_f32(ty: TensorType, values: &[f32]) -> Self {
         match ty.dtype {
             DType::F32 => Self::from_elements(ty, values),
@@ -35,6 +36,8 @@ impl Tensor {
             }
             DType::I32 => Self::from_elements(ty, &convert(values, |v| v as i32)),
             DType::I64 => Self::from_elements(ty, &convert(values, |v| v as i64)),
+            DType::U32 => Self::from_elements(ty, &convert(values, |v| v as u32)),
+            DType::Bool => Self::from_bytes(ty, convert(values, |v| u8::from(v != 0.0))),
         }
     }
 
@@ -42,7 +45,8 @@ impl Tensor {
     pub fn from_i64(ty: TensorType, values: &[i64]) -> Self {
         match ty.dtype {
             DType::I64 => Self::from_elements(ty, values),
-            DType::I32 => Self::from_elements(ty, &convert(values, |v| v as i32)),
+            DType::I32 | DType::U32 => Self::from_elements(ty, &convert(values, |v| v as i32)),
+            DType::Bool => Self::from_bytes(ty, convert(values, |v| u8::from(v != 0))),
             DType::F8 { .. } | DType::F16 | DType::F32 => {
                 Self::from_f32(ty, &convert(values, |v| v as f32))
             }
@@ -66,7 +70,9 @@ impl Tensor {
             DType::F32 => self.elements(),
             DType::F16 => self.elements::<f16>().to_f32_vec(),
             DType::F8 { format, scale } => convert(&self.data, |v| format.decode(v, scale)),
-            DType::I32 | DType::I64 => convert(&self.to_i64(), |v| v as f32),
+            DType::I32 | DType::I64 | DType::U32 | DType::Bool => {
+                convert(&self.to_i64(), |v| v as f32)
+            }
         }
     }
 
@@ -74,6 +80,8 @@ impl Tensor {
         match self.ty.dtype {
             DType::I64 => self.elements(),
             DType::I32 => convert(&self.elements::<i32>(), i64::from),
+            DType::U32 => convert(&self.elements::<u32>(), i64::from),
+            DType::Bool => convert(&self.data, |v| i64::from(v != 0)),
             DType::F8 { .. } | DType::F16 | DType::F32 => convert(&self.to_f32(), |v| v as i64),
         }
     }

@@ -17,6 +17,10 @@ pub enum DType {
     F32,
     I32,
     I64,
+    /// Converted and moved, but not computed with.
+    U32,
+    /// One byte, which is 0 or 1.
+    Bool,
     /// A value is what its bits say, times `2^scale`.
     F8 {
         format: F8Format,
@@ -27,15 +31,20 @@ pub enum DType {
 impl DType {
     pub fn bytes(self) -> usize {
         match self {
-            Self::F8 { .. } => 1,
+            Self::F8 { .. } | Self::Bool => 1,
             Self::F16 => 2,
-            Self::F32 | Self::I32 => 4,
+            Self::F32 | Self::I32 | Self::U32 => 4,
             Self::I64 => 8,
         }
     }
 
     pub fn is_float(self) -> bool {
         matches!(self, Self::F8 { .. } | Self::F16 | Self::F32)
+    }
+
+    /// Whether it is an integer type that has arithmetic.
+    pub fn is_signed_integer(self) -> bool {
+        matches!(self, Self::I32 | Self::I64)
     }
 
     pub fn is_f8(self) -> bool {
@@ -65,6 +74,8 @@ impl fmt::Display for DType {
             Self::F32 => f.write_str("f32"),
             Self::I32 => f.write_str("i32"),
             Self::I64 => f.write_str("i64"),
+            Self::U32 => f.write_str("ui32"),
+            Self::Bool => f.write_str("i1"),
             Self::F8 { format, scale: 0 } => write!(f, "{format}"),
             Self::F8 { format, scale } => write!(f, "{format}[{scale}]"),
         }
@@ -86,6 +97,8 @@ impl FromStr for DType {
             "f32" => Ok(Self::F32),
             "i32" => Ok(Self::I32),
             "i64" => Ok(Self::I64),
+            "ui32" => Ok(Self::U32),
+            "i1" => Ok(Self::Bool),
             _ => f8().ok_or_else(|| format!("there is no element type `{text}`")),
         }
     }

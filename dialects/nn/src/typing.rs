@@ -1,7 +1,7 @@
 //! The type rules of each op.
 
 use crate::{Binary, DType, F8_SCALES, MAX_INLINE_BYTES, Op, TensorType, broadcast_shapes};
-use ipu_layout::Layout;
+use ipu_layout::{Layout, View};
 use itertools::Itertools;
 
 macro_rules! require {
@@ -37,6 +37,10 @@ impl Op {
             (Self::Contract { .. }, [first, ..]) => {
                 TensorType::new(first.dtype.of_product(), self.result_shape(operands)?)
             }
+            (Self::Binary(function), [_, ..]) if function.is_comparison() => {
+                TensorType::new(DType::Bool, self.result_shape(operands)?)
+            }
+            (Self::Select, [.., last]) => TensorType::new(last.dtype, self.result_shape(operands)?),
             (_, [first, ..]) => TensorType::new(first.dtype, self.result_shape(operands)?),
             _ => return Err("needs an operand".into()),
         };
@@ -79,10 +83,22 @@ impl Op {
     fn check_element_types(&self, operands: &[&TensorType]) -> Result<(), String> {
         let data = match (self, operands) {
             (Self::Gather { .. }, [_, indices]) => {
-                require!(!indices.dtype.is_float(), "needs integer indices, not {}", indices.dtype);
+                require!(
+                    indices.dtype.is_signed_integer(),
+                    "needs integer indices, not {}",
+                    indices.dtype
+                );
                 &operands[..1]
             }
             (Self::Contract { .. }, [_, _, _]) => &operands[..2],
+            (Self::Select, [condition, values @ ..]) => {
+                require!(
+                    condition.dtype == DType::Bool,
+                    "needs a condition of i1, not {}",
+                    condition.dtype
+                );
+                values
+            }
             _ => operands,
         };
         self.check_f8(data)?;
@@ -104,7 +120,22 @@ impl Op {
             Some(ty) if needs_floats && !ty.dtype.is_float() => {
                 Err(format!("needs floats, not {}", ty.dtype))
             }
+            Some(ty) if !self.takes(ty.dtype) => {
+                Err(format!("cannot take {}; cast it to i32 or i64 first", ty.dtype))
+            }
             _ => Ok(()),
+        }
+    }
+
+    /// Bools have logic but no arithmetic, and unsigned integers have neither.
+    fn takes(&self, dtype: DType) -> bool {
+        let only_carries =
+            self.is_movement() || matches!(self, Self::Cast(_) | Self::Select | Self::Distribute);
+        let is_logic = matches!(self, Self::Binary(Binary::Max | Binary::Min | Binary::Equal));
+        match dtype {
+            DType::Bool => only_carries || is_logic,
+            DType::U32 => only_carries,
+            _ => true,
         }
     }
 
@@ -154,6 +185,13 @@ impl Op {
             }
             (Self::Binary(_), [a, b]) => broadcast_shapes(&a.shape, &b.shape)
                 .ok_or_else(|| format!("cannot broadcast {a} with {b}"))?,
+            (Self::Select, [condition, a, b]) => broadcast_shapes(&a.shape, &b.shape)
+                .and_then(|values| broadcast_shapes(&condition.shape, &values))
+                .ok_or_else(|| format!("cannot broadcast {condition} with {a} and {b}"))?,
+            (Self::Windows { windows, shape }, [x]) => {
+                View::Windows(windows.clone()).check(&x.shape, shape)?;
+                shape.clone()
+            }
             (Self::Contract { axes, partials }, [a, b]) => {
                 with_partials(partials, axes.result_shape([&a.shape, &b.shape])?)
             }

@@ -3,7 +3,7 @@
 
 use crate::{Call, Expr, Kernel, PACKED_PANEL, RowFunction, Team, amp_mode};
 use ipu_layout::GROUP;
-use ipu_nn::{Binary, DType, Unary};
+use ipu_nn::{Binary, DType, Reduction, Unary};
 use ipu_target::{Formula, Slots, Target};
 
 impl Kernel {
@@ -72,7 +72,7 @@ impl Kernel {
 
 /// The elements that a worker of a shuffle takes together, so that no two share a word.
 pub fn shuffle_unit(dtype: DType) -> usize {
-    if dtype.is_f8() { GROUP } else { 2 }
+    if dtype.bytes() == 1 { GROUP } else { 2 }
 }
 
 /// A group of f8 takes a whole access, unless it is part of an aligned run of them.
@@ -163,6 +163,7 @@ fn row_cycles(
     // Masks the lanes past the row's end, and combines the others.
     let fold = 2 * wide.simple;
     let (passes, group_slots) = match function {
+        RowFunction::Reduce(Reduction::Max) => (2, read + widen + wide.simple + wide.extreme),
         RowFunction::Reduce(_) => (2, read + widen + fold),
         RowFunction::Softmax => {
             let largest = read + widen + fold;
@@ -215,7 +216,8 @@ fn slots(dtype: DType, target: &Target) -> &Slots {
         DType::F8 { .. } => &target.slots.f8,
         DType::F16 => &target.slots.f16,
         DType::F32 => &target.slots.f32,
-        DType::I32 => &target.slots.i32,
+        DType::Bool => &target.slots.i1,
+        DType::I32 | DType::U32 => &target.slots.i32,
         DType::I64 => &target.slots.i64,
     }
 }
@@ -233,6 +235,10 @@ fn unary_slots(function: Unary, slots: &Slots) -> u64 {
         Unary::Relu => slots.simple,
         Unary::Gelu => slots.gelu,
         Unary::GeluTanh => slots.gelu_tanh,
+        Unary::Exp => slots.exp,
+        Unary::Log => slots.log,
+        Unary::Sigmoid => slots.sigmoid,
+        Unary::Floor => slots.floor,
     }
 }
 
@@ -249,6 +255,10 @@ fn slots_of(expr: &Expr, target: &Target) -> u64 {
             Expr::Binary(Binary::Mul, ..) => slots.multiply,
             Expr::Binary(Binary::Div, ..) => slots.divide,
             Expr::Binary(Binary::Pow, ..) => slots.pow,
+            Expr::Binary(Binary::Max | Binary::Min, ..) => slots.extreme,
+            Expr::Binary(Binary::Equal | Binary::Less | Binary::LessEqual, x, _)
+            | Expr::Cast(DType::Bool, x) => self::slots(x.dtype(), target).compare,
+            Expr::Select(_) => slots.select,
             // The chip converts f8 only to and from f16.
             Expr::Cast(DType::F8 { .. }, x) if x.dtype() == DType::F32 => {
                 target.loops.round_to_odd_slots + slots.cast

@@ -23,6 +23,8 @@ pub enum Expr {
     },
     Unary(Unary, Box<Expr>),
     Binary(Binary, Box<Expr>, Box<Expr>),
+    /// The condition, the value where it holds, and the value elsewhere.
+    Select(Box<[Expr; 3]>),
     Cast(DType, Box<Expr>),
 }
 
@@ -33,7 +35,9 @@ impl Expr {
             Self::Input { dtype, .. } | Self::Constant { dtype, .. } | Self::Cast(dtype, _) => {
                 *dtype
             }
+            Self::Binary(function, ..) if function.is_comparison() => DType::Bool,
             Self::Unary(_, x) | Self::Binary(_, x, _) => x.dtype(),
+            Self::Select(operands) => operands[1].dtype(),
         }
     }
 
@@ -43,6 +47,7 @@ impl Expr {
             Self::Input { .. } | Self::Constant { .. } => Vec::new(),
             Self::Unary(_, x) | Self::Cast(_, x) => x.terms(),
             Self::Binary(_, a, b) => [a.terms(), b.terms()].concat(),
+            Self::Select(operands) => operands.iter().flat_map(Self::terms).collect(),
         };
         [vec![self], inner].concat()
     }
@@ -76,6 +81,9 @@ impl Expr {
                 Self::Binary(function, a, b) => {
                     Op::Binary(*function).result_type(&[&scalar(a), &scalar(b)])
                 }
+                Self::Select(operands) => {
+                    Op::Select.result_type(&operands.each_ref().map(scalar).each_ref())
+                }
                 _ => continue,
             };
             typed.map_err(|rule| format!("`{term}` {rule}"))?;
@@ -96,20 +104,22 @@ impl Expr {
                 _ => Self::Constant { value: Float::new(value.parse().ok()?), dtype },
             });
         };
-        let boxed = |text| Self::parse(text).map(Box::new);
         let mut depth = 0;
-        let outer_comma = arguments.find(|c| {
+        let arguments = arguments.split(|c| {
             depth += i32::from(c == '(') - i32::from(c == ')');
             c == ',' && depth == 0
         });
-        Some(match (outer_comma, name.parse()) {
-            (Some(comma), _) => Self::Binary(
-                name.parse().ok()?,
-                boxed(&arguments[..comma])?,
-                boxed(&arguments[comma + 1..])?,
-            ),
-            (None, Ok(dtype)) => Self::Cast(dtype, boxed(arguments)?),
-            (None, Err(_)) => Self::Unary(name.parse().ok()?, boxed(arguments)?),
+        let boxed = |text| Self::parse(text).map(Box::new);
+        Some(match (&arguments.collect::<Vec<_>>()[..], name.parse()) {
+            (&[condition, yes, no], _) if name == "select" => Self::Select(Box::new([
+                Self::parse(condition)?,
+                Self::parse(yes)?,
+                Self::parse(no)?,
+            ])),
+            (&[a, b], _) => Self::Binary(name.parse().ok()?, boxed(a)?, boxed(b)?),
+            (&[x], Ok(dtype)) => Self::Cast(dtype, boxed(x)?),
+            (&[x], Err(_)) => Self::Unary(name.parse().ok()?, boxed(x)?),
+            _ => return None,
         })
     }
 }
@@ -122,6 +132,10 @@ impl fmt::Display for Expr {
             Self::Constant { value, dtype } => write!(f, "{:?}:{dtype}", value.get()),
             Self::Unary(function, x) => write!(f, "{function}({x})"),
             Self::Binary(function, a, b) => write!(f, "{function}({a}, {b})"),
+            Self::Select(operands) => {
+                let [condition, yes, no] = &**operands;
+                write!(f, "select({condition}, {yes}, {no})")
+            }
             Self::Cast(dtype, x) => write!(f, "{dtype}({x})"),
         }
     }

@@ -79,6 +79,7 @@ impl Kernel {
             Self::Rows { function: RowFunction::LayerNorm { .. }, .. } => "layer_norm",
             Self::Rows { function: RowFunction::Reduce(Reduction::Sum), .. } => "row_sum",
             Self::Rows { function: RowFunction::Reduce(Reduction::Mean), .. } => "row_mean",
+            Self::Rows { function: RowFunction::Reduce(Reduction::Max), .. } => "row_max",
             Self::Sum(_) => "sum",
             Self::Lookup { .. } => "lookup",
             Self::Copy(_) => "copy",
@@ -138,7 +139,7 @@ fn unscaled(name: &str) -> Option<DType> {
 }
 
 fn summable(name: &str) -> Option<DType> {
-    name.parse().ok().filter(|dtype: &DType| !dtype.is_f8())
+    name.parse().ok().filter(|dtype: &DType| has_functions(dtype) || dtype.is_signed_integer())
 }
 
 impl fmt::Display for Kernel {

@@ -1,6 +1,6 @@
 //! Appends buffers and steps to a tile program.
 
-use ipu_layout::{GROUP, Layout, Movement, View, keeps_groups};
+use ipu_layout::{GROUP, Layout, Movement, View, Window, keeps_groups};
 use ipu_nn::{Error, Graph, Location, NodeId};
 use ipu_tile::{
     Action, Buffer, BufferId, BufferType, Geometry, Kernel, Move, Program, Step, Storage, Vertex,
@@ -158,7 +158,13 @@ impl Builder {
         if pieces.in_place {
             return Ok(self.buffer(ty, Storage::View(from), location));
         }
+        let (dtype, whole) = (ty.tensor.dtype.unscaled(), &self.type_of(from).tensor.shape);
+        let has_gaps =
+            matches!(&view, View::Windows(all) if Window::leave_gaps(all, whole, &ty.tensor.shape));
         let to = self.buffer(ty, Storage::Own(None), location);
+        if has_gaps {
+            self.run(Kernel::Zero(dtype), Geometry::Aligned, Vec::new(), to, location);
+        }
         self.defer(Move { from, to, view }, pieces, location);
         Ok(to)
     }

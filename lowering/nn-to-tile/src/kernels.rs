@@ -32,6 +32,7 @@ pub(crate) fn apply(op: &Op, operands: Vec<Expr>) -> Expr {
     match *op {
         Op::Unary(function) => Expr::Unary(function, next()),
         Op::Binary(function) => Expr::Binary(function, next(), next()),
+        Op::Select => Expr::Select(Box::new([*next(), *next(), *next()])),
         Op::Cast(dtype) => Expr::Cast(dtype, next()),
         _ => unreachable!("only elementwise ops are fused"),
     }
@@ -123,6 +124,9 @@ fn mark_splats(expr: &mut Expr, is_splat: &impl Fn(usize) -> bool) {
         Expr::Input { index, splat, .. } => *splat = is_splat(*index),
         Expr::Constant { .. } => {}
         Expr::Unary(_, x) | Expr::Cast(_, x) => mark_splats(x, is_splat),
+        Expr::Select(operands) => {
+            operands.iter_mut().for_each(|operand| mark_splats(operand, is_splat))
+        }
         Expr::Binary(_, a, b) => {
             [a, b].into_iter().for_each(|operand| mark_splats(operand, is_splat))
         }

@@ -128,6 +128,7 @@ impl Lowering<'_> {
                 let parts = self.buffers(&node.operands)?;
                 return self.builder.concat(&parts, *axis, ty, location);
             }
+            Op::Windows { windows, .. } => View::Windows(windows.clone()),
             Op::Relayout => View::Same,
             Op::Reshape { .. } => View::Reshape,
             Op::Slice { starts, steps, .. } => {

@@ -3,12 +3,14 @@
 use crate::storage::{Storage, declared_type};
 use crate::{Fallible, model::Model, proto::TensorProto};
 use ipu_nn::{
-    Binary, DType, Graph, Location, MAX_INLINE_BYTES, NodeId, Op, Tensor, TensorType, WeightFiles,
+    DType, Graph, Location, MAX_INLINE_BYTES, NodeId, Op, Tensor, TensorType, WeightFiles,
 };
 use std::collections::HashMap;
 
 /// The most bytes that are computed from weights to learn one shape or list of axes.
 const MAX_EVALUATED_BYTES: usize = 64 << 20;
+/// The most bytes of indices and coefficients that the importer writes into one graph.
+const MAX_TABLE_BYTES: usize = 16 << 20;
 
 /// What an ONNX name stands for.
 #[derive(Clone)]
@@ -25,6 +27,13 @@ impl From<NodeId> for Value {
 }
 
 impl Value {
+    /// Checks that `ty` would be within the limits if it were not empty.
+    pub fn empty(ty: TensorType) -> Fallible<Self> {
+        let filled: Vec<_> = ty.shape.iter().map(|&extent| extent.max(1)).collect();
+        TensorType::new(ty.dtype, filled).check()?;
+        Ok(Self::Empty(ty))
+    }
+
     pub fn ty(&self, builder: &Builder) -> TensorType {
         match self {
             Self::Node(id) => builder.ty(*id),
@@ -48,6 +57,9 @@ pub struct Builder<'a> {
     storage: Storage<'a>,
     /// The elements of each constant and weight.
     known: HashMap<NodeId, Tensor>,
+    /// For each node, whether it depends on no input.
+    is_known_ahead: Vec<bool>,
+    table_bytes: usize,
 }
 
 impl<'a> Builder<'a> {
@@ -57,6 +69,8 @@ impl<'a> Builder<'a> {
             location: Location::Unknown,
             storage: Storage::new(model),
             known: HashMap::new(),
+            is_known_ahead: Vec::new(),
+            table_bytes: 0,
         }
     }
 
@@ -78,10 +92,13 @@ impl<'a> Builder<'a> {
         if let Some(tensor) = self.known(id) {
             return Ok(Some(tensor.clone()));
         }
+        if !self.is_known_ahead[id] {
+            return Ok(None);
+        }
         let needed = self.graph.nodes().iter().zip(self.graph.needed_by([id]));
         let sizes = needed.filter(|(_, needed)| *needed).map(|(node, _)| node.ty.bytes());
         let bytes = sizes.fold(0, usize::saturating_add);
-        if !self.graph.known_ahead()[id] || bytes > MAX_EVALUATED_BYTES {
+        if bytes > MAX_EVALUATED_BYTES {
             return Ok(None);
         }
         let values = ipu_reference::evaluate(&self.graph, &[id], &[], &WeightFiles::default());
@@ -96,7 +113,14 @@ impl<'a> Builder<'a> {
             Some(values) if is_small && !operands.is_empty() => {
                 self.constant(ipu_reference::apply(&op, &values)?)
             }
-            _ => self.graph.push(op, operands, &self.location).map_err(|error| error.message),
+            _ => {
+                let is_known = !matches!(op, Op::Input { .. })
+                    && operands.iter().all(|&id| self.is_known_ahead[id]);
+                let id =
+                    self.graph.push(op, operands, &self.location).map_err(|error| error.message)?;
+                self.is_known_ahead.push(is_known);
+                Ok(id)
+            }
         }
     }
 
@@ -122,7 +146,7 @@ impl<'a> Builder<'a> {
     pub fn stored(&mut self, tensor: &TensorProto) -> Fallible<Value> {
         let ty = declared_type(tensor)?;
         if ty.elements() == 0 {
-            return Ok(Value::Empty(ty));
+            return Value::empty(ty);
         }
         let (weight, elements) = self.storage.locate(tensor, ty)?;
         let id = match weight.ty.bytes() <= MAX_INLINE_BYTES {
@@ -136,61 +160,52 @@ impl<'a> Builder<'a> {
         self.constant(Tensor::from_f32(TensorType::new(dtype, []), &[value]))
     }
 
-    /// `length` copies of `value`. A long vector is an outer product of short constants.
-    pub fn filled(&mut self, dtype: DType, length: usize, value: f32) -> Fallible<NodeId> {
-        let (mut vector, mut reached) = (self.scalar(dtype, value)?, 1);
-        while reached < length {
-            let copies = length.div_ceil(reached).min(MAX_INLINE_BYTES / dtype.bytes());
-            let ones = Tensor::from_f32(TensorType::new(dtype, [copies, 1]), &vec![1.0; copies]);
-            let ones = self.constant(ones)?;
-            let rows = self.binary(Binary::Mul, ones, vector)?;
-            reached *= copies;
-            vector = self.reshape(rows, [reached])?;
+    /// A tensor that the importer works out, given each row-major position.
+    pub fn table(&mut self, ty: TensorType, element: impl Fn(usize) -> f32) -> Fallible<NodeId> {
+        let flat = self.reserve_table(&ty)?;
+        let values: Vec<_> = (0..ty.elements()).map(element).collect();
+        self.shaped(Tensor::from_f32(flat, &values), ty.shape)
+    }
+
+    /// As [`Self::table`], for whole numbers.
+    pub fn integer_table(
+        &mut self,
+        ty: TensorType,
+        element: impl Fn(usize) -> i64,
+    ) -> Fallible<NodeId> {
+        let flat = self.reserve_table(&ty)?;
+        let values: Vec<_> = (0..ty.elements()).map(element).collect();
+        self.shaped(Tensor::from_i64(flat, &values), ty.shape)
+    }
+
+    /// As [`Self::table`], given each row of a matrix.
+    pub fn table_by_rows(
+        &mut self,
+        ty: TensorType,
+        row: impl Fn(usize) -> Vec<f32>,
+    ) -> Fallible<NodeId> {
+        let flat = self.reserve_table(&ty)?;
+        let values: Vec<_> = (0..ty.shape[0]).flat_map(row).collect();
+        self.shaped(Tensor::from_f32(flat, &values), ty.shape)
+    }
+
+    /// Counts a table against the limit, and gives its type as a vector.
+    fn reserve_table(&mut self, ty: &TensorType) -> Fallible<TensorType> {
+        ty.check()?;
+        if ty.bytes() > MAX_INLINE_BYTES {
+            self.table_bytes += ty.bytes();
         }
-        if reached == length {
-            return self.reshape(vector, [length]);
+        if self.table_bytes > MAX_TABLE_BYTES {
+            return Err(format!(
+                "needs a table of {ty}; all tables together may take {MAX_TABLE_BYTES} bytes"
+            ));
         }
-        self.op(Op::Slice { starts: vec![0], steps: vec![1], shape: vec![length] }, &[vector])
+        Ok(TensorType::new(ty.dtype, [ty.elements()]))
     }
 
-    pub fn binary(&mut self, function: Binary, a: NodeId, b: NodeId) -> Fallible<NodeId> {
-        self.op(Op::Binary(function), &[a, b])
-    }
-
-    /// Applies `function` to the floats `x` and to `y` of any type. The result has
-    /// `x`'s type, but `y` is not rounded to it.
-    pub fn mixed_binary(&mut self, function: Binary, x: NodeId, y: NodeId) -> Fallible<NodeId> {
-        let dtype = self.ty(x).dtype;
-        let is_exact = |y: &Tensor| y.cast(dtype).cast(y.ty().dtype) == *y;
-        let fits = self.ty(y).dtype == dtype || self.known(y).is_some_and(is_exact);
-        let common = if fits { dtype } else { DType::F32 };
-        let (x, y) = (self.cast(x, common)?, self.cast(y, common)?);
-        let result = self.binary(function, x, y)?;
-        self.cast(result, dtype)
-    }
-
-    /// Applies `function` to `x` and to a `y` that broadcasts to `x`'s shape.
-    pub fn binary_onto(&mut self, function: Binary, x: NodeId, y: NodeId) -> Fallible<NodeId> {
-        let result = self.binary(function, x, y)?;
-        if self.shape(result) != self.shape(x) {
-            return Err(format!("cannot broadcast {} to {}", self.ty(y), self.ty(x)));
-        }
-        Ok(result)
-    }
-
-    pub fn cast(&mut self, x: NodeId, dtype: DType) -> Fallible<NodeId> {
-        if self.ty(x).dtype == dtype { Ok(x) } else { self.op(Op::Cast(dtype), &[x]) }
-    }
-
-    pub fn reshape(&mut self, x: NodeId, shape: impl Into<Vec<usize>>) -> Fallible<NodeId> {
-        let shape = shape.into();
-        if self.shape(x) == shape { Ok(x) } else { self.op(Op::Reshape { shape }, &[x]) }
-    }
-
-    /// Merges `axis` and all the axes after it into one.
-    pub fn merge_from(&mut self, x: NodeId, axis: usize) -> Fallible<NodeId> {
-        let shape = self.shape(x);
-        self.reshape(x, [&shape[..axis], &[shape[axis..].iter().product()]].concat())
+    fn shaped(&mut self, vector: Tensor, shape: Vec<usize>) -> Fallible<NodeId> {
+        let id = self.vector(vector)?.node("a table")?;
+        self.reshape(id, shape)
     }
 
     fn leaf(&mut self, op: Op, elements: Tensor) -> Fallible<NodeId> {

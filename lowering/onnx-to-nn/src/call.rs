@@ -6,7 +6,7 @@
 use crate::Fallible;
 use crate::builder::{Builder, Value};
 use crate::proto::{Attribute, AttributeType, NodeProto, TensorProto};
-use ipu_nn::NodeId;
+use ipu_nn::{MAX_ELEMENTS, NodeId, Tensor};
 use itertools::Itertools;
 
 pub struct Call<'a> {
@@ -27,6 +27,10 @@ impl<'a> Call<'a> {
         self.operands.len()
     }
 
+    pub fn result_count(&self) -> usize {
+        self.node.output.len()
+    }
+
     /// Whether the model names the result at `index`.
     pub fn wants_result(&self, index: usize) -> bool {
         self.node.output.get(index).is_some_and(|name| !name.is_empty())
@@ -34,7 +38,7 @@ impl<'a> Call<'a> {
 
     /// An operand that may be empty.
     pub fn value(&mut self, index: usize) -> Fallible<Value> {
-        self.optional_value(index).ok_or_else(|| format!("operand {index} is missing"))
+        self.optional_value(index).ok_or_else(|| missing(index))
     }
 
     pub fn operand(&mut self, index: usize) -> Fallible<NodeId> {
@@ -45,21 +49,43 @@ impl<'a> Call<'a> {
         self.optional_value(index).map(|value| value.node(&self.node.input[index])).transpose()
     }
 
-    /// An operand of integers that fix the result's shape, so must be known now.
+    /// An operand that fixes the result's shape, so must be known now. It may be empty.
+    pub fn known(&mut self, builder: &Builder, index: usize) -> Fallible<Option<Tensor>> {
+        match self.optional_value(index) {
+            None => Ok(None),
+            Some(Value::Empty(ty)) => Ok(Some(Tensor::from_bytes(ty, Vec::new()))),
+            Some(Value::Node(id)) => builder.evaluate(id)?.map(Some).ok_or_else(|| {
+                let name = &self.node.input[index];
+                format!("{name:?} must be known at compile time, because shapes are static")
+            }),
+        }
+    }
+
+    /// A [`Self::known`] operand of one element.
+    pub fn known_scalar(&mut self, builder: &Builder, index: usize) -> Fallible<Option<Tensor>> {
+        match self.known(builder, index)? {
+            Some(tensor) if tensor.ty().elements() != 1 => Err(format!(
+                "{:?} must be one value, but is {}",
+                self.node.input[index],
+                tensor.ty()
+            )),
+            known => Ok(known),
+        }
+    }
+
+    /// A [`Self::known`] list of integers.
     pub fn known_ints(&mut self, builder: &Builder, index: usize) -> Fallible<Option<Vec<i64>>> {
-        let id = match self.optional_value(index) {
-            None => return Ok(None),
-            Some(Value::Empty(_)) => return Ok(Some(Vec::new())),
-            Some(Value::Node(id)) => id,
-        };
-        let (name, ty) = (&self.node.input[index], builder.ty(id));
-        if ty.dtype.is_float() || ty.rank() > 1 {
+        let Some(tensor) = self.known(builder, index)? else { return Ok(None) };
+        let (name, ty) = (&self.node.input[index], tensor.ty());
+        if ty.elements() > 0 && (!ty.dtype.is_signed_integer() || ty.rank() > 1) {
             return Err(format!("{name:?} must be a list of integers, but is {ty}"));
         }
-        let tensor = builder.evaluate(id)?.ok_or_else(|| {
-            format!("{name:?} must be known at compile time, because shapes are static")
-        })?;
         Ok(Some(tensor.to_i64()))
+    }
+
+    /// A [`Self::known`] list of extents, which must be there.
+    pub fn known_extents(&mut self, builder: &Builder, index: usize) -> Fallible<Vec<usize>> {
+        extents(&self.known_ints(builder, index)?.ok_or_else(|| missing(index))?)
     }
 
     /// The attribute `name`, which became the operand at `index` in opset `since`.
@@ -157,4 +183,17 @@ pub fn resolve_axes(axes: &[i64], rank: usize) -> Fallible<Vec<usize>> {
         return Err(format!("the axes {axes:?} name one axis twice"));
     }
     Ok(resolved)
+}
+
+pub fn missing(operand: usize) -> String {
+    format!("operand {operand} is missing")
+}
+
+/// Checks that each value could be the extent of an axis, or is 0.
+pub fn extents(values: &[i64]) -> Fallible<Vec<usize>> {
+    let extent = |&value: &i64| {
+        let extent = usize::try_from(value).ok().filter(|&extent| extent <= MAX_ELEMENTS);
+        extent.ok_or_else(|| format!("{value} is not from 0 to {MAX_ELEMENTS}"))
+    };
+    values.iter().map(extent).collect()
 }

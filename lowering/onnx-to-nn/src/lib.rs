@@ -1,17 +1,21 @@
 //! Imports ONNX models into the nn dialect.
 //!
 //! Shapes become static, shape arithmetic is folded, and weights stay in their
-//! files. `docs/onnx.md` lists the ops and the limits.
+//! files. `docs/onnx.md` gives the limits, and `docs/onnx-ops.md` the ops.
 
+mod arithmetic;
 mod builder;
 mod call;
 mod convert;
 mod element_type;
+mod functions;
 mod inputs;
 mod model;
+mod movement;
 mod ops;
 mod order;
 mod proto;
+mod sliding;
 mod storage;
 #[cfg(test)]
 mod tests;

@@ -1,14 +1,14 @@
 //! Opens a model file.
 
 use crate::Fallible;
-use crate::proto::{GraphProto, ModelProto};
+use crate::proto::{FunctionProto, GraphProto, ModelProto, OperatorSetId};
 use bytes::Bytes;
 use ipu_nn::{Error, Location, map_file};
 use prost::Message;
 use std::ops::RangeInclusive;
 use std::path::{self, Path, PathBuf};
 
-const OPSETS: RangeInclusive<i64> = 7..=25;
+pub const OPSETS: RangeInclusive<i64> = 7..=25;
 
 pub struct Model {
     /// Absolute.
@@ -16,6 +16,7 @@ pub struct Model {
     /// The whole file. Every `Bytes` in `graph` is a slice of it.
     pub file: Bytes,
     pub graph: GraphProto,
+    pub functions: Vec<FunctionProto>,
     /// The version of the standard operator set.
     pub opset: i64,
 }
@@ -43,13 +44,20 @@ impl Model {
         if !graph.sparse_initializer.is_empty() {
             return Err("has sparse initializers, which are not supported".into());
         }
-        let standard = model.opset_import.iter().find(|set| is_standard_domain(&set.domain));
-        let opset = standard.ok_or("names no ONNX opset; it may be truncated")?.version;
-        if !OPSETS.contains(&opset) {
+        let opset = standard_opset(&model.opset_import)?;
+        let opset = opset.ok_or("names no ONNX opset; it may be truncated")?;
+        Ok(Self { path, file, graph, functions: model.functions, opset })
+    }
+}
+
+/// The version of the standard operator set among `imports`, if it is there.
+pub fn standard_opset(imports: &[OperatorSetId]) -> Fallible<Option<i64>> {
+    match imports.iter().find(|set| is_standard_domain(&set.domain)).map(|set| set.version) {
+        Some(opset) if !OPSETS.contains(&opset) => {
             let (first, last) = OPSETS.into_inner();
-            return Err(format!("uses opset {opset}; opsets {first} to {last} are supported"));
+            Err(format!("uses opset {opset}; opsets {first} to {last} are supported"))
         }
-        Ok(Self { path, file, graph, opset })
+        opset => Ok(opset),
     }
 }
 

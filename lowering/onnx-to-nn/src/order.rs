@@ -1,6 +1,6 @@
 //! Checks that each value is defined once, and orders nodes after their operands.
 
-use crate::proto::NodeProto;
+use crate::functions::Node;
 use ipu_nn::{Error, Location};
 use std::collections::HashMap;
 
@@ -13,9 +13,9 @@ enum State {
 
 /// `given` names the inputs and initializers. Nodes that are in order already stay so.
 pub fn sorted<'a>(
-    nodes: &'a [NodeProto],
+    nodes: &'a [Node],
     given: impl Iterator<Item = &'a str>,
-) -> Result<Vec<&'a NodeProto>, Error> {
+) -> Result<Vec<&'a Node>, Error> {
     let producers = producers(nodes, given)?;
     let mut states = vec![State::Waiting; nodes.len()];
     let mut order = Vec::with_capacity(nodes.len());
@@ -24,7 +24,7 @@ pub fn sorted<'a>(
             continue;
         }
         // An explicit stack, since a model may be any number of nodes deep.
-        let mut path = vec![(root, nodes[root].input.iter())];
+        let mut path = vec![(root, nodes[root].proto.input.iter())];
         while let Some((index, operands)) = path.last_mut() {
             let node = &nodes[*index];
             states[*index] = State::OnPath;
@@ -35,14 +35,14 @@ pub fn sorted<'a>(
                 continue;
             };
             let error = |problem| {
-                let location = Location::Name(node.label().into());
+                let location = Location::Name(node.proto.label().into());
                 Error::invalid(&location, format!("its operand {name:?} {problem}"))
             };
             if let Some(producer) =
                 *producers.get(&**name).ok_or_else(|| error("is not defined"))?
             {
                 match states[producer] {
-                    State::Waiting => path.push((producer, nodes[producer].input.iter())),
+                    State::Waiting => path.push((producer, nodes[producer].proto.input.iter())),
                     State::OnPath => return Err(error("depends on itself: the graph has a cycle")),
                     State::Done => {}
                 }
@@ -54,11 +54,11 @@ pub fn sorted<'a>(
 
 /// For each value, the node that computes it, unless it is given.
 fn producers<'a>(
-    nodes: &'a [NodeProto],
+    nodes: &'a [Node],
     given: impl Iterator<Item = &'a str>,
 ) -> Result<HashMap<&'a str, Option<usize>>, Error> {
     let computed = nodes.iter().enumerate().flat_map(|(index, node)| {
-        let names = node.output.iter().filter(|name| !name.is_empty());
+        let names = node.proto.output.iter().filter(|name| !name.is_empty());
         names.map(move |name| (name.as_str(), Some(index)))
     });
     let mut producers = HashMap::new();

@@ -36,7 +36,10 @@ impl<'a> Storage<'a> {
         let (runs, are_varints) = match ty.dtype {
             _ if !tensor.raw_data.is_empty() => (std::slice::from_ref(&tensor.raw_data), false),
             DType::F32 => (&tensor.float_data[..], false),
-            DType::F8 { .. } | DType::F16 | DType::I32 => (&tensor.int32_data[..], true),
+            DType::F8 { .. } | DType::F16 | DType::I32 | DType::Bool => {
+                (&tensor.int32_data[..], true)
+            }
+            DType::U32 => (&tensor.uint64_data[..], true),
             DType::I64 => (&tensor.int64_data[..], true),
         };
         let stored = match runs {
@@ -85,13 +88,23 @@ impl<'a> Storage<'a> {
         Ok((reference(path, offset, &stored, &ty), Tensor::from_bytes(ty, stored)))
     }
 
-    /// Links are not resolved: in a Hugging Face cache every file is one.
     fn beside_model(&self, location: &str) -> Fallible<PathBuf> {
         let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-        if !Path::new(location).components().all(stays_inside) {
+        let path: PathBuf = self.model.path.with_file_name(location).components().collect();
+        if !Path::new(location).components().all(stays_inside) || self.is_linked_outside(&path) {
             return Err(format!("its external data {location:?} is outside the model's folder"));
         }
-        Ok(self.model.path.with_file_name(location).components().collect())
+        Ok(path)
+    }
+
+    /// In a Hugging Face cache every file is a link into one folder, so the folder that the
+    /// model's own link leads to also counts as the model's.
+    fn is_linked_outside(&self, path: &Path) -> bool {
+        let model = &self.model.path;
+        let named = model.parent().and_then(|folder| folder.canonicalize().ok());
+        let linked = model.canonicalize().ok().and_then(|real| real.parent().map(Path::to_owned));
+        path.canonicalize()
+            .is_ok_and(|real| !named.iter().chain(&linked).any(|folder| real.starts_with(folder)))
     }
 
     fn map(&mut self, path: &Path) -> Fallible<Bytes> {

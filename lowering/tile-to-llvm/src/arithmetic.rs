@@ -5,7 +5,7 @@ use inkwell::types::VectorType;
 use inkwell::values::{BasicValueEnum, IntValue, VectorValue};
 use inkwell::{FloatPredicate, IntPredicate};
 use ipu_layout::GROUP;
-use ipu_nn::Binary::{self, Add, Div, Mul, Pow, Sub};
+use ipu_nn::Binary::{self, Add, Div, Equal, Less, LessEqual, Max, Min, Mul, Pow, Sub};
 use ipu_nn::DType::{self, F16, F32};
 use ipu_nn::Unary;
 use ipu_tile::Expr;
@@ -42,6 +42,10 @@ impl<'c> Emitter<'c, '_> {
             Expr::Constant { value, dtype } => self.constant(*dtype, value.get().into()),
             Expr::Unary(function, x) => self.unary(*function, x.dtype(), inner(x)),
             Expr::Binary(function, a, b) => self.binary(*function, a.dtype(), inner(a), inner(b)),
+            Expr::Select(operands) => {
+                let [condition, yes, no] = operands.each_ref().map(inner);
+                self.select(self.is_true(DType::Bool, condition), yes, no)
+            }
             Expr::Cast(to, x) => self.cast(inner(x), x.dtype(), *to),
         }
     }
@@ -112,8 +116,19 @@ impl<'c> Emitter<'c, '_> {
             _ if from == to => x,
             _ if to.is_f8() => self.narrow_to_f8(x, from, to),
             _ if from.is_f8() => self.widen_from_f8(x, from, to),
+            _ if to == DType::Bool => self.bools(self.is_true(from, x)),
+            (true, false) if to == DType::U32 => {
+                self.call_on_group("llvm.fptoui.sat.v4i32.v4f32", to, self.cast(x, from, F32))
+            }
+            (false, true) if from == DType::U32 => self.cast(
+                b.build_unsigned_int_to_float(x, self.group_type(F32), "").built(),
+                F32,
+                to,
+            ),
             (true, true) => b.build_float_cast(x, ty, "").built(),
-            (false, false) => b.build_int_cast_sign_flag(x, ty, true, "").built(),
+            (false, false) => {
+                b.build_int_cast_sign_flag(x, ty, from.is_signed_integer(), "").built()
+            }
             (false, true) => {
                 self.cast(b.build_signed_int_to_float(x, self.group_type(F32), "").built(), F32, to)
             }
@@ -137,6 +152,8 @@ impl<'c> Emitter<'c, '_> {
                 F32,
                 dtype,
             ),
+            (Max | Min, _) => self.extreme(function, dtype, x, y),
+            (Equal | Less | LessEqual, _) => self.bools(self.holds(function, dtype, x, y)),
             (Add, false) => b.build_int_add(x, y, "").built(),
             (Sub, false) => b.build_int_sub(x, y, "").built(),
             (Mul, false) => b.build_int_mul(x, y, "").built(),
@@ -168,6 +185,10 @@ impl<'c> Emitter<'c, '_> {
             Unary::Sqrt => in_f32(&|x| self.call_on_group("llvm.sqrt.v4f32", F32, x)),
             Unary::Erf => in_f32(&|x| self.erf(x)),
             Unary::Tanh => self.special("tanh", dtype, x),
+            Unary::Exp => self.special("exp", dtype, x),
+            Unary::Log => in_f32(&|x| self.special("ln", F32, x)),
+            Unary::Sigmoid => self.special("sigmoid", dtype, x),
+            Unary::Floor => in_f32(&|x| self.call_on_group("llvm.floor.v4f32", F32, x)),
             Unary::Relu => self.at_least(x, self.constant(dtype, 0.0)),
             Unary::GeluTanh => gelu(self.tanh_of_odd(
                 dtype,

@@ -150,10 +150,10 @@ impl<'c, 'm> Emitter<'c, 'm> {
 
     pub fn element_type(&self, dtype: DType) -> BasicTypeEnum<'c> {
         match dtype {
-            DType::F8 { .. } => self.context.i8_type().into(),
+            DType::F8 { .. } | DType::Bool => self.context.i8_type().into(),
             DType::F16 => self.context.f16_type().into(),
             DType::F32 => self.context.f32_type().into(),
-            DType::I32 => self.context.i32_type().into(),
+            DType::I32 | DType::U32 => self.context.i32_type().into(),
             DType::I64 => self.context.i64_type().into(),
         }
     }

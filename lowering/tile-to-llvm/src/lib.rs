@@ -8,6 +8,7 @@
 mod arithmetic;
 mod emitter;
 mod f8;
+mod logic;
 mod loops;
 mod nest;
 mod rows;

@@ -9,7 +9,7 @@ use crate::nest::{Addresses, Nest};
 use inkwell::FloatPredicate;
 use inkwell::values::{FloatValue, IntValue};
 use ipu_layout::GROUP;
-use ipu_nn::Binary::{Add, Div, Mul, Sub};
+use ipu_nn::Binary::{Add, Div, Max, Mul, Sub};
 use ipu_nn::DType::{self, F32};
 use ipu_nn::{Reduction, Unary};
 use ipu_tile::{Expr, ROW_PANEL, RowFunction, Team};
@@ -122,7 +122,8 @@ impl RowKernel<'_> {
     }
 
     fn finds_largest(&self, pass: usize) -> bool {
-        (self.function, pass) == (RowFunction::Softmax, 0)
+        matches!(self.function, RowFunction::Softmax | RowFunction::Reduce(Reduction::Max))
+            && pass == 0
     }
 
     fn combine<'c>(
@@ -132,7 +133,9 @@ impl RowKernel<'_> {
         a: Group<'c>,
         b: Group<'c>,
     ) -> Group<'c> {
-        if self.finds_largest(pass) {
+        if self.function == RowFunction::Reduce(Reduction::Max) {
+            e.binary(Max, F32, a, b)
+        } else if self.finds_largest(pass) {
             e.select(e.test(FloatPredicate::OGT, b, a), b, a)
         } else {
             e.binary(Add, F32, a, b)
@@ -234,7 +237,8 @@ impl RowKernel<'_> {
         let mean = || e.binary(Div, F32, total, e.cast(e.splat(row.width.into()), DType::I32, F32));
         let reciprocal = |x| e.binary(Div, F32, e.constant(F32, 1.0), x);
         match (self.function, pass) {
-            (RowFunction::Reduce(Reduction::Sum), _) | (RowFunction::Softmax, 0) => total,
+            (RowFunction::Reduce(Reduction::Sum | Reduction::Max), _)
+            | (RowFunction::Softmax, 0) => total,
             (RowFunction::Reduce(Reduction::Mean), _) | (RowFunction::LayerNorm { .. }, 0) => {
                 mean()
             }

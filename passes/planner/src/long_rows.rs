@@ -45,7 +45,8 @@ impl Writer<'_> {
     fn reduce(&mut self, kind: Reduction, x: NodeId, axis: usize) -> Result<NodeId, Error> {
         let ty = self.graph[x].ty.clone();
         let wide = self.cast(x, DType::F32)?;
-        let mut result = self.sum(wide, axis)?;
+        let total = if kind == Reduction::Max { kind } else { Reduction::Sum };
+        let mut result = self.total(total, wide, axis)?;
         if kind == Reduction::Mean {
             let count = Tensor::from_i64(TensorType::new(DType::F32, []), &[ty.shape[axis] as i64]);
             let count = self.push(Op::Constant(count), &[])?;
@@ -58,13 +59,14 @@ impl Writer<'_> {
         if self.graph[x].ty.dtype == dtype { Ok(x) } else { self.push(Op::Cast(dtype), &[x]) }
     }
 
-    fn sum(&mut self, x: NodeId, axis: usize) -> Result<NodeId, Error> {
+    /// `kind` is `Sum` or `Max`, which give the same when applied to the results of pieces.
+    fn total(&mut self, kind: Reduction, x: NodeId, axis: usize) -> Result<NodeId, Error> {
         let shape = self.graph[x].ty.shape.clone();
         let (pieces, rest) = (shape[axis] / PIECE, shape[axis] % PIECE);
         let with_extents =
             |extents: &[usize]| [&shape[..axis], extents, &shape[axis + 1..]].concat();
         if shape[axis] <= LONGEST_ROW {
-            return self.push(Op::Reduce { kind: Reduction::Sum, axis }, &[x]);
+            return self.push(Op::Reduce { kind, axis }, &[x]);
         }
         let slice = |start: usize, extent: usize| Op::Slice {
             starts: (0..shape.len()).map(|other| if other == axis { start } else { 0 }).collect(),
@@ -73,14 +75,15 @@ impl Writer<'_> {
         };
         let whole = if rest == 0 { x } else { self.push(slice(0, pieces * PIECE), &[x])? };
         let folded = self.push(Op::Reshape { shape: with_extents(&[pieces, PIECE]) }, &[whole])?;
-        let sums = self.sum(folded, axis + 1)?;
+        let sums = self.total(kind, folded, axis + 1)?;
         let sums = self.push(Op::Reshape { shape: with_extents(&[pieces]) }, &[sums])?;
-        let total = self.sum(sums, axis)?;
+        let total = self.total(kind, sums, axis)?;
         if rest == 0 {
             return Ok(total);
         }
         let tail = self.push(slice(pieces * PIECE, rest), &[x])?;
-        let tail = self.sum(tail, axis)?;
-        self.push(Op::Binary(Binary::Add), &[total, tail])
+        let tail = self.total(kind, tail, axis)?;
+        let join = if kind == Reduction::Max { Binary::Max } else { Binary::Add };
+        self.push(Op::Binary(join), &[total, tail])
     }
 }

@@ -26,7 +26,10 @@ pub fn choose_types(graph: &Graph) -> Result<Vec<DType>, Error> {
     let feeds_integer = feeds_integer(graph);
     let only_carries = only_carries(graph, &known);
     let choose = |(id, node): (NodeId, &Node)| {
-        if known[id] {
+        if matches!(node.op, Op::Binary(function) if function.is_comparison()) {
+            // Widening is exact, and narrowing could change the answer.
+            DType::F32
+        } else if known[id] {
             // Packaging computes it as the model says, and rounds once at the end.
             node.ty.dtype
         } else if at_risk[id] || feeds_softmax[id] || feeds_integer[id] {
@@ -81,9 +84,11 @@ fn transfer(graph: &Graph, node: &Node, operands: &[Risk]) -> (bool, Risk) {
         // The model itself rounds here.
         Op::Cast(DType::F16) => (false, Risk::None),
         Op::Cast(_) if !graph[node.operands[0]].ty.dtype.is_float() => (true, Risk::Integer),
-        Op::Reduce { .. } | Op::Binary(Binary::Pow) => (true, worst.max(Risk::Statistic)),
+        Op::Reduce { .. } | Op::Binary(Binary::Pow) | Op::Unary(Unary::Exp) => {
+            (true, worst.max(Risk::Statistic))
+        }
         _ if is_square => (true, worst.max(Risk::Statistic)),
-        Op::Unary(Unary::Tanh | Unary::Erf) | Op::Softmax { .. } => {
+        Op::Unary(Unary::Tanh | Unary::Erf | Unary::Sigmoid) | Op::Softmax { .. } => {
             (worst > Risk::None, Risk::None)
         }
         Op::Contract { .. } | Op::LayerNorm { .. } | Op::Gather { .. }

@@ -19,10 +19,13 @@ pub fn of_op(op: &Op, operands: &[&TensorType], result: &TensorType, known_ahead
         _ if known_ahead => return 1,
         Op::Binary(Binary::Add | Binary::Sub | Binary::Mul) => written,
         Op::Unary(Unary::Relu) | Op::Cast(_) => written,
+        Op::Unary(Unary::Exp | Unary::Log | Unary::Sigmoid | Unary::Floor) => 4 * written,
         Op::Binary(Binary::Div) | Op::Unary(Unary::Sqrt) => 4 * written,
         Op::Unary(Unary::Erf | Unary::Tanh | Unary::Gelu | Unary::GeluTanh) => 8 * written,
         // Dearer than a second launch, so that a cube is always two products.
         Op::Binary(Binary::Pow) => 16 * written + LAUNCH,
+        Op::Binary(_) | Op::Select => 4 * written,
+        Op::Windows { .. } => 8 * written,
         Op::Reduce { .. } | Op::SumPartials => 2 * read,
         Op::LayerNorm { .. } => 6 * written,
         Op::Softmax { .. } => 12 * written,

@@ -155,6 +155,7 @@ pub struct SlotsByType {
     pub f8: Slots,
     pub f16: Slots,
     pub f32: Slots,
+    pub i1: Slots,
     pub i32: Slots,
     pub i64: Slots,
 }
@@ -163,7 +164,7 @@ pub struct SlotsByType {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Slots {
-    /// Add, subtract, compare or select.
+    /// Add, subtract, or compare or select within the registers of one lane.
     pub simple: u64,
     pub multiply: u64,
     pub divide: u64,
@@ -176,4 +177,13 @@ pub struct Slots {
     pub pow: u64,
     pub gelu: u64,
     pub gelu_tanh: u64,
+    pub log: u64,
+    pub sigmoid: u64,
+    pub floor: u64,
+    /// The larger or the smaller of two, keeping a NaN.
+    pub extreme: u64,
+    /// A comparison, with its results packed into bytes.
+    pub compare: u64,
+    /// A choice by bools, which are first unpacked.
+    pub select: u64,
 }

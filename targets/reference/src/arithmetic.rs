@@ -15,6 +15,10 @@ pub fn unary(function: Unary, x: &Tensor) -> Tensor {
         Unary::GeluTanh => {
             0.5 * x * (1.0 + libm::tanh(FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)))
         }
+        Unary::Exp => libm::exp(x),
+        Unary::Log => libm::log(x),
+        Unary::Sigmoid => 1.0 / (1.0 + libm::exp(-x)),
+        Unary::Floor => x.floor(),
     };
     let values: Vec<_> = x.to_f32().into_iter().map(|x| apply(x.into()) as f32).collect();
     Tensor::from_f32(x.ty().clone(), &values)
@@ -22,13 +26,31 @@ pub fn unary(function: Unary, x: &Tensor) -> Tensor {
 
 pub fn binary(function: Binary, a: &Tensor, b: &Tensor, ty: TensorType) -> Tensor {
     let (a, b) = (broadcast(a, &ty.shape), broadcast(b, &ty.shape));
-    if ty.dtype.is_float() {
+    if a.ty().dtype.is_float() {
         let apply = |(a, b): (f32, f32)| match function {
             Binary::Add => a + b,
             Binary::Sub => a - b,
             Binary::Mul => a * b,
             Binary::Div => a / b,
             Binary::Pow => libm::powf(a, b),
+            Binary::Max | Binary::Min if a.is_nan() || b.is_nan() => f32::NAN,
+            Binary::Max => {
+                if b > a {
+                    b
+                } else {
+                    a
+                }
+            }
+            Binary::Min => {
+                if b < a {
+                    b
+                } else {
+                    a
+                }
+            }
+            Binary::Equal => f32::from(a == b),
+            Binary::Less => f32::from(a < b),
+            Binary::LessEqual => f32::from(a <= b),
         };
         Tensor::from_f32(ty, &a.to_f32().into_iter().zip(b.to_f32()).map(apply).collect::<Vec<_>>())
     } else {
@@ -39,9 +61,23 @@ pub fn binary(function: Binary, a: &Tensor, b: &Tensor, ty: TensorType) -> Tenso
             Binary::Div if b == 0 => 0,
             Binary::Div => a.wrapping_div(b),
             Binary::Pow => unreachable!("the type rules refuse integer powers"),
+            Binary::Max => a.max(b),
+            Binary::Min => a.min(b),
+            Binary::Equal => i64::from(a == b),
+            Binary::Less => i64::from(a < b),
+            Binary::LessEqual => i64::from(a <= b),
         };
         Tensor::from_i64(ty, &a.to_i64().into_iter().zip(b.to_i64()).map(apply).collect::<Vec<_>>())
     }
+}
+
+pub fn select(operands: &[&Tensor], ty: TensorType) -> Tensor {
+    let [condition, yes, no] = [0, 1, 2].map(|index| broadcast(operands[index], &ty.shape));
+    let size = ty.dtype.bytes();
+    let pairs = yes.bytes().chunks(size).zip(no.bytes().chunks(size));
+    let chosen = condition.bytes().iter().zip(pairs);
+    let data = chosen.flat_map(|(&holds, (yes, no))| if holds != 0 { yes } else { no });
+    Tensor::from_bytes(ty, data.copied().collect::<Vec<_>>())
 }
 
 pub fn sum_partials(x: &Tensor, ty: TensorType) -> Tensor {

@@ -82,6 +82,7 @@ pub fn apply(op: &Op, operands: &[&Tensor]) -> Result<Tensor, String> {
         Op::Constant(tensor) => tensor.clone(),
         Op::Unary(function) => arithmetic::unary(*function, operands[0]),
         Op::Binary(function) => arithmetic::binary(*function, operands[0], operands[1], ty),
+        Op::Select => arithmetic::select(operands, ty),
         Op::Cast(dtype) => operands[0].cast(*dtype),
         Op::Contract { axes, .. } if operands.len() == 3 => {
             contract::accumulate(axes, operands[0], operands[1], operands[2])
@@ -109,6 +110,7 @@ pub fn apply(op: &Op, operands: &[&Tensor]) -> Result<Tensor, String> {
         }
         Op::Transpose { permutation } => movement::transpose(operands[0], permutation),
         Op::Slice { starts, steps, .. } => movement::slice(operands[0], starts, steps, ty),
+        Op::Windows { windows, shape } => movement::windows(operands[0], windows, shape),
         Op::Concat { axis } => movement::concat(operands, *axis, ty),
         Op::Reshape { .. } | Op::Distribute | Op::Relayout => {
             Tensor::from_bytes(ty, operands[0].bytes().clone())

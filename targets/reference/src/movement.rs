@@ -1,6 +1,6 @@
 //! Ops that rearrange elements without looking at them.
 
-use ipu_nn::{Tensor, TensorType};
+use ipu_nn::{Tensor, TensorType, Window};
 
 /// The row-major strides of `shape`, in elements.
 fn strides(shape: &[usize]) -> Vec<i64> {
@@ -49,6 +49,28 @@ pub fn slice(x: &Tensor, starts: &[usize], steps: &[i64], ty: TensorType) -> Ten
     let strides: Vec<_> =
         steps.iter().zip(&old).map(|(step, &stride)| step.saturating_mul(stride)).collect();
     strided(x, first, &strides, ty)
+}
+
+/// Takes one axis at a time. The earlier windows have each moved it along by one.
+pub fn windows(x: &Tensor, windows: &[Window], shape: &[usize]) -> Tensor {
+    windows.iter().enumerate().fold(x.clone(), |x, (earlier, window)| {
+        let (axis, from) = (window.axis + earlier, &x.ty().shape);
+        let ty = TensorType::new(x.ty().dtype, [&shape[..axis + 2], &from[axis + 1..]].concat());
+        let row_bytes = strides(from)[axis] as usize * ty.dtype.bytes();
+        let mut data = Vec::with_capacity(ty.bytes());
+        for block in x.bytes().chunks(from[axis] * row_bytes) {
+            for tap in 0..shape[axis] {
+                for position in 0..shape[axis + 1] {
+                    let padded = position * window.stride + tap * window.dilation;
+                    match padded.checked_sub(window.before).filter(|&row| row < from[axis]) {
+                        Some(row) => data.extend_from_slice(&block[row * row_bytes..][..row_bytes]),
+                        None => data.resize(data.len() + row_bytes, 0),
+                    }
+                }
+            }
+        }
+        Tensor::from_bytes(ty, data)
+    })
 }
 
 pub fn concat(parts: &[&Tensor], axis: usize, ty: TensorType) -> Tensor {

@@ -27,6 +27,8 @@ pub fn reduce(kind: Reduction, x: &Tensor, axis: usize, ty: TensorType) -> Tenso
     map_rows(x, axis, ty, |row| match kind {
         Reduction::Sum => vec![row.iter().sum()],
         Reduction::Mean => vec![mean(row.iter().copied())],
+        Reduction::Max if row.iter().any(|x| x.is_nan()) => vec![f64::NAN],
+        Reduction::Max => vec![row.iter().copied().fold(f64::NEG_INFINITY, f64::max)],
     })
 }
 

@@ -92,6 +92,21 @@ define <4 x float> @ipu.ln.v4f32(<4 x float> %x) alwaysinline {
   ret <4 x float> %result
 }
 
+define <4 x float> @ipu.sigmoid.v4f32(<4 x float> %x) alwaysinline {
+  %negated = fneg <4 x float> %x
+  %power = call <4 x float> @ipu.exp.v4f32(<4 x float> %negated)
+  %below = fadd <4 x float> splat (float 1.0), %power
+  %result = fdiv <4 x float> splat (float 1.0), %below
+  ret <4 x float> %result
+}
+
+define <4 x half> @ipu.sigmoid.v4f16(<4 x half> %x) alwaysinline {
+  %wide = fpext <4 x half> %x to <4 x float>
+  %exact = call <4 x float> @ipu.sigmoid.v4f32(<4 x float> %wide)
+  %result = fptrunc <4 x float> %exact to <4 x half>
+  ret <4 x half> %result
+}
+
 define <4 x half> @ipu.exp.v4f16(<4 x half> %x) alwaysinline {
   %wide = fpext <4 x half> %x to <4 x float>
   %exact = call <4 x float> @ipu.exp.v4f32(<4 x float> %wide)

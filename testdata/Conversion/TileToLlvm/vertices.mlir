@@ -27,6 +27,14 @@ tile.vertex @scale #tile.kernel<map tanh(mul($0:f16, splat $1:f16))>
 // CHECK: fadd <4 x float>
 tile.vertex @norm #tile.kernel<layer_norm epsilon 1e-5 f16 by tile of $0:f16>
 
+// A bool is a byte.
+// CHECK-LABEL: define internal void @vertex.gate.worker0(
+// CHECK: fcmp olt <4 x half>
+// CHECK: zext <4 x i1> %{{.*}} to <4 x i8>
+// CHECK: call <4 x half> @ipu.sigmoid.v4f16(
+// CHECK: select <4 x i1>
+tile.vertex @gate #tile.kernel<map select(less($0:f16, 0.0:f16), sigmoid($0:f16), exp($0:f16))>
+
 // The rest are valid LLVM too.
 tile.vertex @a #tile.kernel<softmax f16 by worker of pow(erf($0:f32), sqrt(splat $1:f32))>
 tile.vertex @b #tile.kernel<row_mean f32 by tile of gelu(gelu_tanh(relu($0:f16)))>
@@ -35,6 +43,8 @@ tile.vertex @d #tile.kernel<lookup i64 by i32>
 tile.vertex @e #tile.kernel<sum i32>
 tile.vertex @f #tile.kernel<shuffle f32>
 tile.vertex @g #tile.kernel<copy i64>
+tile.vertex @i #tile.kernel<row_max f16 by tile of min(floor($0:f16), log(f16($1:ui32)))>
+tile.vertex @j #tile.kernel<map ui32(max(i1($0:f32), less_equal($1:i64, splat $2:i64)))>
 tile.vertex @h #tile.kernel<zero f16>
 
 !row = memref<4xf32, #nn.layout<grid [], grain [4], order [d0]>>

@@ -9,7 +9,7 @@ func.func @dynamic_shape(%x: tensor<4x?xf32>) {
 // -----
 
 func.func @wide_floats(%x: tensor<4xf64>) {
-  // expected-error @below {{needs elements of f8E4M3FNUZ, f8E5M2FNUZ, f16, f32, i32 or i64, not f64}}
+  // expected-error @below {{needs elements of f8E4M3FNUZ, f8E5M2FNUZ, f16, f32, i1, i32, ui32 or i64, not f64}}
   %0 = nn.relu %x : tensor<4xf64> -> tensor<4xf64>
   return
 }
@@ -17,8 +17,8 @@ func.func @wide_floats(%x: tensor<4xf64>) {
 // -----
 
 func.func @unsigned_integers(%x: tensor<4xf32>) {
-  // expected-error @below {{needs elements of f8E4M3FNUZ, f8E5M2FNUZ, f16, f32, i32 or i64, not ui32}}
-  %0 = nn.cast %x : tensor<4xf32> -> tensor<4xui32>
+  // expected-error @below {{needs elements of f8E4M3FNUZ, f8E5M2FNUZ, f16, f32, i1, i32, ui32 or i64, not ui64}}
+  %0 = nn.cast %x : tensor<4xf32> -> tensor<4xui64>
   return
 }
 
@@ -226,8 +226,8 @@ func.func @scalar_sum(%x: tensor<f32>) {
 // -----
 
 func.func @unknown_reduction(%x: tensor<8xf32>) {
-  // expected-error @below {{has the unknown kind `max`}}
-  %0 = nn.reduce max %x axis 0 : tensor<8xf32> -> tensor<1xf32>
+  // expected-error @below {{has the unknown kind `median`}}
+  %0 = nn.reduce median %x axis 0 : tensor<8xf32> -> tensor<1xf32>
   return
 }
 

@@ -3,7 +3,7 @@
 mod samples;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
+use bytemuck::{NoUninit, Pod, cast_slice, pod_collect_to_vec};
 use half::f16;
 use ipu_nn::{DType, Op, Tensor, TensorType};
 use ipu_package::Port;
@@ -65,6 +65,8 @@ impl Arrays {
         let (dtype, shape) = self.header(name)?;
         let kind = match ty.dtype {
             DType::F8 { .. } => TypeChar::Uint,
+            DType::U32 => TypeChar::Uint,
+            DType::Bool => TypeChar::Bool,
             DType::F16 | DType::F32 => TypeChar::Float,
             DType::I32 | DType::I64 => TypeChar::Int,
         };
@@ -89,6 +91,8 @@ impl Arrays {
             DType::F32 => elements::<f32>(file),
             DType::I32 => elements::<i32>(file),
             DType::I64 => elements::<i64>(file),
+            DType::U32 => elements::<u32>(file),
+            DType::Bool => elements::<bool>(file),
         };
         let data = data.with_context(|| format!("the array {name:?} is damaged"))?;
         if !is_transposed {
@@ -134,7 +138,7 @@ fn numpy_name(kind: TypeChar, bytes: u64) -> String {
     }
 }
 
-fn elements<T: Pod + npyz::Deserialize>(file: NpyFile<impl Read>) -> Result<Vec<u8>> {
+fn elements<T: NoUninit + npyz::Deserialize>(file: NpyFile<impl Read>) -> Result<Vec<u8>> {
     Ok(cast_slice(&file.into_vec::<T>()?).to_vec())
 }
 
@@ -152,17 +156,29 @@ pub fn archive<'a>(arrays: impl Iterator<Item = (&'a str, &'a Tensor)>) -> Resul
             DType::F32 => write_array::<f32>(&mut archive, tensor),
             DType::I32 => write_array::<i32>(&mut archive, tensor),
             DType::I64 => write_array::<i64>(&mut archive, tensor),
+            DType::U32 => write_array::<u32>(&mut archive, tensor),
+            DType::Bool => {
+                write_elements(&mut archive, tensor, tensor.bytes().iter().map(|&byte| byte != 0))
+            }
         }?;
     }
     Ok(archive.finish()?.into_inner())
 }
 
 fn write_array<T: Pod + AutoSerialize>(to: &mut impl Write, tensor: &Tensor) -> Result<()> {
+    write_elements(to, tensor, pod_collect_to_vec::<u8, T>(tensor.bytes()))
+}
+
+fn write_elements<T: AutoSerialize>(
+    to: &mut impl Write,
+    tensor: &Tensor,
+    elements: impl IntoIterator<Item = T>,
+) -> Result<()> {
     let shape = tensor.ty().shape.iter().map(|&extent| extent as u64).collect_vec();
     let mut bytes = Vec::new();
     let mut writer =
         npyz::WriteOptions::new().default_dtype().shape(&shape).writer(&mut bytes).begin_nd()?;
-    writer.extend(pod_collect_to_vec::<u8, T>(tensor.bytes()))?;
+    writer.extend(elements)?;
     writer.finish()?;
     Ok(to.write_all(&bytes)?)
 }

@@ -3,7 +3,7 @@
 use super::attributes::{Attributes, Encoder, keyword, optional, required};
 use super::{Operation, name_of};
 use crate::ffi;
-use ipu_nn::{MAX_INLINE_BYTES, Op, Tensor, TensorType, Weight};
+use ipu_nn::{DType, MAX_INLINE_BYTES, Op, Tensor, TensorType, Weight, Window};
 use melior::ir::operation::OperationLike;
 
 /// Reads an op whose result is declared as `ty`.
@@ -18,6 +18,7 @@ pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
     Ok(match name.strip_prefix("nn.").unwrap_or_default() {
         "weight" => Op::Weight(read_weight(op, ty)?),
         "constant" => Op::Constant(read_constant(op, ty)?),
+        "select" => Op::Select,
         "cast" => Op::Cast(ty.dtype),
         "contract" => {
             Op::Contract { axes: required::<String>(op, "axes")?.parse()?, partials: partials()? }
@@ -34,6 +35,7 @@ pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
             steps: required(op, "steps")?,
             shape: ty.shape.clone(),
         },
+        "windows" => Op::Windows { windows: read_windows(op)?, shape: ty.shape.clone() },
         "concat" => Op::Concat { axis: axis()? },
         "distribute" => Op::Distribute,
         "relayout" => Op::Relayout,
@@ -55,6 +57,19 @@ fn read_weight(op: Operation, ty: &TensorType) -> Result<Weight, String> {
     })
 }
 
+fn read_windows(op: Operation) -> Result<Vec<Window>, String> {
+    let list = |name| required::<Vec<usize>>(op, name);
+    let lists = [list("axes")?, list("strides")?, list("dilations")?, list("before")?];
+    if lists.iter().any(|list| list.len() != lists[0].len()) {
+        return Err("needs a stride, a dilation and a padding for each of its axes".into());
+    }
+    let window = |index: usize| {
+        let [axis, stride, dilation, before] = lists.each_ref().map(|list| list[index]);
+        Window { axis, stride, dilation, before }
+    };
+    Ok((0..lists[0].len()).map(window).collect())
+}
+
 fn read_constant(op: Operation, ty: &TensorType) -> Result<Tensor, String> {
     // Checked before the elements exist: a short splat can stand for terabytes.
     let bytes = ty.bytes();
@@ -63,11 +78,24 @@ fn read_constant(op: Operation, ty: &TensorType) -> Result<Tensor, String> {
     }
     let element = ty.dtype.bytes();
     match op.attribute("value").ok().and_then(ffi::dense_bytes) {
+        // MLIR packs bools eight to a byte. A splat is one byte.
+        Some(bits) if ty.dtype == DType::Bool && !bits.is_empty() => {
+            let bit = |index: usize| bits[index / 8 % bits.len()] >> (index % 8) & 1;
+            Ok(Tensor::from_bytes(ty.clone(), (0..bytes).map(bit).collect::<Vec<_>>()))
+        }
         Some(data) if data.len() == bytes => Ok(Tensor::from_bytes(ty.clone(), data)),
         Some(splat) if splat.len() == element => {
             Ok(Tensor::from_bytes(ty.clone(), splat.repeat(ty.elements())))
         }
         _ => Err(format!("needs a `dense<...>` value of {ty}")),
+    }
+}
+
+fn dense_bytes(tensor: &Tensor) -> Vec<u8> {
+    let pack = |bools: &[u8]| bools.iter().rfold(0, |bits, &one| bits << 1 | u8::from(one != 0));
+    match tensor.ty().dtype {
+        DType::Bool => tensor.bytes().chunks(8).map(pack).collect(),
+        _ => tensor.bytes().to_vec(),
     }
 }
 
@@ -81,7 +109,8 @@ pub fn write<'c, 'e>(encoder: &'e Encoder<'c>, op: &Op) -> Result<Attributes<'c,
             .with("hash", &format!("{:016x}", weight.hash)),
         Op::Constant(tensor) => {
             let ty = encoder.tensor_type(tensor.ty(), None)?;
-            let value = ffi::dense_attribute(ty, tensor.bytes()).ok_or("has malformed elements")?;
+            let value =
+                ffi::dense_attribute(ty, &dense_bytes(tensor)).ok_or("has malformed elements")?;
             Ok(none.with_raw("value", value))
         }
         Op::Contract { axes, partials } => {
@@ -95,7 +124,15 @@ pub fn write<'c, 'e>(encoder: &'e Encoder<'c>, op: &Op) -> Result<Attributes<'c,
         Op::LayerNorm { epsilon } => none.with("epsilon", epsilon),
         Op::Transpose { permutation } => none.with("permutation", permutation),
         Op::Slice { starts, steps, shape: _ } => none.with("starts", starts)?.with("steps", steps),
+        Op::Windows { windows, shape: _ } => {
+            let list = |field: fn(&Window) -> usize| windows.iter().map(field).collect::<Vec<_>>();
+            none.with("axes", &list(|window| window.axis))?
+                .with("strides", &list(|window| window.stride))?
+                .with("dilations", &list(|window| window.dilation))?
+                .with("before", &list(|window| window.before))
+        }
         Op::Input { .. }
+        | Op::Select
         | Op::Unary(_)
         | Op::Binary(_)
         | Op::Cast(_)

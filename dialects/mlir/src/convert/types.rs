@@ -78,15 +78,17 @@ fn read_shaped<'c>(ty: &impl ShapedTypeLike<'c>) -> Result<TensorType, String> {
 fn read_element(ty: Type) -> Result<DType, String> {
     let signless = ty.is_integer().then(|| IntegerType::try_from(ty).ok()).flatten();
     match signless.filter(IntegerType::is_signless).map(|integer| integer.width()) {
+        Some(1) => Ok(DType::Bool),
         Some(32) => Ok(DType::I32),
         Some(64) => Ok(DType::I64),
+        None if ty.is_integer() && ffi::print_type(ty) == "ui32" => Ok(DType::U32),
         None if ty.is_f16() => Ok(DType::F16),
         None if ty.is_f32() => Ok(DType::F32),
         _ => {
             let name = ffi::print_type(ty);
             name.parse().map(|format| DType::F8 { format, scale: 0 }).map_err(|_| {
                 format!(
-                    "needs elements of f8E4M3FNUZ, f8E5M2FNUZ, f16, f32, i32 or i64, not {name}"
+                    "needs elements of f8E4M3FNUZ, f8E5M2FNUZ, f16, f32, i1, i32, ui32 or i64, not {name}"
                 )
             })
         }
@@ -138,6 +140,8 @@ impl<'c> Encoder<'c> {
             DType::F32 => Type::float32(self.context),
             DType::I32 => IntegerType::new(self.context, 32).into(),
             DType::I64 => IntegerType::new(self.context, 64).into(),
+            DType::U32 => IntegerType::unsigned(self.context, 32).into(),
+            DType::Bool => IntegerType::new(self.context, 1).into(),
         }
     }
 }

@@ -28,6 +28,7 @@ fn op_definitions() {
     // The elementwise ops share two examples, which TableGen completes.
     let definitions = definitions
         .replace("}] # mnemonic # [{ %x,", "add %x,")
+        .replace("}] # result # [{", "f32")
         .replace("}] # mnemonic # [{", "relu");
     for example in examples(&definitions) {
         let text = if example.starts_with('#') {

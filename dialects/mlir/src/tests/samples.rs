@@ -3,7 +3,7 @@
 use crate::{Body, Unit};
 use ipu_layout::{Layout, View};
 use ipu_nn::{Binary, DType, Float, Graph, Location, Op, Output, Reduction, Tensor};
-use ipu_nn::{TensorType, Unary, Weight};
+use ipu_nn::{TensorType, Unary, Weight, Window};
 use ipu_tile::{Action, Buffer, BufferType, Geometry, Move, Program, Reservation};
 use ipu_tile::{Step, Storage, Support, Vertex};
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
@@ -47,6 +47,12 @@ fn constants() -> Vec<Tensor> {
         of(DType::F32, singles.map(u32::to_le_bytes).concat()),
         of(DType::F16, halves.map(u16::to_le_bytes).concat()),
         of(DType::I64, [i64::MIN, i64::MAX].map(i64::to_le_bytes).concat()),
+        of(DType::U32, vec![0xff; 8]),
+        of(DType::Bool, vec![1]),
+        of(DType::Bool, vec![1; 11]),
+        of(DType::Bool, vec![0; 9]),
+        of(DType::Bool, vec![1, 0, 1]),
+        of(DType::Bool, (0..19).map(|i| u8::from(i % 3 == 0)).collect()),
         of(DType::I32, vec![0xff; 64]),
         of(DType::F16, (0..=255).cycle().take(1024).collect()),
         Tensor::from_f32(TensorType::new(DType::F32, []), &[-0.0]),
@@ -77,6 +83,10 @@ pub fn graph() -> Graph {
         add(Op::LayerNorm { epsilon: Float::new(epsilon) }, &[x, row, row]);
     }
     add(Op::Cast(DType::F16), &[x]);
+    let condition = add(Op::Cast(DType::Bool), &[x]);
+    add(Op::Select, &[condition, x, row]);
+    let windows = vec![Window { axis: 1, stride: 2, dilation: 3, before: 4 }];
+    add(Op::Windows { windows, shape: vec![4, 2, 5] }, &[x]);
     add(Op::SumPartials, &[x]);
     add(Op::Softmax { axis: 1 }, &[x]);
     add(Op::Transpose { permutation: vec![1, 0] }, &[x]);

@@ -1,7 +1,8 @@
 //! Ops whose results are known at compile time.
 
 use super::{Results, one};
-use crate::{builder::Builder, call::Call};
+use crate::builder::{Builder, Value};
+use crate::call::{Call, missing};
 use ipu_nn::{DType, Tensor, TensorType};
 
 pub fn constant(builder: &mut Builder, call: &mut Call) -> Results {
@@ -29,6 +30,49 @@ pub fn shape(builder: &mut Builder, call: &mut Call) -> Results {
     let (start, end) = (call.int("start")?.unwrap_or(0), call.int("end")?.unwrap_or(rank));
     let extents = shape.iter().take(clamp(end)).skip(clamp(start));
     integers(builder, &extents.map(|&extent| extent as i64).collect::<Vec<_>>())
+}
+
+pub fn size(builder: &mut Builder, call: &mut Call) -> Results {
+    let elements = call.value(0)?.ty(builder).elements() as i64;
+    one(builder.integer(DType::I64, elements)?)
+}
+
+pub fn constant_of_shape(builder: &mut Builder, call: &mut Call) -> Results {
+    let shape = call.known_extents(builder, 0)?;
+    let value = match call.tensor("value")? {
+        Some(tensor) => builder.stored(tensor)?.node("value")?,
+        None => builder.scalar(DType::F32, 0.0)?,
+    };
+    let value = builder.reshape(value, [])?;
+    if shape.contains(&0) {
+        return one(Value::empty(TensorType::new(builder.ty(value).dtype, shape))?);
+    }
+    one(builder.broadcast(value, &shape)?)
+}
+
+pub fn range(builder: &mut Builder, call: &mut Call) -> Results {
+    let mut scalar = |index| call.known_scalar(builder, index)?.ok_or_else(|| missing(index));
+    let bounds = [scalar(0)?, scalar(1)?, scalar(2)?];
+    let dtype = bounds[0].ty().dtype;
+    if bounds.iter().any(|bound| bound.ty().dtype != dtype) {
+        return Err("the start, the limit and the step must have one type".into());
+    }
+    let [first, end, stride] = bounds.each_ref().map(|bound| bound.to_f32()[0]);
+    let [start, limit, step] = bounds.map(|bound| i128::from(bound.to_i64()[0]));
+    if stride == 0.0 {
+        return Err("the step is 0".into());
+    }
+    let count = match dtype.is_float() {
+        true => ((end - first) / stride).ceil() as usize,
+        false => (((limit - start) * step.signum()).max(0) as u128).div_ceil(step.unsigned_abs())
+            as usize,
+    };
+    let ty = TensorType::new(dtype, [count]);
+    match count {
+        0 => one(Value::Empty(ty)),
+        _ if dtype.is_float() => one(builder.table(ty, |i| first + i as f32 * stride)?),
+        _ => one(builder.integer_table(ty, |i| (start + i as i128 * step) as i64)?),
+    }
 }
 
 fn integers(builder: &mut Builder, values: &[i64]) -> Results {

@@ -1,28 +1,101 @@
-//! Elementwise ops.
+//! Elementwise arithmetic and casts.
 
 use super::{Results, one};
 use crate::builder::{Builder, Value};
 use crate::{Fallible, call::Call, element_type::element_type};
-use ipu_nn::{Binary, NodeId, Op, TensorType, Unary, broadcast_shapes};
+use ipu_nn::{Binary, DType, NodeId, TensorType, Unary, broadcast_shapes};
 
 pub fn unary(builder: &mut Builder, call: &mut Call, function: Unary) -> Results {
-    one(builder.op(Op::Unary(function), &[call.operand(0)?])?)
+    one(builder.unary(function, call.operand(0)?)?)
 }
 
 pub fn binary(builder: &mut Builder, call: &mut Call, function: Binary) -> Results {
     one(builder.binary(function, call.operand(0)?, call.operand(1)?)?)
 }
 
-pub fn gelu(builder: &mut Builder, call: &mut Call) -> Results {
-    match call.string("approximate")?.as_deref() {
-        None | Some("none") => unary(builder, call, Unary::Gelu),
-        Some("tanh") => unary(builder, call, Unary::GeluTanh),
-        Some(other) => Err(format!("approximate is {other:?}, not \"none\" or \"tanh\"")),
+/// Applies `function` across any number of operands.
+pub fn variadic(builder: &mut Builder, call: &mut Call, function: Binary) -> Fallible<NodeId> {
+    let first = call.operand(0)?;
+    (1..call.operand_count())
+        .try_fold(first, |so_far, index| builder.binary(function, so_far, call.operand(index)?))
+}
+
+pub fn mean(builder: &mut Builder, call: &mut Call) -> Results {
+    let sum = variadic(builder, call, Binary::Add)?;
+    one(builder.with_float(Binary::Div, sum, call.operand_count() as f32)?)
+}
+
+pub fn ceil(builder: &mut Builder, call: &mut Call) -> Results {
+    let negated = builder.negate(call.operand(0)?)?;
+    let floor = builder.unary(Unary::Floor, negated)?;
+    one(builder.negate(floor)?)
+}
+
+pub fn reciprocal(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    let unit = builder.float_like(x, 1.0)?;
+    one(builder.binary(Binary::Div, unit, x)?)
+}
+
+/// A zero or a NaN stays as it is.
+pub fn sign(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    let [low, zero, high] = [-1, 0, 1].map(|value| builder.integer(builder.ty(x).dtype, value));
+    let zero = zero?;
+    let is_negative = builder.binary(Binary::Less, x, zero)?;
+    let is_positive = builder.binary(Binary::Less, zero, x)?;
+    let rest = builder.select(is_negative, low?, x)?;
+    one(builder.select(is_positive, high?, rest)?)
+}
+
+pub fn modulo(builder: &mut Builder, call: &mut Call) -> Results {
+    let (x, y) = (call.operand(0)?, call.operand(1)?);
+    let dtype = builder.ty(x).dtype;
+    if dtype.is_float() {
+        return Err(format!("takes integers, and is not supported on {dtype}"));
     }
+    let quotient = builder.binary(Binary::Div, x, y)?;
+    let multiple = builder.binary(Binary::Mul, quotient, y)?;
+    let rest = builder.binary(Binary::Sub, x, multiple)?;
+    if call.flag("fmod", false)? {
+        return one(rest);
+    }
+    // The result takes the divisor's sign.
+    let zero = builder.integer(dtype, 0)?;
+    let is_negative = builder.binary(Binary::Less, rest, zero)?;
+    let is_positive = builder.binary(Binary::Less, zero, rest)?;
+    let wants_negative = builder.binary(Binary::Less, y, zero)?;
+    let is_wrong = builder.select(wants_negative, is_positive, is_negative)?;
+    let corrected = builder.binary(Binary::Add, rest, y)?;
+    one(builder.select(is_wrong, corrected, rest)?)
+}
+
+pub fn clip(builder: &mut Builder, call: &mut Call) -> Results {
+    let mut x = call.operand(0)?;
+    for (name, index, function) in [("min", 1, Binary::Max), ("max", 2, Binary::Min)] {
+        let bound = match call.opset < 11 {
+            true => call.float(name)?.map(|bound| builder.float_like(x, bound)).transpose()?,
+            false => call.optional_operand(index)?,
+        };
+        if let Some(bound) = bound {
+            let bound = builder.reshape(bound, [])?;
+            x = builder.binary(function, x, bound)?;
+        }
+    }
+    one(x)
 }
 
 pub fn cast(builder: &mut Builder, call: &mut Call) -> Results {
     let dtype = element_type(call.int("to")?.ok_or("the attribute \"to\" is missing")?)?;
+    cast_to(builder, call, dtype)
+}
+
+pub fn cast_like(builder: &mut Builder, call: &mut Call) -> Results {
+    let dtype = call.value(1)?.ty(builder).dtype;
+    cast_to(builder, call, dtype)
+}
+
+fn cast_to(builder: &mut Builder, call: &mut Call, dtype: DType) -> Results {
     // These apply to 8-bit floats alone.
     call.ignore("saturate");
     call.ignore("round_mode");
@@ -30,6 +103,27 @@ pub fn cast(builder: &mut Builder, call: &mut Call) -> Results {
         Value::Node(x) => one(builder.cast(x, dtype)?),
         Value::Empty(ty) => one(Value::Empty(TensorType { dtype, ..ty })),
     }
+}
+
+pub fn dropout(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    if call.opset < 12 {
+        call.ignore("ratio");
+    } else {
+        call.ignore("seed");
+        let is_training = call.known_scalar(builder, 2)?.is_some_and(|mode| mode.to_i64() != [0]);
+        if is_training && call.known_scalar(builder, 1)?.is_none_or(|ratio| ratio.to_f32() != [0.0])
+        {
+            return Err("training mode is not supported".into());
+        }
+    }
+    let mut results = vec![x.into()];
+    if call.wants_result(1) {
+        let ty = builder.ty(x);
+        let kept = builder.integer(if call.opset < 10 { ty.dtype } else { DType::Bool }, 1)?;
+        results.push(builder.broadcast(kept, &ty.shape)?.into());
+    }
+    Ok(results)
 }
 
 pub fn pow(builder: &mut Builder, call: &mut Call) -> Results {

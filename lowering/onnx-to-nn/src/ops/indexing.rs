@@ -1,23 +1,11 @@
-//! Ops that select and join elements.
+//! Ops that cut, join and pad tensors.
 
 use super::{Results, one};
 use crate::builder::{Builder, Value};
-use crate::call::{Call, resolve_axes, resolve_axis};
+use crate::call::{Call, extents, resolve_axes, resolve_axis};
+use crate::movement::with_extent;
 use ipu_nn::{Op, TensorType};
 use itertools::{Itertools, izip};
-
-pub fn gather(builder: &mut Builder, call: &mut Call) -> Results {
-    let (table, indices) = (call.operand(0)?, call.operand(1)?);
-    let shape = builder.shape(table);
-    let axis = resolve_axis(call.int("axis")?.unwrap_or(0), shape.len())?;
-    let result = builder.op(Op::Gather { axis, partials: None }, &[table, indices])?;
-    let rows = shape[axis] as i64;
-    let known = builder.known(indices).map(|tensor| tensor.to_i64()).unwrap_or_default();
-    match known.iter().find(|index| !(-rows..rows).contains(index)) {
-        Some(index) => Err(format!("index {index} is out of range for a table of {rows} rows")),
-        None => one(result),
-    }
-}
 
 pub fn concat(builder: &mut Builder, call: &mut Call) -> Results {
     let first = call.value(0)?;
@@ -85,4 +73,84 @@ fn start_and_count(extent: i64, start: i64, end: i64, step: i64) -> (usize, usiz
     };
     let distance = ((end - start) * step.signum()).max(0) as u64;
     (start as usize, distance.div_ceil(step.unsigned_abs()) as usize)
+}
+
+pub fn split(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    let (ty, count) = (builder.ty(x), call.result_count().max(1));
+    let axis = resolve_axis(call.int("axis")?.unwrap_or(0), ty.rank())?;
+    let whole = ty.shape[axis];
+    let declared = if call.opset >= 18 { call.int("num_outputs")? } else { None };
+    let lengths = match (call.moved_ints(builder, "split", 1, 13)?, declared) {
+        (Some(listed), None) => extents(&listed)?,
+        (None, None) => vec![whole / count; count],
+        (None, Some(declared)) if declared == count as i64 => {
+            let each = whole.div_ceil(count);
+            (0..count).map(|part| each.min(whole.saturating_sub(part * each))).collect()
+        }
+        _ => {
+            return Err(
+                "num_outputs must be the number of results, and come without lengths".into()
+            );
+        }
+    };
+    if lengths.len() != count || lengths.iter().fold(0, |sum, &n| n.saturating_add(sum)) != whole {
+        return Err(format!("cannot split axis {axis} of {ty} into {count} parts of {lengths:?}"));
+    }
+    let mut end = 0;
+    let part = |length: usize| {
+        end += length;
+        match length {
+            0 => Ok(Value::Empty(TensorType::new(ty.dtype, with_extent(&ty.shape, axis, 0)))),
+            _ => builder.part(x, axis, end - length..end).map(Value::Node),
+        }
+    };
+    lengths.into_iter().map(part).collect()
+}
+
+pub fn pad(builder: &mut Builder, call: &mut Call) -> Results {
+    let mut x = call.operand(0)?;
+    let ty = builder.ty(x);
+    let pads = call.moved_ints(builder, "pads", 1, 11)?.ok_or("the pads are missing")?;
+    let value = match call.opset < 11 {
+        true => call.float("value")?.map(|value| builder.float_like(x, value)).transpose()?,
+        false => call.optional_operand(2)?.map(|value| builder.reshape(value, [])).transpose()?,
+    };
+    let axes = match if call.opset >= 18 { call.known_ints(builder, 3)? } else { None } {
+        Some(axes) => resolve_axes(&axes, ty.rank())?,
+        None => (0..ty.rank()).collect(),
+    };
+    if pads.len() != 2 * axes.len() {
+        return Err(format!("needs {} pads, not {}", 2 * axes.len(), pads.len()));
+    }
+    // From an index that may lie outside an axis of some extent to the one that it repeats.
+    let repeated: Option<fn(i64, i64) -> i64> = match call.string("mode")?.as_deref() {
+        None | Some("constant") => None,
+        Some("edge") => Some(|index, extent| index.clamp(0, extent - 1)),
+        Some("wrap") if call.opset >= 19 => Some(i64::rem_euclid),
+        Some("reflect") => Some(|index, extent| {
+            let within = index.rem_euclid((2 * extent - 2).max(1));
+            within.min(2 * extent - 2 - within)
+        }),
+        Some(other) => return Err(format!("the mode {other:?} is not supported")),
+    };
+    for (&axis, &first, &last) in izip!(&axes, &pads, &pads[axes.len()..]) {
+        let [start, cut] = [first, last].map(|pad| pad.min(0).unsigned_abs() as usize);
+        let kept = start..ty.shape[axis].saturating_sub(cut);
+        if kept.is_empty() {
+            return Err(format!("removes all of axis {axis}, and empty tensors are not supported"));
+        }
+        let added = extents(&[first.max(0), last.max(0)])?;
+        let (before, inner, extent) = (added[0], kept.len(), added[0] + kept.len() + added[1]);
+        x = builder.part(x, axis, kept)?;
+        x = match (repeated, value) {
+            _ if extent == inner => x,
+            (Some(source), _) => {
+                builder.take(x, axis, extent, |i| source(i as i64 - before as i64, inner as i64))?
+            }
+            (None, None) => builder.shifted(x, axis, before, extent)?,
+            (None, Some(value)) => builder.shifted_among(x, axis, before, extent, value)?,
+        };
+    }
+    one(x)
 }

@@ -1,64 +1,52 @@
-//! The supported ops. To add one, write its handler and list it here and in `docs/onnx.md`.
+//! The handler of each supported op. To add one, write it and list it in `table.rs`.
 
+mod activation;
+mod attention;
 mod constant;
+mod convolution;
 mod elementwise;
 mod indexing;
+mod logic;
+mod lookup;
+mod pooling;
 mod product;
+mod reduce;
+mod resize;
 mod rows;
 mod shape;
+mod table;
+
+pub use table::OPS;
 
 use crate::builder::{Builder, Value};
 use crate::{Fallible, call::Call, model::is_standard_domain, proto::NodeProto};
-use ipu_nn::{Binary, Reduction, Unary};
 use itertools::Itertools;
 
 /// The values of a node's outputs, in order.
 type Results = Fallible<Vec<Value>>;
 type Handler = fn(&mut Builder, &mut Call) -> Results;
 
-pub const HANDLERS: &[(&str, Handler)] = &[
-    ("Add", |builder, call| elementwise::binary(builder, call, Binary::Add)),
-    ("Cast", elementwise::cast),
-    ("Concat", indexing::concat),
-    ("Constant", constant::constant),
-    ("Div", |builder, call| elementwise::binary(builder, call, Binary::Div)),
-    ("Erf", |builder, call| elementwise::unary(builder, call, Unary::Erf)),
-    ("Flatten", shape::flatten),
-    ("Gather", indexing::gather),
-    ("Gelu", elementwise::gelu),
-    ("Gemm", product::gemm),
-    ("Identity", |_, call| one(call.value(0)?)),
-    ("LayerNormalization", rows::layer_normalization),
-    ("MatMul", product::mat_mul),
-    ("Mul", |builder, call| elementwise::binary(builder, call, Binary::Mul)),
-    ("Pow", elementwise::pow),
-    ("ReduceMean", |builder, call| rows::reduce(builder, call, Reduction::Mean)),
-    ("ReduceSum", |builder, call| rows::reduce(builder, call, Reduction::Sum)),
-    ("Relu", |builder, call| elementwise::unary(builder, call, Unary::Relu)),
-    ("Reshape", shape::reshape),
-    ("Shape", constant::shape),
-    ("Slice", indexing::slice),
-    ("Softmax", rows::softmax),
-    ("Sqrt", |builder, call| elementwise::unary(builder, call, Unary::Sqrt)),
-    ("Squeeze", shape::squeeze),
-    ("Sub", |builder, call| elementwise::binary(builder, call, Binary::Sub)),
-    ("Tanh", |builder, call| elementwise::unary(builder, call, Unary::Tanh)),
-    ("Transpose", shape::transpose),
-    ("Unsqueeze", shape::unsqueeze),
-];
+pub struct Entry {
+    pub name: &'static str,
+    /// The first supported opset that has the op.
+    pub since: i64,
+    pub handler: Handler,
+    /// What the manual says of it.
+    #[cfg_attr(not(test), expect(dead_code, reason = "a test generates the manual's page"))]
+    pub limits: &'static str,
+}
 
-pub fn handler(node: &NodeProto) -> Option<Handler> {
-    let entry = HANDLERS.iter().find(|(name, _)| *name == node.op_type);
-    entry.filter(|_| is_standard_domain(&node.domain)).map(|(_, handler)| *handler)
+pub fn entry(node: &NodeProto) -> Option<&'static Entry> {
+    OPS.iter().find(|entry| entry.name == node.op_type).filter(|_| is_standard_domain(&node.domain))
 }
 
 /// Lists every unsupported op, so that the user sees the whole gap at once.
-pub fn check_supported(nodes: &[NodeProto]) -> Fallible<()> {
+pub fn check_supported<'a>(nodes: impl Iterator<Item = &'a NodeProto>) -> Fallible<()> {
     let full_name = |node: &NodeProto| match is_standard_domain(&node.domain) {
         true => node.op_type.clone(),
         false => format!("{}.{}", node.domain, node.op_type),
     };
-    let counts = nodes.iter().filter(|node| handler(node).is_none()).map(full_name).counts();
+    let counts = nodes.filter(|node| entry(node).is_none()).map(full_name).counts();
     if counts.is_empty() {
         return Ok(());
     }

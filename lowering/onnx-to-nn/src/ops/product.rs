@@ -2,7 +2,7 @@
 
 use super::{Results, one};
 use crate::{Fallible, builder::Builder, call::Call};
-use ipu_nn::{Binary, DType, Einsum, NodeId, Op, broadcast_shapes};
+use ipu_nn::{Binary, Einsum, NodeId, broadcast_shapes};
 
 pub fn mat_mul(builder: &mut Builder, call: &mut Call) -> Results {
     let (a, b) = (call.operand(0)?, call.operand(1)?);
@@ -23,7 +23,7 @@ pub fn mat_mul(builder: &mut Builder, call: &mut Call) -> Results {
     let (a, lhs) = label(builder, a, a_batch, &batch, b"mk", [rows.unwrap_or(1), depth])?;
     let (b, rhs) = label(builder, b, b_batch, &batch, b"kn", [depth, columns.unwrap_or(1)])?;
     let result: Vec<_> = (0..batch.len() as u8).chain(*b"mn").collect();
-    let product = contract(builder, a, b, Einsum::new(&lhs, &rhs, &result)?)?;
+    let product = builder.contract(a, b, Einsum::new(&lhs, &rhs, &result)?)?;
     one(builder
         .reshape(product, batch.into_iter().chain(rows).chain(columns).collect::<Vec<_>>())?)
 }
@@ -51,23 +51,10 @@ pub fn gemm(builder: &mut Builder, call: &mut Call) -> Results {
     let rhs = if call.flag("transB", false)? { b"nk" } else { b"kn" };
     let (alpha, beta) = (call.float("alpha")?.unwrap_or(1.0), call.float("beta")?.unwrap_or(1.0));
     let (a, b) = (call.operand(0)?, call.operand(1)?);
-    let product = contract(builder, a, b, Einsum::new(lhs, rhs, b"mn")?)?;
-    let product = scale(builder, product, alpha)?;
+    let product = builder.contract(a, b, Einsum::new(lhs, rhs, b"mn")?)?;
+    let product = builder.scale(product, alpha)?;
     // As in BLAS, a beta of 0 leaves C unread, NaNs included.
     let Some(c) = call.optional_operand(2)?.filter(|_| beta != 0.0) else { return one(product) };
-    let c = scale(builder, c, beta)?;
+    let c = builder.scale(c, beta)?;
     one(builder.binary_onto(Binary::Add, product, c)?)
-}
-
-fn contract(builder: &mut Builder, a: NodeId, b: NodeId, axes: Einsum) -> Fallible<NodeId> {
-    let product = builder.op(Op::Contract { axes, partials: None }, &[a, b]);
-    product.map_err(|why| format!("cannot multiply {} by {}: {why}", builder.ty(a), builder.ty(b)))
-}
-
-fn scale(builder: &mut Builder, x: NodeId, factor: f32) -> Fallible<NodeId> {
-    if factor == 1.0 {
-        return Ok(x);
-    }
-    let factor = builder.scalar(DType::F32, factor)?;
-    builder.mixed_binary(Binary::Mul, x, factor)
 }

@@ -1,39 +1,17 @@
-//! Reductions, softmax and layer normalisation.
+//! Softmax and the normalisations.
 
+use super::reduce::log_of_summed_powers;
 use super::{Results, one};
-use crate::call::{Call, resolve_axes, resolve_axis};
+use crate::call::{Call, resolve_axis};
 use crate::{Fallible, builder::Builder, element_type::element_type};
 use ipu_nn::{Binary, DType, Float, NodeId, Op, Reduction, Unary};
 
-pub fn reduce(builder: &mut Builder, call: &mut Call, kind: Reduction) -> Results {
-    let x = call.operand(0)?;
-    let shape = builder.shape(x);
-    let operand_since = if kind == Reduction::Sum { 13 } else { 18 };
-    let listed = call.moved_ints(builder, "axes", 1, operand_since)?.unwrap_or_default();
-    let keeps_axes = call.flag("keepdims", true)?;
-    let none_means_none =
-        call.opset >= operand_since && call.flag("noop_with_empty_axes", false)?;
-    let mut axes = resolve_axes(&listed, shape.len())?;
-    if axes.is_empty() && !none_means_none {
-        axes.extend(0..shape.len());
-    }
-    axes.sort_unstable();
-    // A partial sum can overflow f16 where the whole does not.
-    let dtype = builder.ty(x).dtype;
-    let working = if dtype == DType::F16 && axes.len() > 1 { DType::F32 } else { dtype };
-    let mut reduced = builder.cast(x, working)?;
-    for &axis in axes.iter().rev() {
-        reduced = builder.op(Op::Reduce { kind, axis }, &[reduced])?;
-    }
-    let reduced = builder.cast(reduced, dtype)?;
-    if keeps_axes {
-        return one(reduced);
-    }
-    let kept = (0..shape.len()).filter(|axis| !axes.contains(axis));
-    one(builder.reshape(reduced, kept.map(|axis| shape[axis]).collect::<Vec<_>>())?)
-}
-
-pub fn softmax(builder: &mut Builder, call: &mut Call) -> Results {
+/// `function` takes the rows and their axis.
+fn over_rows(
+    builder: &mut Builder,
+    call: &mut Call,
+    function: fn(&mut Builder, NodeId, usize) -> Fallible<NodeId>,
+) -> Results {
     let x = call.operand(0)?;
     let shape = builder.shape(x);
     // Before opset 13 it spans `axis` and every later axis.
@@ -41,8 +19,72 @@ pub fn softmax(builder: &mut Builder, call: &mut Call) -> Results {
     let axis = call.int("axis")?.unwrap_or(if flattens { 1 } else { -1 });
     let axis = resolve_axis(axis, shape.len())?;
     let rows = if flattens { builder.merge_from(x, axis)? } else { x };
-    let result = builder.op(Op::Softmax { axis }, &[rows])?;
+    let result = function(builder, rows, axis)?;
     one(builder.reshape(result, shape)?)
+}
+
+pub fn softmax(builder: &mut Builder, call: &mut Call) -> Results {
+    over_rows(builder, call, |builder, x, axis| builder.op(Op::Softmax { axis }, &[x]))
+}
+
+pub fn log_softmax(builder: &mut Builder, call: &mut Call) -> Results {
+    over_rows(builder, call, |builder, x, axis| {
+        let largest = builder.op(Op::Reduce { kind: Reduction::Max, axis }, &[x])?;
+        let centred = builder.binary(Binary::Sub, x, largest)?;
+        let total = log_of_summed_powers(builder, centred, &[axis])?;
+        builder.binary(Binary::Sub, centred, total)
+    })
+}
+
+pub fn batch_normalization(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    call.ignore("momentum");
+    if call.opset >= 14 && call.flag("training_mode", false)? || call.wants_result(1) {
+        return Err("training mode is not supported".into());
+    }
+    if call.opset < 9 && !call.flag("spatial", true)? {
+        return Err("spatial=0 is not supported".into());
+    }
+    let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|index| {
+        let vector = builder.per_channel(call.operand(index)?, x)?;
+        builder.cast(vector, DType::F32)
+    });
+    let deviation = deviation(builder, variance?, call.float("epsilon")?.unwrap_or(1e-5))?;
+    let factor = builder.binary(Binary::Div, scale?, deviation)?;
+    let shift = builder.binary(Binary::Mul, mean?, factor)?;
+    let shift = builder.binary(Binary::Sub, bias?, shift)?;
+    let wide = builder.widened(x)?;
+    let scaled = builder.binary(Binary::Mul, wide, factor)?;
+    let y = builder.binary(Binary::Add, scaled, shift)?;
+    one(builder.cast(y, builder.ty(x).dtype)?)
+}
+
+pub fn rms_normalization(builder: &mut Builder, call: &mut Call) -> Results {
+    let (x, scale) = (call.operand(0)?, call.operand(1)?);
+    let ty = builder.ty(x);
+    let axis = resolve_axis(call.int("axis")?.unwrap_or(-1), ty.rank())?;
+    check_stash_type(call)?;
+    let rows = builder.merge_from(x, axis)?;
+    let rows = builder.widened(rows)?;
+    let squares = builder.binary(Binary::Mul, rows, rows)?;
+    let mean = builder.op(Op::Reduce { kind: Reduction::Mean, axis }, &[squares])?;
+    let root = deviation(builder, mean, call.float("epsilon")?.unwrap_or(1e-5))?;
+    let normalised = builder.binary(Binary::Div, rows, root)?;
+    let normalised = builder.cast(normalised, builder.ty(scale).dtype)?;
+    let normalised = builder.reshape(normalised, ty.shape)?;
+    one(builder.binary_onto(Binary::Mul, normalised, scale)?)
+}
+
+fn check_stash_type(call: &mut Call) -> Fallible<()> {
+    if call.int("stash_type")?.is_some_and(|code| element_type(code) != Ok(DType::F32)) {
+        return Err("a stash_type other than float32 is not supported".into());
+    }
+    Ok(())
+}
+
+fn deviation(builder: &mut Builder, variance: NodeId, epsilon: f32) -> Fallible<NodeId> {
+    let padded = builder.with_float(Binary::Add, variance, epsilon)?;
+    builder.unary(Unary::Sqrt, padded)
 }
 
 pub fn layer_normalization(builder: &mut Builder, call: &mut Call) -> Results {
@@ -50,9 +92,7 @@ pub fn layer_normalization(builder: &mut Builder, call: &mut Call) -> Results {
     let ty = builder.ty(x);
     let axis = resolve_axis(call.int("axis")?.unwrap_or(-1), ty.rank())?;
     let epsilon = call.float("epsilon")?.unwrap_or(1e-5);
-    if call.int("stash_type")?.is_some_and(|code| element_type(code) != Ok(DType::F32)) {
-        return Err("a stash_type other than float32 is not supported".into());
-    }
+    check_stash_type(call)?;
 
     // nn.layer_norm takes one scale and one bias for each element of a row. Any
     // that broadcast otherwise are applied after it.
@@ -101,8 +141,7 @@ fn mean_and_inverse_deviation(
     let centred = builder.binary(Binary::Sub, rows, mean)?;
     let squares = builder.binary(Binary::Mul, centred, centred)?;
     let variance = builder.op(average, &[squares])?;
-    let (epsilon, unit) = (builder.scalar(DType::F32, epsilon)?, builder.scalar(DType::F32, 1.0)?);
-    let padded = builder.binary(Binary::Add, variance, epsilon)?;
-    let deviation = builder.op(Op::Unary(Unary::Sqrt), &[padded])?;
+    let (unit, deviation) =
+        (builder.scalar(DType::F32, 1.0)?, deviation(builder, variance, epsilon)?);
     Ok([mean, builder.binary(Binary::Div, unit, deviation)?])
 }

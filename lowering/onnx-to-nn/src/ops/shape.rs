@@ -1,9 +1,10 @@
-//! Ops that regroup or reorder axes.
+//! Ops that regroup, reorder or repeat axes.
 
 use super::{Results, one};
 use crate::builder::Builder;
 use crate::call::{Call, resolve_axes, resolve_axis};
-use ipu_nn::{MAX_RANK, Op, TensorType};
+use crate::movement::with_extent;
+use ipu_nn::{MAX_RANK, Op, TensorType, broadcast_shapes};
 use itertools::Itertools;
 
 pub fn reshape(builder: &mut Builder, call: &mut Call) -> Results {
@@ -76,4 +77,28 @@ pub fn transpose(builder: &mut Builder, call: &mut Call) -> Results {
         return one(x);
     }
     one(builder.op(Op::Transpose { permutation }, &[x])?)
+}
+
+pub fn expand(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    let (ty, wanted) = (builder.ty(x), call.known_extents(builder, 1)?);
+    let shape = broadcast_shapes(&ty.shape, &wanted);
+    one(builder
+        .broadcast(x, &shape.ok_or_else(|| format!("cannot broadcast {ty} to {wanted:?}"))?)?)
+}
+
+pub fn tile(builder: &mut Builder, call: &mut Call) -> Results {
+    let mut x = call.operand(0)?;
+    let repeats = call.known_extents(builder, 1)?;
+    if repeats.len() != builder.ty(x).rank() {
+        return Err(format!("needs a count for each axis of {}", builder.ty(x)));
+    }
+    for (axis, count) in repeats.into_iter().enumerate().filter(|(_, count)| *count != 1) {
+        let shape = builder.shape(x);
+        let copies = |count| [&shape[..axis], &[count], &shape[axis..]].concat();
+        let once = builder.reshape(x, copies(1))?;
+        let all = builder.broadcast(once, &copies(count))?;
+        x = builder.reshape(all, with_extent(&shape, axis, count * shape[axis]))?;
+    }
+    one(x)
 }

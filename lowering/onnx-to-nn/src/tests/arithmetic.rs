@@ -31,7 +31,7 @@ fn unary_ops() {
     }
     Case::single(13, "Sqrt", &[&floats(&[], &[9.])], &[], &[]).gives(&[], &[3.]);
     Case::single(20, "Gelu", &[&x], &[], &[text("approximate", "fast")]).fails_with("\"fast\"");
-    Case::single(14, "Relu", &[&list(&[1])], &[], &[]).fails_with("Relu: needs floats, not i64");
+    Case::single(14, "Tanh", &[&list(&[1])], &[], &[]).fails_with("Tanh: needs floats, not i64");
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn cast_rounds_towards_zero() {
     let x = floats(&[2], &[-1.7, 2.7]);
     let case = Case::single(19, "Cast", &[&x], &[], &[int("to", 7), int("saturate", 1)]);
     assert_eq!(case.outputs(), [list(&[-1, 2])]);
-    Case::single(13, "Cast", &[&x], &[], &[int("to", 9)]).fails_with("type bool is not supported");
+    Case::single(13, "Cast", &[&x], &[], &[int("to", 3)]).fails_with("type int8 is not supported");
 }
 
 #[test]
@@ -152,4 +152,24 @@ fn layer_norm_gives_its_statistics() {
     let outputs = case.output("mean").output("inverse").outputs();
     assert_close(&outputs[1], &[2, 1], &[2., 5.]);
     assert_close(&outputs[2], &[2, 1], &[0.5, 0.25]);
+}
+
+#[test]
+fn a_convolution_copies_only_windows_that_overlap() {
+    let conv = |kernel: usize, attributes: &[_]| {
+        let (x, w) = (counting(&[1, 3, 8, 8]), counting(&[5, 3, kernel, kernel]));
+        mnemonics(&Case::single(11, "Conv", &[&x], &[&w], attributes).import())
+    };
+    assert_eq!(conv(1, &[]), ["constant", "contract"]);
+    assert_eq!(conv(4, &[int_list("strides", &[4, 4])]), ["constant", "reshape", "contract"]);
+    assert_eq!(conv(3, &[]), ["constant", "windows", "contract"]);
+}
+
+#[test]
+fn a_nan_is_the_extreme() {
+    let x = floats(&[4], &[1., 5., f32::NAN, 5.]);
+    for op in ["ArgMax", "ArgMin"] {
+        assert_eq!(Case::single(13, op, &[&x], &[], &[]).outputs(), [list(&[2])]);
+    }
+    assert!(Case::single(13, "ReduceMin", &[&x], &[], &[]).outputs()[0].to_f32()[0].is_nan());
 }

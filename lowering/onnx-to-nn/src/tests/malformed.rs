@@ -1,5 +1,5 @@
 use super::support::*;
-use crate::{import, ops::HANDLERS};
+use crate::import;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -105,12 +105,4 @@ fn damaged_bytes_never_cause_a_panic() {
         imported += usize::from(import(&case.write(&bytes), &case.options).is_ok());
     }
     assert!((100..3900).contains(&imported), "damage should reach both outcomes: {imported}");
-}
-
-#[test]
-fn every_op_is_documented() {
-    let page = include_str!("../../../../docs/onnx.md");
-    for (name, _) in HANDLERS {
-        assert!(page.contains(&format!("`{name}`")), "docs/onnx.md lacks {name}");
-    }
 }

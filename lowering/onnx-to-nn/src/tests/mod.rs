@@ -2,7 +2,10 @@
 
 mod arithmetic;
 mod dimensions;
+mod functions;
+mod limits;
 mod malformed;
 mod movement;
+mod page;
 mod storage;
 mod support;

@@ -147,3 +147,10 @@ fn large_work_on_weights_stays_but_can_still_give_a_shape() {
         .node("Reshape", "x,shape", "y", &[])
         .counts_in(&[3, 2]);
 }
+
+#[test]
+fn an_index_past_its_own_axis_does_not_reach_the_next_row() {
+    let gather = |at| Case::single(13, "GatherND", &[&counting(&[2, 3])], &[&list(at)], &[]);
+    gather(&[1, -1]).gives(&[], &[5.]);
+    gather(&[0, 3]).fails_with("out of range");
+}

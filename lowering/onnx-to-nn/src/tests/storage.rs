@@ -3,6 +3,7 @@ use crate::import;
 use crate::proto::{KeyValue, TensorProto};
 use ipu_nn::{DType, Op, Tensor};
 use prost::encoding::encode_varint;
+use std::os::unix::fs::symlink;
 use std::path::{Component, PathBuf};
 use std::{env, fs};
 
@@ -22,7 +23,8 @@ fn typed(tensor: &Tensor) -> TensorProto {
     match tensor.ty().dtype {
         DType::F32 => proto.float_data = vec![tensor.bytes().clone()],
         DType::F16 => proto.int32_data = varints(tensor.bytes().chunks(2).map(bits).collect()),
-        DType::I32 => proto.int32_data = varints(tensor.to_i64()),
+        DType::U32 => proto.uint64_data = varints(tensor.to_i64()),
+        DType::I32 | DType::Bool => proto.int32_data = varints(tensor.to_i64()),
         DType::I64 => proto.int64_data = varints(tensor.to_i64()),
         DType::F8 { .. } => unreachable!("the importer takes no f8"),
     }
@@ -31,7 +33,7 @@ fn typed(tensor: &Tensor) -> TensorProto {
 
 #[test]
 fn tensors_past_one_kibibyte_stay_in_the_file() {
-    for dtype in [DType::F16, DType::F32, DType::I32, DType::I64] {
+    for dtype in [DType::F16, DType::F32, DType::I32, DType::I64, DType::U32, DType::Bool] {
         let limit = 1024 / dtype.bytes() as i64;
         for (length, op) in [(limit, "constant"), (limit + 1, "weight")] {
             let tensor = list(&Vec::from_iter(-5..length - 5)).cast(dtype);
@@ -113,4 +115,15 @@ fn a_relative_model_path_gives_absolute_weights() {
     let graph = import(&relative, &case.options).unwrap();
     assert!(matches!(&graph[0].op, Op::Weight(weight) if weight.file.is_absolute()));
     assert_eq!(ipu_reference::run(&graph, &[]).unwrap(), [counting(&[300])]);
+}
+
+#[test]
+fn links_may_lead_only_to_where_the_model_is() {
+    let (case, elsewhere) = (add_external("link.bin", "8", "8"), add_external("w.bin", "8", "8"));
+    let here = |name| case.folder.path().join(name);
+    symlink(elsewhere.folder.path().join("w.bin"), here("link.bin")).unwrap();
+    case.fails_with("\"w\": its external data \"link.bin\" is outside the model's folder");
+    // As in a Hugging Face cache, the model is a link to that folder too.
+    symlink(elsewhere.write(&case.bytes()), here("link.onnx")).unwrap();
+    assert!(import(&here("link.onnx"), &case.options).is_ok());
 }

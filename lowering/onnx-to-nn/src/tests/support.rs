@@ -52,11 +52,26 @@ pub fn attribute(name: &str, kind: AttributeType) -> Attribute {
     Attribute { name: name.into(), kind: kind.into(), ..Default::default() }
 }
 
+/// `inputs` and `outputs` are names between commas.
+pub fn node(op: &str, inputs: &str, outputs: &str, attributes: &[Attribute]) -> NodeProto {
+    let [input, output] =
+        [inputs, outputs].map(|names| names.split_terminator(',').map(Into::into).collect());
+    NodeProto {
+        input,
+        output,
+        op_type: op.into(),
+        attribute: attributes.into(),
+        ..Default::default()
+    }
+}
+
 fn code(dtype: DType) -> i32 {
     match dtype {
         DType::F32 => 1,
         DType::I32 => 6,
         DType::I64 => 7,
+        DType::Bool => 9,
+        DType::U32 => 12,
         DType::F16 => 10,
         DType::F8 { .. } => unreachable!("the importer takes no f8"),
     }
@@ -79,6 +94,7 @@ pub fn mnemonics(graph: &Graph) -> Vec<&'static str> {
 /// A model whose first output is `y`, and values for its inputs.
 pub struct Case {
     pub graph: GraphProto,
+    pub functions: Vec<FunctionProto>,
     pub options: Options,
     pub folder: TempDir,
     opset: i64,
@@ -87,8 +103,9 @@ pub struct Case {
 
 impl Case {
     pub fn new(opset: i64) -> Self {
-        let (graph, options, inputs) = Default::default();
-        Self { graph, options, folder: TempDir::new().unwrap(), opset, inputs }.output("y")
+        let (graph, functions, options, inputs) = Default::default();
+        Self { graph, functions, options, folder: TempDir::new().unwrap(), opset, inputs }
+            .output("y")
     }
 
     /// One node, whose operands are `inputs` and then `constants`.
@@ -138,18 +155,19 @@ impl Case {
         self
     }
 
-    /// `inputs` and `outputs` are names between commas.
     pub fn node(mut self, op: &str, inputs: &str, outputs: &str, attributes: &[Attribute]) -> Self {
-        let [input, output] =
-            [inputs, outputs].map(|names| names.split_terminator(',').map(Into::into).collect());
-        let (op_type, attribute) = (op.into(), attributes.into());
-        self.graph.node.push(NodeProto { input, output, op_type, attribute, ..Default::default() });
+        self.graph.node.push(node(op, inputs, outputs, attributes));
         self
     }
 
     pub fn bytes(&self) -> Vec<u8> {
         let opset_import = vec![OperatorSetId { domain: String::new(), version: self.opset }];
-        ModelProto { graph: Some(self.graph.clone()), opset_import }.encode_to_vec()
+        ModelProto {
+            graph: Some(self.graph.clone()),
+            opset_import,
+            functions: self.functions.clone(),
+        }
+        .encode_to_vec()
     }
 
     pub fn write(&self, bytes: &[u8]) -> PathBuf {

@@ -1,4 +1,4 @@
-//! Transposes, reshapes, slices and concatenations.
+//! Transposes, reshapes, slices, windows and concatenations.
 //!
 //! A transpose only renames axes. The others are one move, which must keep
 //! groups whole: along some vector axis if it can, and spaced if it cannot.
@@ -89,6 +89,7 @@ fn views(op: &Op, operands: &[Operand]) -> Vec<View> {
         Op::Slice { starts, steps, .. } => {
             vec![View::Slice { starts: starts.clone(), steps: steps.clone() }]
         }
+        Op::Windows { windows, .. } => vec![View::Windows(windows.clone())],
         &Op::Concat { axis } => {
             let insert = |offset: &mut usize, operand: &Operand| {
                 Some(View::Insert {

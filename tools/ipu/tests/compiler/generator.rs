@@ -2,7 +2,7 @@
 
 use ipu_nn::{
     Binary, DType, Einsum, Float, Graph, Location, NodeId, Op, Output, Reduction, Tensor,
-    TensorType, Unary, Weight,
+    TensorType, Unary, Weight, Window,
 };
 use itertools::Itertools;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -131,11 +131,16 @@ impl Generator {
     fn step(&mut self, x: NodeId) -> Option<NodeId> {
         let shape = self.graph[x].ty.shape.clone();
         let axis = (!shape.is_empty()).then(|| self.rng.random_range(0..shape.len()));
-        Some(match self.rng.random_range(0..16) {
+        Some(match self.rng.random_range(0..20) {
             0 | 1 => {
-                use Unary::{Erf, Gelu, GeluTanh, Relu, Sqrt, Tanh};
-                let function = *[Sqrt, Erf, Tanh, Relu, Gelu, GeluTanh].choose(&mut self.rng)?;
-                let x = if function == Sqrt { self.positive(x) } else { x };
+                use Unary::{Erf, Exp, Gelu, GeluTanh, Log, Relu, Sigmoid, Sqrt, Tanh};
+                let function = *[Sqrt, Erf, Tanh, Relu, Gelu, GeluTanh, Exp, Log, Sigmoid]
+                    .choose(&mut self.rng)?;
+                let x = match function {
+                    Sqrt | Log => self.positive(x),
+                    Exp => self.push(Op::Unary(Tanh), &[x]),
+                    _ => x,
+                };
                 self.push(Op::Unary(function), &[x])
             }
             2..=4 => self.binary(x, &shape),
@@ -148,6 +153,7 @@ impl Generator {
             }
             10 => {
                 let kind = if shape[axis?] < 8 { Reduction::Sum } else { Reduction::Mean };
+                let kind = *[kind, kind, Reduction::Max].choose(&mut self.rng)?;
                 self.push(Op::Reduce { kind, axis: axis? }, &[x])
             }
             11 => {
@@ -164,19 +170,83 @@ impl Generator {
                 parts.shuffle(&mut self.rng);
                 self.push(Op::Concat { axis: axis? }, &parts)
             }
+            15 | 16 => self.windows(x, &shape),
+            17 | 18 => self.select(x, &shape),
             _ => self.gather(x, &shape, axis?),
         })
     }
 
-    fn binary(&mut self, x: NodeId, shape: &[usize]) -> NodeId {
-        use Binary::{Add, Div, Mul, Pow, Sub};
+    fn broadcasting_with(&mut self, shape: &[usize]) -> Vec<usize> {
         let mut other = shape[self.rng.random_range(0..=shape.len()) / 2..].to_vec();
         for extent in other.iter_mut().filter(|_| self.rng.random_ratio(1, 3)) {
             *extent = if *extent == 1 { 5 } else { 1 };
         }
+        other
+    }
+
+    /// A new input of small whole numbers, in any type. Rounding cannot change how they compare.
+    fn whole_numbers(&mut self, shape: &[usize], dtype: DType) -> NodeId {
+        let stored =
+            *[DType::F32, DType::I64, DType::U32, DType::Bool].choose(&mut self.rng).unwrap();
+        let ty = TensorType::new(stored, shape);
+        let values = (0..ty.elements()).map(|_| self.rng.random_range(0..3)).collect_vec();
+        let mut x = self.input_of(Tensor::from_i64(ty, &values));
+        if stored == DType::F32 {
+            let halved = self.with_scalar(Binary::Mul, x, -0.5);
+            x = self.push(Op::Unary(Unary::Floor), &[halved]);
+        }
+        self.push(Op::Cast(dtype), &[x])
+    }
+
+    fn select(&mut self, x: NodeId, shape: &[usize]) -> NodeId {
+        use Binary::{Equal, Less, LessEqual, Max, Min};
+        let dtype = *[DType::F16, DType::F32, DType::I32, DType::I64, DType::Bool]
+            .choose(&mut self.rng)
+            .unwrap();
+        let functions =
+            if dtype == DType::Bool { [Equal, Max, Min] } else { [Equal, Less, LessEqual] };
+        let function = *functions.choose(&mut self.rng).unwrap();
+        let shapes = [(); 3].map(|()| self.broadcasting_with(shape));
+        let compared = [0, 1].map(|side| self.whole_numbers(&shapes[side], dtype));
+        let mut condition = self.push(Op::Binary(function), &compared);
+        // Scrambled, so that bools are moved too.
+        if self.rng.random() {
+            let own = self.graph[condition].ty.shape.clone();
+            let permutation = (0..own.len()).rev().collect();
+            let turned = self.push(Op::Transpose { permutation }, &[condition]);
+            condition = self.push(Op::Reshape { shape: own }, &[turned]);
+        }
+        let mut values = [x, self.operand(&shapes[2])];
+        values.shuffle(&mut self.rng);
+        self.push(Op::Select, &[condition, values[0], values[1]])
+    }
+
+    fn windows(&mut self, x: NodeId, whole: &[usize]) -> NodeId {
+        let (mut windows, mut shape) = (Vec::new(), Vec::new());
+        for (axis, &extent) in whole.iter().enumerate() {
+            if windows.len() < 2 && self.rng.random() {
+                let [stride, dilation, taps] =
+                    [2, 2, 3].map(|most| self.rng.random_range(1..=most));
+                windows.push(Window {
+                    axis,
+                    stride,
+                    dilation,
+                    before: self.rng.random_range(0..3),
+                });
+                shape.extend([taps, self.rng.random_range(1..=extent / stride + 1)]);
+            } else {
+                shape.push(extent);
+            }
+        }
+        self.push(Op::Windows { windows, shape }, &[x])
+    }
+
+    fn binary(&mut self, x: NodeId, shape: &[usize]) -> NodeId {
+        use Binary::{Add, Div, Max, Min, Mul, Pow, Sub};
+        let other = self.broadcasting_with(shape);
         let mut operands = [x, self.operand(&other)];
         operands.shuffle(&mut self.rng);
-        let function = *[Add, Add, Sub, Mul, Div, Pow].choose(&mut self.rng).unwrap();
+        let function = *[Add, Add, Sub, Mul, Div, Pow, Max, Min].choose(&mut self.rng).unwrap();
         if matches!(function, Div | Pow) {
             operands[1] = self.positive(operands[1]);
         }

@@ -51,7 +51,7 @@ impl Agreement {
 
     pub fn is_within(&self, precision: Precision) -> bool {
         let tolerance = match (self.dtype, precision) {
-            (DType::I32 | DType::I64, _) => 0.0,
+            (dtype, _) if !dtype.is_float() => 0.0,
             (DType::F8 { .. }, _) | (_, Precision::F8) => F8_TOLERANCE,
             (DType::F32, Precision::F32) => F32_TOLERANCE,
             _ => F16_TOLERANCE,

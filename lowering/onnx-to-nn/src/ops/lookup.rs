@@ -1,0 +1,78 @@
+//! Ops that take indices as data.
+
+use super::{Results, one};
+use crate::call::{Call, resolve_axis};
+use crate::movement::along;
+use crate::{Fallible, builder::Builder};
+use ipu_nn::{Binary, DType, NodeId, TensorType};
+
+pub fn gather(builder: &mut Builder, call: &mut Call) -> Results {
+    let (table, indices) = (call.operand(0)?, call.operand(1)?);
+    let axis = resolve_axis(call.int("axis")?.unwrap_or(0), builder.ty(table).rank())?;
+    one(builder.gather(table, axis, indices)?)
+}
+
+pub fn gather_elements(builder: &mut Builder, call: &mut Call) -> Results {
+    let (table, indices) = (call.operand(0)?, call.operand(1)?);
+    let (ty, shape) = (builder.ty(table), builder.shape(indices));
+    let (rank, axis) = (ty.rank(), resolve_axis(call.int("axis")?.unwrap_or(0), ty.rank())?);
+    if shape.len() != rank || (0..rank).any(|other| other != axis && shape[other] > ty.shape[other])
+    {
+        return Err(format!("cannot index {ty} by {}", builder.ty(indices)));
+    }
+    let coordinate = |other: usize| match other == axis {
+        true => Ok(indices),
+        false => builder.counting(along(DType::I64, rank, other, shape[other])),
+    };
+    let coordinates = (0..rank).map(coordinate).collect::<Fallible<Vec<_>>>()?;
+    one(look_up(builder, table, &coordinates)?)
+}
+
+pub fn gather_nd(builder: &mut Builder, call: &mut Call) -> Results {
+    let (table, indices) = (call.operand(0)?, call.operand(1)?);
+    let (ty, own) = (builder.ty(table), builder.ty(indices));
+    let batches = if call.opset >= 12 { call.int("batch_dims")?.unwrap_or(0) } else { 0 };
+    let mismatch = || format!("cannot index {ty} by {own} with {batches} batch axes");
+    let (&length, outer) = own.shape.split_last().ok_or_else(mismatch)?;
+    let batch = usize::try_from(batches).ok().and_then(|batches| outer.get(..batches));
+    let batch =
+        batch.filter(|batch| ty.shape.starts_with(batch) && batch.len() + length <= ty.rank());
+    let mut coordinates = Vec::new();
+    for (axis, &extent) in batch.ok_or_else(mismatch)?.iter().enumerate() {
+        coordinates.push(builder.counting(along(DType::I64, outer.len(), axis, extent))?);
+    }
+    for index in 0..length {
+        let column = builder.part(indices, outer.len(), index..index + 1)?;
+        coordinates.push(builder.reshape(column, outer)?);
+    }
+    one(look_up(builder, table, &coordinates)?)
+}
+
+/// Indexes the leading axes of `table`, by one tensor each. Those broadcast together.
+fn look_up(builder: &mut Builder, table: NodeId, coordinates: &[NodeId]) -> Fallible<NodeId> {
+    let TensorType { shape, .. } = builder.ty(table);
+    let (leading, rest) = shape.split_at(coordinates.len());
+    let rows: usize = leading.iter().product();
+    let (zero, past_end) =
+        (builder.integer(DType::I64, 0)?, builder.integer(DType::I64, rows as i64)?);
+    let (mut row, mut is_valid) = (zero, builder.integer(DType::Bool, 1)?);
+    for (&coordinate, extent) in coordinates.iter().zip(leading.iter().map(|&n| n as i64)) {
+        let index = builder.signed(coordinate)?;
+        let index = builder.cast(index, DType::I64)?;
+        let is_negative = builder.binary(Binary::Less, index, zero)?;
+        let from_end = builder.with_integer(Binary::Add, index, extent)?;
+        let index = builder.select(is_negative, from_end, index)?;
+        for holds in [
+            builder.binary(Binary::LessEqual, zero, index)?,
+            builder.with_integer(Binary::Less, index, extent)?,
+        ] {
+            is_valid = builder.binary(Binary::Min, is_valid, holds)?;
+        }
+        let start = builder.with_integer(Binary::Mul, row, extent)?;
+        row = builder.binary(Binary::Add, start, index)?;
+    }
+    // An index past its own axis must not pass for one in the next row.
+    let row = builder.select(is_valid, row, past_end)?;
+    let flat = builder.reshape(table, [&[rows], rest].concat())?;
+    builder.gather(flat, 0, row)
+}

@@ -1,0 +1,135 @@
+//! Pooling, one axis at a time.
+
+use super::reduce::{self, Reducer};
+use super::{Results, one};
+use crate::movement::{along, with_extent};
+use crate::sliding::{Slide, spatial_rank};
+use crate::{Fallible, builder::Builder, call::Call};
+use ipu_nn::{Binary, NodeId, Op, TensorType, Window};
+use std::ops::Range;
+
+/// Up to this many taps are joined elementwise, which keeps the channels in their groups.
+const MOST_SEPARATE_TAPS: usize = 5;
+
+pub fn global(builder: &mut Builder, call: &mut Call, reducer: Reducer) -> Results {
+    let x = call.operand(0)?;
+    let shape = builder.shape(x);
+    let rank = spatial_rank(&shape)?;
+    one(reducer(builder, x, &Vec::from_iter(2..2 + rank))?)
+}
+
+pub fn max_pool(builder: &mut Builder, call: &mut Call) -> Results {
+    if call.wants_result(1) {
+        return Err("the result Indices is not supported".into());
+    }
+    call.ignore("storage_order");
+    let (x, slides) = read(builder, call)?;
+    one(slides.iter().try_fold(x, |x, slide| pool(builder, x, slide, Binary::Max))?)
+}
+
+pub fn average_pool(builder: &mut Builder, call: &mut Call) -> Results {
+    let (mut x, slides) = read(builder, call)?;
+    let counts_padding = call.flag("count_include_pad", false)?;
+    let ty = builder.ty(x);
+    for slide in &slides {
+        let Slide { window, taps, positions, extent, after } = *slide;
+        let counted = match counts_padding {
+            true => -(window.before as i64)..(extent + after) as i64,
+            false => 0..extent as i64,
+        };
+        let count = |position: usize| {
+            let reaching = |index: i64| {
+                let distance = (index - window.index(0, position)).max(0) as usize;
+                distance.div_ceil(window.dilation).min(taps)
+            };
+            (reaching(counted.end) - reaching(counted.start)) as f32
+        };
+        let is_uniform = [0, positions - 1].map(count) == [taps as f32; 2];
+        let shares = match is_uniform {
+            true => TensorType::new(ty.dtype, []),
+            false => along(ty.dtype, ty.rank(), window.axis, positions),
+        };
+        let shares = builder.table(shares, |position| count(position).recip())?;
+        let sums = pool(builder, x, slide, Binary::Add)?;
+        x = builder.binary(Binary::Mul, sums, shares)?;
+    }
+    one(x)
+}
+
+fn read(builder: &Builder, call: &mut Call) -> Fallible<(NodeId, Vec<Slide>)> {
+    let x = call.operand(0)?;
+    builder.float_type(x)?;
+    let kernel = call.ints("kernel_shape")?.ok_or("the attribute \"kernel_shape\" is missing")?;
+    let rounds_up = call.opset >= 10 && call.flag("ceil_mode", false)?;
+    Ok((x, Slide::read(call, &builder.shape(x), &kernel, rounds_up)?))
+}
+
+/// Joins the taps of each window by `function`, which is `Add` or `Max`.
+fn pool(builder: &mut Builder, x: NodeId, slide: &Slide, function: Binary) -> Fallible<NodeId> {
+    let Slide { window, taps, positions, .. } = *slide;
+    let (whole, axis) = (builder.shape(x), window.axis);
+    // A sum may take the padding's zeros, but a maximum must not.
+    let masked = |builder: &mut Builder, values, taps| match function {
+        Binary::Max => without_padding(builder, values, slide, taps),
+        _ => Ok(values),
+    };
+    if taps > MOST_SEPARATE_TAPS {
+        let shape = [&whole[..axis], &[taps, positions], &whole[axis + 1..]].concat();
+        let all = builder.op(Op::Windows { windows: vec![window], shape }, &[x])?;
+        let all = masked(builder, all, 0..taps)?;
+        let reducer: Reducer = if function == Binary::Max { reduce::max } else { reduce::sum };
+        let joined = reducer(builder, all, &[axis])?;
+        return builder.reshape(joined, with_extent(&whole, axis, positions));
+    }
+    // All the taps come before any arithmetic, so that they share an exchange.
+    let each: Vec<_> =
+        (0..taps).map(|index| tap(builder, x, slide, index)).collect::<Fallible<_>>()?;
+    let mut joined = masked(builder, each[0], 0..1)?;
+    for (index, &values) in each.iter().enumerate().skip(1) {
+        let values = masked(builder, values, index..index + 1)?;
+        joined = builder.binary(function, joined, values)?;
+    }
+    Ok(joined)
+}
+
+fn tap(builder: &mut Builder, x: NodeId, slide: &Slide, index: usize) -> Fallible<NodeId> {
+    let Slide { window, positions, extent, .. } = *slide;
+    let first = window.index(index, 0);
+    if window.inside(index, positions, extent).len() == positions {
+        return builder.stepped(x, window.axis, first as usize, window.stride as i64, positions);
+    }
+    if first <= 0 {
+        return builder.tap(x, Window { before: -first as usize, ..window }, positions);
+    }
+    // It starts inside the image and ends outside, as the second tap of a pair does.
+    let pair = Window { dilation: first as usize, before: 0, ..window };
+    let whole = builder.shape(x);
+    let shape = [&whole[..window.axis], &[2, positions], &whole[window.axis + 1..]].concat();
+    let both = builder.op(Op::Windows { windows: vec![pair], shape }, &[x])?;
+    let second = builder.part(both, window.axis, 1..2)?;
+    builder.reshape(second, with_extent(&whole, window.axis, positions))
+}
+
+/// Lowers to -∞ whatever `taps` took from the padding.
+fn without_padding(
+    builder: &mut Builder,
+    values: NodeId,
+    slide: &Slide,
+    taps: Range<usize>,
+) -> Fallible<NodeId> {
+    let Slide { window, positions, extent, .. } = *slide;
+    let inside = |tap| window.inside(tap, positions, extent);
+    if taps.clone().all(|tap| inside(tap).len() == positions) {
+        return Ok(values);
+    }
+    let ty = builder.ty(values);
+    let mut mask = along(ty.dtype, ty.rank(), window.axis, taps.len());
+    mask.shape[usize::from(taps.len() > 1)] = positions;
+    let mask = builder.table(mask, |i| {
+        match inside(taps.start + i / positions).contains(&(i % positions)) {
+            true => 0.0,
+            false => f32::NEG_INFINITY,
+        }
+    })?;
+    builder.binary(Binary::Add, values, mask)
+}

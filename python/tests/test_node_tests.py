@@ -1,0 +1,119 @@
+"""The node tests that ship in the `onnx` wheel, compiled and run on the checked simulator."""
+
+import os
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+
+from harness import arrays, models
+from harness.tools import IPU
+
+FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+LEAST_PASSED = 450
+OPTIONS = ["--tiles", "5", "--precision", "f32", "--checked"]
+
+# A refusal names what is lacking: an op, an opset, a type, a mode or empty tensors.
+NAMED_REFUSAL = re.compile(
+    r"unsupported ops: \w|uses opset \d+|not supported|only tensors are supported"
+    r"|cannot take ui32|an integer base needs|names no ONNX opset"
+)
+# The operands that give a shape, axes or a mode, by op.
+SHAPE_LIKE = {
+    "ConstantOfShape": [0],
+    "CumSum": [1],
+    "Dropout": [1, 2],
+    "Expand": [1],
+    "OneHot": [1],
+    "Pad": [1, 3],
+    "Range": [0, 1, 2],
+    "Reduce": [1],
+    "Reshape": [1],
+    "Resize": [1, 2, 3],
+    "Slice": [1, 2, 3, 4],
+    "Split": [1],
+    "Squeeze": [1],
+    "Tile": [1],
+    "Unsqueeze": [1],
+}
+
+
+def shape_like_names(graph):
+    """The values that a shape-like operand is computed from."""
+    names = set()
+    for node in reversed(graph.node):
+        family = "Reduce" if node.op_type.startswith("Reduce") else node.op_type
+        if node.op_type not in ("Shape", "Size") and names.intersection(node.output):
+            names.update(node.input[:1] if node.op_type == "CastLike" else node.input)
+        names.update(name for i, name in enumerate(node.input) if i in SHAPE_LIKE.get(family, []))
+    return names
+
+
+def tensors(folder, kind, declared):
+    """The first data set's inputs or outputs. Sequences and optionals are left out."""
+    return {
+        value.name: onnx.load_tensor(folder / "test_data_set_0" / f"{kind}_{index}.pb")
+        for index, value in enumerate(declared)
+        if value.type.HasField("tensor_type")
+        and value.type.tensor_type.elem_type != TensorProto.STRING
+    }
+
+
+def outcome(folder):
+    """`passed`, `refused`, or what went wrong."""
+    model = onnx.load(folder / "model.onnx")
+    constants, inputs = shape_like_names(model.graph), {}
+    for name, tensor in tensors(folder, "input", model.graph.input).items():
+        tensor.name = name
+        if name in constants:
+            model.graph.initializer.append(tensor)
+        elif (array := numpy_helper.to_array(tensor)).dtype.kind in "biuf":
+            inputs[name] = array
+    with TemporaryDirectory() as scratch:
+        given, found = arrays.save(Path(scratch, "in.npz"), inputs), Path(scratch, "out.npz")
+        command = [IPU, "run", models.save(model, Path(scratch)), "--inputs", given, "-o", found]
+        result = subprocess.run([*command, *OPTIONS], capture_output=True, text=True)
+        if result.returncode != 0:
+            is_named = result.returncode == 1 and NAMED_REFUSAL.search(result.stderr)
+            return "refused" if is_named else result.stderr
+        actual = arrays.load(found)
+    expected = tensors(folder, "output", model.graph.output)
+    try:
+        assert actual.keys() == expected.keys()
+        for name, tensor in expected.items():
+            compare(actual[name], numpy_helper.to_array(tensor))
+    except AssertionError as error:
+        return f"wrong answer: {error}"
+    return "passed"
+
+
+def compare(actual, expected):
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(actual, expected, strict=True)
+    else:
+        # ONNX's own relative tolerance, but an f16 may be off by two of its steps.
+        relative = 2e-3 if expected.dtype == np.float16 else 1e-3
+        np.testing.assert_allclose(actual, expected, relative, 1e-6, strict=True)
+
+
+def test_each_node_test_passes_or_is_refused_by_name():
+    folders = sorted(FOLDER.iterdir())
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outcomes = dict(zip(folders, pool.map(outcome, folders), strict=True))
+    failures = [
+        f"{f.name}: {why}" for f, why in outcomes.items() if why not in ("passed", "refused")
+    ]
+    passed = [folder for folder, why in outcomes.items() if why == "passed"]
+    print(f"{len(passed)} of {len(outcomes)} passed, and {len(failures)} failed")
+    assert not failures, "\n".join(failures)
+    assert len(passed) >= LEAST_PASSED
+
+    page = (Path(__file__).parents[2] / "docs" / "onnx-ops.md").read_text()
+    graphs = (onnx.load(folder / "model.onnx").graph for folder in passed)
+    tested = {node.op_type for graph in graphs for node in graph.node}
+    assert tested == set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))
