@@ -3,7 +3,7 @@
 //! This is the vertex ABI's one home: the generator reads arguments in the order
 //! that [`Call::arguments`] writes them, and the cycle model prices the same calls.
 
-use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL};
+use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
 use crate::{Geometry, Kernel, Launch, product};
 use indexmap::IndexSet;
 use ipu_layout::{Follower, GROUP, Loop, Movement, Nest, PerOperand, Shard};
@@ -29,9 +29,10 @@ pub struct Call {
     /// | kernel | extras |
     /// | --- | --- |
     /// | `amp` | rows; whether to add to the output from the first panel on; for f8, the sum of the scales |
-    /// | row kernels | width; each operand's stride for 16 elements of a row |
-    /// | `pack` | elements in a trip; each operand's stride for 16 of them |
-    /// | `sum` | terms; their stride |
+    /// | row kernels | width; each operand's stride for 16 elements of a row, or 32 of an f8 result |
+    /// | `pack`, `paced_pack` | elements in a trip; each operand's stride for 16 of them |
+    /// | `sum`, `sum_map` | terms; their stride |
+    /// | `sum_pack` | those of `pack`, and then those of `sum` |
     /// | `lookup` | first row here; rows here; rows in all; their stride |
     /// | `zero` | lanes to keep |
     pub extras: SmallVec<[i32; 4]>,
@@ -53,6 +54,8 @@ impl Call {
         let operands = 1 + kernel.input_types().len();
         let extras = match kernel {
             Kernel::Map(_) | Kernel::Copy(_) | Kernel::Shuffle(_) => 0,
+            Kernel::Paced { packs, .. } => usize::from(*packs) * (1 + operands),
+            Kernel::SumThen { packs, .. } => usize::from(*packs) * (1 + operands) + 2,
             Kernel::Zero(_) => 1,
             Kernel::Amp(dtype) => 2 + usize::from(dtype.is_f8()),
             Kernel::Sum(_) => 2,
@@ -138,9 +141,14 @@ impl<'a> Compute<'a> {
             inputs.iter().zip(&axes).map(|(shard, axes)| Follower { shard, axes }).collect();
         let everything = || output.nests(&output.filled(), GROUP, &followers);
         let bytes = self.kernel.output_type().bytes();
+        let terms =
+            || [inputs[0].extent(0), inputs[0].offset(0, 1) * self.inputs[0].tensor.dtype.bytes()];
         match (self.kernel, self.geometry) {
-            (Kernel::Sum(_), _) => {
-                self.launch(everything(), &[inputs[0].extent(0), inputs[0].offset(0, 1) * bytes])
+            (Kernel::Sum(_) | Kernel::SumThen { packs: false, .. }, _) => {
+                self.launch(everything(), &terms())
+            }
+            (Kernel::SumThen { packs: true, .. }, _) => {
+                self.pack_calls(output, &followers, &terms())
             }
             (Kernel::Lookup { .. }, &Geometry::Gather { axis }) => {
                 let (rows, all_rows) = (&inputs[0].ranges[axis], self.inputs[0].tensor.shape[axis]);
@@ -150,7 +158,7 @@ impl<'a> Compute<'a> {
                 )
             }
             (Kernel::Rows { .. }, _) => self.row_calls(output, &followers),
-            (Kernel::Pack(_), _) => self.pack_calls(output, &followers),
+            (kernel, _) if kernel.packs() => self.pack_calls(output, &followers, &[]),
             (Kernel::Zero(_), Geometry::Padding) => self.padding_calls(output),
             (Kernel::Zero(_), _) => {
                 let groups = Loop {
@@ -170,30 +178,36 @@ impl<'a> Compute<'a> {
         let axis = self.row_axis();
         let mut first_of_each_row = output.filled();
         first_of_each_row[axis] = 0..1;
-        let extras = self.row_extras(self.extent(axis), output, followers);
+        let panel = result_panel(self.output.tensor.dtype);
+        let extras = self.row_extras(self.extent(axis), (output, panel), followers);
         self.launch(output.nests(&first_of_each_row, GROUP, followers), &extras)
     }
 
     /// A trip is one row of a panel. A last panel that is not full has calls of its own.
-    fn pack_calls(self, output: &Shard, followers: &[Follower]) -> Vec<Call> {
+    fn pack_calls(self, output: &Shard, followers: &[Follower], more: &[usize]) -> Vec<Call> {
         let axis = self.row_axis();
         let end = output.extent(axis);
         let full = end - end % PACKED_PANEL;
         let calls = |(range, width)| {
             let mut ranges = output.filled();
             ranges[axis] = range;
-            let extras = self.row_extras(width, output, followers);
+            let extras = [&self.row_extras(width, (output, ROW_PANEL), followers), more].concat();
             self.launch(output.nests(&ranges, PACKED_PANEL, followers), &extras)
         };
         [(0..full, PACKED_PANEL), (full..end, end - full)].into_iter().flat_map(calls).collect()
     }
 
-    fn row_extras(self, width: usize, output: &Shard, followers: &[Follower]) -> Vec<usize> {
+    fn row_extras(
+        self,
+        width: usize,
+        (output, panel): (&Shard, usize),
+        followers: &[Follower],
+    ) -> Vec<usize> {
         let axis = self.row_axis();
         let panel_strides = followers
             .iter()
             .map(|one| one.axes[axis].map_or(0, |own| one.shard.offset(own, ROW_PANEL)));
-        let panel_strides = std::iter::once(output.offset(axis, ROW_PANEL)).chain(panel_strides);
+        let panel_strides = std::iter::once(output.offset(axis, panel)).chain(panel_strides);
         let mut extras = vec![width];
         extras.extend(
             panel_strides

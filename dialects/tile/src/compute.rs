@@ -2,6 +2,7 @@
 
 use crate::{BufferType, Geometry, Kernel, RowFunction};
 use ipu_layout::PerAxis;
+use ipu_nn::DType;
 
 /// Row kernels walk a row this many elements at a time, so a row is either
 /// contiguous or in panels of this width.
@@ -9,6 +10,11 @@ pub const ROW_PANEL: usize = 16;
 
 /// The width of the panels that a `pack` kernel writes.
 pub const PACKED_PANEL: usize = 2 * ROW_PANEL;
+
+/// The elements of a row that lie side by side in the result of a row kernel.
+pub fn result_panel(dtype: DType) -> usize {
+    if dtype.is_f8() { PACKED_PANEL } else { ROW_PANEL }
+}
 
 /// A kernel and the types that it runs on.
 #[derive(Clone, Copy)]
@@ -59,6 +65,12 @@ impl<'a> Compute<'a> {
     /// The axis that a row kernel runs along.
     pub(crate) fn row_axis(self) -> usize {
         self.output.layout.vector_axis().expect("a checked row kernel has a vector axis")
+    }
+
+    /// The shape that an expression sees in an input: a sum has no axis of terms.
+    pub(crate) fn shape_read(self, input: usize) -> &'a [usize] {
+        let is_summed = input == 0 && matches!(self.kernel, Kernel::SumThen { .. });
+        &self.inputs[input].tensor.shape[usize::from(is_summed)..]
     }
 
     pub(crate) fn is_reduction(self) -> bool {

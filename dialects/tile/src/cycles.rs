@@ -1,8 +1,8 @@
 //! What a call costs: by its hardware formula if it has one, and otherwise by the
 //! issue slots of its busiest worker.
 
-use crate::{Call, Expr, Kernel, PACKED_PANEL, RowFunction, Team, amp_mode};
-use ipu_layout::GROUP;
+use crate::{Call, Expr, Kernel, PACKED_PANEL, ROW_PANEL, RowFunction, Team, amp_mode};
+use ipu_layout::{GROUP, Loop, Nest, PerOperand};
 use ipu_nn::{Binary, DType, Reduction, Unary};
 use ipu_target::{Formula, Slots, Target};
 
@@ -13,41 +13,14 @@ impl Kernel {
         let (rows, loops, workers) = (outer * middle, &target.loops, target.workers as u64);
         let extra = |index: usize| call.extras[index] as u64;
         let bytes = trips * bytes_per_trip(self.output_type(), call, target);
-        let by_slots = |slots: u64| {
-            loops.launch_cycles
-                + rows * (loops.row_cycles + workers * slots * trips.div_ceil(workers))
-        };
         let extra_rows = (rows - 1) * loops.row_cycles;
         let formulas = &target.formulas;
         match self {
             Self::Amp(dtype) => amp_cycles(*dtype, extra(0), rows * trips, fast_weights, target),
-            Self::Map(expr) => match formula_of(expr, rows, target) {
-                Some((formula, more_slots)) => {
-                    formula.cycles(rows, trips * GROUP as u64)
-                        + rows * workers * more_slots * trips.div_ceil(workers)
-                }
-                None => {
-                    // One arithmetic slot pairs with a load or a store.
-                    let slots = slots_of(expr, target) + access(expr.dtype(), target) - 1;
-                    let narrows =
-                        expr.terms().iter().any(|term| matches!(term, Expr::Cast(DType::F16, _)));
-                    let narrowing = if narrows {
-                        formulas.narrow.cycles(rows, trips * GROUP as u64)
-                    } else {
-                        0
-                    };
-                    by_slots(slots.max(2)).max(narrowing)
-                }
-            },
-            Self::Pack(expr) => {
-                let plain_cast = access(DType::F16, target) + target.slots.f8.cast;
-                let (formula, more_slots) = gelu_to_f8(expr, target).unwrap_or_else(|| {
-                    (&formulas.to_f8_panels, slots_of(expr, target).saturating_sub(plain_cast))
-                });
-                let groups = (PACKED_PANEL / GROUP) as u64;
-                formula.cycles(rows, trips * PACKED_PANEL as u64)
-                    + rows * workers * more_slots * groups * trips.div_ceil(workers)
-            }
+            Self::Map(expr) => map_cycles(expr, rows, trips, target),
+            Self::Pack(expr) => pack_cycles(expr, rows, trips, target),
+            Self::SumThen { packs, expr } => sum_then_cycles(*packs, expr, call, target),
+            Self::Paced { packs, expr } => paced_cycles(*packs, expr, call, target),
             Self::Rows { function, result, team, of } => {
                 row_cycles(*function, *result, *team, of, (rows, trips, extra(0)), target)
             }
@@ -56,7 +29,9 @@ impl Kernel {
                 let step_slots = loops.sum.step_slots + loops.sum.term_slots * extra(0);
                 loops.sum.launch_cycles + extra_rows + rows * workers * steps * step_slots
             }
-            Self::Lookup { table, .. } => by_slots(loops.lookup_slots + 2 * access(*table, target)),
+            Self::Lookup { table, .. } => {
+                by_slots(loops.lookup_slots + 2 * access(*table, target), rows, trips, target)
+            }
             Self::Copy(_) if rows == 1 => formulas.copy.cycles(1, bytes),
             Self::Copy(_) => formulas.strided_copy.cycles(rows, bytes),
             Self::Shuffle(dtype) => {
@@ -68,6 +43,95 @@ impl Kernel {
             Self::Zero(_) => formulas.strided_copy.cycles(rows, bytes),
         }
     }
+}
+
+fn by_slots(slots: u64, rows: u64, trips: u64, target: &Target) -> u64 {
+    let (loops, workers) = (&target.loops, target.workers as u64);
+    loops.launch_cycles + rows * (loops.row_cycles + workers * slots * trips.div_ceil(workers))
+}
+
+fn map_cycles(expr: &Expr, rows: u64, trips: u64, target: &Target) -> u64 {
+    let (workers, width) = (target.workers as u64, trips * GROUP as u64);
+    if let Some((formula, more_slots)) = formula_of(expr, rows, target) {
+        return formula.cycles(rows, width) + rows * workers * more_slots * trips.div_ceil(workers);
+    }
+    // One arithmetic slot pairs with a load or a store.
+    let slots = slots_of(expr, target) + access(expr.dtype(), target) - 1;
+    let narrows = expr.terms().iter().any(|term| matches!(term, Expr::Cast(DType::F16, _)));
+    let narrowing = if narrows { target.formulas.narrow.cycles(rows, width) } else { 0 };
+    by_slots(slots.max(2), rows, trips, target).max(narrowing)
+}
+
+fn pack_cycles(expr: &Expr, rows: u64, trips: u64, target: &Target) -> u64 {
+    let (workers, groups) = (target.workers as u64, (PACKED_PANEL / GROUP) as u64);
+    let plain_cast = access(DType::F16, target) + target.slots.f8.cast;
+    let (formula, more_slots) = gelu_to_f8(expr, target).unwrap_or_else(|| {
+        (&target.formulas.to_f8_panels, slots_of(expr, target).saturating_sub(plain_cast))
+    });
+    formula.cycles(rows, trips * PACKED_PANEL as u64)
+        + rows * workers * more_slots * groups * trips.div_ceil(workers)
+}
+
+/// The measured loops run along a whole shard, or down a panel. Any other call is not paced.
+fn paced_cycles(packs: bool, expr: &Expr, call: &Call, target: &Target) -> u64 {
+    let [outer, middle, trips] = call.counts.map(u64::from);
+    let (rows, formulas) = (outer * middle, &target.formulas);
+    let steps_by = |elements: [usize; 2]| {
+        let bytes = [elements[0] * expr.dtype().bytes(), elements[1] * DType::F16.bytes()];
+        trips == 1 || call.strides.iter().map(|&[.., inner]| inner as usize).eq(bytes)
+    };
+    match packs {
+        false if rows == 1 && steps_by([GROUP; 2]) => {
+            formulas.paced_to_f8.cycles(rows, trips * GROUP as u64)
+        }
+        true if steps_by([PACKED_PANEL, ROW_PANEL]) => {
+            formulas.paced_to_f8_panels.cycles(rows, trips * PACKED_PANEL as u64)
+        }
+        false => map_cycles(expr, rows, trips, target),
+        true => pack_cycles(expr, rows, trips, target),
+    }
+}
+
+/// Both loops, as the workers share them in this call, less the sum's launch and its store.
+fn sum_then_cycles(packs: bool, expr: &Expr, call: &Call, target: &Target) -> u64 {
+    let [outer, middle, trips] = call.counts.map(u64::from);
+    let (rows, loops, workers) = (outer * middle, &target.loops, target.workers as u64);
+    let (dtype, terms) = (expr.inputs()[0].0, call.extras[call.extras.len() - 2] as u64);
+    let (after, groups_in_trip) = match packs {
+        true => {
+            (pack_cycles(expr, rows, trips, target), (call.extras[0] as u64).div_ceil(GROUP as u64))
+        }
+        false => (map_cycles(expr, rows, trips, target), 1),
+    };
+    let groups = groups_in_trip * trips.div_ceil(workers);
+    let steps = (groups * (GROUP * dtype.bytes()) as u64).div_ceil(loops.sum.step_bytes);
+    let adding = steps * (loops.sum.step_slots + loops.sum.term_slots * terms);
+    // The load of the sum goes too, but beside a function or a cast it had no slot of its own.
+    let hides_load =
+        expr.terms().iter().any(|term| matches!(term, Expr::Unary(..) | Expr::Cast(..)));
+    let saved = groups * access(dtype, target) * if hides_load { 1 } else { 2 };
+    let more_rows = runs_of_a_term(packs, dtype, call) - 1;
+    after + more_rows * loops.row_cycles + rows * workers * adding.saturating_sub(saved)
+}
+
+/// The rows that the sum of a `sum_map` or a `sum_pack` would set up if it ran alone.
+fn runs_of_a_term(packs: bool, dtype: DType, call: &Call) -> u64 {
+    let mut loops: Vec<_> =
+        call.counts.iter().map(|&count| count as usize).zip(call.strides[1]).collect();
+    if packs {
+        let width = call.extras[0] as usize;
+        loops.push((width.div_ceil(ROW_PANEL), call.extras[2]));
+        loops.push((width.min(ROW_PANEL).div_ceil(GROUP), (GROUP * dtype.bytes()) as i32));
+    }
+    let one = |(count, stride): (usize, i32)| Loop {
+        count,
+        strides: PerOperand::from_elem(stride.into(), 1),
+    };
+    let mut nest =
+        Nest { starts: PerOperand::from_elem(0, 1), loops: loops.into_iter().map(one).collect() }
+            .simplified();
+    nest.take_longest();
+    nest.loops.iter().map(|one| one.count as u64).product()
 }
 
 /// The elements that a worker of a shuffle takes together, so that no two share a word.
@@ -116,7 +180,7 @@ fn formula_of<'t>(expr: &Expr, rows: u64, target: &'t Target) -> Option<(&'t For
                 (rows == 1 && is_input(x)).then_some((&formulas.gelu, more))
             }
         }
-        Expr::Cast(DType::F8 { .. }, x) if rows == 1 && is_input(x) => Some((&formulas.to_f8, 0)),
+        _ if rows == 1 && expr.is_cast_to_f8() => Some((&formulas.to_f8, 0)),
         _ => gelu_to_f8(expr, target),
     }
 }
@@ -178,11 +242,14 @@ fn row_cycles(
             (3, largest + powers + 2 * store + out.multiply)
         }
         RowFunction::LayerNorm { .. } => {
-            let beyond = |read: u64| {
-                3 * read.saturating_sub(load)
-                    + cast(of.dtype(), result)
-                    + store.saturating_sub(load)
+            let convert = if result.is_f8() {
+                // The whole loop of a cast on its own.
+                let normal = Expr::Input { index: 0, dtype: of.dtype(), splat: false };
+                slots_of(&Expr::Cast(result, Box::new(normal)), target)
+            } else {
+                cast(of.dtype(), result) + store.saturating_sub(load)
             };
+            let beyond = |read: u64| 3 * read.saturating_sub(load) + convert;
             if (team, of.dtype()) == (Team::Tile, DType::F16) {
                 // Any prologue with a second input is at least an add.
                 let (formula, read) = match of.inputs().len() {

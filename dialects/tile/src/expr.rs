@@ -64,6 +64,12 @@ impl Expr {
         (0..).map_while(input).collect()
     }
 
+    /// Whether all that it does is to cast groups of f16 to f8.
+    pub fn is_cast_to_f8(&self) -> bool {
+        matches!(self, Self::Cast(DType::F8 { .. }, x)
+            if matches!(**x, Self::Input { dtype: DType::F16, splat: false, .. }))
+    }
+
     fn check(&self) -> Result<(), String> {
         let inputs = self.inputs();
         let scalar = |expr: &Expr| TensorType::new(expr.dtype(), []);

@@ -18,8 +18,14 @@ pub enum Kernel {
     Map(Expr),
     /// `pack EXPR`: a `map` into panels twice as wide as those of an f16 product's result.
     Pack(Expr),
+    /// `sum_map EXPR` or `sum_pack EXPR`: input 0 holds partial results, and `$0` is their sum.
+    SumThen { packs: bool, expr: Expr },
+    /// `paced_map EXPR` or `paced_pack EXPR`: a cast from f16 to f8 that loads and stores
+    /// in one cycle, and so needs its input and its output in separate memory elements.
+    Paced { packs: bool, expr: Expr },
     /// `softmax f16 by worker of EXPR`: a function of each row of the expression,
-    /// giving that type. A layer norm's scale and bias follow the expression's inputs.
+    /// giving that type. A layer norm's scale and bias follow the expression's inputs,
+    /// and it may give f8.
     Rows { function: RowFunction, result: DType, team: Team, of: Expr },
     /// `sum f16`: adds up partial results.
     Sum(DType),
@@ -75,6 +81,10 @@ impl Kernel {
             Self::Amp(_) => "amp",
             Self::Map(_) => "map",
             Self::Pack(_) => "pack",
+            Self::SumThen { packs: false, .. } => "sum_map",
+            Self::SumThen { packs: true, .. } => "sum_pack",
+            Self::Paced { packs: false, .. } => "paced_map",
+            Self::Paced { packs: true, .. } => "paced_pack",
             Self::Rows { function: RowFunction::Softmax, .. } => "softmax",
             Self::Rows { function: RowFunction::LayerNorm { .. }, .. } => "layer_norm",
             Self::Rows { function: RowFunction::Reduce(Reduction::Sum), .. } => "row_sum",
@@ -88,9 +98,32 @@ impl Kernel {
         }
     }
 
+    /// The elementwise work that the kernel does.
+    pub(crate) fn expression(&self) -> Option<&Expr> {
+        match self {
+            Self::Map(expr)
+            | Self::Pack(expr)
+            | Self::SumThen { expr, .. }
+            | Self::Paced { expr, .. }
+            | Self::Rows { of: expr, .. } => Some(expr),
+            _ => None,
+        }
+    }
+
+    /// Whether each trip of its loops writes one row of a packed panel.
+    pub(crate) fn packs(&self) -> bool {
+        matches!(
+            self,
+            Self::Pack(_) | Self::SumThen { packs: true, .. } | Self::Paced { packs: true, .. }
+        )
+    }
+
     pub fn output_type(&self) -> DType {
         match self {
-            Self::Map(expr) | Self::Pack(expr) => expr.dtype(),
+            Self::Map(expr)
+            | Self::Pack(expr)
+            | Self::SumThen { expr, .. }
+            | Self::Paced { expr, .. } => expr.dtype(),
             Self::Amp(dtype) => dtype.of_product(),
             Self::Rows { result: dtype, .. } | Self::Lookup { table: dtype, .. } => *dtype,
             Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) | Self::Zero(dtype) => {
@@ -107,7 +140,11 @@ impl Kernel {
             Self::Rows { function: RowFunction::LayerNorm { .. }, of, .. } => {
                 [of_expr(of), vec![of.dtype(); 2]].concat()
             }
-            Self::Map(expr) | Self::Pack(expr) | Self::Rows { of: expr, .. } => of_expr(expr),
+            Self::Map(expr)
+            | Self::Pack(expr)
+            | Self::SumThen { expr, .. }
+            | Self::Paced { expr, .. }
+            | Self::Rows { of: expr, .. } => of_expr(expr),
             Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) => vec![*dtype],
             Self::Lookup { table, index } => vec![*table, *index],
             Self::Zero(_) => Vec::new(),
@@ -124,8 +161,11 @@ impl Kernel {
             [name] => RowFunction::Reduce(name.strip_prefix("row_")?.parse().ok()?),
             _ => return None,
         };
+        // A softmax keeps its powers in its output, which f8 could not hold.
+        let is_norm = matches!(function, RowFunction::LayerNorm { .. });
+        let is_result = |dtype: &DType| has_functions(dtype) || is_norm && dtype.is_f8();
         let result =
-            result.parse().ok().filter(has_functions).filter(|_| has_functions(&of.dtype()))?;
+            result.parse().ok().filter(is_result).filter(|_| has_functions(&of.dtype()))?;
         Some(Self::Rows { function, result, team: team.parse().ok()?, of })
     }
 }
@@ -139,14 +179,21 @@ fn unscaled(name: &str) -> Option<DType> {
 }
 
 fn summable(name: &str) -> Option<DType> {
-    name.parse().ok().filter(|dtype: &DType| has_functions(dtype) || dtype.is_signed_integer())
+    name.parse().ok().filter(can_be_summed)
+}
+
+fn can_be_summed(dtype: &DType) -> bool {
+    has_functions(dtype) || dtype.is_signed_integer()
 }
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", self.family())?;
         match self {
-            Self::Map(expr) | Self::Pack(expr) => write!(f, "{expr}"),
+            Self::Map(expr)
+            | Self::Pack(expr)
+            | Self::SumThen { expr, .. }
+            | Self::Paced { expr, .. } => write!(f, "{expr}"),
             Self::Amp(dtype) => write!(f, "{dtype}"),
             Self::Rows { function, result, team, of } => {
                 if let RowFunction::LayerNorm { epsilon } = function {
@@ -168,6 +215,16 @@ impl FromStr for Kernel {
         let kernel = match words[..] {
             ["map", ..] => Some(Self::Map(words[1..].join(" ").parse()?)),
             ["pack", ..] => Some(Self::Pack(words[1..].join(" ").parse()?)),
+            [family @ ("sum_map" | "sum_pack"), ..] => {
+                let expr: Expr = words[1..].join(" ").parse()?;
+                let sums =
+                    matches!(expr.inputs()[..], [(dtype, false), ..] if can_be_summed(&dtype));
+                sums.then(|| Self::SumThen { packs: family == "sum_pack", expr })
+            }
+            [family @ ("paced_map" | "paced_pack"), ..] => {
+                let expr: Expr = words[1..].join(" ").parse()?;
+                expr.is_cast_to_f8().then(|| Self::Paced { packs: family == "paced_pack", expr })
+            }
             ["amp", dtype] => unscaled(dtype).filter(|dtype| dtype.is_float()).map(Self::Amp),
             ["sum", dtype] => summable(dtype).map(Self::Sum),
             ["copy", dtype] => unscaled(dtype).map(Self::Copy),

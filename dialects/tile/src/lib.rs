@@ -16,7 +16,7 @@ mod verify;
 mod verify_compute;
 
 pub use calls::{Call, LOOPS};
-pub use compute::{Compute, PACKED_PANEL, ROW_PANEL};
+pub use compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
 pub use cycles::{amp_cycles, shuffle_unit};
 pub use expr::Expr;
 pub use kernel::{Geometry, Kernel, RowFunction, Team};

@@ -1,10 +1,10 @@
 //! The rules that make a compute step's calls meaningful.
 
-use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL};
+use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
 use crate::product::letters;
 use crate::{BufferType, Geometry, Kernel, RowFunction, amp_mode, check_move};
 use ipu_layout::{Lanes, Sharded, View};
-use ipu_nn::{Einsum, Op, broadcast_shapes};
+use ipu_nn::{Einsum, Op, TensorType, broadcast_shapes};
 use ipu_target::Target;
 use itertools::Itertools;
 
@@ -16,8 +16,7 @@ impl Compute<'_> {
     /// Checks the rules that hold on every target.
     pub fn check(self) -> Result<(), String> {
         let (wanted, result) = (self.kernel.input_types(), self.kernel.output_type());
-        let names_scales =
-            matches!(self.kernel, Kernel::Map(_) | Kernel::Pack(_) | Kernel::Rows { .. });
+        let names_scales = self.kernel.expression().is_some();
         let named = |BufferType { tensor, .. }: &BufferType| {
             if names_scales { tensor.dtype } else { tensor.dtype.unscaled() }
         };
@@ -37,19 +36,14 @@ impl Compute<'_> {
             }
             (Kernel::Lookup { .. }, &Geometry::Gather { axis }) => self.check_lookup(axis),
             (Kernel::Sum(_), Geometry::Aligned) => {
-                self.check_result(Op::SumPartials)?;
-                require(self.inputs[0].sharded().lane_axis() != Some(0), || {
-                    "the terms of a sum cannot share a group".into()
-                })?;
+                self.check_terms()?;
                 self.check_follows(0, false, None)
             }
-            (Kernel::Pack(_), Geometry::Aligned) => {
-                require(self.output.layout.panel_width() == Some(PACKED_PANEL), || {
-                    format!("a pack kernel writes panels of {PACKED_PANEL}")
-                })?;
+            (Kernel::SumThen { .. }, Geometry::Aligned) => {
+                self.check_terms()?;
                 self.check_expression()
             }
-            (Kernel::Map(_) | Kernel::Rows { .. }, Geometry::Aligned) => self.check_expression(),
+            (kernel, Geometry::Aligned) if kernel.expression().is_some() => self.check_expression(),
             _ => Err(format!(
                 "a {} kernel cannot have the geometry `{}`",
                 self.kernel.family(),
@@ -87,6 +81,17 @@ impl Compute<'_> {
         })
     }
 
+    fn check_terms(self) -> Result<(), String> {
+        let sum = Op::SumPartials.result_type(&[&self.inputs[0].tensor])?;
+        let result = TensorType::new(self.output.tensor.dtype, sum.shape);
+        require(result == self.output.tensor, || {
+            format!("the result is {result}, not {}", self.output.tensor)
+        })?;
+        require(self.inputs[0].sharded().lane_axis() != Some(0), || {
+            "the terms of a sum cannot share a group".into()
+        })
+    }
+
     fn partials(self) -> Option<usize> {
         (self.partial_axes() == 1).then(|| self.output.tensor.shape[0])
     }
@@ -103,20 +108,21 @@ impl Compute<'_> {
     }
 
     fn check_expression(self) -> Result<(), String> {
-        let (Kernel::Map(expr) | Kernel::Pack(expr) | Kernel::Rows { of: expr, .. }) = self.kernel
-        else {
-            return Ok(());
-        };
+        let Some(expr) = self.kernel.expression() else { return Ok(()) };
         let (output, layout) = (&self.output.tensor, &self.output.layout);
+        require(!self.kernel.packs() || layout.panel_width() == Some(PACKED_PANEL), || {
+            format!("a pack kernel writes panels of {PACKED_PANEL}")
+        })?;
         if let Kernel::Rows { .. } = self.kernel {
+            let panel = result_panel(output.dtype);
             let is_whole =
                 |axis| layout.parts(axis) == 1 && (output.shape[axis] == 1 || !self.is_reduction());
             require(
                 layout.vector_axis().is_some_and(is_whole)
-                    && layout.panel_width().is_none_or(|width| width == ROW_PANEL),
+                    && layout.panel_width().is_none_or(|width| width == panel),
                 || {
                     format!(
-                        "a row is the vector axis, whole, and contiguous or in panels of {ROW_PANEL}; a reduction leaves 1 of it"
+                        "a row is the vector axis, whole, and contiguous or in panels of {panel}; a reduction leaves 1 of it"
                     )
                 },
             )?;
@@ -127,7 +133,7 @@ impl Compute<'_> {
             .map(|(_, splat)| splat)
             .pad_using(self.inputs.len(), |_| false);
         for (input, splat) in splats.enumerate() {
-            let shape = &self.inputs[input].tensor.shape;
+            let shape = self.shape_read(input);
             let extents = || (0..output.rank()).map(|axis| self.extent(axis)).collect_vec();
             require(shape.len() <= output.rank(), || {
                 format!("input {input} has more axes than the output")
@@ -176,9 +182,13 @@ impl Compute<'_> {
         let lane_axis = output.layout.vector_axis().filter(|&axis| self.extent(axis) > 1);
         let partner = lane_axis.and_then(|axis| axes[axis]);
         let panels = own.lane_axis().and(own.layout.panel_width());
-        let widest =
-            if self.is_reduction() { Some(ROW_PANEL) } else { output.layout.panel_width() };
-        let is_half = matches!(self.kernel, Kernel::Pack(_)) && panels == Some(ROW_PANEL);
+        let widest = match (self.kernel, output.layout.panel_width()) {
+            (Kernel::Rows { .. }, width) if width.is_some() || self.is_reduction() => {
+                Some(ROW_PANEL)
+            }
+            (_, width) => width,
+        };
+        let is_half = self.kernel.packs() && panels == Some(ROW_PANEL);
         let lanes_agree = if splat {
             partner.is_none() && panels.is_none()
         } else {

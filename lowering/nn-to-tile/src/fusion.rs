@@ -1,9 +1,11 @@
-//! Which elementwise ops run inside the vertex of their user.
+//! Which ops run inside the vertex of their user.
 
+use crate::buffer_type;
+use crate::epilogues::Epilogues;
 use crate::kernels::{apply, is_row_op};
-use ipu_layout::Sharded;
 use ipu_nn::{DType, Float, Graph, Node, NodeId, Op};
-use ipu_tile::{Expr, PACKED_PANEL, ROW_PANEL};
+use ipu_target::Target;
+use ipu_tile::{BufferType, Expr, PACKED_PANEL, ROW_PANEL};
 use itertools::Itertools;
 
 /// Keeps a vertex's pointers and temporaries within a worker's registers.
@@ -26,58 +28,76 @@ pub(crate) fn scalar(graph: &Graph, id: NodeId) -> Option<Float> {
     }
 }
 
+/// Whether `user` can run in one vertex with the op that produces its operand.
+///
+/// It then does if it is the operand's only user, and the vertex has registers enough.
+/// Work after a sum, and a cast to f8 after a layer norm, stay apart if that is faster.
+pub fn fuses(producer: &Op, produced: &BufferType, user: &Op, result: &BufferType) -> bool {
+    let (a, b) = (&produced.layout, &result.layout);
+    let is_to_f8 = matches!(user, Op::Cast(DType::F8 { .. }));
+    // The user visits each group of its operand once, in its own loops.
+    let in_step = (produced.tensor.shape == result.tensor.shape
+        || matches!(user, Op::Reduce { .. }))
+        && (&a.grid, &a.grain, &a.order, a.lanes) == (&b.grid, &b.grain, &b.order, b.lanes);
+    // Packed panels are made from rows and narrower panels as they lie.
+    let packs = || {
+        is_to_f8
+            && b.panel_width() == Some(PACKED_PANEL)
+            && a.panel_width().is_none_or(|width| width == ROW_PANEL)
+            && a.vector_axis() == b.vector_axis()
+            && produced.sharded().on_same_tiles(result.sharded())
+    };
+    match producer {
+        Op::SumPartials => user.is_elementwise() && (in_step || packs()),
+        Op::LayerNorm { .. } if is_to_f8 => in_step && b.panel_width().is_none() || packs(),
+        _ if is_row_op(producer) => in_step && matches!(user, Op::Cast(DType::F16 | DType::F32)),
+        _ => {
+            producer.is_elementwise()
+                && (user.is_elementwise() || is_row_op(user))
+                && (in_step || packs())
+        }
+    }
+}
+
 /// For each node, whether its only user computes it on the way.
-pub(crate) fn fused_into_user(graph: &Graph) -> Vec<bool> {
+pub(crate) fn fused_into_user(graph: &Graph, target: &Target) -> Vec<bool> {
     let uses = graph.use_counts();
+    let types: Vec<_> = graph.nodes().iter().map(|node| buffer_type(node).ok()).collect();
     let mut fused = vec![false; uses.len()];
+    // The user that each node could be fused into.
+    let mut users = vec![None; uses.len()];
     // The inputs and ops of the expression that ends at each node, if one does.
     let mut sizes: Vec<Option<(usize, usize)>> = vec![None; uses.len()];
-    for (id, node) in graph.nodes().iter().enumerate().filter(|(_, node)| node.layout.is_some()) {
-        let is_private =
-            |operand: NodeId| uses[operand] == 1 && runs_in_step(&graph[operand], node);
-        if matches!(node.op, Op::Cast(DType::F16 | DType::F32))
-            && is_row_op(&graph[node.operands[0]].op)
-            && is_private(node.operands[0])
-        {
-            fused[node.operands[0]] = true;
-        } else if node.op.is_elementwise() || is_row_op(&node.op) {
-            let operands =
-                if is_row_op(&node.op) { &node.operands[..1] } else { &node.operands[..] };
-            let mut size =
-                (operands.iter().filter(|&&operand| scalar(graph, operand).is_none()).count(), 1);
-            for &operand in operands.iter().filter(|&&operand| is_private(operand)) {
-                let Some((inputs, ops)) = sizes[operand] else { continue };
+    for (id, node) in graph.nodes().iter().enumerate() {
+        let Some(result) = &types[id] else { continue };
+        let operands = if is_row_op(&node.op) { &node.operands[..1] } else { &node.operands[..] };
+        let mut size =
+            (operands.iter().filter(|&&operand| scalar(graph, operand).is_none()).count(), 1);
+        let is_private = |&operand: &NodeId| {
+            let can_fuse = |produced| fuses(&graph[operand].op, produced, &node.op, result);
+            uses[operand] == 1 && types[operand].as_ref().is_some_and(can_fuse)
+        };
+        let mut ends_expression = node.op.is_elementwise();
+        for operand in operands.iter().copied().filter(is_private) {
+            users[operand] = Some(id);
+            if let Some((inputs, ops)) = sizes[operand] {
                 let joined = (size.0 - 1 + inputs, size.1 + ops);
                 if joined.0 <= MAX_INPUTS && joined.1 <= MAX_OPS {
                     (fused[operand], size) = (true, joined);
                 }
+            } else if is_row_op(&graph[operand].op) && !node.ty.dtype.is_f8() {
+                (fused[operand], ends_expression) = (true, false);
             }
-            sizes[id] = node.op.is_elementwise().then_some(size);
         }
+        sizes[id] = ends_expression.then_some(size);
     }
-    fused
-}
-
-/// Whether `user` visits each group of `operand` once, in its own loops.
-fn runs_in_step(operand: &Node, user: &Node) -> bool {
-    let (Some(a), Some(b)) = (&operand.layout, &user.layout) else { return false };
-    let shape = &user.ty.shape;
-    // A `pack` kernel reads rows and narrower panels as they lie.
-    let packs = matches!(user.op, Op::Cast(DType::F8 { .. }))
-        && operand.op.is_elementwise()
-        && b.panel_width() == Some(PACKED_PANEL)
-        && a.panel_width().is_none_or(|width| width == ROW_PANEL)
-        && a.vector_axis() == b.vector_axis()
-        && Sharded { shape, layout: a }.on_same_tiles(Sharded { shape, layout: b });
-    packs
-        || (operand.ty.shape == user.ty.shape || matches!(user.op, Op::Reduce { .. }))
-            && (&a.grid, &a.grain, &a.order, a.lanes) == (&b.grid, &b.grain, &b.order, b.lanes)
+    Epilogues { graph, target, types, users, fused }.add()
 }
 
 /// An op, with all that is fused into it.
 pub(crate) struct Fused<'g> {
     pub op: &'g Op,
-    /// What an elementwise op computes, or what a row op runs over.
+    /// What an elementwise op computes, what a row op runs over, or what follows a sum.
     pub expr: Option<Expr>,
     pub inputs: Vec<NodeId>,
 }
@@ -88,14 +108,25 @@ impl<'g> Fused<'g> {
             [operand] if fused[operand] && is_row_op(&graph[operand].op) => &graph[operand],
             _ => &graph[id],
         };
-        let mut tree = Tree { graph, fused, inputs: Vec::new() };
+        let sum = sum_in(node, graph, fused);
+        let inputs = sum.map_or(Vec::new(), |sum| sum.operands.clone());
+        let mut tree = Tree { graph, fused, inputs };
         let (expr, plain_operands) = match &node.op {
             op if op.is_elementwise() => (Some(tree.of_op(node)), &[][..]),
             op if is_row_op(op) => (Some(tree.of_operand(node.operands[0])), &node.operands[1..]),
             _ => (None, &node.operands[..]),
         };
-        Self { op: &node.op, expr, inputs: [&tree.inputs, plain_operands].concat() }
+        let op = &sum.unwrap_or(node).op;
+        Self { op, expr, inputs: [&tree.inputs, plain_operands].concat() }
     }
+}
+
+/// The sum that is fused into `node`, directly or not. There is at most one.
+pub(crate) fn sum_in<'g>(node: &Node, graph: &'g Graph, fused: &[bool]) -> Option<&'g Node> {
+    node.operands.iter().filter(|&&operand| fused[operand]).find_map(|&operand| {
+        let operand = &graph[operand];
+        if operand.op == Op::SumPartials { Some(operand) } else { sum_in(operand, graph, fused) }
+    })
 }
 
 struct Tree<'a> {
@@ -114,16 +145,14 @@ impl Tree<'_> {
         if let Some(value) = scalar(self.graph, id) {
             return Expr::Constant { value, dtype };
         }
-        if self.fused[id] {
-            return self.of_op(&self.graph[id]);
-        }
-        if !self.inputs.contains(&id) {
-            self.inputs.push(id);
-        }
-        Expr::Input {
-            index: self.inputs.iter().take_while(|&&input| input != id).count(),
-            dtype,
-            splat: false,
-        }
+        let index = match &self.graph[id] {
+            Node { op: Op::SumPartials, .. } if self.fused[id] => 0,
+            node if self.fused[id] => return self.of_op(node),
+            _ => self.inputs.iter().position(|&input| input == id).unwrap_or_else(|| {
+                self.inputs.push(id);
+                self.inputs.len() - 1
+            }),
+        };
+        Expr::Input { index, dtype, splat: false }
     }
 }

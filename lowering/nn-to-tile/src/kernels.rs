@@ -61,7 +61,7 @@ pub(crate) fn select(
             vec![Kernel::Lookup { table: dtype, index: inputs[1].tensor.dtype }],
             Geometry::Gather { axis },
         ),
-        (Op::SumPartials, _) => (vec![Kernel::Sum(dtype)], Geometry::Aligned),
+        (Op::SumPartials, None) => (vec![Kernel::Sum(dtype)], Geometry::Aligned),
         (_, Some(expr)) => (expression_kernels(op, expr, inputs, output)?, Geometry::Aligned),
         _ => return Err("has no kernel".into()),
     };
@@ -93,17 +93,24 @@ fn expression_kernels(
         let own = vector_axis.and_then(|axis| (axis + ty.tensor.rank()).checked_sub(rank));
         own.is_some_and(|axis| ty.tensor.shape[axis] > 1)
     };
+    let is_sum = |index: usize| index == 0 && *op == Op::SumPartials;
     let fills_lanes = inputs.iter().copied().chain([output]).any(is_wide);
     mark_splats(&mut expr, &|index| {
-        !is_wide(inputs[index]) && (fills_lanes || inputs[index].sharded().lane_axis().is_some())
+        !is_sum(index)
+            && !is_wide(inputs[index])
+            && (fills_lanes || inputs[index].sharded().lane_axis().is_some())
     });
     let has_other_panels =
         |ty: &&BufferType| is_wide(ty) && ty.layout.panel_width() != Some(PACKED_PANEL);
     let packs =
         output.layout.panel_width() == Some(PACKED_PANEL) && inputs.iter().any(has_other_panels);
     match row {
-        None if packs => Ok(vec![Kernel::Pack(expr)]),
-        None => Ok(vec![Kernel::Map(expr)]),
+        None if *op == Op::SumPartials => Ok(vec![Kernel::SumThen { packs, expr }]),
+        None => {
+            let paced = expr.is_cast_to_f8().then(|| Kernel::Paced { packs, expr: expr.clone() });
+            let plain = if packs { Kernel::Pack(expr) } else { Kernel::Map(expr) };
+            Ok([plain].into_iter().chain(paced).collect())
+        }
         Some((_, axis)) if vector_axis != Some(axis) => {
             Err(format!("d{axis} must be the vector axis"))
         }

@@ -5,9 +5,11 @@
 
 mod accumulator;
 mod builder;
+mod epilogues;
 mod fusion;
 mod kernels;
 
+pub use fusion::fuses;
 pub use kernels::kernel_of;
 
 use builder::Builder;
@@ -25,7 +27,7 @@ pub fn lower(graph: &Graph, target: &Target) -> Result<Program, Error> {
         target,
         builder: Builder::default(),
         known_ahead: graph.known_ahead(),
-        fused_into_user: fusion::fused_into_user(graph),
+        fused_into_user: fusion::fused_into_user(graph, target),
         values: Vec::new(),
     };
     for id in 0..graph.nodes().len() {

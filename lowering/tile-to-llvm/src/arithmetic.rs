@@ -1,6 +1,7 @@
 //! Arithmetic on groups. Each f16 operation rounds to f16, as on the chip.
 
 use crate::emitter::{Built, Emitter};
+use crate::terms::Terms;
 use inkwell::types::VectorType;
 use inkwell::values::{BasicValueEnum, IntValue, VectorValue};
 use inkwell::{FloatPredicate, IntPredicate};
@@ -28,9 +29,20 @@ const ERF_SERIES: [f64; 6] = [1.0, -1.0 / 3.0, 1.0 / 10.0, -1.0 / 42.0, 1.0 / 21
 impl<'c> Emitter<'c, '_> {
     /// `inputs` are the addresses of the expression's inputs.
     pub fn evaluate(&self, expr: &Expr, inputs: &[IntValue<'c>]) -> Group<'c> {
-        let load = |(&address, (dtype, splat))| match splat {
-            true => self.splat(self.load_element(dtype, address)),
-            false => self.load_group(dtype, address),
+        self.evaluate_summed(expr, inputs, None)
+    }
+
+    /// With `terms`, input 0 is their sum.
+    pub fn evaluate_summed(
+        &self,
+        expr: &Expr,
+        inputs: &[IntValue<'c>],
+        mut terms: Option<Terms<'c>>,
+    ) -> Group<'c> {
+        let load = |(&address, (dtype, splat))| match terms.take() {
+            Some(terms) => terms.sum(self, dtype, address),
+            None if splat => self.splat(self.load_element(dtype, address)),
+            None => self.load_group(dtype, address),
         };
         self.on_values(expr, &inputs.iter().zip(expr.inputs()).map(load).collect::<Vec<_>>())
     }

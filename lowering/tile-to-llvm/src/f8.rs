@@ -3,6 +3,7 @@
 use crate::arithmetic::Group;
 use crate::emitter::{Built, Emitter};
 use crate::nest::Nest;
+use crate::terms::Terms;
 use inkwell::FloatPredicate::{OGT, OLT, ONE};
 use ipu_layout::GROUP;
 use ipu_nn::Binary::Mul;
@@ -63,7 +64,8 @@ impl<'c> Emitter<'c, '_> {
 }
 
 /// A trip writes one row of a panel, reading each half of it from its own place.
-pub(crate) fn pack(e: &Emitter, expr: &Expr) {
+/// With `sums`, input 0 holds partial results.
+pub(crate) fn pack(e: &Emitter, expr: &Expr, sums: bool) {
     let inputs = expr.inputs().into_iter();
     let group_bytes: Vec<_> = std::iter::once((expr.dtype(), false))
         .chain(inputs)
@@ -74,6 +76,7 @@ pub(crate) fn pack(e: &Emitter, expr: &Expr) {
         let rounded_up = e.add(nest.extra(0, "width"), e.int(GROUP - 1));
         let groups = b.build_int_unsigned_div(rounded_up, e.int(GROUP), "groups").built();
         let strides: Vec<_> = (1..=e.operands).map(|at| nest.extra(at, "half_stride")).collect();
+        let terms = sums.then(|| Terms::read(&nest, 1 + e.operands));
         let per_half = e.int(ROW_PANEL / GROUP);
         nest.share(worker, 1, |starts| {
             e.repeat(e.int(0)..groups, |group| {
@@ -84,7 +87,7 @@ pub(crate) fn pack(e: &Emitter, expr: &Expr) {
                     e.advance(start, within, e.int(group_bytes[operand]))
                 };
                 let at: Vec<_> = (0..e.operands).map(address).collect();
-                e.store_group(at[0], e.evaluate(expr, &at[1..]));
+                e.store_group(at[0], e.evaluate_summed(expr, &at[1..], terms));
             });
         });
     });

@@ -13,6 +13,7 @@ mod loops;
 mod nest;
 mod rows;
 mod simple;
+mod terms;
 
 use emitter::Emitter;
 use inkwell::{context::Context, module::Module, values::CallSiteValue};
@@ -56,8 +57,10 @@ fn build<'c>(context: &'c Context, vertex: &Vertex, target: &Target) -> Module<'
     );
     match &vertex.kernel {
         Kernel::Amp(dtype) => simple::amp(&e, *dtype),
-        Kernel::Map(expr) => simple::map(&e, expr),
-        Kernel::Pack(expr) => f8::pack(&e, expr),
+        Kernel::Map(expr) | Kernel::Paced { packs: false, expr } => simple::map(&e, expr, false),
+        Kernel::Pack(expr) | Kernel::Paced { packs: true, expr } => f8::pack(&e, expr, false),
+        Kernel::SumThen { packs: false, expr } => simple::map(&e, expr, true),
+        Kernel::SumThen { packs: true, expr } => f8::pack(&e, expr, true),
         Kernel::Rows { function, result, team, of } => {
             rows::RowKernel { function: *function, result: *result, of }.emit(&e, *team)
         }

@@ -12,7 +12,7 @@ use ipu_layout::GROUP;
 use ipu_nn::Binary::{Add, Div, Max, Mul, Sub};
 use ipu_nn::DType::{self, F32};
 use ipu_nn::{Reduction, Unary};
-use ipu_tile::{Expr, ROW_PANEL, RowFunction, Team};
+use ipu_tile::{Expr, ROW_PANEL, RowFunction, Team, result_panel};
 use std::ops::Range;
 
 /// Its exponential is 0 in every float type, and it overflows none.
@@ -171,20 +171,29 @@ impl RowKernel<'_> {
         row: &Row<'c>,
         group: IntValue<'c>,
     ) -> Addresses<'c> {
-        let per_panel = e.int(ROW_PANEL / GROUP);
-        let panel = e.builder.build_int_unsigned_div(group, per_panel, "panel").built();
-        let within = e.builder.build_int_unsigned_rem(group, per_panel, "").built();
+        let place = |width: usize| {
+            let per_panel = e.int(width / GROUP);
+            let panel = e.builder.build_int_unsigned_div(group, per_panel, "panel").built();
+            (panel, e.builder.build_int_unsigned_rem(group, per_panel, "").built())
+        };
+        let in_inputs = place(ROW_PANEL);
+        let in_result = match result_panel(self.result) {
+            ROW_PANEL => in_inputs,
+            wider => place(wider),
+        };
         let kinds = [(self.result, false)]
             .into_iter()
             .chain(self.of.inputs())
             .chain(std::iter::repeat((self.of.dtype(), false)));
-        let address = |((&start, &stride), (dtype, splat)): ((_, _), (DType, bool))| match splat {
-            true => start,
-            false => {
-                e.advance(e.advance(start, panel, stride), within, e.int(GROUP * dtype.bytes()))
+        let address = |(operand, (dtype, splat)): (usize, (DType, bool))| {
+            let (panel, within) = if operand == 0 { in_result } else { in_inputs };
+            if splat {
+                return row.starts[operand];
             }
+            let start = e.advance(row.starts[operand], panel, row.panel_strides[operand]);
+            e.advance(start, within, e.int(GROUP * dtype.bytes()))
         };
-        row.starts.iter().zip(&row.panel_strides).zip(kinds).map(address).collect()
+        (0..row.starts.len()).zip(kinds).map(address).collect()
     }
 
     /// Does a pass's work on one group, and gives what it adds to the total.

@@ -2,8 +2,9 @@
 
 use crate::emitter::{Built, Emitter};
 use crate::nest::Nest;
+use crate::terms::Terms;
 use inkwell::{IntPredicate, values::BasicValueEnum};
-use ipu_nn::{Binary, DType};
+use ipu_nn::DType;
 use ipu_tile::{Expr, shuffle_unit};
 
 /// The supervisor steps through the panels; the AMP block loads each and fans its rows out.
@@ -20,28 +21,17 @@ pub(crate) fn amp(e: &Emitter, dtype: DType) {
     });
 }
 
-pub(crate) fn map(e: &Emitter, expr: &Expr) {
+/// With `sums`, input 0 holds partial results.
+pub(crate) fn map(e: &Emitter, expr: &Expr, sums: bool) {
     e.on_workers(None, |e, _, worker| {
-        Nest::read(e).share(worker, 1, |at| e.store_group(at[0], e.evaluate(expr, &at[1..])));
+        let nest = Nest::read(e);
+        let terms = sums.then(|| Terms::read(&nest, 0));
+        nest.share(worker, 1, |at| e.store_group(at[0], e.evaluate_summed(expr, &at[1..], terms)));
     });
 }
 
-/// Floats are added in f32, and rounded once.
 pub(crate) fn sum(e: &Emitter, dtype: DType) {
-    let wide = if dtype.is_float() { DType::F32 } else { dtype };
-    e.on_workers(None, |e, _, worker| {
-        let nest = Nest::read(e);
-        let (terms, stride) = (nest.extra(0, "terms"), nest.extra(1, "term_stride"));
-        nest.share(worker, 1, |at| {
-            let term = |address| e.cast(e.load_group(dtype, address), dtype, wide);
-            let total = e.fold(e.int(1)..terms, Some(term(at[1])), |index, total| {
-                total.map(|total| {
-                    e.binary(Binary::Add, wide, total, term(e.advance(at[1], index, stride)))
-                })
-            });
-            total.into_iter().for_each(|total| e.store_group(at[0], e.cast(total, wide, dtype)));
-        });
-    });
+    map(e, &Expr::Input { index: 0, dtype, splat: false }, true);
 }
 
 pub(crate) fn lookup(e: &Emitter, table: DType, index_type: DType) {

@@ -135,6 +135,12 @@ impl<'a> Demands<'a> {
                         self.request_of(operand).alignment = target.amp.alignment.into();
                     }
                 }
+                // So does a paced cast.
+                Action::Compute { vertex, inputs, output, .. }
+                    if matches!(program.vertices[*vertex].kernel, Kernel::Paced { .. }) =>
+                {
+                    self.apart.push((inputs[0], *output));
+                }
                 _ => {}
             }
         }

@@ -56,6 +56,8 @@ pub(crate) fn mlp(
     let up_weights = writer.load_weights("up", [width, hidden], &up)?;
     let down_weights = writer.load_weights("down", [hidden, width], &down)?;
     let wide = writer.product(x, up_weights, &up, [PHASES[0], PHASES[1]])?;
+    // It moves nothing, but keeps the GELU out of the sum's vertex, as in the plans that ran.
+    let wide = writer.push(Op::Relayout, &[wide], writer.layout_of(wide))?;
     let active = writer.push(Op::Unary(Unary::GeluTanh), &[wide], writer.layout_of(wide))?;
     let node = writer.product(active, down_weights, &down, [PHASES[2], PHASES[3]])?;
     writer.graph.outputs.push(Output { name: "y".into(), node });

@@ -111,6 +111,9 @@ pub struct Formulas {
     pub to_f8: Formula,
     /// From f16, making one panel of two.
     pub to_f8_panels: Formula,
+    /// The same two, between separate memory elements.
+    pub paced_to_f8: Formula,
+    pub paced_to_f8_panels: Formula,
     pub gelu_to_f8: Formula,
     pub bias_gelu_to_f8: Formula,
     pub layer_norm: Formula,

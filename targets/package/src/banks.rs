@@ -48,6 +48,11 @@ impl Package {
                     "streams from the memory element that holds the sums of",
                 )
             }
+            Action::Compute { vertex, .. }
+                if matches!(self.vertices[vertex].kernel, Kernel::Paced { .. }) =>
+            {
+                (0, "is cast from the memory element that holds")
+            }
             _ => return Ok(()),
         };
         let clashes = |&(&read, &written): &(&usize, &usize)| {
