@@ -119,3 +119,48 @@ fn kernels_that_write_f8_follow_their_formulas() {
     assert_eq!(writing("pack", "$0:f16", &[halves], panels), 330 + 3 * (120 + 81 * 8));
     assert_eq!(writing("pack", "gelu_tanh($0:f16)", &[halves], panels), 138 + 3 * (372 + 1002 * 8));
 }
+
+#[test]
+fn a_paced_cast_is_faster_only_in_the_loops_that_were_measured() {
+    let cast = |family: &str, x: &BufferType, y: &BufferType| {
+        cycles(&format!("{family} f8E4M3FNUZ[-4]($0:f16)"), "aligned", &[x], &in_f8(y.clone()))
+    };
+    let x = &rows(3, 1152);
+    assert_eq!(cast("paced_map", x, x), 714 + 12 * 72);
+    let panels = &buffer(&[180, 96], "grain [1, 32], order [d1/32, d0]");
+    let halves = &buffer(&[180, 96], "grain [1, 16], order [d1/16, d0]");
+    assert_eq!(cast("paced_pack", halves, panels), 714 + 3 * (600 + 48 * 30));
+    let x = &rows(180, 96);
+    assert_eq!(cast("paced_pack", x, panels), cast("pack", x, panels));
+}
+
+#[test]
+fn work_in_a_sum_saves_one_launch_a_store_and_at_most_a_load() {
+    let terms = &buffer(&[4, 24, 96], "grain [1, 1, 16], order [d0, d2/16, d1]");
+    let x = &buffer(&[24, 96], "grain [1, 16], order [d1/16, d0]");
+    let packed = &in_f8(buffer(&[24, 96], "grain [1, 32], order [d1/32, d0]"));
+    let sum = cycles("sum f16", "aligned", &[terms], x);
+    let one_access = 24 * 96 / 4;
+    for (kernel, others, output, accesses) in [
+        ("map add($0:f16, $1:f16)", &[x][..], x, 2),
+        ("map gelu_tanh($0:f16)", &[], x, 1),
+        ("pack f8E4M3FNUZ[-4]($0:f16)", &[], packed, 1),
+        ("pack f8E4M3FNUZ[-4](gelu_tanh($0:f16))", &[], packed, 1),
+    ] {
+        let after = cycles(kernel, "aligned", &[&[x], others].concat(), output);
+        let fused =
+            cycles(&format!("sum_{kernel}"), "aligned", &[&[terms], others].concat(), output);
+        assert_eq!(fused, sum + after - 282 - accesses * one_access, "{kernel}");
+        assert!(fused > sum.max(after), "{kernel}");
+    }
+}
+
+#[test]
+fn a_layer_norm_that_writes_f8_pays_for_the_loop_of_the_cast() {
+    let (x, row) = (&rows(3, 1152), &buffer(&[1152], "grain [4], order [d0]"));
+    let norm = |output: &BufferType| {
+        let kernel = format!("layer_norm epsilon 1e-5 {} by tile of $0:f16", output.tensor.dtype);
+        cycles(&kernel, "aligned", &[x, row, row], output)
+    };
+    assert_eq!(norm(&in_f8(x.clone())), norm(x) + 3 * 24 * 24);
+}

@@ -2,12 +2,12 @@
 
 use crate::measurements::{Date, Parameters, Refusal, unsupported};
 use crate::report::{Basis, Replay};
-use ipu_layout::{GROUP, Lanes, Layout};
+use ipu_layout::{GROUP, Lanes, Layout, View};
 use ipu_nn::{DType, F8Format, Location, TensorType};
 use ipu_target::Target;
 use ipu_tile::{
-    Action, Buffer, BufferType, Geometry, Kernel, Launches, Program, Step, Storage, Vertex,
-    amp_mode, check_compute,
+    Action, Buffer, BufferType, Call, Geometry, Kernel, LOOPS, Launches, PACKED_PANEL, Program,
+    ROW_PANEL, Step, Storage, Team, Vertex, amp_mode, check_compute,
 };
 
 /// Neither the format nor the scale changes a kernel's cycles.
@@ -24,15 +24,43 @@ pub(crate) fn replay(point: Parameters, target: &Target) -> Result<Replay, Refus
     point.assume("implementation", "ipu-stack")?;
     point.assume("tiles", 1)?;
     let op = point.get("op")?;
-    let work = work(op, point, target)?;
+    let (work, fast_weights) = (work(op, point, target)?, point.is_interleaved("weights")?);
+    if let Some(difference) = difference(op, point)? {
+        let ours = work.cycles(fast_weights, target)?;
+        return unsupported(format!("{difference}; ours takes {ours} simulated cycles"));
+    }
     let (basis, target) = match point.optional("latest_version")? {
         Some(false) => {
             let Date(date) = point.get("kernel_version")?;
             (Basis::OlderKernel, at_version(target.clone(), op, date)?)
         }
-        _ => (Basis::Kernel, target.clone()),
+        _ => {
+            point.assume("clamped", true)?;
+            (Basis::Kernel, target.clone())
+        }
     };
-    Ok(Replay::new(basis, work.cycles(point.is_interleaved("weights")?, &target)?))
+    Ok(Replay::new(basis, work.cycles(fast_weights, &target)?))
+}
+
+/// How the measured kernel differs from our nearest one, if it runs other loops.
+fn difference(op: &str, point: Parameters) -> Result<Option<String>, Refusal> {
+    Ok(match op {
+        "softmax" => Some("it leaves out the division".into()),
+        "rearrange" => Some("it has a kernel of its own, where we use a strided copy".into()),
+        "gemm" | "reduce" | "fill_zero" | "cast_f16_f8" => None,
+        _ => (!width(point)?.is_multiple_of(GROUP))
+            .then(|| format!("it ends in a scalar loop, where we pad to a group of {GROUP}")),
+    })
+}
+
+/// Each kernel has its own name for it.
+fn width(point: Parameters) -> Result<usize, Refusal> {
+    for key in ["elements", "columns", "keys"] {
+        if let Some(width) = point.optional(key)? {
+            return Ok(width);
+        }
+    }
+    point.get("width")
 }
 
 pub(crate) fn at_version(target: Target, op: &str, date: &str) -> Result<Target, Refusal> {
@@ -70,9 +98,20 @@ fn work(op: &str, point: Parameters, target: &Target) -> Result<Work, Refusal> {
     };
     // A matrix, and one row to broadcast over it.
     let matrix_and_row = || -> Result<_, Refusal> {
-        let width = point.optional("elements")?.map_or_else(|| point.get("width"), Ok)?;
-        let rows = point.optional("rows")?.unwrap_or(1);
-        Ok((dense(&[rows, whole_groups(width)?]), dense(&[width])))
+        let (rows, width) = (point.optional("rows")?.unwrap_or(1), width(point)?);
+        Ok((dense(&[rows, width]), dense(&[width])))
+    };
+    let in_panels = |x: &BufferType, width| BufferType {
+        layout: Layout::on_one_tile(vec![1, 0], Lanes::Panels { axis: 1, width }),
+        ..x.clone()
+    };
+    // With gaps between its rows, a kernel that sets up each row cannot run them as one.
+    let with_gaps = |x: &BufferType| {
+        let mut spaced = x.clone();
+        if x.tensor.shape[0] > 1 {
+            spaced.layout.grain[1] = x.tensor.shape[1].next_multiple_of(GROUP) + GROUP;
+        }
+        spaced
     };
     let (first, sum) = (format!("$0:{dtype}"), format!("add($0:{dtype}, $1:{dtype})"));
     let layer_norm = |of: &str| format!("layer_norm epsilon 1e-5 {dtype} by tile of {of}");
@@ -92,25 +131,49 @@ fn work(op: &str, point: Parameters, target: &Target) -> Result<Work, Refusal> {
         }
         "bias_gelu" => {
             let (x, row) = &matrix_and_row()?;
-            aligned(format!("map gelu_tanh({sum})"), &[x, row, x])
+            aligned(format!("map gelu_tanh({sum})"), &[&with_gaps(x), row, x])
         }
         "gelu_to_f8" => {
             let (x, _) = &matrix_and_row()?;
-            aligned(format!("map {F8}(gelu_tanh({first}))"), &[x, &in_f8(x)])
+            aligned(format!("map {F8}(gelu_tanh({first}))"), &[&with_gaps(x), &in_f8(x)])
         }
         "bias_gelu_to_f8" => {
             let (x, row) = &matrix_and_row()?;
-            aligned(format!("map {F8}(gelu_tanh({sum}))"), &[x, row, &in_f8(x)])
+            aligned(format!("map {F8}(gelu_tanh({sum}))"), &[&with_gaps(x), row, &in_f8(x)])
         }
         "cast_f16_f8" => {
-            point.assume("separate_elements", false)?;
-            point.assume("order", "row_major")?;
-            let x = &dense(&[point.get("rows")?, whole_groups(point.get("columns")?)?]);
-            aligned(format!("map {F8}({first})"), &[x, &in_f8(x)])
+            let (x, _) = &matrix_and_row()?;
+            let is_paced = point.optional("separate_elements")? == Some(true)
+                && point.optional("pipelined")? != Some(false);
+            let cast =
+                |family| format!("{}{family} {F8}({first})", if is_paced { "paced_" } else { "" });
+            match point.optional("order")? {
+                None | Some("row_major") => {
+                    let flat = &dense(&[x.tensor.elements()]);
+                    aligned(cast("map"), &[flat, &in_f8(flat)])
+                }
+                Some("amp_panels") => {
+                    // The measured loop takes a last panel that is not full as it does the others.
+                    let x = &dense(&[
+                        x.tensor.shape[0],
+                        x.tensor.shape[1].next_multiple_of(PACKED_PANEL),
+                    ]);
+                    aligned(
+                        cast("pack"),
+                        &[&in_panels(x, ROW_PANEL), &in_f8(&in_panels(x, PACKED_PANEL))],
+                    )
+                }
+                Some(other) => unsupported(format!("there is no replay with order = {other:?}")),
+            }
+        }
+        "rearrange" => {
+            let (x, _) = &matrix_and_row()?;
+            let work = aligned(format!("copy {dtype}"), &[x, &in_panels(x, ROW_PANEL)])?;
+            Ok(Work { geometry: Geometry::Local(View::Same), ..work })
         }
         "add" => {
             let (x, row) = &matrix_and_row()?;
-            aligned(format!("map {sum}"), &[x, row, x])
+            aligned(format!("map {sum}"), &[&with_gaps(x), row, x])
         }
         "layernorm" => {
             let (x, row) = &matrix_and_row()?;
@@ -120,16 +183,14 @@ fn work(op: &str, point: Parameters, target: &Target) -> Result<Work, Refusal> {
             let (x, row) = &matrix_and_row()?;
             aligned(layer_norm(&sum), &[x, x, row, row, x])
         }
-        "softmax" => unsupported("it leaves out the division, which our softmax includes"),
+        "softmax" => {
+            let (x, _) = &matrix_and_row()?;
+            let is_split = point.optional("schedule")? == Some("split_rows");
+            let team = if is_split { Team::Tile } else { Team::Worker };
+            aligned(format!("softmax {dtype} by {team} of {first}"), &[x, x])
+        }
         _ => unsupported(format!("we have no {op} kernel")),
     }
-}
-
-fn whole_groups(width: usize) -> Result<usize, Refusal> {
-    if width.is_multiple_of(GROUP) {
-        return Ok(width);
-    }
-    unsupported(format!("it runs a scalar loop that we lack: our rows are whole groups of {GROUP}"))
 }
 
 fn product(point: Parameters, dtype: DType, target: &Target) -> Result<Work, Refusal> {
@@ -189,7 +250,29 @@ impl Work {
             ..Program::default()
         };
         let launches = Launches::of(&program, target);
-        let calls = launches.distinct[0].calls(0);
-        Ok(calls.iter().map(|call| kernel.cycles(call, fast_weights, target)).sum())
+        let input_bytes = program.buffers[0].ty.tensor.dtype.bytes();
+        let trip = match kernel {
+            Kernel::Map(_) | Kernel::Paced { packs: false, .. } => Some(GROUP),
+            Kernel::Pack(_) | Kernel::Paced { packs: true, .. } => Some(ROW_PANEL),
+            _ => None,
+        };
+        let price = |call: &Call| {
+            let call = trip.map_or(call.clone(), |trip| in_storage_order(call, trip * input_bytes));
+            kernel.cycles(&call, fast_weights, target)
+        };
+        Ok(launches.distinct[0].calls(0).iter().map(price).sum())
     }
+}
+
+/// The compiler gives the workers a call's longest loop. The measured kernels always give
+/// them the one that runs through the first input, `trip_bytes` at a time.
+fn in_storage_order(call: &Call, trip_bytes: usize) -> Call {
+    let runs_through = |&level: &usize| call.strides[1][level] == trip_bytes as i32;
+    let level = (0..LOOPS).rfind(runs_through).or(call.counts.iter().position(|&count| count == 1));
+    let mut call = call.clone();
+    if let Some(level) = level {
+        call.counts.swap(level, LOOPS - 1);
+        call.strides.iter_mut().for_each(|strides| strides.swap(level, LOOPS - 1));
+    }
+    call
 }

@@ -16,6 +16,7 @@ struct Version {
     op: String,
     from: String,
     to: Option<String>,
+    add: Option<Formula>,
     gelu: Option<Formula>,
     sum: Option<SumLoop>,
 }
@@ -30,6 +31,7 @@ impl Target {
                 && version.from.as_str() <= date
                 && version.to.as_deref().is_none_or(|to| date <= to)
         })?;
+        self.formulas.add = version.add.unwrap_or(self.formulas.add);
         self.formulas.gelu = version.gelu.unwrap_or(self.formulas.gelu);
         self.loops.sum = version.sum.unwrap_or(self.loops.sum);
         Some(self)

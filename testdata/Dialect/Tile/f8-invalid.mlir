@@ -87,3 +87,36 @@ func.func @rescaling_shuffle(%a: !a, %b: !b) {
   tile.compute @v ins(%a : !a) outs(%b : !b) over #tile.geometry<local same>
   return
 }
+
+// -----
+
+// expected-error @below {{there is no kernel `paced_map f8E4M3FNUZ(relu($0:f16))`}}
+#only_a_plain_cast_is_paced = #tile.kernel<paced_map f8E4M3FNUZ(relu($0:f16))>
+
+// -----
+
+// expected-error @below {{there is no kernel `sum_map f16($0:f8E4M3FNUZ)`}}
+#f8_cannot_be_summed = #tile.kernel<sum_map f16($0:f8E4M3FNUZ)>
+
+// -----
+
+!x = memref<4x8xf16, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
+tile.vertex @v #tile.kernel<sum_map relu($0:f16)>
+func.func @no_axis_of_terms(%x: !x, %y: !x) {
+  // expected-error @below {{the result is 8xf16, not 4x8xf16}}
+  tile.compute @v ins(%x : !x) outs(%y : !x)
+  return
+}
+
+// -----
+
+#narrow = #nn.layout<grid [], grain [1, 16], order [d1/16, d0]>
+!x = memref<4x32xf16, #narrow>
+!row = memref<32xf16, #nn.layout<grid [], grain [16], order [d0/16]>>
+!y = memref<4x32xf8E4M3FNUZ, #narrow>
+tile.vertex @v #tile.kernel<layer_norm epsilon 1e-5 f8E4M3FNUZ by tile of $0:f16>
+func.func @f8_rows_in_narrow_panels(%x: !x, %row: !row, %y: !y) {
+  // expected-error @below {{contiguous or in panels of 32}}
+  tile.compute @v ins(%x, %row, %row : !x, !row, !row) outs(%y : !y)
+  return
+}

@@ -48,11 +48,30 @@ fn kernels_follow_the_published_formulas() {
 }
 
 #[test]
+fn replay_keeps_the_measured_order_of_loops_at_any_shape() {
+    for (rows, width) in [(1u64, 4u64), (1, 96), (50, 4), (40, 16), (3, 640), (130, 72)] {
+        let cast = |order, separate| json!({ "op": "cast_f16_f8", "rows": rows, "columns": width, "order": order, "separate_elements": separate });
+        let by_rows = |op| json!({ "op": op, "rows": rows, "width": width });
+        let (steps, panels) = ((rows * width).div_ceil(48), width.div_ceil(32));
+        for (parameters, expected) in [
+            (cast("row_major", true), 714 + 12 * steps),
+            (cast("row_major", false), 330 + 24 * steps),
+            (cast("amp_panels", true), 714 + panels * (600 + 48 * rows.div_ceil(6))),
+            (cast("amp_panels", false), 330 + panels * (120 + 81 * rows.div_ceil(6))),
+            (by_rows("bias_gelu"), 222 + rows * (228 + 90 * width.div_ceil(24))),
+            (by_rows("gelu_to_f8"), 138 + rows * (372 + 1002 * width.div_ceil(192))),
+        ] {
+            assert_eq!(cycles("kernel", &parameters), expected, "{parameters}");
+        }
+    }
+}
+
+#[test]
 fn an_older_kernel_has_its_own_formula_or_none() {
     let gelu = |date| json!({ "op": "gelu", "elements": 960, "latest_version": false, "kernel_version": date });
     assert_eq!(cycles("kernel", &gelu("2026-09-05")), 300 + 5580);
     assert_eq!(cycles("kernel", &gelu("2026-09-06")), 300 + 3660);
-    assert_listed("kernel", &gelu("2026-09-10"), "no formula for the gelu of 2026-09-10");
+    assert_listed("kernel", &gelu("2026-09-04"), "no formula for the gelu of 2026-09-04");
 }
 
 #[test]
@@ -71,7 +90,12 @@ fn what_cannot_be_replayed_is_listed_with_its_reason() {
         (json!({ "op": "gemm", "m": 4, "k": 16 }), "lacks parameters.n"),
         (json!({ "op": "gemm", "output": "packed" }), "output = \"packed\""),
         (json!({ "op": "gemm", "implementation": "poplar-sdk" }), "poplar-sdk"),
-        (json!({ "op": "gelu", "elements": 6 }), "scalar loop"),
+        (json!({ "op": "gelu", "elements": 94 }), "group of 4; ours takes 792 simulated"),
+        (json!({ "op": "gelu", "elements": 96, "clamped": false }), "clamped = false"),
+        (json!({ "op": "softmax", "rows": 1, "keys": 64 }), "division; ours takes"),
+        (json!({ "op": "rearrange", "rows": 4, "columns": 32 }), "strided copy; ours takes"),
+        (json!({ "op": "cast_f16_f8", "columns": 32, "order": "zigzag" }), "zigzag"),
+        (json!({ "op": "cast_f16_f8", "rows": huge, "columns": huge }), "elements"),
         (json!({ "op": "gelu", "elements": 1 << 20 }), "a tile cannot hold"),
         (json!({ "op": "gemm", "m": huge, "k": huge, "n": huge }), "elements"),
     ] {

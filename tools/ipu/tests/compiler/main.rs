@@ -4,6 +4,7 @@ mod accumulators;
 mod calibrate;
 mod checked_mode;
 mod corrupted_plans;
+mod epilogues;
 mod generator;
 mod memory;
 mod planned;
