@@ -46,7 +46,7 @@ pub(crate) fn replay(point: Parameters, target: &Target) -> Result<Replay, Refus
 fn difference(op: &str, point: Parameters) -> Result<Option<String>, Refusal> {
     Ok(match op {
         "softmax" => Some("it leaves out the division".into()),
-        "rearrange" => Some("it has a kernel of its own, where we use a strided copy".into()),
+        "rearrange" => Some("it has a kernel of its own, where we use a copy".into()),
         "gemm" | "reduce" | "fill_zero" | "cast_f16_f8" => None,
         _ => (!width(point)?.is_multiple_of(GROUP))
             .then(|| format!("it ends in a scalar loop, where we pad to a group of {GROUP}")),

@@ -64,8 +64,8 @@ func.func @a_chain_between_two_kernels_goes_to_the_cheaper(%a: tensor<2x1x960xf1
 !terms = tensor<2x96xf16, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
 !x = tensor<96xf16, #nn.layout<grid [], grain [4], order [d0]>>
 
-// CHECK-DAG: #tile.kernel<sum_map relu($0:f16)>
-// CHECK-DAG: #tile.kernel<sum_map mul($1:f16, $0:f16)>
+// CHECK-DAG: #tile.kernel<sum f16>
+// CHECK-DAG: #tile.kernel<sum_map mul(relu($1:f16), $0:f16)>
 // CHECK-LABEL: @terms_do_not_wait_for_another_kernel
 // CHECK-COUNT-2: tile.compute
 // CHECK-NOT: tile.compute

@@ -52,14 +52,14 @@ fn in_three_passes((from, panel, to): (&str, usize, &str), partials: bool, body:
          !sums = tensor<{leading}7x22x{to}, #nn.layout<{sums}>>
          !gathered = tensor<2x7x22x{to}, #nn.layout<grid [], grain [1, 1, 4], order [d0, d1, d2]>>
          !total = tensor<7x22x{to}, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
-         func.func @main(%a: tensor<7x{depth}x{from}>, %b: tensor<{depth}x22x{from}>, %c: !host) -> {result} {{
+         module attributes {{ipu.tiles = 8}} {{ func.func @main(%a: tensor<7x{depth}x{from}>, %b: tensor<{depth}x22x{from}>, %c: !host) -> {result} {{
            %x = nn.distribute %a : tensor<7x{depth}x{from}> -> !x
            %w = nn.distribute %b : tensor<{depth}x22x{from}> -> !w
            {slices} {body}
            {gather}
            {finish}
            return %y : {result}
-         }}"
+         }} }}"
     )
 }
 

@@ -93,7 +93,7 @@ fn what_cannot_be_replayed_is_listed_with_its_reason() {
         (json!({ "op": "gelu", "elements": 94 }), "group of 4; ours takes 792 simulated"),
         (json!({ "op": "gelu", "elements": 96, "clamped": false }), "clamped = false"),
         (json!({ "op": "softmax", "rows": 1, "keys": 64 }), "division; ours takes"),
-        (json!({ "op": "rearrange", "rows": 4, "columns": 32 }), "strided copy; ours takes"),
+        (json!({ "op": "rearrange", "rows": 4, "columns": 32 }), "a copy; ours takes"),
         (json!({ "op": "cast_f16_f8", "columns": 32, "order": "zigzag" }), "zigzag"),
         (json!({ "op": "cast_f16_f8", "rows": huge, "columns": huge }), "elements"),
         (json!({ "op": "gelu", "elements": 1 << 20 }), "a tile cannot hold"),

@@ -52,14 +52,14 @@ fn compiled(types: &str, first: &str, chain: &[&str]) -> Package {
     let (last, result) = (chain.len(), if chain.contains(&CAST) { "!y" } else { "!x" });
     let text = format!(
         "{types}
-         func.func @main(%a: !hx, %b: !hrow, %c: !hterms) -> {result} {{
+         module attributes {{ipu.tiles = 2}} {{ func.func @main(%a: !hx, %b: !hrow, %c: !hterms) -> {result} {{
            %x = nn.distribute %a : !hx -> !x
            %row = nn.distribute %b : !hrow -> !row
            %terms = nn.distribute %c : !hterms -> !terms
            %v0 = {first}
            {ops}
            return %v{last} : {result}
-         }}"
+         }} }}"
     );
     compile(parse(&text), "").unwrap_or_else(|error| panic!("{error}\n{text}"))
 }
