@@ -56,6 +56,7 @@ def test_without_calibration_there_is_a_warning(tmp_path):
     [
         ({"z": X}, "no array for the input"),
         ({"x": X[:0]}, "no samples"),
+        ({"x": X * np.nan}, "nothing but NaN"),
         ({"x": X[:, 1:]}, "stacked along the first axis"),
         ({"x": X.astype(np.float64)}, "float32, not float64"),
     ],

@@ -40,6 +40,9 @@ impl Arrays {
             ),
         }
         let stacked = self.tensor(name, &TensorType::new(ty.dtype, shape.clone()))?;
+        // Its range would be taken for that of zeros.
+        let is_all_nan = ty.dtype.is_float() && stacked.to_f32().iter().all(|x| x.is_nan());
+        ensure!(!is_all_nan, "input {name:?} holds nothing but NaN");
         let bytes = stacked.bytes();
         let sample = |start: usize| {
             let again = bytes.iter().cycle();
