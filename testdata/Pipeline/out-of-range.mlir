@@ -1,7 +1,7 @@
 // Values that f16 cannot hold must not pass in silence.
 // RUN: split-file %s %t
 // RUN: ipu run %t/overflow.mlir --tiles 1 2>&1 | FileCheck %s --check-prefix=OVERFLOW
-// RUN: not ipu run %t/underflow.mlir --tiles 1 --check 2>&1 | FileCheck %s --check-prefix=UNDERFLOW
+// RUN: not ipu run %t/underflow.mlir --tiles 1 --check --disable reassociate 2>&1 | FileCheck %s --check-prefix=UNDERFLOW
 // RUN: ipu run %t/underflow.mlir --tiles 1 --check --precision f32
 
 // OVERFLOW: warning: output "output0" is not finite{{.*}}--precision f32

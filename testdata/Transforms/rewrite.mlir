@@ -45,3 +45,33 @@ func.func @gelu_is_recovered(%x: tensor<9xf32>) -> tensor<9xf32> {
   %4 = nn.mul %3, %half : tensor<9xf32>, tensor<f32> -> tensor<9xf32>
   return %4 : tensor<9xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @a_scale_folds_into_the_weight
+// CHECK: %[[W:.*]] = nn.mul {{.*}} -> tensor<8x6xf32>
+// CHECK-NEXT: %[[Y:.*]] = nn.contract "ab,bc->ac" %arg0, %[[W]]
+// CHECK-NEXT: return %[[Y]]
+func.func @a_scale_folds_into_the_weight(%x: tensor<5x8xf32>) -> tensor<5x6xf32> {
+  %w = nn.weight "w.bin" offset 0 hash "0000000000000000" : tensor<8x6xf32>
+  %half = nn.constant dense<0.5> : tensor<f32>
+  %0 = nn.contract "mk,kn->mn" %x, %w : tensor<5x8xf32>, tensor<8x6xf32> -> tensor<5x6xf32>
+  %1 = nn.mul %0, %half : tensor<5x6xf32>, tensor<f32> -> tensor<5x6xf32>
+  return %1 : tensor<5x6xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @products_of_one_value_merge
+// CHECK: %[[W:.*]] = nn.concat
+// CHECK-NEXT: %[[Y:.*]] = nn.contract "ab,bc->ac" %arg0, %[[W]]
+// CHECK-NEXT: nn.slice %[[Y]]
+// CHECK-NEXT: nn.slice %[[Y]]
+// CHECK-NEXT: return
+func.func @products_of_one_value_merge(%x: tensor<5x8xf32>) -> (tensor<5x16xf32>, tensor<5x16xf32>) {
+  %a = nn.weight "w.bin" offset 0 hash "0000000000000000" : tensor<8x16xf32>
+  %b = nn.weight "w.bin" offset 512 hash "0000000000000000" : tensor<8x16xf32>
+  %0 = nn.contract "mk,kn->mn" %x, %a : tensor<5x8xf32>, tensor<8x16xf32> -> tensor<5x16xf32>
+  %1 = nn.contract "mk,kn->mn" %x, %b : tensor<5x8xf32>, tensor<8x16xf32> -> tensor<5x16xf32>
+  return %0, %1 : tensor<5x16xf32>, tensor<5x16xf32>
+}

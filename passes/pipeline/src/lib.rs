@@ -30,7 +30,7 @@ pub static PIPELINE: Pipeline = Pipeline {
         Pass {
             name: "ipu-rewrite",
             summary: "Fold transposes and reshapes, and recover layer norm and GELU",
-            options: &[DISABLE, MAX_NODES],
+            options: &[DISABLE, MAX_NODES, TARGET, TILES, BUDGET],
             run: |unit, options| advance(unit, options, Stage::Rewritten, rewrite),
         },
         Pass {
@@ -97,7 +97,8 @@ fn program(body: &Body) -> Result<&Program, Error> {
 }
 
 fn rewrite(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    Ok(Body::Graph(ipu_rewrite::rewrite(graph(body), &settings.rewrite)?.0))
+    let chip = ipu_rewrite::Chip { target: &settings.target, budget: settings.budget };
+    Ok(Body::Graph(ipu_rewrite::rewrite(graph(body), &settings.rewrite, chip)?.0))
 }
 
 fn precision(body: &Body, settings: &Settings) -> Result<Body, Error> {

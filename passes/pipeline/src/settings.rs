@@ -80,6 +80,7 @@ impl Settings {
             rewrite: ipu_rewrite::Options {
                 disabled: setting(unit, DISABLE, names)?.unwrap_or_default(),
                 max_nodes: setting(unit, MAX_NODES, |text| text.parse().ok())?,
+                pinned: Vec::new(),
             },
             host_layout: setting(unit, HOST_LAYOUT, |text| text.parse().ok())?.unwrap_or_default(),
             budget: setting(unit, BUDGET, |text| {

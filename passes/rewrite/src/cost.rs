@@ -1,53 +1,129 @@
-//! What an op costs, in units of one elementwise addition.
+//! Roughly what an op costs on the target, before it has a layout or a precision.
 //!
-//! The numbers only rank equivalent graphs. They are not cycles of any target.
+//! Work is spread evenly over the tiles, and floats are priced as f16.
 
-use ipu_nn::{Binary, Graph, Op, TensorType, Unary};
+use crate::Chip;
+use ipu_layout::GROUP;
+use ipu_nn::{Binary, DType, Einsum, Graph, Op, TensorType, Unary};
 
+/// Cycles, times [`UNITS_PER_CYCLE`]. Sums of integers do not depend on their order.
 pub type Cost = i128;
 
-/// Starting any op at run time.
-const LAUNCH: Cost = 1000;
-const MULTIPLY_ADDS_PER_UNIT: Cost = 16;
+const UNITS_PER_CYCLE: f64 = 65536.0;
+/// Elementwise ops are fused, so about this many share one launch.
+const OPS_PER_LAUNCH: f64 = 3.0;
+/// An op that only renames axes moves nothing, but it stands between ops that could fuse.
+const RENAMING_CYCLES: f64 = 1.0;
 
-pub fn of_op(op: &Op, operands: &[&TensorType], result: &TensorType, known_ahead: bool) -> Cost {
-    let written = result.elements() as Cost;
-    let read: Cost = operands.iter().map(|ty| ty.elements() as Cost).sum();
-    let work = match op {
-        Op::Input { .. } | Op::Weight(_) | Op::Constant(_) => return 0,
-        // Free, but of two equal graphs the one with less to package wins.
-        _ if known_ahead => return 1,
-        Op::Binary(Binary::Add | Binary::Sub | Binary::Mul) => written,
-        Op::Unary(Unary::Relu) | Op::Cast(_) => written,
-        Op::Unary(Unary::Exp | Unary::Log | Unary::Sigmoid | Unary::Floor) => 4 * written,
-        Op::Binary(Binary::Div) | Op::Unary(Unary::Sqrt) => 4 * written,
-        Op::Unary(Unary::Erf | Unary::Tanh | Unary::Gelu | Unary::GeluTanh) => 8 * written,
-        // Dearer than a second launch, so that a cube is always two products.
-        Op::Binary(Binary::Pow) => 16 * written + LAUNCH,
-        Op::Binary(_) | Op::Select => 4 * written,
-        Op::Windows { .. } => 8 * written,
-        Op::Reduce { .. } | Op::SumPartials => 2 * read,
-        Op::LayerNorm { .. } => 6 * written,
-        Op::Softmax { .. } => 12 * written,
-        Op::Reshape { .. } | Op::Slice { .. } | Op::Concat { .. } | Op::Gather { .. } => {
-            8 * written
+impl Chip<'_> {
+    pub(crate) fn cost_of_op(
+        &self,
+        op: &Op,
+        operands: &[&TensorType],
+        result: &TensorType,
+        known_ahead: bool,
+    ) -> Cost {
+        match op {
+            Op::Input { .. } | Op::Weight(_) | Op::Constant(_) => 0,
+            // Free, but of two equal graphs the one with less to package wins.
+            _ if known_ahead => 1,
+            _ => (self.cycles(op, operands, result) * UNITS_PER_CYCLE) as Cost,
         }
-        Op::Transpose { .. } | Op::Distribute | Op::Relayout => 12 * written,
-        // It moves its operands and its result, so it is never repeated to save a transpose.
-        Op::Contract { axes, .. } => {
-            let extents = axes.lhs().iter().zip(&operands[0].shape);
-            let summed = extents.filter(|(label, _)| !axes.result().contains(label));
-            let depth: Cost = summed.map(|(_, &extent)| extent as Cost).product();
-            24 * (read + written) + written * depth / MULTIPLY_ADDS_PER_UNIT + LAUNCH
+    }
+
+    pub(crate) fn cost_of_graph(&self, graph: &Graph) -> Cost {
+        let costs = graph.nodes().iter().zip(graph.known_ahead()).map(|(node, known_ahead)| {
+            let operands: Vec<_> = node.operands.iter().map(|&id| &graph[id].ty).collect();
+            self.cost_of_op(&node.op, &operands, &node.ty, known_ahead)
+        });
+        costs.sum()
+    }
+
+    /// A tile's share of a tensor.
+    pub(crate) fn bytes_per_tile(&self, ty: &TensorType) -> f64 {
+        let dtype = if ty.dtype == DType::F32 { DType::F16 } else { ty.dtype };
+        ty.elements() as f64 * dtype.bytes() as f64 / self.target.tiles as f64
+    }
+
+    fn cycles(&self, op: &Op, operands: &[&TensorType], result: &TensorType) -> f64 {
+        let (loops, slots) = (&self.target.loops, &self.target.slots);
+        let (narrow, wide) = (&slots.f16, &slots.f32);
+        let launch = (loops.launch_cycles + loops.row_cycles) as f64;
+        // The workers take turns, so the tile as a whole issues one slot in a cycle.
+        let issue = |ty: &TensorType, slots: u64| {
+            ty.elements() as f64 * slots as f64 / (GROUP * self.target.tiles) as f64
+        };
+        let fused = |slots| launch / OPS_PER_LAUNCH + issue(result, slots);
+        // Each pass loads a row and widens it, and the last one stores.
+        let by_rows = |passes: u64, slots: u64| {
+            (loops.launch_cycles + passes * loops.fan_out_cycles / 2) as f64
+                + issue(operands[0], passes * (1 + wide.cast) + slots)
+        };
+        let without_units = |ty: &TensorType| {
+            ty.shape.iter().copied().filter(|&extent| extent > 1).collect::<Vec<_>>()
+        };
+        match op {
+            Op::Binary(Binary::Mul) => fused(narrow.multiply),
+            Op::Binary(Binary::Div) => fused(narrow.divide),
+            Op::Binary(Binary::Pow) => fused(narrow.pow) + launch / OPS_PER_LAUNCH,
+            Op::Unary(Unary::Sqrt) => fused(narrow.sqrt),
+            Op::Unary(Unary::Erf) => fused(narrow.erf),
+            Op::Unary(Unary::Tanh) => fused(narrow.tanh),
+            Op::Unary(Unary::Gelu) => fused(narrow.gelu),
+            Op::Unary(Unary::GeluTanh) => fused(narrow.gelu_tanh),
+            Op::Unary(Unary::Exp) => fused(narrow.exp),
+            Op::Unary(Unary::Log) => fused(narrow.log),
+            Op::Unary(Unary::Sigmoid) => fused(narrow.sigmoid),
+            Op::Unary(Unary::Floor) => fused(narrow.floor),
+            Op::Binary(Binary::Max | Binary::Min) => fused(narrow.extreme),
+            Op::Binary(function) if function.is_comparison() => fused(narrow.compare),
+            Op::Select => fused(narrow.select),
+            Op::Cast(_) => fused(narrow.cast),
+            _ if op.is_elementwise() => fused(narrow.simple),
+            Op::Reduce { .. } => by_rows(2, 2 * wide.simple),
+            Op::LayerNorm { .. } => by_rows(3, 2 * (narrow.simple + narrow.multiply)),
+            Op::Softmax { .. } => by_rows(3, 6 * wide.simple + narrow.exp + narrow.multiply),
+            Op::Reshape { .. } if without_units(operands[0]) == without_units(result) => {
+                RENAMING_CYCLES
+            }
+            Op::Transpose { .. } => 2.0 * RENAMING_CYCLES,
+            Op::Contract { axes, .. } => self.product_cycles(axes, operands, result),
+            _ => {
+                let bytes = self.bytes_per_tile(result);
+                let copy = &self.target.formulas.copy;
+                self.exchange_cycles(bytes) + copy.cycles(1, bytes.ceil() as u64) as f64
+            }
         }
-    };
-    LAUNCH + work
+    }
+
+    /// One exchange brings the operands, and another gathers the partial sums.
+    fn product_cycles(&self, axes: &Einsum, operands: &[&TensorType], result: &TensorType) -> f64 {
+        let amp = &self.target.amp;
+        let per_cycle = (amp.columns * amp.f16.depth) as f64 / amp.f16.row_cycles as f64;
+        let depth = depth(axes, &operands[0].shape).next_multiple_of(amp.f16.depth);
+        let multiply_adds = result.elements() as f64 * depth as f64;
+        // Weights stay where they are. Which operand that is, is not known here.
+        let read = operands.iter().map(|ty| self.bytes_per_tile(ty)).fold(f64::MAX, f64::min);
+        (amp.launch_cycles + amp.panel_cycles + self.target.loops.sum.launch_cycles) as f64
+            + multiply_adds / (per_cycle * self.target.tiles as f64)
+            + self.exchange_cycles(read)
+            + self.exchange_cycles(self.bytes_per_tile(result))
+    }
+
+    fn exchange_cycles(&self, bytes_per_tile: f64) -> f64 {
+        let exchange = &self.target.exchange;
+        match self.target.tiles {
+            1 => 0.0,
+            _ => {
+                f64::from(exchange.barrier_cycles + exchange.latency_cycles)
+                    + bytes_per_tile / f64::from(exchange.word_bytes)
+            }
+        }
+    }
 }
 
-pub fn of_graph(graph: &Graph) -> Cost {
-    let costs = graph.nodes().iter().zip(graph.known_ahead()).map(|(node, known_ahead)| {
-        let operands: Vec<_> = node.operands.iter().map(|&operand| &graph[operand].ty).collect();
-        of_op(&node.op, &operands, &node.ty, known_ahead)
-    });
-    costs.sum()
+/// How many terms each sum of a contraction has.
+fn depth(axes: &Einsum, lhs: &[usize]) -> usize {
+    let summed = axes.lhs().iter().zip(lhs).filter(|(label, _)| !axes.result().contains(label));
+    summed.map(|(_, extent)| extent).product()
 }

@@ -1,6 +1,6 @@
 //! An e-graph that remembers which node of the input each term stands in for.
 
-use crate::term::{EGraph, Term};
+use crate::term::{self, EGraph, Term};
 use egg::{Id, Language};
 use ipu_nn::{Graph, NodeId, Op};
 use std::collections::HashMap;
@@ -50,6 +50,30 @@ impl Equalities {
             self.origins.entry(term).or_insert(Origin { node: origin, age });
         }
         class
+    }
+
+    /// As `add`, but joins two reshapes or two transposes of a weight. No rule does that, so rules
+    /// that carry a weight to and fro would never come back to a term that they had made before.
+    pub fn add_composed(&mut self, op: &Op, children: Vec<Id>, origin: NodeId) -> Id {
+        let (mut op, mut weight) = match children[..] {
+            [child] if term::facts(&self.egraph, child).known_ahead => (op.clone(), child),
+            _ => return self.add(op, children, origin),
+        };
+        let (inner, operands) = term::decode(&self.egraph, &self.egraph[weight].nodes[0])
+            .expect("an operand is a tensor");
+        match (&mut op, &*inner) {
+            (Op::Reshape { .. }, Op::Reshape { .. }) => weight = operands[0],
+            (Op::Transpose { permutation }, Op::Transpose { permutation: first }) => {
+                permutation.iter_mut().for_each(|axis| *axis = first[*axis]);
+                weight = operands[0];
+            }
+            _ => {}
+        }
+        match &op {
+            Op::Reshape { shape } if *shape == term::facts(&self.egraph, weight).ty.shape => weight,
+            Op::Transpose { permutation } if permutation.is_sorted() => weight,
+            _ => self.add(&op, vec![weight], origin),
+        }
     }
 
     fn add_attributes(&mut self, op: &Op) -> Id {

@@ -1,13 +1,13 @@
 //! Turns the e-graph back into a graph.
 
-use crate::cost;
+use crate::Chip;
 use crate::egraph::{Equalities, Origin};
 use crate::extract::{self, Choice, Problem};
 use crate::term::{self, Term};
 use egg::Id;
 use indexmap::IndexSet;
-use ipu_nn::{Error, Graph, NodeId, Op, Output};
-use std::borrow::Cow;
+use ipu_nn::{Binary, Error, Graph, NodeId, Op, Output};
+use std::{borrow::Cow, cmp::Reverse};
 
 /// One way to compute a class.
 struct Candidate<'a> {
@@ -17,7 +17,7 @@ struct Candidate<'a> {
 }
 
 /// The cheapest graph that extraction finds, in nearly the order of `input`.
-pub fn cheapest(equalities: &Equalities, input: &Graph) -> Result<Graph, Error> {
+pub fn cheapest(equalities: &Equalities, input: &Graph, chip: &Chip) -> Result<Graph, Error> {
     let egraph = &equalities.egraph;
     let tensors = egraph.classes().filter(|class| class.data.is_some());
     let mut classes: IndexSet<Id> = tensors.map(|class| class.id).collect();
@@ -31,7 +31,7 @@ pub fn cheapest(equalities: &Equalities, input: &Graph) -> Result<Graph, Error> 
         let types: Vec<_> =
             candidate.operands.iter().map(|&operand| &term::facts(egraph, operand).ty).collect();
         Choice {
-            cost: cost::of_op(&candidate.op, &types, &result.ty, result.known_ahead),
+            cost: chip.cost_of_op(&candidate.op, &types, &result.ty, result.known_ahead),
             operands: candidate.operands.iter().map(|&operand| index(operand)).collect(),
         }
     };
@@ -65,8 +65,14 @@ pub fn cheapest(equalities: &Equalities, input: &Graph) -> Result<Graph, Error> 
         }
         pending.pop();
         if emitted[class].is_none() {
-            let operands: Vec<_> = operands.iter().filter_map(|&class| emitted[class]).collect();
             let Candidate { op, origin, .. } = chosen(class);
+            let mut operands = operands.clone();
+            // One order, so that layers stay identical whichever spelling each was found in.
+            if matches!(**op, Op::Binary(Binary::Add | Binary::Mul)) {
+                let is_known = |class: usize| term::facts(egraph, classes[class]).known_ahead;
+                operands.sort_by_key(|&class| (is_known(class), Reverse(emitted[class])));
+            }
+            let operands: Vec<_> = operands.iter().filter_map(|&class| emitted[class]).collect();
             let location = &input[origin.node].location;
             emitted[class] = Some(graph.push(op.clone().into_owned(), &operands, location)?);
         }

@@ -4,19 +4,27 @@
 //! changes, and extracts the cheapest graph that it can find. `docs/rewrites.md`
 //! has the rule table and says how to add to it.
 
+mod copier;
 mod cost;
 mod egraph;
 mod emit;
 mod extract;
+mod masks;
 mod matching;
+mod projections;
+mod report;
 mod rules;
 mod saturate;
 mod term;
 
-use ipu_nn::{Error, Graph, Location};
-use std::fmt;
+use ipu_nn::{Error, Graph, Location, Node};
+use ipu_target::Target;
 
+pub use report::{Report, Stop, listing};
 pub use rules::{Rule, rules};
+
+/// In [`Options::disabled`], stands for every rule.
+pub const ALL: &str = "all";
 
 const BASE_NODE_LIMIT: usize = 10_000;
 const NODE_LIMIT_PER_OP: usize = 20;
@@ -24,40 +32,39 @@ const NODE_LIMIT_PER_OP: usize = 20;
 /// What [`rewrite`] may do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
-    /// The names of rules to leave out. An unknown name is an error.
+    /// The names of rules to leave out, or [`ALL`]. An unknown name is an error.
     pub disabled: Vec<String>,
     /// The e-graph stops growing at this size. The default is 10,000 plus 20 for each op.
     pub max_nodes: Option<usize>,
+    /// The names of ops that have pins. Such a product is neither merged nor split.
+    pub pinned: Vec<String>,
 }
 
-/// Why rules stopped being applied. The result is valid in every case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// No rule had anything to add.
-    Saturated,
-    NodeLimit,
-    IterationLimit,
+/// What the graph will run on, and so what its ops cost.
+#[derive(Clone, Copy, Debug)]
+pub struct Chip<'a> {
+    pub target: &'a Target,
+    /// The most bytes that a tile may hold at once.
+    pub budget: u64,
 }
 
-impl fmt::Display for Stop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Saturated => "saturated",
-            Self::NodeLimit => "reached the node limit",
-            Self::IterationLimit => "reached the iteration limit",
-        })
+impl<'a> Chip<'a> {
+    /// With all of its memory.
+    pub fn whole(target: &'a Target) -> Self {
+        Self { target, budget: target.memory.usable.len() as u64 }
     }
 }
 
-/// What [`rewrite`] did.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report {
-    pub stop: Stop,
-    pub iterations: usize,
-    /// The size of the e-graph at the end.
-    pub nodes: usize,
-    /// Each enabled rule, in table order, and how many new equalities it found.
-    pub fired: Vec<(&'static str, usize)>,
+/// What a rule that works on the whole graph may consult.
+struct Scope<'a> {
+    chip: Chip<'a>,
+    pinned: &'a [String],
+}
+
+impl Scope<'_> {
+    fn is_pinned(&self, node: &Node) -> bool {
+        self.pinned.iter().any(|name| node.location.name() == Some(name))
+    }
 }
 
 /// An equivalent graph that is cheaper to run, or `graph` itself if none is found.
@@ -66,8 +73,8 @@ pub struct Report {
 ///
 /// # Errors
 /// If a disabled rule does not exist, or if the graph already has layouts.
-pub fn rewrite(graph: &Graph, options: &Options) -> Result<(Graph, Report), Error> {
-    let names = || rules().iter().map(|rule| rule.name);
+pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, Report), Error> {
+    let names = || rules().iter().map(|rule| rule.name).chain([ALL]);
     if let Some(unknown) = options.disabled.iter().find(|name| names().all(|n| n != *name)) {
         let known = names().collect::<Vec<_>>().join(", ");
         let message = format!("there is no rewrite rule {unknown:?}; the rules are {known}");
@@ -80,10 +87,37 @@ pub fn rewrite(graph: &Graph, options: &Options) -> Result<(Graph, Report), Erro
     let graph = graph.pruned();
     let default_limit = BASE_NODE_LIMIT + NODE_LIMIT_PER_OP * graph.nodes().len();
     let max_nodes = options.max_nodes.unwrap_or(default_limit);
+    let is_enabled =
+        |rule: &usize| !options.disabled.iter().any(|it| it == ALL || it == rules()[*rule].name);
+    let enabled: Vec<_> = (0..rules().len()).filter(is_enabled).collect();
 
-    let mut egraph = egraph::Equalities::new(&graph);
-    let report = saturate::saturate(&mut egraph, &options.disabled, max_nodes);
-    let rewritten = emit::cheapest(&egraph, &graph)?;
-    let is_better = cost::of_graph(&rewritten) < cost::of_graph(&graph);
-    Ok((if is_better { rewritten } else { graph }, report))
+    let scope = Scope { chip, pinned: &options.pinned };
+    let mut fired = vec![0; rules().len()];
+    let transform =
+        |mut graph: Graph, when: fn(&Rule) -> Option<rules::Transform>, fired: &mut [usize]| {
+            for &rule in &enabled {
+                if let Some(transform) = when(&rules()[rule]) {
+                    (graph, fired[rule]) = transform(&graph, &scope)?;
+                }
+            }
+            Ok::<_, Error>(graph)
+        };
+    let prepared = transform(graph.clone(), Rule::before, &mut fired)?;
+    let mut equalities = egraph::Equalities::new(&prepared);
+    let (stop, iterations) = saturate::saturate(&mut equalities, &enabled, max_nodes, &mut fired);
+    let rewritten =
+        transform(emit::cheapest(&equalities, &prepared, &chip)?, Rule::after, &mut fired)?;
+
+    let ops_before = run_time_ops(&graph);
+    let is_better =
+        !enabled.is_empty() && chip.cost_of_graph(&rewritten) < chip.cost_of_graph(&graph);
+    let result = if is_better { rewritten } else { graph };
+    let fired = enabled.iter().map(|&rule| (rules()[rule].name, fired[rule])).collect();
+    let ops = [ops_before, run_time_ops(&result)];
+    Ok((result, Report { stop, iterations, nodes: equalities.size(), ops, fired }))
+}
+
+fn run_time_ops(graph: &Graph) -> usize {
+    let nodes = graph.nodes().iter().zip(graph.known_ahead());
+    nodes.filter(|(node, known)| !known && !node.operands.is_empty()).count()
 }

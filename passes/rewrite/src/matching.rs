@@ -2,7 +2,8 @@
 
 use crate::term::{self, EGraph, Facts};
 use egg::{ENodeOrVar, Id, PatternAst, Subst};
-use ipu_nn::{DType, Einsum, Op, Tensor, TensorType};
+use ipu_nn::{Binary, DType, Einsum, Op, Tensor, TensorType};
+use std::borrow::Cow;
 
 /// A small tree of new ops over existing classes.
 #[derive(Clone, Debug)]
@@ -14,6 +15,10 @@ pub enum Expr {
 impl Expr {
     pub fn op(op: Op, operands: impl Into<Vec<Self>>) -> Self {
         Self::Op(op, operands.into())
+    }
+
+    pub fn binary(function: Binary, a: Self, b: Self) -> Self {
+        Self::op(Op::Binary(function), [a, b])
     }
 
     pub fn filled(ty: TensorType, value: f32) -> Self {
@@ -55,6 +60,22 @@ impl Match<'_> {
         self.class(variable).map(Expr::Class)
     }
 
+    /// `variable`, if it is known ahead.
+    pub fn weight(&self, variable: &str) -> Option<Expr> {
+        self.value(variable).filter(|_| self.facts(variable).is_some_and(|it| it.known_ahead))
+    }
+
+    /// Whether one way to compute `variable` is a contraction.
+    pub fn is_product(&self, variable: &str) -> bool {
+        self.ways(variable).any(|(op, _)| matches!(*op, Op::Contract { .. }))
+    }
+
+    /// The op and operands of each way to compute `variable`.
+    pub fn ways(&self, variable: &str) -> impl Iterator<Item = (Cow<'_, Op>, &[Id])> {
+        let terms = self.class(variable).into_iter().flat_map(|class| self.egraph[class].iter());
+        terms.filter_map(|term| term::decode(self.egraph, term))
+    }
+
     pub fn facts(&self, variable: &str) -> Option<&Facts> {
         self.egraph[self.class(variable)?].data.as_ref()
     }
@@ -87,11 +108,13 @@ impl Match<'_> {
         }
     }
 
-    /// The innermost `Unary` or `Binary` op of this spelling of the pattern.
+    /// The cast `?to`, or else the innermost `Unary` or `Binary` op of this spelling of the pattern.
     pub fn arithmetic(&self) -> Option<Op> {
-        self.pattern.iter().find_map(|node| match node {
-            ENodeOrVar::ENode(term::Term::Op(mnemonic, _)) => term::arithmetic(mnemonic),
-            _ => None,
+        self.op("?to").cloned().or_else(|| {
+            self.pattern.iter().find_map(|node| match node {
+                ENodeOrVar::ENode(term::Term::Op(mnemonic, _)) => term::arithmetic(mnemonic),
+                _ => None,
+            })
         })
     }
 
@@ -99,6 +122,11 @@ impl Match<'_> {
     pub fn scalar(&self, variable: &str) -> Option<f32> {
         let scalar = self.facts(variable)?.uniform.as_ref()?;
         scalar.ty().dtype.is_float().then(|| scalar.to_f32()[0])
+    }
+
+    pub fn is_false(&self, variable: &str) -> bool {
+        let scalar = self.facts(variable).and_then(|facts| facts.uniform.as_ref());
+        scalar.is_some_and(|it| it.ty().dtype == DType::Bool && it.to_i64() == [0])
     }
 
     /// Whether each of these variables that is bound is its number, rounded to its type.
@@ -121,10 +149,8 @@ impl Match<'_> {
     /// `variable` in another shape, and whether that takes a new reshape at run time.
     pub fn reshaped(&self, variable: &str, shape: &[usize]) -> Option<(Expr, bool)> {
         let class = self.class(variable)?;
-        let sources = self.egraph[class].iter().filter_map(|term| {
-            let (op, operands) = term::decode(self.egraph, term)?;
-            matches!(*op, Op::Reshape { .. }).then(|| operands[0])
-        });
+        let reshapes = self.ways(variable).filter(|(op, _)| matches!(**op, Op::Reshape { .. }));
+        let sources = reshapes.map(|(_, operands)| operands[0]);
         let has_shape = |class: &Id| term::facts(self.egraph, *class).ty.shape == shape;
         Some(match [class].into_iter().chain(sources).find(has_shape) {
             Some(existing) => (Expr::Class(existing), false),

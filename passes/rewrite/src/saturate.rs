@@ -2,11 +2,11 @@
 //!
 //! egg's own runner is not used: it reads the clock, and cannot stop within a rule.
 
+use crate::Stop;
 use crate::egraph::Equalities;
 use crate::matching::{Expr, Match};
 use crate::rules::{compiled_patterns, rules};
 use crate::term::{self, Term};
-use crate::{Report, Stop};
 use egg::{ENodeOrVar, Id, Language, Searcher};
 use ipu_nn::NodeId;
 
@@ -21,10 +21,13 @@ struct Proposal {
     matched: Vec<(Term, NodeId)>,
 }
 
-pub fn saturate(equalities: &mut Equalities, disabled: &[String], max_nodes: usize) -> Report {
-    let is_enabled = |rule: &usize| !disabled.iter().any(|name| name == rules()[*rule].name);
-    let enabled: Vec<_> = (0..rules().len()).filter(is_enabled).collect();
-    let mut fired = vec![0; rules().len()];
+/// Counts each rule's new equalities in `fired`. Returns why it stopped, and after how many rounds.
+pub fn saturate(
+    equalities: &mut Equalities,
+    enabled: &[usize],
+    max_nodes: usize,
+    fired: &mut [usize],
+) -> (Stop, usize) {
     let mut iterations = 0;
     let stop = loop {
         if iterations == MAX_ITERATIONS {
@@ -33,7 +36,7 @@ pub fn saturate(equalities: &mut Equalities, disabled: &[String], max_nodes: usi
         iterations += 1;
         let mut proposals = Vec::new();
         let mut is_full = false;
-        for &rule in &enabled {
+        for &rule in enabled {
             is_full |= search(equalities, rule, max_nodes, &mut proposals);
         }
         let mut changed = false;
@@ -55,8 +58,7 @@ pub fn saturate(equalities: &mut Equalities, disabled: &[String], max_nodes: usi
             break Stop::Saturated;
         }
     };
-    let fired = enabled.iter().map(|&rule| (rules()[rule].name, fired[rule])).collect();
-    Report { stop, iterations, nodes: equalities.size(), fired }
+    (stop, iterations)
 }
 
 /// Adds what `rule` proposes. Returns whether a pattern had too many matches to list.
@@ -109,7 +111,7 @@ fn add(equalities: &mut Equalities, expr: &Expr, matched: &[(Term, NodeId)]) -> 
             let operands = operands.iter().map(|expr| add(equalities, expr, matched)).collect();
             let same_kind = matched.iter().rfind(|(term, _)| term.discriminant() == op.mnemonic());
             let (_, origin) = same_kind.or(matched.last()).expect("a pattern has a root op");
-            equalities.add(op, operands, *origin)
+            equalities.add_composed(op, operands, *origin)
         }
     }
 }

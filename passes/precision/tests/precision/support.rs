@@ -75,7 +75,9 @@ impl Builder {
     #[track_caller]
     pub fn gives(&mut self, result: NodeId, expected: &[f32]) {
         self.output(result);
-        let (rewritten, _) = ipu_rewrite::rewrite(&self.graph, &Default::default()).unwrap();
+        let target = ipu_target::Target::named(ipu_target::DEFAULT_TARGET, None).unwrap();
+        let chip = ipu_rewrite::Chip::whole(&target);
+        let (rewritten, _) = ipu_rewrite::rewrite(&self.graph, &Default::default(), chip).unwrap();
         for graph in [&self.graph, &rewritten] {
             let found = self.run(&checked(graph, Precision::F16));
             let is_close = |(a, b): (&f32, &f32)| {

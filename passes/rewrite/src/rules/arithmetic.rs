@@ -1,16 +1,56 @@
 //! Cheaper spellings of single elementwise ops.
 
 use crate::matching::{Expr, Match};
-use ipu_nn::{Binary, DType, Op, TensorType};
+use ipu_nn::{Binary, DType, Op, Reduction, TensorType, Unary};
 
 const F16_NORMAL: std::ops::RangeInclusive<f32> = 1.0 / 16384.0..=65504.0;
 
 fn multiply(a: Expr, b: Expr) -> Expr {
-    Expr::op(Op::Binary(Binary::Mul), [a, b])
+    Expr::binary(Binary::Mul, a, b)
 }
 
 pub fn commute(at: &Match) -> Option<Expr> {
     Some(Expr::op(at.arithmetic()?, [at.value("?y")?, at.value("?x")?]))
+}
+
+pub fn identity(at: &Match) -> Option<Expr> {
+    let neutral =
+        if matches!(at.arithmetic()?, Op::Binary(Binary::Mul | Binary::Div)) { 1.0 } else { 0.0 };
+    at.value("?x").filter(|_| at.scalar("?neutral") == Some(neutral))
+}
+
+pub fn compose_casts(at: &Match) -> Option<Expr> {
+    let is_exact = matches!(
+        (at.facts("?x")?.ty.dtype, at.op("?first")?),
+        (DType::F16, Op::Cast(DType::F32)) | (DType::I32, Op::Cast(DType::I64))
+    );
+    let composed = Expr::op(at.op("?second")?.clone(), [at.value("?x")?]);
+    is_exact.then_some(composed)
+}
+
+pub fn select_not(at: &Match) -> Option<Expr> {
+    let operands = [at.value("?condition")?, at.value("?y")?, at.value("?x")?];
+    at.is_false("?false").then(|| Expr::op(Op::Select, operands))
+}
+
+pub fn mean(at: &Match) -> Option<Expr> {
+    let &Op::Reduce { kind: Reduction::Sum, axis } = at.op("?sum")? else { return None };
+    let count = at.shape("?x")?[axis] as f64;
+    let mean = Expr::op(Op::Reduce { kind: Reduction::Mean, axis }, [at.value("?x")?]);
+    at.has_constants(&[("?count", count), ("?share", count.recip())]).then_some(mean)
+}
+
+pub fn root(at: &Match) -> Option<Expr> {
+    let root = Expr::op(Op::Unary(Unary::Sqrt), [at.value("?x")?]);
+    match at.scalar("?exponent")? {
+        0.5 => Some(root),
+        -0.5 => Some(reciprocal(at, root)),
+        _ => None,
+    }
+}
+
+pub fn reciprocal(at: &Match, x: Expr) -> Expr {
+    Expr::binary(Binary::Div, Expr::filled(TensorType::new(at.result().dtype, []), 1.0), x)
 }
 
 pub fn square(at: &Match) -> Option<Expr> {

@@ -1,7 +1,8 @@
 //! Ops that exporters write as their pieces.
 
+use super::arithmetic::reciprocal;
 use crate::matching::{Expr, Match};
-use ipu_nn::{Float, MAX_INLINE_BYTES, Op, Reduction, TensorType, Unary};
+use ipu_nn::{Binary, Float, MAX_INLINE_BYTES, Op, Reduction, TensorType, Unary};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
 /// `√(2/π)`
@@ -10,6 +11,7 @@ const BEND: f64 = 0.044715;
 
 /// The pattern variables that stand for a number.
 const CONSTANTS: &[(&str, f64)] = &[
+    ("?zero", 0.0),
     ("?half", 0.5),
     ("?one", 1.0),
     // A second 1 in one pattern, which may be a different node.
@@ -48,6 +50,29 @@ pub fn layer_norm(at: &Match) -> Option<Expr> {
     let op = Op::LayerNorm { epsilon: Float::new(at.scalar("?epsilon")?) };
     let (scale, bias) = (row(at, "?scale", width, 1.0)?, row(at, "?bias", width, 0.0)?);
     Some(Expr::op(op, [at.value("?x")?, scale, bias]))
+}
+
+/// Finite scores give no NaN to replace.
+pub fn unguarded_softmax(at: &Match) -> Option<Expr> {
+    let scores = Expr::op(at.op("?axes")?.clone(), [at.value("?x")?, at.value("?y")?]);
+    let shares = Expr::op(at.op("?rows")?.clone(), [scores]);
+    at.is_false("?false").then_some(shares)
+}
+
+/// The dialect has no such op. This form squares by a product, and divides once for each row.
+pub fn rms_norm(at: &Match) -> Option<Expr> {
+    let (x, mean) = (at.value("?x")?, at.op("?mean")?);
+    if !matches!(mean, Op::Reduce { kind: Reduction::Mean, .. }) || !at.has_constants(CONSTANTS) {
+        return None;
+    }
+    let mean = Expr::op(mean.clone(), [Expr::binary(Binary::Mul, x.clone(), x.clone())]);
+    let padded = Expr::binary(Binary::Add, mean, at.weight("?epsilon")?);
+    let factor = reciprocal(at, Expr::op(Op::Unary(Unary::Sqrt), [padded]));
+    let normalised = Expr::binary(Binary::Mul, x, factor);
+    Some(match at.binds("?scale") && at.scalar("?scale") != Some(1.0) {
+        true => Expr::binary(Binary::Mul, normalised, at.weight("?scale")?),
+        false => normalised,
+    })
 }
 
 /// `variable` as a vector of weights, or one full of `default` if the pattern lacks it.

@@ -120,7 +120,7 @@ fn split_contraction(
 
 /// The ways to get `fine` by splitting each axis of `coarse` into one or more.
 /// There are several only where a unit axis could go to either side.
-fn splits<'a>(coarse: &[usize], fine: &'a [usize]) -> Vec<Split<'a>> {
+pub fn splits<'a>(coarse: &[usize], fine: &'a [usize]) -> Vec<Split<'a>> {
     let Some((&extent, others)) = coarse.split_first() else {
         return if fine.is_empty() { vec![Vec::new()] } else { Vec::new() };
     };

@@ -1,5 +1,6 @@
-//! Transposes cancel, or vanish into contractions.
+//! Transposes sink towards the outputs, until they cancel or vanish into contractions.
 
+use super::{fold::aligned, reshape::splits};
 use crate::matching::{Expr, Match};
 use ipu_nn::{Einsum, Op};
 
@@ -19,13 +20,55 @@ pub fn to_reshape(at: &Match) -> Option<Expr> {
     keeps_order.then(|| Expr::op(Op::Reshape { shape: at.result().shape.clone() }, [x]))
 }
 
-pub fn past_scale(at: &Match) -> Option<Expr> {
-    let scale = at.facts("?scale")?;
-    if scale.ty.elements() > 1 || !scale.known_ahead {
+/// The first reshape merges axes, and the second splits them again.
+pub fn between_reshapes(at: &Match) -> Option<Expr> {
+    let Op::Reshape { shape: merged } = at.op("?merged")? else { return None };
+    let split = splits(merged, at.shape("?x")?).into_iter().next()?;
+    let axes = |&axis: &usize| {
+        let first = split[..axis].concat().len();
+        first..first + split[axis].len()
+    };
+    let permutation: Vec<_> = at.permutation("?order")?.iter().flat_map(axes).collect();
+    if permuted(at.shape("?x")?, &permutation) != at.result().shape {
         return None;
     }
-    let scaled = Expr::op(at.arithmetic()?, [at.value("?x")?, at.value("?scale")?]);
-    Some(Expr::op(at.op("?order")?.clone(), [scaled]))
+    let permutation = with_unit_axes_in_order(&permutation, &at.result().shape);
+    Some(Expr::op(Op::Transpose { permutation }, [at.value("?x")?]))
+}
+
+pub fn past_elementwise(at: &Match) -> Option<Expr> {
+    let (order, x) = (at.permutation("?order")?, at.facts("?x")?);
+    // One that moves only unit axes is a reshape, and those move the other way.
+    if x.known_ahead || order.iter().filter(|&&axis| x.ty.shape[axis] > 1).is_sorted() {
+        return None;
+    }
+    let mut operands = vec![at.value("?x")?];
+    if at.binds("?right") {
+        operands.push(untransposed(at, "?right")?);
+    } else if at.binds("?left") {
+        operands.insert(0, untransposed(at, "?left")?);
+    }
+    Some(Expr::op(at.op("?order")?.clone(), [Expr::Op(at.arithmetic()?, operands)]))
+}
+
+/// `variable` as it would be before the transpose `?order`, if that takes no run-time op.
+fn untransposed(at: &Match, variable: &str) -> Option<Expr> {
+    let (transpose, order) = (at.op("?order")?, at.permutation("?order")?);
+    if let Some(weight) = at.weight(variable) {
+        return aligned(weight, at.shape(variable)?, order, &Vec::from_iter(0..order.len()));
+    }
+    let (_, operands) = at.ways(variable).find(|(op, _)| **op == *transpose)?;
+    Some(Expr::Class(operands[0]))
+}
+
+pub fn past_rows(at: &Match) -> Option<Expr> {
+    let order = at.permutation("?order")?;
+    let op = match *at.op("?rows")? {
+        Op::Softmax { axis } => Op::Softmax { axis: order[axis] },
+        Op::Reduce { kind, axis } => Op::Reduce { kind, axis: order[axis] },
+        _ => return None,
+    };
+    Some(Expr::op(at.op("?order")?.clone(), [Expr::op(op, [at.value("?x")?])]))
 }
 
 pub fn into_operand(at: &Match) -> Option<Expr> {

@@ -1,9 +1,9 @@
 //! Whole graphs: transformers, random ones, and the limits.
 
-use crate::support::{Builder, checked, checked_with, run_time_ops};
+use crate::support::{Builder, checked, checked_with, rewrite, run_time_ops, without};
 use ipu_nn::Binary::{Add, Div, Mul, Sub};
 use ipu_nn::{Graph, NodeId, Op, Unary};
-use ipu_rewrite::{Options, Stop, rewrite};
+use ipu_rewrite::{Options, Stop};
 use rand::{RngExt, seq::IndexedRandom, seq::SliceRandom};
 
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +61,7 @@ impl Encoder {
 
 #[test]
 fn an_encoder_keeps_its_order_and_loses_all_movement() {
-    let layer = "contract add contract add contract add contract mul softmax contract \
+    let layer = "contract add contract add contract add contract softmax contract \
                  contract add add layer_norm contract add gelu contract add add layer_norm";
     let layer: Vec<_> = layer.split(' ').collect();
     for (batch, length) in [(1, 1), (2, 1), (1, 5), (3, 3)] {
@@ -134,7 +134,6 @@ fn any_node_limit_gives_a_valid_graph() {
 
 #[test]
 fn one_rule_can_be_disabled_by_name() {
-    let without = |name: &str| Options { disabled: vec![name.into()], max_nodes: None };
     let ops = run_time_ops(&checked_with(&SMALL.build(1), &without("gelu"), 1e-4).0);
     assert!(ops.contains(&"erf") && ops.contains(&"layer_norm"));
     let error = rewrite(&SMALL.build(1), &without("gleu")).unwrap_err();
@@ -237,7 +236,7 @@ fn random_op(b: &mut Builder, x: NodeId) -> NodeId {
 #[test]
 fn random_graphs_keep_their_values() {
     let mut shortened = 0;
-    for seed in 0..400 {
+    for seed in 0..1500 {
         println!("seed {seed}");
         let mut b = Builder::new(seed);
         let shape = [(); 3].map(|()| *[1, 2, 3, 4, 6].choose(&mut b.rng).unwrap());
@@ -251,5 +250,24 @@ fn random_graphs_keep_their_values() {
         assert_eq!(report.stop, Stop::Saturated);
         shortened += usize::from(run_time_ops(&rewritten).len() < run_time_ops(&graph).len());
     }
-    assert!(shortened > 200, "only {shortened} graphs were shortened");
+    assert!(shortened > 750, "only {shortened} graphs were shortened");
+}
+
+#[test]
+fn a_chain_of_products_ends_up_in_its_cheapest_order() {
+    let mut b = Builder::new(0);
+    let [x, y] = [(); 2].map(|()| b.input(&[64, 64]));
+    let (square, column) = (b.contract("ab,bc->ac", x, y), b.input(&[64, 1]));
+    let result = b.contract("ab,bc->ac", square, column);
+    let (rewritten, _) = checked(&b.finish(&[result]), 1e-5);
+    assert!(rewritten.nodes()[3..].iter().all(|node| node.ty.shape == [64, 1]));
+
+    let mut b = Builder::new(0);
+    let x = b.input(&[3, 2]);
+    let y = (0..12).fold(x, |y, _| {
+        let weight = b.weight(&[2, 2]);
+        b.contract("ab,bc->ac", y, weight)
+    });
+    let (rewritten, report) = checked(&b.finish(&[y]), 1e-3);
+    assert_eq!((run_time_ops(&rewritten), report.stop), (vec!["contract"], Stop::Saturated));
 }

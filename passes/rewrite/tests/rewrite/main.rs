@@ -1,5 +1,6 @@
 //! Rewrites, checked against the reference interpreter.
 
+mod attention;
 mod graphs;
 mod near_misses;
 mod rules;

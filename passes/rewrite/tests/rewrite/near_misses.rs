@@ -81,6 +81,12 @@ fn constants_that_broadcast_the_result() {
 #[test]
 fn other_powers_and_divisors() {
     never_fires("square", |b, x| b.with_scalar(Pow, x, 2.000001));
+    never_fires("root", |b, x| b.with_scalar(Pow, x, 1.5));
+    never_fires("arithmetic-identity", |b, x| b.with_scalar(Add, x, 1.0));
+    never_fires("mean", |b, x| {
+        let sum = b.push(Op::Reduce { kind: Reduction::Sum, axis: 1 }, &[x]);
+        b.with_scalar(Div, sum, 3.0)
+    });
     never_fires("cube", |b, x| b.with_scalar(Pow, x, -3.0));
     for divisor in [0.0, 1e-40, 3e38, f64::INFINITY, f64::NAN] {
         never_fires("divide-by-constant", |b, x| b.with_scalar(Div, x, divisor));
@@ -101,9 +107,18 @@ fn movement_that_is_not_an_identity() {
     for rule in ["transpose-identity", "transpose-to-reshape"] {
         never_fires(rule, |b, x| b.transpose(x, &[1, 0]));
     }
-    never_fires("transpose-past-scale", |b, x| {
-        let (transposed, row) = (b.transpose(x, &[1, 0]), b.weight(&[4]));
-        b.binary(Mul, transposed, row)
+    never_fires("transpose-past-elementwise", |b, x| {
+        let transposed = b.transpose(x, &[1, 0]);
+        b.binary(Mul, transposed, x)
+    });
+    never_fires("transpose-between-reshapes", |b, x| {
+        let regrouped = b.reshape(x, &[2, 8]);
+        let transposed = b.transpose(regrouped, &[1, 0]);
+        b.reshape(transposed, &[4, 4])
+    });
+    never_fires("cast-compose", |b, x| {
+        let rounded = b.push(Op::Cast(DType::F16), &[x]);
+        b.push(Op::Cast(DType::F32), &[rounded])
     });
 }
 
@@ -123,4 +138,78 @@ fn reshapes_that_cut_across_axes() {
         let (reshaped, weight) = (b.reshape(x, &[2, 8]), b.weight(&[8, 4]));
         b.contract("ab,bc->ac", reshaped, weight)
     });
+}
+
+#[test]
+fn a_norm_of_another_value_or_of_a_sum() {
+    for (kind, is_own) in [(Reduction::Sum, true), (Reduction::Mean, false)] {
+        never_fires("rms-norm", |b, x| {
+            let measured = if is_own { x } else { b.input(&[4, 4]) };
+            let root = b.root_mean_square(measured, kind);
+            b.binary(Div, x, root)
+        });
+    }
+}
+
+#[test]
+fn scales_that_no_weight_can_take() {
+    let scales: [fn(&mut Builder) -> NodeId; 4] = [
+        |b| b.weight(&[4, 1]),
+        |b| b.input(&[4]),
+        |b| b.filled(&[], 1e-4),
+        |b| b.filled(&[], f64::INFINITY),
+    ];
+    for scale in scales {
+        never_fires("fold-scale", |b, x| {
+            let (y, scale) = (b.linear(x, 4), scale(b));
+            b.binary(Mul, y, scale)
+        });
+        never_fires("fold-operand-scale", |b, x| {
+            let scale = scale(b);
+            let y = b.binary(Mul, x, scale);
+            b.linear(y, 4)
+        });
+    }
+    never_fires("attention-scale", |b, x| {
+        let scores = b.contract("ab,cb->ac", x, x);
+        b.with_scalar(Mul, scores, 1000.0)
+    });
+}
+
+#[test]
+fn folds_that_would_enlarge_a_weight() {
+    never_fires("fold-bias", |b, x| {
+        let (y, column) = (b.linear(x, 4), b.weight(&[4, 1]));
+        b.binary(Add, y, column)
+    });
+    never_fires("reassociate", |b, x| {
+        let (down, up) = (b.weight(&[4, 1]), b.weight(&[1, 4]));
+        let y = b.contract("ab,bc->ac", x, down);
+        b.contract("ab,bc->ac", y, up)
+    });
+}
+
+#[test]
+fn products_that_are_not_parts_of_one() {
+    never_fires("merge-products", |b, x| {
+        let other = b.input(&[4, 4]);
+        let parts = [x, other].map(|x| b.linear(x, 16));
+        b.binary(Mul, parts[0], parts[1])
+    });
+    never_fires("split-products", |b, x| {
+        let whole = b.linear(x, 4);
+        let part = b.columns(whole, 0..2);
+        b.push(Op::Concat { axis: 1 }, &[whole, part])
+    });
+}
+
+#[test]
+fn a_mask_that_hides_something_keeps_its_guard() {
+    for rule in ["attention-empty-mask", "attention-guard"] {
+        never_fires(rule, |b, x| {
+            let (scores, mask) = (b.contract("ab,cb->ac", x, x), b.mask(4, 3.0));
+            let masked = b.binary(Add, scores, mask);
+            b.guarded_softmax(masked)
+        });
+    }
 }

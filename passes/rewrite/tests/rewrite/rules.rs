@@ -1,10 +1,10 @@
 //! Each rule fires on random instances of its pattern, and keeps their values.
 
 use crate::spellings::BEND;
-use crate::support::{Builder, checked, checked_with, fired, run_time_ops};
-use ipu_nn::Binary::{Add, Div, Mul, Pow, Sub};
-use ipu_nn::{DType, NodeId, Op, Unary};
-use ipu_rewrite::{Options, rules};
+use crate::support::{Builder, checked, checked_with, fired, run_time_ops, without};
+use ipu_nn::Binary::{Add, Div, Less, Mul, Pow, Sub};
+use ipu_nn::{DType, NodeId, Op, Reduction, Unary};
+use ipu_rewrite::{ALL, rules};
 use rand::{RngExt, seq::IndexedRandom};
 
 /// Builds an instance for `rule`. Returns its result and the ops that must be left.
@@ -30,11 +30,123 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
             let y = b.input(&[p, 1, q, 1]);
             (b.transpose(y, &[3, 0, 2, 1]), &["reshape"])
         }
-        "transpose-past-scale" => {
-            let transposed = b.transpose(x, &[0, 2, 1]);
-            let function = *[Mul, Div].choose(&mut b.rng).unwrap();
-            let (scaled, y) = (b.with_scalar(function, transposed, 4.0), b.input(&[q, s]));
-            (b.contract("abc,cd->abd", scaled, y), &["mul", "contract"])
+        "transpose-between-reshapes" => {
+            let y = b.input(&[p, q, r, s]);
+            let merged = b.reshape(y, &[p * q, r, s]);
+            let transposed = b.transpose(merged, &[2, 0, 1]);
+            (b.reshape(transposed, &[s, p, q, r]), &["transpose"])
+        }
+        "transpose-past-elementwise" => {
+            let (y, other) = (b.transpose(x, &[1, 2, 0]), b.input(&[p, q, r]));
+            let shapes = [vec![p], vec![r, p], vec![q, 1, p], vec![q, r, p]];
+            let other = match shapes.get(b.rng.random_range(0..5)) {
+                Some(shape) => b.weight(shape),
+                None => b.transpose(other, &[1, 2, 0]),
+            };
+            let y = if b.rng.random() { b.binary(Sub, other, y) } else { b.binary(Sub, y, other) };
+            let y = b.unary(Unary::Relu, y);
+            let y = b.push(Op::Cast(DType::I32), &[y]);
+            (b.transpose(y, &[2, 0, 1]), &["sub", "relu", "cast"])
+        }
+        "transpose-past-rows" => {
+            let (y, axis) = (b.transpose(x, &[1, 2, 0]), b.rng.random_range(0..3));
+            let y = b.push(Op::Softmax { axis }, &[y]);
+            let y = b.push(Op::Reduce { kind: Reduction::Sum, axis: (axis + 1) % 3 }, &[y]);
+            (b.transpose(y, &[2, 0, 1]), &["softmax", "reduce"])
+        }
+        "arithmetic-identity" => {
+            let cases = [(Add, 0.0), (Sub, 0.0), (Mul, 1.0), (Div, 1.0)];
+            let &(function, neutral) = cases.choose(&mut b.rng).unwrap();
+            (b.with_scalar(function, x, neutral), &[])
+        }
+        "cast-compose" => {
+            b.dtype = DType::F16;
+            let y = b.input(&[p, q]);
+            let y = b.push(Op::Cast(DType::F32), &[y]);
+            let y = b.reshape(y, &[q * p]);
+            (b.push(Op::Cast(DType::F16), &[y]), &["reshape"])
+        }
+        "mean" => {
+            let sum = b.push(Op::Reduce { kind: Reduction::Sum, axis: 1 }, &[x]);
+            let cases = [(Div, q as f64), (Mul, 1.0 / q as f64)];
+            let &(function, factor) = cases.choose(&mut b.rng).unwrap();
+            (b.with_scalar(function, sum, factor), &["reduce"])
+        }
+        "root" => (b.with_scalar(Pow, x, 0.5), &["sqrt"]),
+        "rms-norm" => {
+            // Rows so long, and so many, that a division for each element shows in the cost.
+            let x = b.input(&[200 * p, 250]);
+            let (root, scale) = (b.root_mean_square(x, Reduction::Mean), b.weight(&[250]));
+            let y = if b.rng.random() {
+                let gain = b.binary(Div, scale, root);
+                b.binary(Mul, x, gain)
+            } else {
+                let y = b.binary(Div, x, root);
+                b.binary(Mul, y, scale)
+            };
+            (y, &["mul", "reduce", "add", "sqrt", "div", "mul", "mul"])
+        }
+        "attention-scale" => {
+            let (queries, keys) = (b.linear(x, s), b.input(&[p, q, s]));
+            let scores = b.contract("abc,adc->abd", queries, keys);
+            (b.with_scalar(Mul, scores, 0.3), &["contract", "add", "contract"])
+        }
+        "attention-empty-mask" => {
+            let mask = b.mask(r, -3.0);
+            (b.binary(Add, x, mask), &[])
+        }
+        "attention-guard" => {
+            let scores = b.contract("abc,adc->abd", x, x);
+            (b.guarded_softmax(scores), &["contract", "softmax"])
+        }
+        "select-not" => {
+            let (is_negative, y) = (b.with_scalar(Less, x, 0.0), b.input(&[r]));
+            let condition = b.not(is_negative);
+            (b.push(Op::Select, &[condition, x, y]), &["less", "select"])
+        }
+        "fold-scale" => {
+            let weight = b.weight(&[2, r, s]);
+            let (product, bias) = (b.contract("abc,dce->aebd", x, weight), b.weight(&[s, 1, 2]));
+            let y = b.binary(Add, product, bias);
+            let scale =
+                if b.dtype == DType::F16 { b.filled(&[], 0.3) } else { b.weight(&[s, 1, 2]) };
+            (b.binary(Mul, y, scale), &["contract", "add"])
+        }
+        "fold-operand-scale" => {
+            let scale = if b.dtype == DType::F16 { b.filled(&[], 3.0) } else { b.weight(&[r]) };
+            let y = b.binary(Mul, x, scale);
+            (b.linear(y, s), &["contract", "add"])
+        }
+        "fold-bias" => {
+            // A batch norm, as the standard defines it.
+            b.dtype = DType::F32;
+            let x = b.input(&[p, r]);
+            let y = b.linear(x, s);
+            let [mean, spread, scale, bias] = [(); 4].map(|()| b.weight(&[s]));
+            let variance = b.binary(Mul, spread, spread);
+            let padded = b.with_scalar(Add, variance, 1.0);
+            let steps =
+                [(Sub, mean), (Div, b.unary(Unary::Sqrt, padded)), (Mul, scale), (Add, bias)];
+            (steps.iter().fold(y, |y, &(step, by)| b.binary(step, y, by)), &["contract", "add"])
+        }
+        "reassociate" => {
+            let (first, second) = (b.weight(&[r, 5]), b.weight(&[s, 5]));
+            let y = b.contract("abc,cd->adb", x, first);
+            match b.rng.random() {
+                true => (b.contract("abc,db->acd", y, second), &["contract"]),
+                false => (b.contract("db,abc->dca", second, y), &["contract"]),
+            }
+        }
+        "split-products" => {
+            let flat = b.reshape(x, &[p * q, r]);
+            let y = b.linear(flat, 3 * s);
+            let y = b.reshape(y, &[p, q, 3 * s]);
+            (b.columns(y, s..2 * s), &["contract", "add"])
+        }
+        "merge-products" => {
+            let parts = [16, 32, 16].map(|width| b.linear(x, width));
+            let left = &["contract", "add", "slice", "slice", "slice", "concat"];
+            (b.push(Op::Concat { axis: 2 }, &[parts[1], parts[2], parts[0]]), left)
         }
         "transpose-into-operand" => {
             let order = b.permutation(3);
@@ -73,6 +185,7 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
             let operands = if b.rng.random() { [merged, weight] } else { [weight, merged] };
             (b.contract("ab,cb->ac", operands[0], operands[1]), &["contract"])
         }
+        "layer-norm" if b.rng.random() => (b.layer_norm_with_gain(x), &["layer_norm"]),
         "layer-norm" => {
             let steps = *[&[][..], &[Mul], &[Add], &[Mul, Add]].choose(&mut b.rng).unwrap();
             (b.layer_norm(x, steps), &["layer_norm"])
@@ -112,8 +225,7 @@ fn every_rule_fires_and_keeps_values() {
 
 #[test]
 fn with_every_rule_disabled_the_ops_stay() {
-    let options =
-        Options { disabled: rules().iter().map(|it| it.name.into()).collect(), max_nodes: None };
+    let options = without(ALL);
     for rule in rules() {
         let mut b = Builder::new(0);
         let (result, left) = instance(rule.name, &mut b);

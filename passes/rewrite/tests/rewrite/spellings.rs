@@ -1,8 +1,8 @@
-//! Layer norm and GELU as exporters write them. The seed picks the spelling.
+//! Norms and GELU as exporters write them. The seed picks the spelling.
 
 use crate::support::Builder;
-use ipu_nn::Binary::{Add, Div, Mul, Pow, Sub};
-use ipu_nn::{NodeId, Op, Reduction, Unary};
+use ipu_nn::Binary::{Add, Div, Equal, Less, Mul, Pow, Sub};
+use ipu_nn::{DType, NodeId, Op, Reduction, Unary};
 use rand::RngExt;
 use std::f64::consts::{PI, SQRT_2};
 
@@ -43,6 +43,74 @@ impl Builder {
             let row = self.weight(&shape);
             self.binary(step, y, row)
         })
+    }
+
+    /// As Keras and Flax write it: the scale joins the reciprocal first.
+    pub fn layer_norm_with_gain(&mut self, x: NodeId) -> NodeId {
+        let mut shape = self.shape(x);
+        let (width, axis) = (shape.pop().unwrap(), shape.len());
+        let mean_of = |b: &mut Self, y| match b.rng.random() {
+            true => b.push(Op::Reduce { kind: Reduction::Mean, axis }, &[y]),
+            false => {
+                let sum = b.push(Op::Reduce { kind: Reduction::Sum, axis }, &[y]);
+                b.with_scalar(Div, sum, width as f64)
+            }
+        };
+        let mean = mean_of(self, x);
+        let centred = self.binary(Sub, x, mean);
+        let variance = if self.rng.random() {
+            let squared = self.binary(Mul, centred, centred);
+            mean_of(self, squared)
+        } else {
+            let [square, squared_mean] = [x, mean].map(|it| self.binary(Mul, it, it));
+            let mean_square = mean_of(self, square);
+            let difference = self.binary(Sub, mean_square, squared_mean);
+            self.unary(Unary::Relu, difference)
+        };
+        let padded = self.with_scalar(Add, variance, 1.0);
+        let reciprocal = self.with_scalar(Pow, padded, -0.5);
+        let [scale, bias] = [(); 2].map(|()| self.weight(&[width]));
+        let gain = self.binary(Mul, reciprocal, scale);
+        if self.rng.random() {
+            let scaled = self.binary(Mul, centred, gain);
+            return self.binary(Add, scaled, bias);
+        }
+        let [scaled, offset] = [x, mean].map(|it| self.binary(Mul, it, gain));
+        let offset = self.binary(Sub, bias, offset);
+        self.binary(Add, scaled, offset)
+    }
+
+    pub fn root_mean_square(&mut self, x: NodeId, kind: Reduction) -> NodeId {
+        let squared = match self.rng.random() {
+            true => self.with_scalar(Pow, x, 2.0),
+            false => self.binary(Mul, x, x),
+        };
+        let mean = self.push(Op::Reduce { kind, axis: self.shape(x).len() - 1 }, &[squared]);
+        let padded = self.with_scalar(Add, mean, 1e-2);
+        self.unary(Unary::Sqrt, padded)
+    }
+
+    pub fn not(&mut self, condition: NodeId) -> NodeId {
+        let zero = self.filled(&[], 0.0);
+        let no = self.push(Op::Cast(DType::Bool), &[zero]);
+        self.binary(Equal, condition, no)
+    }
+
+    /// Zero where `shift` plus a weight is below zero, and minus infinity elsewhere.
+    pub fn mask(&mut self, width: usize, shift: f64) -> NodeId {
+        let weight = self.weight(&[width]);
+        let shifted = self.with_scalar(Add, weight, shift);
+        let is_seen = self.with_scalar(Less, shifted, 0.0);
+        let [zero, hidden] = [0.0, f64::NEG_INFINITY].map(|it| self.filled(&[], it));
+        self.push(Op::Select, &[is_seen, zero, hidden])
+    }
+
+    /// A softmax of the last axis that gives zeros for a row that is wholly masked.
+    pub fn guarded_softmax(&mut self, scores: NodeId) -> NodeId {
+        let shares = self.push(Op::Softmax { axis: self.shape(scores).len() - 1 }, &[scores]);
+        let is_number = self.binary(Equal, shares, shares);
+        let (is_nan, zero) = (self.not(is_number), self.filled(&[], 0.0));
+        self.push(Op::Select, &[is_nan, zero, shares])
     }
 
     /// `x · half · (1 + curve)`

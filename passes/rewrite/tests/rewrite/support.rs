@@ -1,9 +1,24 @@
 //! A terse way to build graphs, and to compare them.
 
-use ipu_nn::{Binary, DType, Graph, Location, NodeId, Op, Output, Tensor, TensorType, Unary};
-use ipu_rewrite::{Options, Report, rewrite};
+use ipu_nn::{
+    Binary, DType, Error, Graph, Location, NodeId, Op, Output, Tensor, TensorType, Unary,
+};
+use ipu_rewrite::{Chip, Options, Report};
+use ipu_target::{DEFAULT_TARGET, Target};
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
+use std::sync::LazyLock;
+
+pub static TARGET: LazyLock<Target> =
+    LazyLock::new(|| Target::named(DEFAULT_TARGET, None).unwrap());
+
+pub fn rewrite(graph: &Graph, options: &Options) -> Result<(Graph, Report), Error> {
+    ipu_rewrite::rewrite(graph, options, Chip::whole(&TARGET))
+}
+
+pub fn without(rule: &str) -> Options {
+    Options { disabled: vec![rule.into()], ..Options::default() }
+}
 
 pub struct Builder {
     pub graph: Graph,
@@ -41,7 +56,13 @@ impl Builder {
     }
 
     pub fn weight(&mut self, shape: &[usize]) -> NodeId {
-        let tensor = random_tensor(&TensorType::new(self.dtype, shape), &mut self.rng);
+        let ty = TensorType::new(self.dtype, shape);
+        if ty.bytes() > ipu_nn::MAX_INLINE_BYTES {
+            let rows: Vec<_> =
+                (0..shape[0]).map(|_| self.weight(&[&[1], &shape[1..]].concat())).collect();
+            return self.push(Op::Concat { axis: 0 }, &rows);
+        }
+        let tensor = random_tensor(&ty, &mut self.rng);
         self.push(Op::Constant(tensor), &[])
     }
 
@@ -72,6 +93,14 @@ impl Builder {
 
     pub fn reshape(&mut self, x: NodeId, shape: &[usize]) -> NodeId {
         self.push(Op::Reshape { shape: shape.to_vec() }, &[x])
+    }
+
+    /// A slice of the last axis.
+    pub fn columns(&mut self, x: NodeId, range: std::ops::Range<usize>) -> NodeId {
+        let mut shape = self.shape(x);
+        let (mut starts, last) = (vec![0; shape.len()], shape.len() - 1);
+        (starts[last], shape[last]) = (range.start, range.len());
+        self.push(Op::Slice { starts, steps: vec![1; shape.len()], shape }, &[x])
     }
 
     pub fn contract(&mut self, axes: &str, a: NodeId, b: NodeId) -> NodeId {

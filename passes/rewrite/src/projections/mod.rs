@@ -1,0 +1,82 @@
+//! Products of one value with several weights, such as attention's Q, K and V.
+//!
+//! Splitting or merging them pays only if all change at once, which an extractor that changes
+//! one class at a time would not find. So these two rules work on the graph, before and after
+//! the e-graph.
+
+mod merge;
+mod split;
+
+pub use merge::merge;
+pub use split::split;
+
+use ipu_nn::{Binary, Einsum, Graph, NodeId, Op};
+
+/// A graph, and what the rules ask about it.
+struct Survey<'a> {
+    graph: &'a Graph,
+    known: Vec<bool>,
+    /// Once for each use. An output counts as a user of itself.
+    users: Vec<Vec<NodeId>>,
+}
+
+/// A product of a run-time value and a weight.
+#[derive(Clone, Copy)]
+struct Projection<'a> {
+    node: NodeId,
+    axes: &'a Einsum,
+    /// Which operand is the weight.
+    side: usize,
+    x: NodeId,
+    weight: NodeId,
+}
+
+impl<'a> Survey<'a> {
+    fn new(graph: &'a Graph) -> Self {
+        let mut users = vec![Vec::new(); graph.nodes().len()];
+        for (id, node) in graph.nodes().iter().enumerate() {
+            node.operands.iter().for_each(|&operand| users[operand].push(id));
+        }
+        graph.outputs.iter().for_each(|output| users[output.node].push(output.node));
+        Self { graph, known: graph.known_ahead(), users }
+    }
+
+    fn projection(&self, node: NodeId) -> Option<Projection<'a>> {
+        let Op::Contract { axes, partials: None } = &self.graph[node].op else { return None };
+        let operands = &self.graph[node].operands;
+        let side = operands.iter().position(|&id| self.known[id]).filter(|_| !self.known[node])?;
+        Some(Projection { node, axes, side, x: operands[1 - side], weight: operands[side] })
+    }
+
+    /// The run-time value and the weight that `node` adds, if the sum has the value's shape.
+    fn biased(&self, node: NodeId) -> Option<(NodeId, NodeId)> {
+        let sum = &self.graph[node];
+        let (&Op::Binary(Binary::Add), &[a, b]) = (&sum.op, &sum.operands[..]) else { return None };
+        let (value, bias) = if self.known[b] { (a, b) } else { (b, a) };
+        (self.known[bias] && !self.known[value] && self.graph[value].ty == sum.ty)
+            .then_some((value, bias))
+    }
+
+    /// The axis of `bias` that lies along `axis` of `sum`, unless it is broadcast there.
+    fn axis_of_bias(&self, bias: NodeId, sum: NodeId, axis: usize) -> Option<usize> {
+        let (own, whole) = (&self.graph[bias].ty.shape, &self.graph[sum].ty.shape);
+        (axis + own.len()).checked_sub(whole.len()).filter(|&found| own[found] == whole[axis])
+    }
+}
+
+impl Projection<'_> {
+    fn labels(&self, side: usize) -> &[u8] {
+        [self.axes.lhs(), self.axes.rhs()][side]
+    }
+
+    /// The axis of the weight that alone gives `axis` of the result.
+    fn axis_of_weight(&self, axis: usize) -> Option<usize> {
+        let label = &self.axes.result()[axis];
+        let found = self.labels(self.side).iter().position(|it| it == label);
+        found.filter(|_| !self.labels(1 - self.side).contains(label))
+    }
+
+    fn operands(&self, x: NodeId, weight: NodeId) -> [NodeId; 2] {
+        if self.side == 0 { [weight, x] } else { [x, weight] }
+    }
+}
