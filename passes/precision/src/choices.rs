@@ -31,6 +31,14 @@ impl Choices {
         Ok(Self { quantised: (0..types.len()).filter(is_quantised).collect(), types })
     }
 
+    pub fn of(&self, id: NodeId) -> Precision {
+        match self.types[id] {
+            _ if self.quantised.contains(&id) => Precision::F8,
+            DType::F32 => Precision::F32,
+            _ => Precision::F16,
+        }
+    }
+
     /// An op that has no f8 form takes f16 instead.
     pub fn set(&mut self, graph: &Graph, id: NodeId, precision: Precision) {
         self.types[id] = if precision == Precision::F32 { DType::F32 } else { DType::F16 };

@@ -2,6 +2,7 @@
 //!
 //! `docs/precision.md` lists what stays in f32, and why.
 
+mod auto;
 mod choices;
 mod magnitude;
 mod mixed;
@@ -10,6 +11,8 @@ mod ranges;
 mod retype;
 mod scales;
 mod seeded;
+
+pub use auto::{Goal, Report, Trial, choose};
 
 use choices::Choices;
 use ipu_nn::{Error, Graph, Tensor};

@@ -1,5 +1,6 @@
 //! Precision, checked with the reference interpreter, which rounds each op to its type.
 
+mod auto;
 mod overflow;
 mod pins;
 mod random;

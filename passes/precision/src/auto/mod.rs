@@ -1,0 +1,126 @@
+//! Chooses each op's precision, for the fewest cycles within a bound on accuracy.
+//!
+//! Ranges come from the interpreter. Sensitivity and cycles come from trials on the simulator,
+//! which rounds sums as the chip does. The result is always a graph that was itself tried.
+
+mod accuracy;
+mod report;
+mod search;
+mod units;
+
+pub use report::Report;
+
+use crate::choices::{Choices, can_quantise};
+use crate::mixed::F16_LARGEST;
+use crate::ranges::Ranges;
+use crate::{Precision, pins, unplanned};
+use accuracy::Judge;
+use ipu_nn::{Error, ErrorKind, Graph, Location, NodeId, Tensor};
+use search::{Outcome, Search};
+
+/// What [`choose`] must achieve.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Goal<'a> {
+    /// The least cosine to the f32 result, for any sample of any selected output.
+    pub min_cosine: f64,
+    /// The names of the selected outputs. None selects all.
+    pub outputs: &'a [String],
+    /// As for [`assign_pinned`](crate::assign_pinned).
+    pub pins: &'a [(String, Precision)],
+}
+
+/// What a retyped graph does on the simulator.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub cycles: u64,
+    /// All the outputs, for each sample.
+    pub outputs: Vec<Vec<Tensor>>,
+}
+
+/// The retyped graph with the fewest cycles that was found to meet `goal`, and the reasons for it.
+///
+/// `simulate` compiles a graph and runs it on `samples`. It may find that one does not fit.
+///
+/// # Errors
+/// If no choice meets the bound, the error gives the best cosine that one reached.
+pub fn choose(
+    graph: &Graph,
+    samples: &[Vec<Tensor>],
+    goal: &Goal,
+    mut simulate: impl FnMut(&Graph) -> Result<Trial, Error>,
+) -> Result<(Graph, Report), Error> {
+    let graph = &unplanned(graph)?.ordered_for_repeats();
+    let pins = pins::resolve(graph, goal.pins)?;
+    let (judge, ranges) = Judge::measure(graph, samples, goal)?;
+    pins::check_scales(graph, &pins, &ranges)?;
+    let units = units::of(graph, &pins);
+
+    let mut wide = Choices::uniform(graph, Precision::F32)?;
+    let mut narrow = Choices::uniform(graph, Precision::F16)?;
+    let mut reasons = report::Reasons::default();
+    for unit in &units {
+        if let Some(reason) = needs_f32(graph, unit, &narrow, &ranges) {
+            unit.iter().for_each(|&id| narrow.set(graph, id, Precision::F32));
+            reasons.insert(unit[0], reason);
+        }
+    }
+    narrow.pin(graph, &pins);
+    wide.pin(graph, &pins);
+    let in_f16: Vec<_> = units.iter().filter(|it| narrow.of(it[0]) == Precision::F16).collect();
+
+    let mut misfit = None;
+    let mut search =
+        Search::new(graph, 1.0 - goal.min_cosine, |choices: &Choices| {
+            match simulate(&choices.apply(graph, &ranges)?) {
+                Ok(Trial { cycles, outputs }) => {
+                    Ok(Some(Outcome { cycles, losses: judge.losses(&outputs) }))
+                }
+                Err(error) if error.kind == ErrorKind::DoesNotFit => {
+                    misfit = Some(error);
+                    Ok(None)
+                }
+                Err(error) => Err(error),
+            }
+        });
+    let (from, to, groups) = if search.fits_but_misses(&narrow)? {
+        (wide, Precision::F16, units::segments(graph, &in_f16))
+    } else {
+        let products = in_f16.iter().filter(|it| can_quantise(graph, it[0]));
+        (narrow, Precision::F8, products.map(|&it| it.clone()).collect())
+    };
+    let groups = units::at_most(search::MOST_GROUPS, groups);
+    let effects = search.lower(&from, &groups, to)?;
+
+    let trials = search.trials();
+    match search.finish() {
+        Some((choices, outcome)) if outcome.worst_loss() <= 1.0 - goal.min_cosine => {
+            reasons.add_effects(&groups, &effects, to);
+            let report =
+                Report::new(graph, &choices, &ranges, (&units, &pins, &reasons), &outcome, trials);
+            Ok((choices.apply(graph, &ranges)?, report))
+        }
+        Some((_, outcome)) => Err(Error::invalid(
+            &Location::Unknown,
+            format!(
+                "no precision reaches a cosine of {}{}: the best is {}, for {}",
+                goal.min_cosine,
+                if misfit.is_some() { " and fits" } else { "" },
+                report::cosine(outcome.worst_loss()),
+                judge.name_worst(&outcome.losses),
+            ),
+        )),
+        None => Err(misfit.expect("every trial failed to fit")),
+    }
+}
+
+/// Why every op of a unit stays in f32, if any one must.
+fn needs_f32(graph: &Graph, unit: &[NodeId], by_rule: &Choices, ranges: &Ranges) -> Option<String> {
+    if unit.iter().any(|&id| by_rule.of(id) == Precision::F32) {
+        return Some("f16 may not hold its values, whatever the samples show".into());
+    }
+    let values = unit.iter().flat_map(|id| graph[*id].operands.iter().chain([id]));
+    let floats = values.filter(|&&id| graph[id].ty.dtype.is_float());
+    let largest = floats.map(|&id| ranges.to_allow_for(id)).fold(0.0, f64::max);
+    (largest > F16_LARGEST.into())
+        .then(|| format!("it needs room for {largest:.1e}, which f16 lacks"))
+}
