@@ -1,0 +1,76 @@
+"""The everyday models, and the files that `harness.export` writes for each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+EXPORTERS = ("torchscript", "dynamo")
+TOKENS = 128
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    repository: str
+    architecture: str
+    """Its class in `transformers`."""
+    outputs: tuple[str, ...]
+    reads_text: bool = False
+    is_classifier: bool = False
+    is_transformer: bool = True
+    centres_rows: bool = False
+    """Its logits share a large offset, which would hide their errors from a cosine."""
+
+    def onnx(self, folder: Path, exporter: str) -> Path:
+        return folder / f"{self.name}.{exporter}.onnx"
+
+    def inputs(self, folder: Path) -> Path:
+        """One sample."""
+        return folder / f"{self.name}.inputs.npz"
+
+    def calibration(self, folder: Path) -> Path:
+        return folder / f"{self.name}.calibration.npz"
+
+    def held_out(self, folder: Path) -> Path:
+        """Samples that the calibration lacks."""
+        return folder / f"{self.name}.held-out.npz"
+
+
+_FEATURES = ("last_hidden_state", "pooler_output")
+
+MODELS = {
+    model.name: model
+    for model in [
+        Model(
+            "distilbert",
+            "distilbert/distilbert-base-uncased",
+            "DistilBertModel",
+            ("last_hidden_state",),
+            reads_text=True,
+        ),
+        Model(
+            "vit",
+            "google/vit-base-patch16-224",
+            "ViTForImageClassification",
+            ("logits",),
+            is_classifier=True,
+        ),
+        Model(
+            "gpt2",
+            "openai-community/gpt2",
+            "GPT2LMHeadModel",
+            ("logits",),
+            reads_text=True,
+            centres_rows=True,
+        ),
+        Model(
+            "resnet",
+            "microsoft/resnet-50",
+            "ResNetForImageClassification",
+            ("logits",),
+            is_classifier=True,
+            is_transformer=False,
+        ),
+        Model("dinov2", "facebook/dinov2-small", "Dinov2Model", _FEATURES),
+        Model("siglip", "google/siglip-base-patch16-224", "SiglipVisionModel", _FEATURES),
+    ]
+}
