@@ -4,6 +4,7 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/IR/Builders.h"
 #include "mlir/IR/OpImplementation.h"
 
 // Defined by the ipu-mlir crate. Each says why it failed through `reply`.
@@ -82,6 +83,67 @@ inline mlir::ParseResult parseKeyword(mlir::AsmParser &parser,
 inline void printKeyword(mlir::AsmPrinter &printer, mlir::Operation *,
                          mlir::StringAttr value) {
   printer.getStream() << value.getValue();
+}
+
+inline mlir::ParseResult parseRepeat(mlir::OpAsmParser &parser,
+                                     mlir::OperationState &state) {
+  llvm::SmallVector<mlir::OpAsmParser::Argument> arguments;
+  int64_t trips;
+  auto parseArgument = [&](bool isSequence) -> mlir::ParseResult {
+    llvm::SmallVector<mlir::OpAsmParser::UnresolvedOperand> operands;
+    llvm::SmallVector<mlir::Type> types;
+    llvm::SMLoc start = parser.getCurrentLocation();
+    if (parser.parseArgument(arguments.emplace_back()) || parser.parseEqual() ||
+        (isSequence ? parser.parseOperandList(operands, mlir::AsmParser::Delimiter::Square)
+                    : parser.parseOperand(operands.emplace_back())) ||
+        parser.parseColonTypeList(types))
+      return mlir::failure();
+    if (isSequence && static_cast<int64_t>(operands.size()) != trips)
+      return parser.emitError(start, "needs a value for each of the ") << trips << " trips";
+    mlir::Type first = arguments.back().type = types[0];
+    if (types.size() == 1)
+      types.resize(operands.size(), first);
+    return parser.resolveOperands(operands, types, start, state.operands);
+  };
+  if (parser.parseInteger(trips))
+    return mlir::failure();
+  while (!parser.parseOptionalKeyword("carry"))
+    if (parseArgument(false))
+      return mlir::failure();
+  state.addAttribute("trips", parser.getBuilder().getI64IntegerAttr(trips));
+  state.addAttribute("carried", parser.getBuilder().getI64IntegerAttr(arguments.size()));
+  while (!parser.parseOptionalKeyword("each"))
+    if (parseArgument(true))
+      return mlir::failure();
+  return mlir::failure(parser.parseOptionalArrowTypeList(state.types) ||
+                       parser.parseOptionalAttrDictWithKeyword(state.attributes) ||
+                       parser.parseRegion(*state.addRegion(), arguments));
+}
+
+inline void printRepeat(mlir::OpAsmPrinter &printer, mlir::Operation *op,
+                        uint64_t trips, uint64_t carried) {
+  printer << ' ' << trips;
+  printer.increaseIndent();
+  printer.increaseIndent();
+  mlir::OperandRange rest = op->getOperands();
+  for (mlir::BlockArgument argument : op->getRegion(0).getArguments()) {
+    bool isCarried = argument.getArgNumber() < carried;
+    mlir::OperandRange own = rest.take_front(isCarried ? 1 : trips);
+    rest = rest.drop_front(own.size());
+    printer.printNewline();
+    printer << (isCarried ? "carry " : "each ") << argument << (isCarried ? " = " : " = [")
+            << own << (isCarried ? " : " : "] : ");
+    if (llvm::all_equal(own.getTypes()))
+      printer << argument.getType();
+    else
+      llvm::interleaveComma(own.getTypes(), printer);
+  }
+  printer.decreaseIndent();
+  printer.decreaseIndent();
+  printer.printOptionalArrowTypeList(op->getResultTypes());
+  printer.printOptionalAttrDictWithKeyword(op->getAttrs(), {"trips", "carried"});
+  printer << ' ';
+  printer.printRegion(op->getRegion(0), /*printEntryBlockArgs=*/false);
 }
 
 } // namespace ipu

@@ -27,6 +27,31 @@ class Ipu_Op<Dialect dialect, string mnemonic, list<Trait> traits = []>
   let builders = [OpBuilder<(ins), [{}]>];
 }
 
+// `repeat TRIPS (carry %x = %initial : TYPE)* (each %w = [%w0, ...] : TYPES)* -> TYPES {...}`.
+// The operands are the `carried` initial values, and then each sequence whole.
+class Ipu_RepeatOp<Dialect dialect, Type value, list<Trait> traits>
+    : Ipu_Op<dialect, "repeat", traits> {
+  let arguments = (ins I64Attr:$trips, I64Attr:$carried, Variadic<value>:$inputs);
+  let results = (outs Variadic<value>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDefinition = [{
+    ::mlir::ParseResult $cppClass::parse(::mlir::OpAsmParser &parser,
+                                         ::mlir::OperationState &state) {
+      return ::ipu::parseRepeat(parser, state);
+    }
+    void $cppClass::print(::mlir::OpAsmPrinter &printer) {
+      ::ipu::printRepeat(printer, *this, getTrips(), getCarried());
+    }
+  }];
+}
+
+class Ipu_YieldOp<Dialect dialect, Type value, list<Trait> traits>
+    : Ipu_Op<dialect, "yield", traits # [Terminator, HasParent<"RepeatOp">]> {
+  let arguments = (ins Variadic<value>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
 // `#dialect.mnemonic<TEXT>`, where Rust parses the text and gives its canonical
 // form. The text may hold any characters, so long as its brackets balance.
 //

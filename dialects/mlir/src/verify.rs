@@ -40,6 +40,9 @@ pub fn op(op: Operation) -> Result<(), String> {
         }
         // Its rules depend on its vertex: see `symbol_use`.
         "tile.compute" => Ok(()),
+        "nn.repeat" | "tile.repeat" => convert::repeat::read(op).map(drop),
+        // Its repeat checks it.
+        "nn.yield" | "tile.yield" => Ok(()),
         _ => nn_op(op),
     }
 }

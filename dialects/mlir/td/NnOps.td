@@ -338,3 +338,31 @@ def Nn_RelayoutOp : Nn_OneOperandOp<"relayout"> {
     ```
   }];
 }
+
+// Loops
+
+def Nn_RepeatOp : Ipu_RepeatOp<Nn_Dialect, AnyRankedTensor, [Pure]> {
+  let summary = "Identical layers, written once";
+  let description = [{
+    A `carry` is its initial value in the first trip, and then what the trip before
+    yielded. An `each` is another of its values in every trip. The body may also use
+    values from before the loop. The results are what the last trip yields.
+
+    Types in the body are the first trip's, and the results' are the last's. Only f8
+    scales may differ: a cast to f8 lists them as `{nn.scales = array<i64: -4, -3>}`.
+
+    ```mlir
+    %0 = nn.repeat 2
+        carry %h = %x : tensor<4x8xf32>
+        each %weight = [%w0, %w1] : tensor<8x8xf32> -> tensor<4x8xf32> {
+      %1 = nn.contract "mk,kn->mn" %h, %weight
+          : tensor<4x8xf32>, tensor<8x8xf32> -> tensor<4x8xf32>
+      nn.yield %1 : tensor<4x8xf32>
+    }
+    ```
+  }];
+}
+
+def Nn_YieldOp : Ipu_YieldOp<Nn_Dialect, AnyRankedTensor, [Pure]> {
+  let summary = "Ends a trip, with the next value of each `carry` and then any other results";
+}

@@ -173,7 +173,8 @@ def Tile_ComputeOp
   let summary = "Runs a vertex on each tile that holds a shard of the output";
   let description = [{
     Each tile reads its own shards alone. With no geometry, the operands are
-    `aligned`: axis by axis from the last, as NumPy broadcasts.
+    `aligned`: axis by axis from the last, as NumPy broadcasts. In a
+    `tile.repeat`, `scales` lists the vertex's f8 scale arguments, trip after trip.
 
     ```mlir
     tile.compute @relu ins(%a : memref<4x8xf32, #rows>) outs(%a : memref<4x8xf32, #rows>)
@@ -182,10 +183,11 @@ def Tile_ComputeOp
   let arguments = (ins FlatSymbolRefAttr:$vertex,
                        Arg<Variadic<AnyMemRef>, "", [MemRead]>:$inputs,
                        Arg<AnyMemRef, "", [MemWrite]>:$output,
-                       OptionalAttr<Tile_GeometryAttr>:$geometry);
+                       OptionalAttr<Tile_GeometryAttr>:$geometry,
+                       OptionalAttr<DenseI64ArrayAttr>:$scales);
   let assemblyFormat = [{
     $vertex (`ins` `(` $inputs^ `:` type($inputs) `)`)? `outs` `(` $output `:` type($output) `)`
-    (`over` qualified($geometry)^)? attr-dict
+    (`over` qualified($geometry)^)? (`scales` $scales^)? attr-dict
   }];
   let extraClassDefinition = [{
     ::mlir::LogicalResult $cppClass::verifySymbolUses(::mlir::SymbolTableCollection &tables) {
@@ -256,4 +258,27 @@ def Tile_ExchangeOp : Tile_Op<"exchange", [SameVariadicOperandSize]> {
       printer.printOptionalAttrDict((*this)->getAttrs(), {"views"});
     }
   }];
+}
+
+// Loops
+
+def Tile_RepeatOp : Ipu_RepeatOp<Tile_Dialect, AnyMemRef, [RecursiveMemoryEffects]> {
+  let summary = "Runs the same steps several times, from one copy of their code";
+  let description = [{
+    An `each` is another preloaded buffer in every trip. A `carry` lies at one address
+    with the buffer that is yielded for it, so the body must be done with the one before
+    it writes the other, unless that is a view of it. No other buffer that the body
+    declares keeps its contents from trip to trip. The results are the yielded buffers.
+
+    ```mlir
+    %0 = tile.repeat 3 carry %h = %a : memref<4x8xf32, #rows> -> memref<4x8xf32, #rows> {
+      tile.compute @relu ins(%h : memref<4x8xf32, #rows>) outs(%h : memref<4x8xf32, #rows>)
+      tile.yield %h : memref<4x8xf32, #rows>
+    }
+    ```
+  }];
+}
+
+def Tile_YieldOp : Ipu_YieldOp<Tile_Dialect, AnyMemRef, [Pure]> {
+  let summary = "Ends a trip, with the next buffer of each `carry` and then any other results";
 }

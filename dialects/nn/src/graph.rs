@@ -60,14 +60,24 @@ impl Graph {
         });
         let ty = checked
             .map_err(|rule| Error::invalid(location, format!("nn.{}: {rule}", op.mnemonic())))?;
-        self.nodes.push(Node {
+        Ok(self.append(Node {
             op,
             operands: operands.to_vec(),
             ty,
             layout,
             location: location.clone(),
-        });
-        Ok(self.nodes.len() - 1)
+        }))
+    }
+
+    /// Adds a node as it is, unchecked.
+    pub(crate) fn append(&mut self, node: Node) -> NodeId {
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    /// Whether any tensor has a layout.
+    pub fn is_planned(&self) -> bool {
+        self.nodes.iter().any(|node| node.layout.is_some())
     }
 
     pub fn nodes(&self) -> &[Node] {
@@ -127,9 +137,8 @@ impl Graph {
         let mut graph = Self { nodes: Vec::new(), outputs: self.outputs.clone() };
         let mut new_ids = vec![0; self.nodes.len()];
         for id in order {
-            new_ids[id] = graph.nodes.len();
             let operands = self[id].operands.iter().map(|&operand| new_ids[operand]).collect();
-            graph.nodes.push(Node { operands, ..self[id].clone() });
+            new_ids[id] = graph.append(Node { operands, ..self[id].clone() });
         }
         graph.outputs.iter_mut().for_each(|output| output.node = new_ids[output.node]);
         graph

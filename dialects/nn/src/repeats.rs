@@ -9,6 +9,9 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::ops::Range;
 
+/// The most trips that a loop may have.
+pub const MAX_TRIPS: usize = 1 << 16;
+
 /// A loop with no product and fewer ops than this is better fused than rolled.
 const LEAST_OPS_WITHOUT_PRODUCT: usize = 32;
 /// These three keep the work near linear.
@@ -76,18 +79,25 @@ impl Graph {
             .map(|at| ops.ids[at])
             .take(MOST_HOISTED)
             .collect_vec();
-        let covered = |graph: &Self| -> usize {
-            graph.repeats().iter().map(|repeat| repeat.trips.len() * repeat.trips[0].len()).sum()
-        };
-        let hoisted = (1..=longest_lived.len()).map(|count| {
+        let order = |count: usize| {
             let roots = graph.inputs().map(|(_, id)| id);
             let roots = roots.chain(longest_lived[..count].iter().copied().sorted());
             let cones = roots.map(|root| graph.needed_by([root])).collect_vec();
             let cone_of = |id: &NodeId| cones.iter().take_while(|cone| !cone[*id]).count();
-            graph.reordered((0..graph.nodes().len()).sorted_by_cached_key(cone_of))
-        });
-        let best = [graph.clone()].into_iter().chain(hoisted);
-        best.min_by_key(|graph| Reverse(covered(graph))).expect("the graph itself is there")
+            (0..graph.nodes().len()).sorted_by_cached_key(cone_of).collect_vec()
+        };
+        let moves_an_op =
+            |order: &Vec<_>| !order.iter().filter_map(|&id: &NodeId| ops.position[id]).is_sorted();
+        let orders = (1..=longest_lived.len()).map(order).dedup().filter(moves_an_op);
+        let hoisted = orders.map(|order| graph.reordered(order.into_iter())).collect_vec();
+        if hoisted.is_empty() {
+            return graph;
+        }
+        let covered = |graph: &Self| -> usize {
+            graph.repeats().iter().map(|repeat| repeat.trips.len() * repeat.trips[0].len()).sum()
+        };
+        let all = [graph].into_iter().chain(hoisted);
+        all.min_by_key(|graph| Reverse(covered(graph))).expect("the graph itself is there")
     }
 
     /// The value of a constant of one float, on the host or distributed. Lowering folds it into code.
@@ -102,8 +112,8 @@ impl Graph {
     }
 
     /// For each node, whether a repeat can list it.
-    pub(crate) fn can_repeat(&self) -> Vec<bool> {
-        let is_planned = self.nodes().iter().any(|node| node.layout.is_some());
+    fn can_repeat(&self) -> Vec<bool> {
+        let is_planned = self.is_planned();
         let nodes = self.nodes().iter().zip(self.known_ahead());
         let can_repeat = nodes.map(|(node, is_known)| match node.op {
             Op::Input { .. } | Op::Distribute => false,
@@ -282,7 +292,7 @@ impl<'g> Ops<'g> {
     }
 
     fn candidate(&self, start: usize, period: usize, trips: usize) -> Option<Candidate> {
-        let ops = trips * period;
+        let ops = trips.min(MAX_TRIPS) * period;
         let has_product = self.products[start + period] > self.products[start];
         (trips >= 2 && (has_product || ops >= LEAST_OPS_WITHOUT_PRODUCT)).then(|| Candidate {
             ops,

@@ -128,6 +128,11 @@ impl TensorType {
         self.elements().saturating_mul(self.dtype.bytes())
     }
 
+    /// Whether the two are equal, f8 scales aside.
+    pub fn is_stored_as(&self, other: &Self) -> bool {
+        self.shape == other.shape && self.dtype.unscaled() == other.dtype.unscaled()
+    }
+
     /// Checks the limits that hold for every tensor in a graph.
     pub fn check(&self) -> Result<(), String> {
         if self.rank() > MAX_RANK {

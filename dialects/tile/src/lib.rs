@@ -12,6 +12,7 @@ mod launch;
 mod per_tile;
 mod product;
 mod program;
+mod repeat;
 mod verify;
 mod verify_compute;
 
@@ -27,4 +28,5 @@ pub use program::{
     Action, Buffer, BufferId, BufferType, Move, Program, Reservation, Step, Storage, Support,
     Vertex,
 };
+pub use repeat::{Carried, Repeat};
 pub use verify::{check_addresses, check_compute, check_host_transfer, check_move, check_view};

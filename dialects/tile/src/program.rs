@@ -1,6 +1,6 @@
 //! Buffers and the steps that use them. `TileOps.td` documents each op.
 
-use crate::{Geometry, Kernel, PerTile};
+use crate::{Geometry, Kernel, PerTile, Repeat};
 use ipu_layout::{Layout, Sharded, View};
 use ipu_nn::{Graph, Location, NodeId, Tensor, TensorType};
 use serde::{Deserialize, Serialize};
@@ -121,6 +121,8 @@ pub struct Program {
     pub vertices: Vec<Vertex>,
     pub buffers: Vec<Buffer>,
     pub steps: Vec<Step>,
+    /// Disjoint ranges of the steps, in order.
+    pub repeats: Vec<Repeat>,
     /// Empty until memory is planned.
     pub reservations: Vec<Reservation>,
 }

@@ -6,7 +6,7 @@ use ipu_nn::{Error, TensorType};
 use ipu_target::Target;
 
 impl Program {
-    /// Checks the rules that depend on the target, which an op's verifier does not know.
+    /// Checks the rules that need the target or the whole program, which an op's verifier lacks.
     pub fn check_on(&self, target: &Target) -> Result<(), Error> {
         if let Some(buffer) =
             self.buffers.iter().find(|buffer| buffer.ty.layout.tiles() > target.tiles)
@@ -28,7 +28,7 @@ impl Program {
                 checked.map_err(|rule| Error::invalid(&step.location, rule))?;
             }
         }
-        Ok(())
+        self.check_repeats()
     }
 }
 

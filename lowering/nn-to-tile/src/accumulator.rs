@@ -22,16 +22,16 @@ impl Lowering<'_> {
     }
 
     /// Whether nothing needs the node's bytes after its user: no other op, and no later run.
-    fn is_spent(&self, id: NodeId, uses: &[usize]) -> bool {
+    pub(crate) fn is_spent(&self, id: NodeId, uses: &[usize]) -> bool {
         let node = &self.graph[id];
         let is_view =
             matches!(self.values[id], Value::Buffer(buffer) if self.builder.is_view(buffer));
         uses[id] == 1
-            && match node.op {
+            && self.is_spent_edge(id, uses).unwrap_or_else(|| match node.op {
                 Op::Input { .. } => false,
                 Op::Distribute => !self.known_ahead[id],
                 Op::Contract { .. } => true,
                 _ => !is_view || node.op.is_movement() && self.is_spent(node.operands[0], uses),
-            }
+            })
     }
 }

@@ -3,7 +3,8 @@
 use ipu_layout::{GROUP, Layout, Movement, View, Window, keeps_groups};
 use ipu_nn::{Error, Graph, Location, NodeId};
 use ipu_tile::{
-    Action, Buffer, BufferId, BufferType, Geometry, Kernel, Move, Program, Step, Storage, Vertex,
+    Action, Buffer, BufferId, BufferType, Geometry, Kernel, Move, Program, Repeat, Step, Storage,
+    Vertex,
 };
 use std::collections::{HashMap, HashSet};
 
@@ -30,13 +31,35 @@ impl Builder {
         &mut self.program.host
     }
 
+    /// What has been built so far. It lacks the pending moves.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    pub fn program_mut(&mut self) -> &mut Program {
+        &mut self.program
+    }
+
+    pub fn set_zero_padded(&mut self, buffer: BufferId, is_zero: bool) {
+        match is_zero {
+            true => self.zero_padded.insert(buffer),
+            false => self.zero_padded.remove(&buffer),
+        };
+    }
+
     pub fn type_of(&self, buffer: BufferId) -> &BufferType {
         &self.program.buffers[buffer].ty
     }
 
     /// The program, with its inputs arriving before anything runs.
     pub fn finish(mut self) -> Program {
-        self.program.steps.sort_by_key(|step| !matches!(step.action, Action::FromHost { .. }));
+        let is_input = |step: &Step| matches!(step.action, Action::FromHost { .. });
+        for Repeat { steps, .. } in &mut self.program.repeats {
+            let later =
+                self.program.steps[steps.end..].iter().filter(|step| is_input(step)).count();
+            *steps = steps.start + later..steps.end + later;
+        }
+        self.program.steps.sort_by_key(|step| !is_input(step));
         self.program
     }
 
@@ -209,7 +232,7 @@ impl Builder {
         self.pending.push((one, pieces, location.clone()));
     }
 
-    fn exchange_pending(&mut self) {
+    pub fn exchange_pending(&mut self) {
         let pending = std::mem::take(&mut self.pending);
         let remote = || pending.iter().filter(|(_, pieces, _)| pieces.remote);
         if let Some((.., location)) = remote().next_back() {
@@ -228,7 +251,7 @@ impl Builder {
         }
     }
 
-    fn buffer(&mut self, ty: BufferType, storage: Storage, location: &Location) -> BufferId {
+    pub fn buffer(&mut self, ty: BufferType, storage: Storage, location: &Location) -> BufferId {
         self.program.buffers.push(Buffer { ty, storage, location: location.clone() });
         self.program.buffers.len() - 1
     }

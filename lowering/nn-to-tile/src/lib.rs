@@ -1,13 +1,15 @@
 //! Lowers planned nn graphs to compute sets and exchanges.
 //!
 //! Lowering decides no layout. It fuses elementwise chains, picks each op's
-//! kernel, and gathers neighbouring moves into one exchange phase.
+//! kernel, gathers neighbouring moves into one exchange phase, and emits identical
+//! layers once.
 
 mod accumulator;
 mod builder;
 mod epilogues;
 mod fusion;
 mod kernels;
+mod repeat;
 
 pub use fusion::fuses;
 pub use kernels::kernel_of;
@@ -15,25 +17,38 @@ pub use kernels::kernel_of;
 use builder::Builder;
 use fusion::Fused;
 use ipu_layout::View;
-use ipu_nn::{Error, Graph, Node, NodeId, Op};
+use ipu_nn::{Error, Graph, Loop, Node, NodeId, Op, Rolled};
 use ipu_target::Target;
 use ipu_tile::{Action, BufferId, BufferType, Program};
 
 /// Lowers a graph in which every op that depends on an input has a layout.
 pub fn lower(graph: &Graph, target: &Target) -> Result<Program, Error> {
-    let graph = &graph.pruned();
+    let mut rolled = graph.rolled();
+    let is_cast = |id: &NodeId| {
+        let nodes = rolled.graph.nodes().iter().enumerate();
+        nodes
+            .filter(|(_, node)| matches!(node.op, Op::Cast(_)))
+            .any(|(own, node)| own == *id || node.operands[0] == *id)
+    };
+    // A cast's scale is part of its code.
+    if rolled.loops.iter().flat_map(|rolled| rolled.scales.keys()).any(is_cast) {
+        rolled = Rolled { graph: graph.pruned(), loops: Vec::new() };
+    }
+    let Rolled { graph, loops } = &rolled;
     let mut lowering = Lowering {
         graph,
+        loops,
         target,
         builder: Builder::default(),
         known_ahead: graph.known_ahead(),
         fused_into_user: fusion::fused_into_user(graph, target),
         values: Vec::new(),
     };
-    for id in 0..graph.nodes().len() {
-        let value = lowering.node(id)?;
-        lowering.values.push(value);
+    for rolled in loops {
+        lowering.nodes_before(rolled.nodes().start)?;
+        lowering.repeat(rolled)?;
     }
+    lowering.nodes_before(graph.nodes().len())?;
     for output in &graph.outputs {
         let from = lowering.buffer(output.node)?;
         lowering
@@ -56,6 +71,7 @@ enum Value {
 
 struct Lowering<'a> {
     graph: &'a Graph,
+    loops: &'a [Loop],
     target: &'a Target,
     builder: Builder,
     known_ahead: Vec<bool>,
@@ -74,6 +90,14 @@ fn buffer_type(node: &Node) -> Result<BufferType, Error> {
 }
 
 impl Lowering<'_> {
+    fn nodes_before(&mut self, end: NodeId) -> Result<(), Error> {
+        for id in self.values.len()..end {
+            let value = self.node(id)?;
+            self.values.push(value);
+        }
+        Ok(())
+    }
+
     fn node(&mut self, id: NodeId) -> Result<Value, Error> {
         let node = &self.graph[id];
         let is_input = |node: &Node| matches!(node.op, Op::Input { .. });

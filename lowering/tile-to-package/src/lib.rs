@@ -4,39 +4,68 @@
 //! its start cycle, each vertex's code and each weight's final bytes.
 
 mod moves;
+mod repeats;
 
 use ipu_exchange::Phases;
 use ipu_memory::SupportBytes;
 use ipu_nn::{Error, Graph, Location, NodeId, Op, WeightFiles};
 use ipu_package::{self as package, Package, Port};
 use ipu_target::Target;
-use ipu_tile::{Action, BufferId, Launches, Program, Step, Storage, Support};
+use ipu_tile::{Action, BufferId, Launches, Program, Step, Storage, Support, Vertex};
 use rayon::prelude::*;
 
 /// Builds the package, and checks its memory plan.
 pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
     program.check_on(target)?;
-    let buffers = (0..program.buffers.len())
-        .map(|id| buffer(program, id, target))
-        .collect::<Result<_, _>>()?;
+    let buffers = buffers(program, target)?;
     moves::check_complete(program)?;
     // The sizes in the IR may have been edited.
     let mut program = program.clone();
-    let mut vertices = Vec::new();
+    let mut irs = Vec::new();
     for vertex in &mut program.vertices {
         let code = ipu_vertices::generate(vertex, target);
         vertex.code_bytes = Some(code.bytes);
-        vertices.push(package::Vertex {
-            name: vertex.name.clone(),
-            kernel: vertex.kernel.clone(),
-            ir: code.ir,
-        });
+        irs.push(code.ir);
     }
     let program = &program;
-    let (launches, mut phases) = (Launches::of(program, target), Phases::of(program, target));
-    phases.distinct.par_iter_mut().for_each(|phase| phase.schedule(target));
-    check_reservations(program, &SupportBytes::of(program, &launches, &phases, target)?, target)?;
+    let (launches, phases) = (Launches::of(program, target), scheduled_phases(program, target));
+    let needs = SupportBytes::of(program, &launches, &phases, target)?;
+    check_reservations(program, &needs.with_address_tables(program, target), target)?;
+    let mut package = assemble(program, buffers, launches, phases, target)?;
+    package.vertices.iter_mut().zip(irs).for_each(|(vertex, ir)| vertex.ir = ir);
+    package.weights = weights(program)?;
+    package.verify().map_err(|why| {
+        Error::invalid(&Location::Unknown, format!("the memory plan is wrong: {why}"))
+    })?;
+    Ok(package)
+}
 
+/// All of a placed program that its timing needs: a package with no weights and no vertex
+/// IR. It is not checked, and cannot run.
+pub fn outline(program: &Program, target: &Target) -> Result<Package, Error> {
+    let buffers = buffers(program, target)?;
+    assemble(
+        program,
+        buffers,
+        Launches::of(program, target),
+        scheduled_phases(program, target),
+        target,
+    )
+}
+
+fn scheduled_phases(program: &Program, target: &Target) -> Phases {
+    let mut phases = Phases::of(program, target);
+    phases.distinct.par_iter_mut().for_each(|phase| phase.schedule(target));
+    phases
+}
+
+fn assemble(
+    program: &Program,
+    mut buffers: Vec<package::Buffer>,
+    launches: Launches,
+    phases: Phases,
+    target: &Target,
+) -> Result<Package, Error> {
     let (mut steps, mut outputs) = (Vec::new(), Vec::new());
     for (index, step) in program.steps.iter().enumerate() {
         let action = match (&step.action, launches.of_step[index].or(phases.of_step[index])) {
@@ -69,7 +98,14 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
             action,
         });
     }
-    let package = Package {
+    let vertex = |vertex: &Vertex| package::Vertex {
+        name: vertex.name.clone(),
+        kernel: vertex.kernel.clone(),
+        ir: String::new(),
+    };
+    let repeats =
+        program.repeats.iter().map(|it| repeats::repeat(program, it, &mut buffers)).collect();
+    Ok(Package {
         target: target.clone(),
         inputs: program
             .host
@@ -77,23 +113,24 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
             .map(|(name, id)| Port { name: name.into(), ty: program.host[id].ty.clone() })
             .collect(),
         outputs,
-        vertices,
+        vertices: program.vertices.iter().map(vertex).collect(),
         buffers,
         reservations: program.reservations.clone(),
         launches: launches.distinct,
         phases: phases.distinct,
         steps,
-        weights: weights(program)?,
-    };
-    package.verify().map_err(|why| {
-        Error::invalid(&Location::Unknown, format!("the memory plan is wrong: {why}"))
-    })?;
-    Ok(package)
+        repeats,
+        weights: Vec::new(),
+    })
 }
 
 /// A place in a file is no name: it would make the package depend on how its IR was saved.
 fn name_of(location: &Location, otherwise: impl FnOnce() -> String) -> String {
     location.name().map_or_else(otherwise, str::to_owned)
+}
+
+fn buffers(program: &Program, target: &Target) -> Result<Vec<package::Buffer>, Error> {
+    (0..program.buffers.len()).map(|id| buffer(program, id, target)).collect()
 }
 
 fn buffer(program: &Program, id: BufferId, target: &Target) -> Result<package::Buffer, Error> {

@@ -14,12 +14,13 @@ pub use ipu_alloc::DEFAULT_EFFORT;
 pub use support::SupportBytes;
 
 use indexmap::IndexSet;
-use ipu_alloc::{Answer, Problem};
+use ipu_alloc::{Answer, Placement, Problem};
 use ipu_nn::{Error, Location};
 use ipu_target::Target;
 use ipu_tile::{PerTile, Program, Reservation, Storage};
 use problem::{Class, Demands, SUPPORT};
 use rayon::prelude::*;
+use std::collections::HashMap;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options<'a> {
@@ -33,8 +34,34 @@ pub struct Options<'a> {
 /// The program with addresses and reservations or, inside `Ok`, why there is no room.
 /// Its vertices must have their sizes.
 pub fn place(program: &Program, options: Options) -> Result<Result<Program, Box<Failure>>, Error> {
-    let classes = Demands::of(program, options.target)?.classes();
-    let distinct: IndexSet<&Problem> = classes.iter().map(|class| &class.problem).collect();
+    let demands = Demands::of(program, options.target)?;
+    let (mut classes, mut answers) = (demands.classes(), HashMap::new());
+    // A sequence that had to be split needs a table, which may move the rest.
+    loop {
+        let placements = match solve_all(program, &classes, &mut answers, options)? {
+            Ok(placements) => placements,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        let mut is_settled = true;
+        for (class, placement) in classes.iter_mut().zip(&placements) {
+            if let Some(with_tables) = demands.with_tables(class, placement) {
+                (*class, is_settled) = (with_tables, false);
+            }
+        }
+        if is_settled {
+            let addresses = placements.iter().map(|placement| &placement.addresses[..]);
+            return Ok(Ok(with_addresses(program, &Vec::from_iter(classes.iter().zip(addresses)))));
+        }
+    }
+}
+
+/// A placement for each class. `answers` has the problems that are solved already.
+fn solve_all(
+    program: &Program,
+    classes: &[Class],
+    answers: &mut HashMap<Problem, Answer>,
+    options: Options,
+) -> Result<Result<Vec<Placement>, Box<Failure>>, Error> {
     let solve = |problem: &Problem| {
         ipu_alloc::solve(problem, options.effort)
             .map_err(|error| Error::invalid(&Location::Unknown, error.to_string()))
@@ -56,20 +83,18 @@ pub fn place(program: &Program, options: Options) -> Result<Result<Program, Box<
     if let Some((class, problem)) = hopeless {
         return Ok(Err(Failure::of_class(program, class, &problem, &solve(&problem)?, options)));
     }
-    let answers: Vec<_> = Vec::from_iter(&distinct)
+    let problems = classes.iter().map(|class| &class.problem);
+    let unsolved: IndexSet<_> = problems.filter(|problem| !answers.contains_key(problem)).collect();
+    let solved: Vec<_> = Vec::from_iter(unsolved)
         .into_par_iter()
-        .map(|problem| solve(problem))
-        .collect::<Result<_, _>>()?;
-    let mut placements = Vec::new();
-    for class in &classes {
-        match &answers[distinct.get_index_of(&class.problem).expect("every problem was solved")] {
-            Answer::Placed(placement) => placements.push((class, &placement.addresses[..])),
-            answer => {
-                return Ok(Err(Failure::of_class(program, class, &class.problem, answer, options)));
-            }
-        }
-    }
-    Ok(Ok(with_addresses(program, &placements)))
+        .map(|problem| Ok((problem.clone(), solve(problem)?)))
+        .collect::<Result<_, Error>>()?;
+    answers.extend(solved);
+    let placement = |class: &Class| match &answers[&class.problem] {
+        Answer::Placed(placement) => Ok(placement.clone()),
+        answer => Err(Failure::of_class(program, class, &class.problem, answer, options)),
+    };
+    Ok(classes.iter().map(placement).collect())
 }
 
 /// The problem of one tile, whether or not it can be solved.

@@ -1,12 +1,12 @@
 //! What a program asks of memory: lifetimes, classes, alignment and bank rules.
 
 use crate::SupportBytes;
-use ipu_alloc::{Buffer, Elements, Problem};
+use ipu_alloc::{Alias, Buffer, Elements, Placement, Problem};
 use ipu_exchange::Phases;
 use ipu_layout::MemoryClass;
 use ipu_nn::{Error, Location, TensorType};
 use ipu_target::Target;
-use ipu_tile::{Action, BufferId, Kernel, Launches, PerTile, Program, Storage, Support};
+use ipu_tile::{Action, BufferId, Carried, Kernel, Launches, PerTile, Program, Storage, Support};
 use itertools::Itertools;
 use std::ops::Range;
 
@@ -23,6 +23,8 @@ pub(crate) struct Class {
     /// The buffers of the problem that follow [`SUPPORT`], rising.
     pub buffers: Vec<BufferId>,
     pub problem: Problem,
+    /// The sequences that are the problem's runs. Each of the others needs a table.
+    strided: Vec<usize>,
     /// The most bytes live at once.
     pub peak: u64,
     /// The bytes of code and exchange programs that executable memory has no room for.
@@ -35,6 +37,9 @@ pub(crate) struct Demands<'a> {
     /// For each buffer that owns its bytes.
     requests: Vec<Option<Buffer>>,
     apart: Vec<(BufferId, BufferId)>,
+    /// The weights of each sequence, of all repeats.
+    sequences: Vec<&'a [BufferId]>,
+    carried: Vec<Carried>,
     support: SupportBytes,
 }
 
@@ -73,9 +78,18 @@ impl<'a> Demands<'a> {
         } else {
             SupportBytes::least(target)
         };
-        let mut demands =
-            Self { program, target, requests: Vec::new(), apart: Vec::new(), support };
+        let repeats = || program.repeats.iter();
+        let mut demands = Self {
+            program,
+            target,
+            requests: Vec::new(),
+            apart: Vec::new(),
+            sequences: repeats().flat_map(|repeat| &repeat.sequences).map(Vec::as_slice).collect(),
+            carried: repeats().flat_map(|repeat| program.handovers(repeat)).collect(),
+            support,
+        };
         demands.add_buffers();
+        demands.add_repeats();
         demands.add_bank_rules();
         Ok(demands)
     }
@@ -84,8 +98,11 @@ impl<'a> Demands<'a> {
         0..self.program.steps.len().max(1) as u64
     }
 
-    fn request_of(&mut self, buffer: BufferId) -> &mut Buffer {
-        self.requests[self.program.owner(buffer)].as_mut().expect("every owner has a request")
+    /// Changes the request for a buffer's bytes, in every trip.
+    fn require(&mut self, buffer: BufferId, change: impl Fn(&mut Buffer)) {
+        for owner in self.program.owners(buffer) {
+            change(self.requests[owner].as_mut().expect("every owner has a request"));
+        }
     }
 
     fn add_buffers(&mut self) {
@@ -97,7 +114,7 @@ impl<'a> Demands<'a> {
             } else {
                 time..time + 1
             };
-            for buffer in step.action.reads().into_iter().chain(step.action.writes()) {
+            for buffer in step.action.buffers() {
                 let live = lives[program.owner(buffer)].get_or_insert(now.clone());
                 *live = live.start.min(now.start)..live.end.max(now.end);
             }
@@ -108,10 +125,36 @@ impl<'a> Demands<'a> {
                 live: live.unwrap_or(0..1),
                 ..request(&buffer.location, &buffer.ty.tensor, buffer.ty.bytes_per_tile())
             }));
-            let owner = self.request_of(id);
-            owner.size = owner.size.max(buffer.ty.bytes_per_tile() as u64);
-            if buffer.ty.layout.class == MemoryClass::Interleaved {
-                owner.within = Some(wide(&target.memory.interleaved.range));
+            let size = buffer.ty.bytes_per_tile() as u64;
+            self.require(id, |owner| {
+                owner.size = owner.size.max(size);
+                if buffer.ty.layout.class == MemoryClass::Interleaved {
+                    owner.within = Some(wide(&target.memory.interleaved.range));
+                }
+            });
+        }
+    }
+
+    /// What a body uses from outside lives through the loop. A carried value lives from
+    /// the step that writes it to the end of the body, and on from its start to its last use.
+    fn add_repeats(&mut self) {
+        let program = self.program;
+        for repeat in &program.repeats {
+            let (start, end) = (repeat.steps.start as u64, repeat.steps.end as u64);
+            let mut extend = |buffer, start: u64, end: u64| {
+                self.require(buffer, |it| it.live = it.live.start.min(start)..it.live.end.max(end));
+            };
+            let carried = program.handovers(repeat);
+            let used =
+                program.steps[repeat.steps.clone()].iter().flat_map(|step| step.action.buffers());
+            for owner in used.map(|buffer| program.owner(buffer)) {
+                if owner < repeat.buffers.start && carried.iter().all(|it| it.initial != owner) {
+                    extend(owner, start, end);
+                }
+            }
+            for Carried { initial, next } in carried {
+                extend(initial, start, start);
+                extend(next, end, end);
             }
         }
     }
@@ -129,10 +172,12 @@ impl<'a> Demands<'a> {
                     if matches!(program.vertices[*vertex].kernel, Kernel::Amp(_)) =>
                 {
                     self.apart.push((inputs[0], *output));
-                    self.request_of(inputs[0]).tail = target.amp.overread_bytes.into();
-                    self.request_of(*output).within = Some(wide(&target.memory.interleaved.range));
+                    self.require(inputs[0], |it| it.tail = target.amp.overread_bytes.into());
+                    self.require(*output, |it| {
+                        it.within = Some(wide(&target.memory.interleaved.range))
+                    });
                     for operand in [inputs[0], inputs[1], *output] {
-                        self.request_of(operand).alignment = target.amp.alignment.into();
+                        self.require(operand, |it| it.alignment = target.amp.alignment.into());
                     }
                 }
                 // So does a paced cast.
@@ -144,7 +189,10 @@ impl<'a> Demands<'a> {
                 _ => {}
             }
         }
-        let owners = self.apart.iter().map(|&(a, b)| (program.owner(a), program.owner(b)));
+        let owners = self
+            .apart
+            .iter()
+            .flat_map(|&(a, b)| program.owners(a).into_iter().cartesian_product(program.owners(b)));
         self.apart = owners.filter(|(a, b)| a != b).sorted().dedup().collect();
     }
 
@@ -153,7 +201,30 @@ impl<'a> Demands<'a> {
         let pins = (0..self.requests.len()).filter_map(|id| self.pin(id)).flat_map(PerTile::runs);
         let bounds =
             ends.chain(pins.map(|(tile, _)| *tile)).chain([0, self.target.tiles]).sorted().dedup();
-        bounds.tuple_windows().map(|(first, end)| self.class(first..end)).collect()
+        let strided = self.strided_sequences();
+        bounds.tuple_windows().map(|(first, end)| self.class(first..end, &strided)).collect()
+    }
+
+    /// The sequences that can lie end to end: their weights are alike, and in no other place of any.
+    fn strided_sequences(&self) -> Vec<usize> {
+        let counts = self.sequences.iter().copied().flatten().counts();
+        let shape = |&id: &BufferId| self.requests[id].as_ref().map(|it| (it.size, it.alignment));
+        let can_stride = |members: &&[BufferId]| {
+            members.iter().all(|id| counts[id] == 1) && members.iter().map(shape).all_equal()
+        };
+        self.sequences.iter().positions(can_stride).collect()
+    }
+
+    /// If `placement` splits a run, the class with room for its table, and those addresses as hints.
+    pub fn with_tables(&self, class: &Class, placement: &Placement) -> Option<Class> {
+        let runs = class.strided.iter().zip(&placement.pieces);
+        let whole = runs.filter(|(_, pieces)| pieces.len() == 1).map(|(run, _)| *run).collect_vec();
+        (whole != class.strided).then(|| {
+            let mut class = self.class(class.tiles.clone(), &whole);
+            let placed = class.problem.buffers.iter_mut().zip(&placement.addresses);
+            placed.for_each(|(buffer, &address)| buffer.hint = buffer.pinned.or(Some(address)));
+            class
+        })
     }
 
     /// Addresses that the IR already gives are kept.
@@ -164,7 +235,7 @@ impl<'a> Demands<'a> {
         }
     }
 
-    fn class(&self, tiles: Range<usize>) -> Class {
+    fn class(&self, tiles: Range<usize>, strided: &[usize]) -> Class {
         let memory = &self.target.memory;
         let is_here = |&id: &BufferId| {
             self.requests[id].is_some() && tiles.start < self.program.buffers[id].ty.layout.tiles()
@@ -173,9 +244,16 @@ impl<'a> Demands<'a> {
         let index = |id: BufferId| Some(SUPPORT.len() + buffers.binary_search(&id).ok()?);
         let request = |&id: &BufferId| {
             let pinned = self.pin(id).map(|addresses| addresses.get(tiles.start).into());
-            Some(Buffer { pinned, ..self.requests[id].clone()? })
+            let carried = self.carried.iter().find(|carried| carried.next == id);
+            let alias = carried.and_then(|it| Some(Alias { of: index(it.initial)?, offset: 0 }));
+            Some(Buffer { pinned, alias, ..self.requests[id].clone()? })
         };
-        let (support, code_over) = self.support_requests(&tiles);
+        let sequences = (0..self.sequences.len()).filter(|&run| is_here(&self.sequences[run][0]));
+        let (strided, tabled): (Vec<_>, Vec<_>) = sequences.partition(|run| strided.contains(run));
+        let entries: usize = tabled.iter().map(|&run| self.sequences[run].len()).sum();
+        let (support, code_over) =
+            self.support_requests(&tiles, entries as u64 * self.target.repeat.entry_bytes);
+        let run = |&run: &usize| self.sequences[run].iter().filter_map(|&id| index(id)).collect();
         let problem = Problem {
             free: vec![wide(&memory.usable)],
             elements: [&memory.executable, &memory.interleaved]
@@ -186,6 +264,7 @@ impl<'a> Demands<'a> {
                 .into(),
             buffers: support.into_iter().chain(buffers.iter().filter_map(request)).collect(),
             apart: self.apart.iter().filter_map(|&(a, b)| index(a).zip(index(b))).collect(),
+            runs: strided.iter().map(run).collect(),
             ..Problem::default()
         };
         let changes = problem.buffers.iter().flat_map(|one| {
@@ -195,15 +274,15 @@ impl<'a> Demands<'a> {
             .sorted()
             .fold((0, 0), |(held, most), (_, change)| (held + change, (held + change).max(most)))
             .1 as u64;
-        Class { tiles, buffers, problem, peak, code_over }
+        Class { tiles, buffers, problem, strided, peak, code_over }
     }
 
     /// Code and exchange programs fill whole elements, since fetching them contends
     /// with every other access. They are pinned side by side if they fit at all.
-    fn support_requests(&self, tiles: &Range<usize>) -> ([Buffer; 3], u64) {
+    fn support_requests(&self, tiles: &Range<usize>, tables: u64) -> ([Buffer; 3], u64) {
         let (memory, alignment) = (&self.target.memory, self.target.loops.load_bytes);
         let most = |bytes: &[u64]| bytes[tiles.clone()].iter().copied().max().unwrap_or(0);
-        let code = most(&self.support.code).next_multiple_of(alignment);
+        let code = (most(&self.support.code) + tables).next_multiple_of(alignment);
         let fetched =
             code + most(&self.support.exchange_programs) + u64::from(memory.fetch_ahead_bytes);
         let element = u64::from(memory.executable.element_bytes);

@@ -3,11 +3,12 @@
 use ipu_exchange::Phases;
 use ipu_nn::{Error, Location};
 use ipu_target::Target;
-use ipu_tile::{Action, Call, Launches, Program};
+use ipu_tile::{Action, BufferId, Call, Launches, Program, Storage};
+use itertools::Itertools;
 
 /// Indexed by tile.
 pub struct SupportBytes {
-    /// The runtime, the vertices that the tile calls, and the calls.
+    /// The runtime, the vertices that the tile calls, the calls, and the loops around them.
     pub code: Vec<u64>,
     pub exchange_programs: Vec<u64>,
 }
@@ -61,7 +62,53 @@ impl SupportBytes {
                     sites[variant as usize] + if was_loaded { 0 } else { code_bytes.into() };
             }
         }
+        bytes.add_repeats(program, target);
         Ok(bytes)
+    }
+
+    fn add_repeats(&mut self, program: &Program, target: &Target) {
+        let costs = &target.repeat;
+        let add = |bytes: &mut [u64], holders: BufferId, more: u64| {
+            let tiles = program.buffers[holders].ty.layout.tiles();
+            bytes[..tiles].iter_mut().for_each(|bytes| *bytes += more);
+        };
+        for repeat in &program.repeats {
+            let body = &program.steps[repeat.steps.clone()];
+            self.code.iter_mut().for_each(|bytes| *bytes += costs.trip_bytes);
+            repeat
+                .sequences
+                .iter()
+                .for_each(|members| add(&mut self.code, members[0], costs.advance_bytes));
+            for (step, table) in &repeat.scales {
+                let more = costs.advance_bytes + costs.entry_bytes * table.len() as u64;
+                add(&mut self.code, body[*step].action.writes()[0], more);
+            }
+            let exchanges = body.iter().filter(|step| matches!(step.action, Action::Exchange(_)));
+            for source in exchanges.flat_map(|step| step.action.reads()) {
+                if program.sequence_of(source).is_some() {
+                    add(&mut self.exchange_programs, source, costs.send_base_bytes);
+                }
+            }
+        }
+    }
+
+    /// Adds a table for each sequence whose weights a tile holds at uneven distances.
+    pub fn with_address_tables(mut self, placed: &Program, target: &Target) -> Self {
+        for members in placed.repeats.iter().flat_map(|repeat| &repeat.sequences) {
+            let table = |&member: &BufferId| match &placed.buffers[member].storage {
+                Storage::Own(addresses) => addresses.as_ref(),
+                Storage::View(_) => None,
+            };
+            let tables = members.iter().filter_map(table).collect_vec();
+            let holders = self.code.iter_mut().take(placed.buffers[members[0]].ty.layout.tiles());
+            for (tile, bytes) in holders.enumerate() {
+                let addresses = tables.iter().map(|table| i64::from(table.get(tile)));
+                if !addresses.tuple_windows().map(|(a, b)| b - a).all_equal() {
+                    *bytes += target.repeat.entry_bytes * members.len() as u64;
+                }
+            }
+        }
+        self
     }
 
     /// What even an empty program needs.

@@ -3,9 +3,11 @@
 //! Every hardware number in the compiler comes from a [`Target`].
 
 mod rates;
+mod repeat;
 mod versions;
 
 pub use rates::{Amp, AmpMode, Exchange, Formula, Formulas, Loops, Slots, SlotsByType};
+pub use repeat::RepeatCosts;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -23,6 +25,7 @@ pub struct Target {
     pub memory: Memory,
     pub code: CodeSizes,
     pub exchange: Exchange,
+    pub repeat: RepeatCosts,
     pub amp: Amp,
     pub formulas: Formulas,
     pub loops: Loops,

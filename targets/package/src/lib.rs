@@ -6,10 +6,12 @@
 mod banks;
 mod file;
 mod references;
+mod repeats;
 mod replay;
 mod schedules;
 
 pub use file::FORMAT_VERSION;
+pub use repeats::{Event, Repeat};
 pub use replay::Usage;
 
 use ipu_exchange::Phase;
@@ -30,6 +32,8 @@ pub struct Package {
     pub launches: Vec<Launch>,
     pub phases: Vec<Phase>,
     pub steps: Vec<Step>,
+    /// Disjoint ranges of the steps, in order.
+    pub repeats: Vec<Repeat>,
     pub weights: Vec<Weight>,
 }
 
@@ -129,11 +133,13 @@ impl Action {
 impl Package {
     /// Checks the memory plan and the exchange schedules, and gives what the fullest tile holds.
     ///
-    /// The checks share no code with the memory planner or the scheduler.
+    /// The checks cover every trip of a repeat. They share no code with the memory planner or the scheduler.
     pub fn verify(&self) -> Result<Usage, String> {
         references::check(self)?;
-        let usage = replay::check(self)?;
-        schedules::check(self)?;
+        repeats::check(self)?;
+        let events = self.events();
+        let usage = replay::check(self, &events)?;
+        schedules::check(self, &events)?;
         Ok(usage)
     }
 }

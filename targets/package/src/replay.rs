@@ -2,9 +2,9 @@
 //!
 //! It works out no lifetimes in advance. It replays the steps on each kind of
 //! tile, lets every write destroy what it lands on, and asks at each use whether
-//! the buffer is still whole.
+//! the buffer is still whole. A repeat is replayed trip by trip.
 
-use crate::{Action, Package};
+use crate::{Action, Event, Package, Repeat, Step};
 use ipu_layout::MemoryClass;
 use ipu_tile::{Kernel, Support};
 use itertools::Itertools;
@@ -39,9 +39,14 @@ struct Tile<'p> {
     contents: Vec<Contents>,
     /// The buffers that are whole, by their first address.
     whole: BTreeMap<u32, usize>,
+    time: usize,
+    /// When each buffer's present contents were first and last used.
+    used: Vec<Option<(usize, usize)>>,
+    /// When bytes come into use and go out of it, for contents that are past.
+    changes: Vec<(usize, i64)>,
 }
 
-pub(crate) fn check(package: &Package) -> Result<Usage, String> {
+pub(crate) fn check(package: &Package, events: &[Event]) -> Result<Usage, String> {
     // Between two of these tiles, no address or size changes.
     let tables = package.buffers.iter().map(|buffer| &buffer.addresses);
     let tables = tables.chain(
@@ -59,6 +64,9 @@ pub(crate) fn check(package: &Package) -> Result<Usage, String> {
         .map(|buffer| buffer.ty.bytes_per_tile().try_into().unwrap_or(u32::MAX))
         .collect_vec();
 
+    let scratch_of = |repeat: &Repeat| (repeat.steps.start, package.scratch_of(repeat));
+    let scratch = package.repeats.iter().map(scratch_of).collect();
+
     let mut fullest = Usage::default();
     for number in firsts.filter(|&tile| tile < package.target.tiles).sorted().dedup() {
         let starts = package.buffers.iter().map(|buffer| buffer.addresses.get(number));
@@ -70,8 +78,12 @@ pub(crate) fn check(package: &Package) -> Result<Usage, String> {
             ranges,
             contents: vec![Contents::Unwritten; sizes.len()],
             whole: BTreeMap::new(),
+            time: 0,
+            used: vec![None; sizes.len()],
+            changes: Vec::new(),
         };
-        let usage = tile.replay().map_err(|why| format!("on tile {number}, {why}"))?;
+        let usage =
+            tile.replay(events, &scratch).map_err(|why| format!("on tile {number}, {why}"))?;
         if usage.all > fullest.all {
             fullest = usage;
         }
@@ -88,7 +100,12 @@ fn overlap(a: &Range<u32>, b: &Range<u32>) -> bool {
 }
 
 impl Tile<'_> {
-    fn replay(&mut self) -> Result<Usage, String> {
+    /// `scratch` has each repeat's, by its first step.
+    fn replay(
+        &mut self,
+        events: &[Event],
+        scratch: &BTreeMap<usize, Vec<usize>>,
+    ) -> Result<Usage, String> {
         let package = self.package;
         let reserved = self.check_reservations()?;
         (0..self.ranges.len())
@@ -97,49 +114,74 @@ impl Tile<'_> {
 
         // The weights are written first, and must all be there for the next run.
         let weights = package.weights.iter().map(|weight| weight.buffer).collect_vec();
-        let steps = package.steps.iter().map(|step| (Some(step), step.action.accesses()));
-        let events = [(None, (Vec::new(), weights.clone()))]
-            .into_iter()
-            .chain(steps)
-            .chain([(None, (weights, Vec::new()))]);
-        let mut touched: Vec<Option<(usize, usize)>> = vec![None; self.ranges.len()];
-        for (time, (step, (reads, writes))) in events.enumerate() {
-            let during =
-                |why: String| step.map_or(why.clone(), |step| format!("in {:?}, {why}", step.name));
-            let owners = |list: Vec<usize>| {
-                list.into_iter()
-                    .filter(|&buffer| self.is_here(buffer))
-                    .map(|buffer| package.buffers[buffer].owner)
-                    .collect_vec()
-            };
-            let (reads, writes) = (owners(reads), owners(writes));
-            if step.is_some_and(|step| self.adds_to_output(&step.action)) {
-                writes.iter().try_for_each(|&buffer| self.require_whole(buffer)).map_err(during)?;
-            }
-            writes.iter().try_for_each(|&buffer| self.write(buffer)).map_err(during)?;
-            for &buffer in reads.iter().chain(&writes) {
-                self.require_whole(buffer).map_err(during)?;
-                touched[buffer] = Some((touched[buffer].map_or(time, |(first, _)| first), time));
-            }
-            if let Some(step) = step {
-                self.check_product(&step.action).map_err(during)?;
-                package
-                    .check_banks(step, self.number, |buffer| self.ranges[buffer].clone())
-                    .map_err(during)?;
+        self.access(&[], &weights)?;
+        for event in events {
+            match *event {
+                Event::Step { ref step, .. } => {
+                    self.step(step).map_err(|why| format!("in {:?}, {why}", step.name))?;
+                }
+                Event::Trip { trip: 0, .. } => {}
+                Event::Trip { repeat, trip } => self
+                    .start_trip(repeat, &scratch[&repeat.steps.start])
+                    .map_err(|why| format!("after trip {} of a repeat, {why}", trip - 1))?,
             }
         }
+        self.access(&weights, &[])?;
 
-        let spans = touched
-            .iter()
-            .zip(&self.ranges)
-            .filter_map(|(span, range)| Some(((*span)?, range.len() as i64)));
-        let changes =
-            spans.flat_map(|((first, last), size)| [(first, size), (last + 1, -size)]).sorted();
+        (0..self.ranges.len()).for_each(|buffer| self.forget(buffer));
+        let changes = self.changes.iter().copied().sorted();
         let tensors = changes
             .fold((0, 0), |(held, most), (_, change)| (held + change, (held + change).max(most)))
             .1 as u64;
         let support = reserved.iter().map(|range| range.len() as u64).sum();
         Ok(Usage { all: tensors + support, tensors, support, tile: self.number })
+    }
+
+    fn step(&mut self, step: &Step) -> Result<(), String> {
+        let (reads, writes) = step.action.accesses();
+        if self.adds_to_output(&step.action) {
+            self.owners_here(&writes)
+                .into_iter()
+                .try_for_each(|buffer| self.require_whole(buffer))?;
+        }
+        self.access(&reads, &writes)?;
+        self.check_product(&step.action)?;
+        self.package.check_banks(step, self.number, |buffer| self.ranges[buffer].clone())
+    }
+
+    /// Of all that the last trip made, only the carried values are left.
+    fn start_trip(&mut self, repeat: &Repeat, scratch: &[usize]) -> Result<(), String> {
+        let (initial, next): (Vec<_>, Vec<_>) = repeat.carried.iter().copied().unzip();
+        self.access(&next, &[])?;
+        scratch.iter().chain(&initial).for_each(|&buffer| self.forget(buffer));
+        self.access(&[], &initial)
+    }
+
+    /// Reads and writes that happen at once.
+    fn access(&mut self, reads: &[usize], writes: &[usize]) -> Result<(), String> {
+        let (reads, writes) = (self.owners_here(reads), self.owners_here(writes));
+        writes.iter().try_for_each(|&buffer| self.write(buffer))?;
+        for &buffer in reads.iter().chain(&writes) {
+            self.require_whole(buffer)?;
+            self.used[buffer].get_or_insert((self.time, 0)).1 = self.time;
+        }
+        self.time += 1;
+        Ok(())
+    }
+
+    fn forget(&mut self, buffer: usize) {
+        let range = &self.ranges[buffer];
+        if std::mem::replace(&mut self.contents[buffer], Contents::Unwritten) == Contents::Whole {
+            self.whole.remove(&range.start);
+        }
+        if let Some((first, last)) = self.used[buffer].take() {
+            self.changes.extend([(first, range.len() as i64), (last + 1, -(range.len() as i64))]);
+        }
+    }
+
+    fn owners_here(&self, buffers: &[usize]) -> Vec<usize> {
+        let here = buffers.iter().filter(|&&buffer| self.is_here(buffer));
+        here.map(|&buffer| self.package.buffers[buffer].owner).collect()
     }
 
     fn is_here(&self, buffer: usize) -> bool {

@@ -3,7 +3,7 @@
 //! It reads the transfers' fields alone, and works out receivers, partners and
 //! durations again from the target's figures.
 
-use crate::{Action, Package};
+use crate::{Action, Event, Package};
 use ipu_exchange::{Phase, Run, Traffic};
 use ipu_target::{Exchange, Target};
 use itertools::Itertools;
@@ -19,13 +19,13 @@ struct Stream {
 }
 
 /// The package must have passed the check of its references.
-pub(crate) fn check(package: &Package) -> Result<(), String> {
+pub(crate) fn check(package: &Package, events: &[Event]) -> Result<(), String> {
     let fabric = &package.target.exchange;
     if fabric.word_bytes == 0 || fabric.paired_word_bytes == 0 {
         return Err("the target's exchange words have no bytes".into());
     }
     let mut is_checked = vec![false; package.phases.len()];
-    for step in &package.steps {
+    for step in events.iter().filter_map(Event::step) {
         let Action::Exchange { phase, moves } = &step.action else { continue };
         let located = |why: String| format!("in the exchange of {:?}, {why}", step.name);
         if !std::mem::replace(&mut is_checked[*phase], true) {

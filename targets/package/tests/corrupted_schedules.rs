@@ -39,6 +39,7 @@ fn exchange(tiles: usize, shape: [usize; 2], from: &str, to: &str) -> Package {
         launches: Vec::new(),
         phases: vec![phase],
         steps: actions.map(|action| Step { name: "move".into(), action }).into(),
+        repeats: Vec::new(),
         weights: Vec::new(),
     }
 }

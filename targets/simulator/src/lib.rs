@@ -16,8 +16,9 @@ mod timing;
 pub use timing::{Timing, timing, timing_with};
 
 use ipu_nn::Tensor;
-use ipu_package::{Action, Package, Step};
+use ipu_package::{Action, Event, Package, Repeat};
 use rayon::prelude::*;
+use std::collections::HashMap;
 use tile::Tile;
 
 /// How closely a run is watched.
@@ -34,6 +35,8 @@ pub struct Simulator<'p> {
     package: &'p Package,
     code: jit::Code,
     tiles: Vec<Tile>,
+    /// Each repeat's, by its first step.
+    scratch: HashMap<usize, Vec<usize>>,
 }
 
 impl<'p> Simulator<'p> {
@@ -46,7 +49,13 @@ impl<'p> Simulator<'p> {
             scope.spawn(|_| tiles = host::load_tiles(package, mode));
             jit::Code::compile(package, mode)
         })?;
-        Ok(Self { package, code, tiles: tiles? })
+        let scratch_of = |repeat: &Repeat| (repeat.steps.start, package.scratch_of(repeat));
+        Ok(Self {
+            package,
+            code,
+            tiles: tiles?,
+            scratch: package.repeats.iter().map(scratch_of).collect(),
+        })
     }
 
     /// Runs one inference. Inputs and outputs are in the package's order.
@@ -55,21 +64,19 @@ impl<'p> Simulator<'p> {
         host::check_inputs(package, inputs)?;
         self.tiles.par_iter_mut().for_each(Tile::forget_last_run);
         let mut outputs = vec![None; package.outputs.len()];
-        let is_local =
-            |step: &Step| matches!(step.action, Action::FromHost { .. } | Action::Compute { .. });
-        for steps in package.steps.chunk_by(|a, b| is_local(a) && is_local(b)) {
-            match &steps[0].action {
-                Action::Exchange { phase, moves } => exchange::run(
-                    package,
-                    &steps[0],
-                    &package.phases[*phase],
-                    moves,
-                    &mut self.tiles,
-                )?,
-                Action::ToHost { output, buffer } => {
+        let is_local = |event: &Event| {
+            let action = event.step().map(|step| &step.action);
+            !matches!(action, Some(Action::Exchange { .. } | Action::ToHost { .. }))
+        };
+        for events in package.events().chunk_by(|a, b| is_local(a) && is_local(b)) {
+            match events[0].step().map(|step| (step, &step.action)) {
+                Some((step, Action::Exchange { phase, moves })) => {
+                    exchange::run(package, step, &package.phases[*phase], moves, &mut self.tiles)?
+                }
+                Some((_, Action::ToHost { output, buffer })) => {
                     outputs[*output] = Some(host::fetch(package, *buffer, &self.tiles)?)
                 }
-                _ => self.run_local(steps, inputs)?,
+                _ => self.run_local(events, inputs)?,
             }
         }
         outputs
@@ -79,33 +86,47 @@ impl<'p> Simulator<'p> {
     }
 
     /// Between two barriers each tile runs on alone, which also keeps its bytes in the host's cache.
-    fn run_local(&mut self, steps: &[Step], inputs: &[Tensor]) -> Result<(), String> {
+    fn run_local(&mut self, events: &[Event], inputs: &[Tensor]) -> Result<(), String> {
         let (package, entries) = (self.package, self.code.entries());
-        let pack = |step: &Step| match step.action {
-            Action::FromHost { input, buffer } => {
+        let pack = |event: &Event| match event.step().map(|step| &step.action) {
+            Some(&Action::FromHost { input, buffer }) => {
                 host::pack_input(&package.buffers[buffer].ty, &inputs[input])
             }
             _ => Vec::new(),
         };
-        let arriving: Vec<_> = steps.iter().map(pack).collect();
+        let arriving: Vec<_> = events.iter().map(pack).collect();
+        let scratch = &self.scratch;
         first_fault(self.tiles.par_iter_mut().map(|tile| {
-            steps.iter().zip(&arriving).try_for_each(|(step, shards)| match &step.action {
-                Action::FromHost { buffer, .. } if package.buffers[*buffer].is_on(tile.number) => {
-                    tile.fill(
-                        package,
-                        *buffer,
-                        &shards[package.buffers[*buffer].ty.sharded().first_holder(tile.number)],
-                    )
+            for (event, shards) in events.iter().zip(&arriving) {
+                match *event {
+                    Event::Trip { trip: 0, .. } => {}
+                    Event::Trip { repeat, .. } => {
+                        tile.forget_last_trip(package, repeat, &scratch[&repeat.steps.start])?;
+                    }
+                    Event::Step { ref step, scales, .. } => match &step.action {
+                        &Action::FromHost { buffer, .. }
+                            if package.buffers[buffer].is_on(tile.number) =>
+                        {
+                            let holder =
+                                package.buffers[buffer].ty.sharded().first_holder(tile.number);
+                            tile.fill(package, buffer, &shards[holder])?;
+                        }
+                        Action::Compute { vertex, launch, operands } => {
+                            let launch = &package.launches[*launch];
+                            tile.compute(
+                                package,
+                                step,
+                                entries[*vertex],
+                                launch,
+                                operands,
+                                scales,
+                            )?;
+                        }
+                        _ => {}
+                    },
                 }
-                Action::Compute { vertex, launch, operands } => tile.compute(
-                    package,
-                    step,
-                    entries[*vertex],
-                    &package.launches[*launch],
-                    operands,
-                ),
-                _ => Ok(()),
-            })
+            }
+            Ok(())
         }))
     }
 }

@@ -78,6 +78,14 @@ impl Shadow {
         }
     }
 
+    /// What `buffer` has written among `bytes` becomes its heir's, or nobody's.
+    pub fn hand_over(&mut self, bytes: Range<usize>, buffer: usize, heir: Option<usize>) {
+        let (old, new) = (buffer as u32 + 1, heir.map_or(0, |heir| heir as u32 + 1));
+        for writer in &mut self.writers[bytes.start >> self.shift..bytes.end >> self.shift] {
+            *writer = if *writer == old { new } else { *writer };
+        }
+    }
+
     pub fn read(&self, bytes: Range<usize>, buffer: usize) -> Result<(), Fault> {
         let writers = &self.writers[bytes.start >> self.shift..bytes.end >> self.shift];
         let Some(unit) = writers.iter().position(|&writer| writer as usize != buffer + 1) else {

@@ -4,7 +4,7 @@ use crate::Mode;
 use crate::jit::Entry;
 use crate::monitor::{Fault, Monitor, Operand, Shadow};
 use ipu_nn::DType;
-use ipu_package::{Package, Step};
+use ipu_package::{Package, Repeat, Step};
 use ipu_tile::Launch;
 use std::ops::Range;
 
@@ -62,6 +62,28 @@ impl Tile {
         self.shadow.iter_mut().for_each(Shadow::keep_only_weights);
     }
 
+    /// In checked mode, a trip may read nothing of the one before but its carried values.
+    pub fn forget_last_trip(
+        &mut self,
+        package: &Package,
+        repeat: &Repeat,
+        scratch: &[usize],
+    ) -> Result<(), String> {
+        let Some(mut shadow) = self.shadow.take() else { return Ok(()) };
+        let carried = repeat
+            .carried
+            .iter()
+            .flat_map(|&(initial, next)| [(initial, None), (next, Some(initial))]);
+        for (buffer, heir) in carried.chain(scratch.iter().map(|&buffer| (buffer, None))) {
+            if package.buffers[buffer].is_on(self.number) {
+                shadow.hand_over(indices(&self.range_of(package, buffer)?), buffer, heir);
+            }
+        }
+        self.shadow = Some(shadow);
+        Ok(())
+    }
+
+    /// `scales` replace the last arguments of each call.
     pub fn compute(
         &mut self,
         package: &Package,
@@ -69,6 +91,7 @@ impl Tile {
         entry: Entry,
         launch: &Launch,
         operands: &[usize],
+        scales: &[i8],
     ) -> Result<(), String> {
         let (number, calls) = (self.number, launch.calls(self.number));
         if calls.is_empty() {
@@ -94,6 +117,8 @@ impl Tile {
             arguments.extend(call.arguments(
                 operands.iter().map(|&buffer| package.buffers[buffer].addresses.get(number)),
             ));
+            arguments.truncate(arguments.len() - scales.len());
+            arguments.extend(scales.iter().map(|&scale| i32::from(scale)));
             monitor = entry.call(&mut self.memory, &arguments, monitor);
         }
         self.shadow = monitor.shadow;

@@ -176,7 +176,7 @@ macro_rules! integer_attributes {
     )+};
 }
 
-integer_attributes!(i64, u32, u64, usize);
+integer_attributes!(i8, i64, u32, u64, usize);
 
 impl Attr for Vec<View> {
     fn read(attribute: Attribute) -> Result<Self, String> {

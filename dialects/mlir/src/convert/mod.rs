@@ -6,6 +6,7 @@ mod attributes;
 mod locations;
 pub mod nn_ops;
 mod read;
+pub mod repeat;
 mod settings;
 pub mod tile_ops;
 mod types;
@@ -18,7 +19,7 @@ pub use types::{buffer_type, tensor_type};
 pub use write::write_unit;
 
 use crate::ffi;
-use melior::ir::{self, operation::OperationLike};
+use melior::ir::{self, BlockLike, BlockRef, operation::OperationLike};
 
 /// An op of a module that stays as it is while the op is in use.
 pub type Operation<'c> = ir::OperationRef<'c, 'c>;
@@ -31,6 +32,10 @@ const PROGRAM: &str = "tile.program";
 
 pub fn name_of(op: Operation) -> String {
     ffi::identifier_text(op.name())
+}
+
+fn operations<'c>(block: BlockRef<'c, 'c>) -> impl Iterator<Item = Operation<'c>> {
+    std::iter::successors(block.first_operation(), OperationLike::next_in_block)
 }
 
 pub fn operands_of<const N: usize>(op: Operation<'_>) -> Result<[Value<'_>; N], String> {

@@ -1,15 +1,18 @@
 //! From a module to a [`Unit`].
 
+mod repeat;
+
 use super::attributes::{Attr, array_elements, required};
 use super::{NAME, Operation, PROGRAM, Value, name_of, operands_of, read_location, result_of};
-use super::{buffer_type, nn_ops, settings, tensor_type, tile_ops};
+use super::{buffer_type, nn_ops, operations, settings, tensor_type, tile_ops};
 use crate::{Body, Unit};
-use ipu_nn::{Error, NodeId, Op, Output};
+use ipu_layout::Layout;
+use ipu_nn::{Error, Location, NodeId, Op, Output};
 use ipu_tile::{Action, Buffer, BufferId, Move, Program, Step, Storage};
 use melior::ir::{BlockLike, BlockRef, RegionLike, ValueLike};
 use melior::ir::{attribute::DictionaryAttribute, operation::OperationLike};
 use std::collections::{HashMap, HashSet};
-use std::{ffi::c_void, iter};
+use std::ffi::c_void;
 
 pub fn read_unit(module: Operation) -> Result<Unit, Error> {
     let settings = settings::read(module).map_err(at(module))?;
@@ -45,10 +48,6 @@ fn only_block(op: Operation<'_>) -> Result<BlockRef<'_, '_>, Error> {
         .ok_or_else(|| at(op)("needs a body of one block".into()))
 }
 
-fn operations<'c>(block: BlockRef<'c, 'c>) -> impl Iterator<Item = Operation<'c>> {
-    iter::successors(block.first_operation(), OperationLike::next_in_block)
-}
-
 /// The names of `count` arguments or results, from the function's attribute `list`.
 fn names(function: Operation, list: &str, role: &str, count: usize) -> Result<Vec<String>, String> {
     let dictionaries = function.attribute(list).map_or(Ok(Vec::new()), array_elements)?;
@@ -78,6 +77,7 @@ fn id(value: Value) -> ValueId {
 struct Reader {
     program: Program,
     has_tile_ops: bool,
+    nn_repeat_at: Option<Location>,
     vertices: HashMap<String, usize>,
     nodes: HashMap<ValueId, NodeId>,
     buffers: HashMap<ValueId, BufferId>,
@@ -105,7 +105,15 @@ impl Reader {
         }
         for op in operations(block) {
             match name_of(op).split_once('.') {
-                Some(("nn", _)) => self.nn_op(op)?,
+                Some(("nn", "repeat")) => self.nn_repeat(op)?,
+                Some(("nn", _)) => {
+                    let (kind, layout) = self.read_nn_op(op)?;
+                    self.push_nn_op(op, kind, layout)?;
+                }
+                Some(("tile", "repeat")) => self.tile_repeat(op)?,
+                Some(("tile", _)) if op.has_attribute(super::repeat::STEP_SCALES) => {
+                    return Err(at(op)("has `scales` outside a tile.repeat".into()));
+                }
                 Some(("tile", mnemonic)) => self.tile_op(op, mnemonic).map_err(at(op))?,
                 Some(("func", "return")) => return self.finish(function, op),
                 _ => return Err(at(op)("is not supported: only nn and tile ops are".into())),
@@ -125,14 +133,17 @@ impl Reader {
         Ok(())
     }
 
-    fn nn_op(&mut self, op: Operation) -> Result<(), Error> {
-        let result = result_of(op).map_err(at(op))?;
-        let (ty, layout) = tensor_type(result).map_err(at(op))?;
+    fn read_nn_op(&self, op: Operation) -> Result<(Op, Option<Layout>), Error> {
+        let (ty, layout) = result_of(op).and_then(tensor_type).map_err(at(op))?;
+        Ok((nn_ops::read(op, &ty).map_err(at(op))?, layout))
+    }
+
+    fn push_nn_op(&mut self, op: Operation, kind: Op, layout: Option<Layout>) -> Result<(), Error> {
         let operands: Result<Vec<_>, _> = op.operands().map(|value| self.node(value)).collect();
-        let (kind, operands) = (nn_ops::read(op, &ty).map_err(at(op))?, operands.map_err(at(op))?);
         let location = read_location(op.location());
-        let node = self.program.host.push_placed(kind, &operands, layout, &location)?;
-        self.nodes.insert(id(result), node);
+        let node =
+            self.program.host.push_placed(kind, &operands.map_err(at(op))?, layout, &location)?;
+        self.nodes.insert(id(result_of(op).map_err(at(op))?), node);
         Ok(())
     }
 
@@ -214,6 +225,9 @@ impl Reader {
             }
             return Ok(Body::Graph(self.program.host));
         }
+        if let Some(location) = &self.nn_repeat_at {
+            return Err(Error::invalid(location, "'nn.repeat' op cannot be in a tile program"));
+        }
         if let Some(placed) = self.program.host.nodes().iter().find(|node| node.layout.is_some()) {
             let rule = "has a layout, but the nn ops of a tile program run on the host";
             let message = format!("'nn.{}' op {rule}", placed.op.mnemonic());
@@ -227,6 +241,7 @@ impl Reader {
                 *name = given;
             }
         }
+        self.program.check_repeats()?;
         Ok(Body::Tiles(self.program))
     }
 }

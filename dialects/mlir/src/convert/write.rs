@@ -1,10 +1,13 @@
 //! From a [`Unit`] to a module.
 
+mod repeat;
+
 use super::attributes::{Attributes, Encoder};
+use super::repeat::{CAST_SCALES, STEP_SCALES};
 use super::{NAME, PROGRAM, Value, nn_ops, result_of, settings, tile_ops, write_location};
 use crate::{Body, Unit, ffi};
-use ipu_nn::{Error, Graph, Location, Node, Op};
-use ipu_tile::{Action, Buffer, Program, Storage};
+use ipu_nn::{Error, Graph, Location, Node, Op, Rolled};
+use ipu_tile::{Action, Buffer, Program, Step, Storage};
 use melior::Context;
 use melior::ir::attribute::{ArrayAttribute, DictionaryAttribute, TypeAttribute};
 use melior::ir::operation::{OperationBuilder, OperationMutLike};
@@ -93,12 +96,20 @@ struct Writer<'c, 'e> {
 }
 
 impl<'c, 'e> Writer<'c, 'e> {
+    /// A planned graph has its repeats rolled.
     fn graph(&mut self, graph: &Graph) -> Result<(), Error> {
-        for node in graph.nodes() {
-            let name = format!("nn.{}", node.op.mnemonic());
-            let value = self.node(&name, node).map_err(at(&node.location, &name))?;
-            self.nodes.push(value);
+        let are_outputs_defined =
+            graph.outputs.iter().all(|output| output.node < graph.nodes().len());
+        let rolled = (graph.is_planned() && are_outputs_defined).then(|| graph.rolled());
+        let (graph, loops) = match &rolled {
+            Some(Rolled { graph, loops }) if !loops.is_empty() => (graph, &loops[..]),
+            _ => (graph, &[][..]),
+        };
+        for rolled in loops {
+            self.nodes_before(graph, rolled.nodes().start)?;
+            self.nn_repeat(graph, rolled)?;
         }
+        self.nodes_before(graph, graph.nodes().len())?;
         for output in &graph.outputs {
             let value = look_up(&self.nodes, "node", output.node);
             let value = value.map_err(at(&Location::Unknown, "func.return"))?;
@@ -107,7 +118,23 @@ impl<'c, 'e> Writer<'c, 'e> {
         Ok(())
     }
 
-    fn node(&mut self, name: &str, node: &Node) -> Result<Value<'c>, String> {
+    fn nodes_before(&mut self, graph: &Graph, end: usize) -> Result<(), Error> {
+        graph.nodes()[self.nodes.len()..end].iter().try_for_each(|node| self.node(node, None))
+    }
+
+    fn node(&mut self, node: &Node, scales: Option<&Vec<i8>>) -> Result<(), Error> {
+        let name = format!("nn.{}", node.op.mnemonic());
+        let value = self.value(&name, node, scales).map_err(at(&node.location, &name))?;
+        self.nodes.push(value);
+        Ok(())
+    }
+
+    fn value(
+        &mut self,
+        name: &str,
+        node: &Node,
+        scales: Option<&Vec<i8>>,
+    ) -> Result<Value<'c>, String> {
         let ty = self.encoder.tensor_type(&node.ty, node.layout.as_ref())?;
         if let Op::Input { name, .. } = &node.op {
             let location = write_location(self.encoder.context, &node.location);
@@ -116,7 +143,8 @@ impl<'c, 'e> Writer<'c, 'e> {
             return Ok(argument);
         }
         let operands: Vec<_> = node.operands.iter().map(|&operand| self.nodes[operand]).collect();
-        let attributes = nn_ops::write(self.encoder, &node.op)?;
+        let attributes =
+            nn_ops::write(self.encoder, &node.op)?.with_optional(CAST_SCALES, scales)?;
         result_of(self.append(name, &node.location, &operands, attributes, &[ty]))
     }
 
@@ -131,15 +159,28 @@ impl<'c, 'e> Writer<'c, 'e> {
             self.append("tile.reserve", &Location::Unknown, &[], attributes, &[]);
         }
         self.graph(&program.host)?;
-        for step in &program.steps {
-            // Each buffer stands as close to its first use as their order allows.
-            let used = step.action.reads().into_iter().chain(step.action.writes());
-            self.buffers_up_to(program, used.max().map_or(0, |last| last.saturating_add(1)))?;
-            let name = step_name(&step.action);
-            self.step(program, name, &step.action, &step.location)
-                .map_err(at(&step.location, name))?;
+        let mut done = 0;
+        for repeat in &program.repeats {
+            let before = &program.steps[done..repeat.steps.start];
+            before.iter().try_for_each(|step| self.step(program, step, None))?;
+            self.tile_repeat(program, repeat)?;
+            done = repeat.steps.end;
         }
+        program.steps[done..].iter().try_for_each(|step| self.step(program, step, None))?;
         self.buffers_up_to(program, usize::MAX)
+    }
+
+    fn step(
+        &mut self,
+        program: &Program,
+        step: &Step,
+        scales: Option<&Vec<i8>>,
+    ) -> Result<(), Error> {
+        // Each buffer stands as close to its first use as their order allows.
+        let last = step.action.buffers().into_iter().max();
+        self.buffers_up_to(program, last.map_or(0, |last| last.saturating_add(1)))?;
+        let name = step_name(&step.action);
+        self.action(program, name, step, scales).map_err(at(&step.location, name))
     }
 
     fn buffers_up_to(&mut self, program: &Program, end: usize) -> Result<(), Error> {
@@ -164,12 +205,12 @@ impl<'c, 'e> Writer<'c, 'e> {
         result_of(self.append(name, &buffer.location, base.as_slice(), attributes, &[ty]))
     }
 
-    fn step(
+    fn action(
         &mut self,
         program: &Program,
         name: &str,
-        action: &Action,
-        location: &Location,
+        Step { action, location }: &Step,
+        scales: Option<&Vec<i8>>,
     ) -> Result<(), String> {
         // Every step's operands are what it reads, and then what it writes.
         let reads = match action {
@@ -196,6 +237,7 @@ impl<'c, 'e> Writer<'c, 'e> {
                 let missing = || format!("uses vertex {vertex}, which is not defined");
                 let vertex = program.vertices.get(*vertex).ok_or_else(missing)?;
                 tile_ops::write_compute(self.encoder, vertex, geometry)?
+                    .with_optional(STEP_SCALES, scales)?
             }
         };
         self.append(name, location, &operands, attributes, &[]);

@@ -11,6 +11,7 @@ const FUNCTION: &str = "
     func.func @example(
         %x: tensor<4x8xf32>, %row: tensor<8xf32>, %w: tensor<8x16xf32>, %ids: tensor<3xi64>,
         %placed: tensor<4x8xf32, #rows>, %a: memref<4x8xf32, #rows>,
+        %w0: tensor<8x8xf32>, %w1: tensor<8x8xf32>,
         %b: memref<4x8xf32, #columns>, %c: memref<2x16xf32, #columns>) {
       %known = nn.constant dense<1.0> : tensor<4x8xf32>";
 

@@ -149,6 +149,7 @@ pub fn program() -> Program {
         ],
         buffers: buffers.into_iter().enumerate().map(buffer).collect(),
         steps: actions.into_iter().enumerate().map(step).collect(),
+        repeats: Vec::new(),
         reservations: [Support::Code, Support::Stacks].map(reservation).into(),
     }
 }

@@ -1,7 +1,7 @@
 //! Random well-conditioned graphs over every op, with odd and prime shapes.
 
 use ipu_nn::{
-    Binary, DType, Einsum, Float, Graph, Location, NodeId, Op, Output, Reduction, Tensor,
+    Binary, DType, Einsum, Float, Graph, Location, Node, NodeId, Op, Output, Reduction, Tensor,
     TensorType, Unary, Weight, Window,
 };
 use itertools::Itertools;
@@ -49,6 +49,59 @@ impl Generator {
             this.output(node);
         }
         this
+    }
+
+    /// A random layer several times over, each with weights of its own values and range.
+    pub fn random_layers(seed: u64) -> Self {
+        let mut this = Self::new(seed);
+        let shape = [(); 2].map(|()| *EXTENTS[2..13].choose(&mut this.rng).unwrap());
+        let input = this.input(&shape);
+        let first = this.push(Op::Unary(Unary::Tanh), &[input]);
+        this.pool.push(first);
+        for _ in 0..this.rng.random_range(1..5) {
+            let result = this.step(*this.pool.last().unwrap()).filter(|&id| {
+                this.graph[id].ty.elements() <= MOST_ELEMENTS / 10 && this.graph[id].ty.rank() <= 5
+            });
+            this.pool.extend(result);
+        }
+        let mut last = this.project(*this.pool.last().unwrap(), &shape);
+        if this.rng.random() {
+            last = this.push(Op::Binary(Binary::Add), &[last, first]);
+        }
+
+        let mut x = last;
+        for _ in 1..this.rng.random_range(3..6) {
+            let gain = *[0.2, 0.45, 1.0].choose(&mut this.rng).unwrap();
+            let mut copies = (0..=last).collect_vec();
+            copies[first] = x;
+            for id in first + 1..=last {
+                let Node { op, operands, ty, .. } = this.graph[id].clone();
+                copies[id] = match op {
+                    Op::Input { .. } => id,
+                    Op::Weight(_) | Op::Constant(_) if ty.dtype.is_float() && ty.elements() > 1 => {
+                        let values =
+                            this.values(&ty.shape).to_f32().into_iter().map(|it| gain * it);
+                        this.weight_of(Tensor::from_f32(ty, &values.collect_vec()))
+                    }
+                    _ => this.push(op, &operands.iter().map(|&id| copies[id]).collect_vec()),
+                };
+            }
+            x = copies[last];
+        }
+        this.output(x);
+        this
+    }
+
+    /// A tensor of `shape` that depends on all of `x`.
+    fn project(&mut self, x: NodeId, shape: &[usize]) -> NodeId {
+        let mut x = self.push(Op::Reshape { shape: vec![1, self.graph[x].ty.elements()] }, &[x]);
+        for columns in [4, shape.iter().product()] {
+            let depth = self.graph[x].ty.shape[1];
+            let (weight, axes) = (self.weight(&[depth, columns]), "mk,kn->mn".parse().unwrap());
+            let product = self.push(Op::Contract { axes, partials: None }, &[x, weight]);
+            x = self.with_scalar(Binary::Mul, product, 0.5 * (depth as f32).powf(-0.5));
+        }
+        self.push(Op::Reshape { shape: shape.to_vec() }, &[x])
     }
 
     pub fn output(&mut self, node: NodeId) {

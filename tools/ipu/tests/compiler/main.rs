@@ -9,5 +9,6 @@ mod generator;
 mod memory;
 mod planned;
 mod random_graphs;
+mod repeats;
 mod snapshots;
 mod support;

@@ -33,7 +33,7 @@ fn agree(
     Ok(())
 }
 
-fn seeds() -> std::ops::Range<u64> {
+pub fn seeds() -> std::ops::Range<u64> {
     let seeds = std::env::var("IPU_SEEDS").unwrap_or("0..200".into());
     let (first, end) = seeds.split_once("..").unwrap();
     first.parse().unwrap()..end.parse().unwrap()
@@ -93,4 +93,34 @@ fn f8_graphs_agree_with_the_interpreter() {
         with_f8 += 1;
     }
     assert!(with_f8 >= seeds().count() / 10, "only {with_f8} graphs had f8");
+}
+
+#[test]
+fn repeated_layers_agree_with_the_interpreter() {
+    ipu_mlir::register(&ipu_pipeline::PIPELINE);
+    let (mut rolled, mut with_scales, mut all) = (0, 0, 0);
+    for seed in seeds().step_by(3) {
+        let mut case = Generator::random_layers(seed);
+        let (precision, tolerance) = *[("f16", 2e-2), ("f8", 8e-2)].choose(&mut case.rng).unwrap();
+        let mut module = module_of(&case.graph);
+        module.run("ipu-rewrite").unwrap();
+        module.run(&format!("ipu-precision{{precision={precision}}}")).unwrap();
+        let Body::Graph(graph) = module.to_unit().unwrap().body else { unreachable!() };
+        let tiles = *[4, 7, 16, 61, 256, 1472].choose(&mut case.rng).unwrap();
+        let host = ["plain", "packed"].choose(&mut case.rng).unwrap();
+        let options = format!("tiles={tiles} host-layout={host}");
+        let outcome = compile(module, &options).map_err(|error| error.to_string());
+        let outcome =
+            outcome.and_then(|it| agree(&it, &graph, &case.inputs, tolerance).map(|()| it));
+        let package = outcome.unwrap_or_else(|why| {
+            panic!("seed {seed}, {options}: {why}\n{}", module_of(&graph).print())
+        });
+        all += 1;
+        rolled += usize::from(!package.repeats.is_empty());
+        with_scales += usize::from(package.repeats.iter().any(|it| !it.scales.is_empty()));
+    }
+    assert!(
+        2 * rolled >= all && with_scales > 0,
+        "{rolled} of {all} rolled, {with_scales} with scales"
+    );
 }
