@@ -35,7 +35,25 @@ pub struct Call {
     /// | `sum_pack` | those of `pack`, and then those of `sum` |
     /// | `lookup` | first row here; rows here; rows in all; their stride |
     /// | `zero` | lanes to keep |
+    ///
+    /// An expression's [open scales](Kernel::open_scales) come last.
     pub extras: SmallVec<[i32; 4]>,
+}
+
+impl Kernel {
+    /// How many of a call's extras come before its f8 scales.
+    pub fn first_scale_extra(&self) -> usize {
+        let of_rows = 2 + self.input_types().len();
+        match self {
+            Self::Map(_) | Self::Copy(_) | Self::Shuffle(_) => 0,
+            Self::Paced { packs, .. } => usize::from(*packs) * of_rows,
+            Self::SumThen { packs, .. } => usize::from(*packs) * of_rows + 2,
+            Self::Zero(_) => 1,
+            Self::Amp(_) | Self::Sum(_) => 2,
+            Self::Lookup { .. } => 4,
+            Self::Rows { .. } | Self::Pack(_) => of_rows,
+        }
+    }
 }
 
 impl Call {
@@ -52,16 +70,7 @@ impl Call {
     /// Whether the call has all the arguments that `kernel` reads, and a trip of each loop.
     pub fn suits(&self, kernel: &Kernel) -> bool {
         let operands = 1 + kernel.input_types().len();
-        let extras = match kernel {
-            Kernel::Map(_) | Kernel::Copy(_) | Kernel::Shuffle(_) => 0,
-            Kernel::Paced { packs, .. } => usize::from(*packs) * (1 + operands),
-            Kernel::SumThen { packs, .. } => usize::from(*packs) * (1 + operands) + 2,
-            Kernel::Zero(_) => 1,
-            Kernel::Amp(dtype) => 2 + usize::from(dtype.is_f8()),
-            Kernel::Sum(_) => 2,
-            Kernel::Lookup { .. } => 4,
-            Kernel::Rows { .. } | Kernel::Pack(_) => 1 + operands,
-        };
+        let extras = kernel.first_scale_extra() + kernel.scale_arguments(&vec![0; operands]).len();
         [self.offsets.len(), self.strides.len(), self.extras.len()] == [operands, operands, extras]
             && !self.counts.contains(&0)
     }
@@ -244,6 +253,12 @@ impl<'a> Compute<'a> {
             let [inner, middle, outer] = [(); LOOPS].map(|()| nest.take_longest());
             let loops = [outer, middle, inner];
             nest.for_each(&mut |starts| calls.push(self.call(starts, &loops, extras)));
+        }
+        if self.operands().any(|operand| operand.tensor.dtype.is_f8()) {
+            let own: Vec<_> = self.operands().map(|operand| operand.tensor.dtype.scale()).collect();
+            let scales =
+                self.kernel.open_scales().into_iter().map(|operand| i32::from(own[operand]));
+            calls.iter_mut().for_each(|call| call.extras.extend(scales.clone()));
         }
         calls
     }

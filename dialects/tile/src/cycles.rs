@@ -96,7 +96,8 @@ fn paced_cycles(packs: bool, expr: &Expr, call: &Call, target: &Target) -> u64 {
 fn sum_then_cycles(packs: bool, expr: &Expr, call: &Call, target: &Target) -> u64 {
     let [outer, middle, trips] = call.counts.map(u64::from);
     let (rows, loops, workers) = (outer * middle, &target.loops, target.workers as u64);
-    let (dtype, terms) = (expr.inputs()[0].0, call.extras[call.extras.len() - 2] as u64);
+    let of_pack = usize::from(packs) * (1 + call.offsets.len());
+    let (dtype, terms) = (expr.inputs()[0].0, call.extras[of_pack] as u64);
     let (after, groups_in_trip) = match packs {
         true => {
             (pack_cycles(expr, rows, trips, target), (call.extras[0] as u64).div_ceil(GROUP as u64))

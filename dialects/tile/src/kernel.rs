@@ -9,7 +9,7 @@ use strum::{Display, EnumString};
 
 /// All that decides a vertex's code. Extents and strides are its arguments.
 ///
-/// Only an expression names the scale of an f8 type. Other kernels serve every scale.
+/// An f8 operand whose scale it does not name may have any. Only an expression can name one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kernel {
     /// `amp f16`: a matrix product on panels. Input 0 streams past input 1.

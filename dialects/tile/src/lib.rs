@@ -13,6 +13,7 @@ mod per_tile;
 mod product;
 mod program;
 mod repeat;
+mod scales;
 mod verify;
 mod verify_compute;
 

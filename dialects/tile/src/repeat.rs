@@ -153,13 +153,3 @@ impl Program {
         self.vertices[*vertex].kernel.scale_arguments(&scales.collect_vec())
     }
 }
-
-impl Kernel {
-    /// The f8 scales that end each call's arguments, from those of the output and the inputs.
-    pub fn scale_arguments(&self, operands: &[i8]) -> Vec<i8> {
-        match self {
-            Self::Amp(dtype) if dtype.is_f8() => vec![operands.iter().sum()],
-            _ => Vec::new(),
-        }
-    }
-}

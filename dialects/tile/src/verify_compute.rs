@@ -2,9 +2,9 @@
 
 use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
 use crate::product::letters;
-use crate::{BufferType, Geometry, Kernel, RowFunction, amp_mode, check_move};
+use crate::{BufferType, Expr, Geometry, Kernel, RowFunction, amp_mode, check_move};
 use ipu_layout::{Lanes, Sharded, View};
-use ipu_nn::{Einsum, Op, TensorType, broadcast_shapes};
+use ipu_nn::{DType, Einsum, Op, TensorType, broadcast_shapes};
 use ipu_target::Target;
 use itertools::Itertools;
 
@@ -16,15 +16,21 @@ impl Compute<'_> {
     /// Checks the rules that hold on every target.
     pub fn check(self) -> Result<(), String> {
         let (wanted, result) = (self.kernel.input_types(), self.kernel.output_type());
-        let names_scales = self.kernel.expression().is_some();
-        let named = |BufferType { tensor, .. }: &BufferType| {
-            if names_scales { tensor.dtype } else { tensor.dtype.unscaled() }
+        let suits = |(ty, wanted): (&&BufferType, &DType)| {
+            [ty.tensor.dtype, ty.tensor.dtype.unscaled()].contains(wanted)
         };
         require(
-            self.inputs.iter().copied().map(named).eq(wanted.iter().copied())
-                && named(self.output) == result,
+            self.inputs.len() == wanted.len()
+                && self.inputs.iter().zip(&wanted).chain([(&self.output, &result)]).all(suits),
             || format!("the kernel takes ({}) and gives {result}", wanted.iter().format(", ")),
         )?;
+        if let (Some(Expr::Input { dtype, .. }), true) = (self.kernel.expression(), result.is_f8())
+        {
+            require(
+                !dtype.is_f8() || self.inputs[0].tensor.dtype == self.output.tensor.dtype,
+                || "only a cast can change the scale".into(),
+            )?;
+        }
         match (self.kernel, self.geometry) {
             (Kernel::Zero(_), Geometry::Aligned | Geometry::Padding) => Ok(()),
             (Kernel::Copy(_), Geometry::Local(view)) => {

@@ -23,25 +23,20 @@ use ipu_tile::{Action, BufferId, BufferType, Program};
 
 /// Lowers a graph in which every op that depends on an input has a layout.
 pub fn lower(graph: &Graph, target: &Target) -> Result<Program, Error> {
-    let mut rolled = graph.rolled();
-    let is_cast = |id: &NodeId| {
-        let nodes = rolled.graph.nodes().iter().enumerate();
-        nodes
-            .filter(|(_, node)| matches!(node.op, Op::Cast(_)))
-            .any(|(own, node)| own == *id || node.operands[0] == *id)
-    };
-    // A cast's scale is part of its code.
-    if rolled.loops.iter().flat_map(|rolled| rolled.scales.keys()).any(is_cast) {
-        rolled = Rolled { graph: graph.pruned(), loops: Vec::new() };
-    }
-    let Rolled { graph, loops } = &rolled;
+    let Rolled { graph, loops } = &graph.rolled();
+    let mut fused_into_user = fusion::fused_into_user(graph, target);
+    // Only an operand's scale can be an argument.
+    loops
+        .iter()
+        .flat_map(|rolled| rolled.scales.keys())
+        .for_each(|&id| fused_into_user[id] = false);
     let mut lowering = Lowering {
         graph,
         loops,
         target,
         builder: Builder::default(),
         known_ahead: graph.known_ahead(),
-        fused_into_user: fusion::fused_into_user(graph, target),
+        fused_into_user,
         values: Vec::new(),
     };
     for rolled in loops {
@@ -173,6 +168,11 @@ impl Lowering<'_> {
                 let (kernel, geometry) =
                     kernels::select(fused.op, fused.expr, &types, &ty, self.target)
                         .map_err(located)?;
+                let varies = |id| self.loops.iter().any(|rolled| rolled.scales.contains_key(id));
+                let kernel = match fused.inputs.iter().chain([&id]).any(varies) {
+                    true => kernel.for_any_scales(),
+                    false => kernel,
+                };
                 return Ok(self.builder.compute(kernel, geometry, inputs, ty, location));
             }
         };

@@ -1,6 +1,7 @@
 //! Arithmetic on groups. Each f16 operation rounds to f16, as on the chip.
 
 use crate::emitter::{Built, Emitter};
+use crate::f8::Scale;
 use crate::terms::Terms;
 use inkwell::types::VectorType;
 use inkwell::values::{BasicValueEnum, IntValue, VectorValue};
@@ -58,7 +59,18 @@ impl<'c> Emitter<'c, '_> {
                 let [condition, yes, no] = operands.each_ref().map(inner);
                 self.select(self.is_true(DType::Bool, condition), yes, no)
             }
-            Expr::Cast(to, x) => self.cast(inner(x), x.dtype(), *to),
+            Expr::Cast(to, x) => match &**x {
+                &Expr::Input { index, dtype, .. } if dtype.is_f8() && !to.is_f8() => {
+                    self.widen_from_f8(inputs[index], dtype, *to, self.scale_of(1 + index, dtype))
+                }
+                // This f8 is no operand, so its scale is the one that it names.
+                Expr::Cast(f8, wide) if f8.is_f8() && !to.is_f8() => {
+                    let scale = Scale::Named(f8.scale());
+                    let rounded = self.narrow_to_f8(inner(wide), wide.dtype(), *f8, scale);
+                    self.widen_from_f8(rounded, *f8, *to, scale)
+                }
+                _ => self.cast(inner(x), x.dtype(), *to),
+            },
         }
     }
 
@@ -122,12 +134,13 @@ impl<'c> Emitter<'c, '_> {
         value.expect("the function has a result").into_vector_value()
     }
 
+    /// An f8 type is taken to be the output's.
     pub fn cast(&self, x: Group<'c>, from: DType, to: DType) -> Group<'c> {
         let (b, ty) = (&self.builder, self.group_type(to));
         match (from.is_float(), to.is_float()) {
             _ if from == to => x,
-            _ if to.is_f8() => self.narrow_to_f8(x, from, to),
-            _ if from.is_f8() => self.widen_from_f8(x, from, to),
+            _ if to.is_f8() => self.narrow_to_f8(x, from, to, self.scale_of(0, to)),
+            _ if from.is_f8() => self.widen_from_f8(x, from, to, self.scale_of(0, from)),
             _ if to == DType::Bool => self.bools(self.is_true(from, x)),
             (true, false) if to == DType::U32 => {
                 self.call_on_group("llvm.fptoui.sat.v4i32.v4f32", to, self.cast(x, from, F32))

@@ -35,6 +35,8 @@ pub(crate) struct Emitter<'c, 'm> {
     /// The output and the inputs.
     pub operands: usize,
     pub workers: usize,
+    /// The operands whose f8 scales are arguments, each with its place among the extras.
+    pub open_scales: &'m [(usize, usize)],
     module: &'m Module<'c>,
 }
 
@@ -45,10 +47,19 @@ impl<'c, 'm> Emitter<'c, 'm> {
         name: &str,
         operands: usize,
         workers: usize,
+        open_scales: &'m [(usize, usize)],
     ) -> Self {
         let function = module.add_function(name, signature(context, false), None);
-        Self { context, builder: context.create_builder(), function, operands, workers, module }
-            .started()
+        Self {
+            context,
+            builder: context.create_builder(),
+            function,
+            operands,
+            workers,
+            open_scales,
+            module,
+        }
+        .started()
     }
 
     fn started(self) -> Self {
@@ -59,6 +70,18 @@ impl<'c, 'm> Emitter<'c, 'm> {
         }
         self.builder.position_at_end(self.context.append_basic_block(self.function, "entry"));
         self
+    }
+
+    /// Builds at the start of the function, outside every loop.
+    pub fn at_entry<T>(&self, build: impl FnOnce() -> T) -> T {
+        let current = self.builder.get_insert_block().expect("the function has been started");
+        let entry = self.function.get_first_basic_block();
+        if let Some(first) = entry.and_then(|entry| entry.get_first_instruction()) {
+            self.builder.position_before(&first);
+        }
+        let built = build();
+        self.builder.position_at_end(current);
+        built
     }
 
     pub fn finish(self) {

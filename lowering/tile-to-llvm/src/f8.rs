@@ -5,6 +5,7 @@ use crate::emitter::{Built, Emitter};
 use crate::nest::Nest;
 use crate::terms::Terms;
 use inkwell::FloatPredicate::{OGT, OLT, ONE};
+use inkwell::values::IntValue;
 use ipu_layout::GROUP;
 use ipu_nn::Binary::Mul;
 use ipu_nn::DType::{self, F16, F32};
@@ -12,40 +13,81 @@ use ipu_tile::{Expr, ROW_PANEL};
 
 const F16_LARGEST: f64 = 65504.0;
 
+/// The exponent's place in an f32, and its bias.
+const F32_FRACTION_BITS: usize = 23;
+const F32_BIAS: usize = 127;
+
+/// The scale of an f8 value.
+#[derive(Clone, Copy)]
+pub(crate) enum Scale {
+    Named(i8),
+    /// It is this extra argument.
+    Open(usize),
+}
+
 impl<'c> Emitter<'c, '_> {
-    pub fn narrow_to_f8(&self, x: Group<'c>, from: DType, to: DType) -> Group<'c> {
+    pub fn scale_of(&self, operand: usize, dtype: DType) -> Scale {
+        let open = self.open_scales.iter().find(|(own, _)| *own == operand);
+        open.map_or(Scale::Named(dtype.scale()), |&(_, extra)| Scale::Open(extra))
+    }
+
+    pub fn narrow_to_f8(&self, x: Group<'c>, from: DType, to: DType, scale: Scale) -> Group<'c> {
         let name = format!("ipu.to.{}", to.unscaled());
         match from {
-            F16 => self.convert(&name, to, x, to.scale()),
+            F16 => self.convert(&name, to, x, scale),
             // Scaled first, since the value may lie outside the range of f16.
-            _ => self.convert(&name, to, self.round_to_odd(x, -to.scale()), 0),
+            _ => self.convert(
+                &name,
+                to,
+                self.round_to_odd(x, self.power_of_two(scale, -1)),
+                Scale::Named(0),
+            ),
         }
     }
 
-    pub fn widen_from_f8(&self, x: Group<'c>, from: DType, to: DType) -> Group<'c> {
+    pub fn widen_from_f8(&self, x: Group<'c>, from: DType, to: DType, scale: Scale) -> Group<'c> {
         let name = format!("ipu.from.{}", from.unscaled());
-        match to {
-            F16 => self.convert(&name, F16, x, from.scale()),
-            _ => self.scaled(self.cast(self.convert(&name, F16, x, 0), F16, F32), from.scale()),
+        if to == F16 {
+            return self.convert(&name, F16, x, scale);
         }
+        let unscaled = self.cast(self.convert(&name, F16, x, Scale::Named(0)), F16, F32);
+        self.binary(Mul, F32, unscaled, self.power_of_two(scale, 1))
     }
 
-    fn convert(&self, name: &str, result: DType, x: Group<'c>, scale: i8) -> Group<'c> {
-        let scale = self.context.i32_type().const_int(i64::from(scale) as u64, true);
+    fn convert(&self, name: &str, result: DType, x: Group<'c>, scale: Scale) -> Group<'c> {
+        let scale = match scale {
+            Scale::Named(scale) => self.signed(scale),
+            Scale::Open(extra) => self.at_entry(|| self.extra(extra, "scale")),
+        };
         let value =
             self.call(name, Some(self.group_type(result).into()), &[x.into(), scale.into()]);
         value.expect("the function has a result").into_vector_value()
     }
 
-    fn scaled(&self, x: Group<'c>, exponent: i8) -> Group<'c> {
-        self.binary(Mul, F32, x, self.constant(F32, 2f64.powi(exponent.into())))
+    fn signed(&self, value: i8) -> IntValue<'c> {
+        self.context.i32_type().const_int(i64::from(value) as u64, true)
     }
 
-    /// `x · 2^exponent` in f16, cut towards zero and with its last bit set if anything was
+    /// `2^(sign · scale)` in f32.
+    fn power_of_two(&self, scale: Scale, sign: i8) -> Group<'c> {
+        let b = &self.builder;
+        match scale {
+            Scale::Named(scale) => self.constant(F32, 2f64.powi((sign * scale).into())),
+            Scale::Open(extra) => self.at_entry(|| {
+                let exponent =
+                    b.build_int_mul(self.extra(extra, "scale"), self.signed(sign), "").built();
+                let biased = self.add(exponent, self.int(F32_BIAS));
+                let bits = b.build_left_shift(biased, self.int(F32_FRACTION_BITS), "").built();
+                self.splat(b.build_bit_cast(bits, self.context.f32_type(), "factor").built())
+            }),
+        }
+    }
+
+    /// `x · factor` in f16, cut towards zero and with its last bit set if anything was
     /// lost. Rounding that to fewer bits gives what rounding `x` would. Finite values stay so.
-    fn round_to_odd(&self, x: Group<'c>, exponent: i8) -> Group<'c> {
+    fn round_to_odd(&self, x: Group<'c>, factor: Group<'c>) -> Group<'c> {
         let (b, number) = (&self.builder, |value| self.constant(F32, value));
-        let bounded = self.at_least(self.scaled(x, exponent), number(-F16_LARGEST));
+        let bounded = self.at_least(self.binary(Mul, F32, x, factor), number(-F16_LARGEST));
         let top = number(F16_LARGEST);
         let bounded = self.select(self.test(OGT, bounded, top), top, bounded);
         let is_finite = self.test(OLT, self.magnitude(x), number(f64::INFINITY));

@@ -48,12 +48,15 @@ pub fn listing(vertices: &[Vertex], target: &Target) -> Result<String, String> {
 fn build<'c>(context: &'c Context, vertex: &Vertex, target: &Target) -> Module<'c> {
     let module = context.create_module(&vertex.name);
     let operands = 1 + vertex.kernel.input_types().len();
+    let open_scales: Vec<_> =
+        vertex.kernel.open_scales().into_iter().zip(vertex.kernel.first_scale_extra()..).collect();
     let e = Emitter::vertex(
         context,
         &module,
         &format!("vertex.{}", vertex.name),
         operands,
         target.workers,
+        &open_scales,
     );
     match &vertex.kernel {
         Kernel::Amp(dtype) => simple::amp(&e, *dtype),

@@ -16,6 +16,12 @@ pub(crate) struct Nest<'c, 'e> {
     strides: Vec<[IntValue<'c>; LOOPS]>,
 }
 
+impl<'c> Emitter<'c, '_> {
+    pub fn extra(&self, index: usize, name: &str) -> IntValue<'c> {
+        self.argument(self.operands * (1 + LOOPS) + LOOPS + index, name)
+    }
+}
+
 impl<'c, 'e> Nest<'c, 'e> {
     pub fn read(e: &'e Emitter<'c, 'e>) -> Self {
         let levels =
@@ -31,7 +37,7 @@ impl<'c, 'e> Nest<'c, 'e> {
     }
 
     pub fn extra(&self, index: usize, name: &str) -> IntValue<'c> {
-        self.e.argument(self.e.operands * (1 + LOOPS) + LOOPS + index, name)
+        self.e.extra(index, name)
     }
 
     /// Runs the outer loops whole and the last over `inner`, with the last's index.

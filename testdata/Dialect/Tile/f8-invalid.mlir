@@ -120,3 +120,15 @@ func.func @f8_rows_in_narrow_panels(%x: !x, %row: !row, %y: !y) {
   tile.compute @v ins(%x, %row, %row : !x, !row, !row) outs(%y : !y)
   return
 }
+
+// -----
+
+#all = #nn.layout<grid [], grain [4], order [d0]>
+!one = memref<4xf8E4M3FNUZ, {layout = #all, scale = 1}>
+!two = memref<4xf8E4M3FNUZ, {layout = #all, scale = 2}>
+tile.vertex @same #tile.kernel<map $0:f8E4M3FNUZ>
+func.func @f(%a: !one, %b: !two) {
+  // expected-error @below {{only a cast can change the scale}}
+  tile.compute @same ins(%a : !one) outs(%b : !two)
+  return
+}

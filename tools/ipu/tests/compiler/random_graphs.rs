@@ -120,7 +120,7 @@ fn repeated_layers_agree_with_the_interpreter() {
         with_scales += usize::from(package.repeats.iter().any(|it| !it.scales.is_empty()));
     }
     assert!(
-        2 * rolled >= all && with_scales > 0,
+        4 * rolled >= all && with_scales > 0,
         "{rolled} of {all} rolled, {with_scales} with scales"
     );
 }

@@ -148,7 +148,7 @@ fn a_malformed_repeat_is_refused() {
 
 /// A random body of adds and moves on square matrices, which lie in four ways.
 fn random_loop(rng: &mut Rng) -> String {
-    let (size, trips) = (*[6, 8].choose(rng).unwrap(), rng.random_range(8..11));
+    let (size, trips) = (*[6, 8].choose(rng).unwrap(), rng.random_range(11..14));
     let host = format!("tensor<{size}x{size}xf32>");
     let mut text = String::new();
     // Bit 0 of a type's number is the axis that is cut, and bit 1 swaps the order.
@@ -218,4 +218,17 @@ fn random_bodies_carry_their_values_exactly() {
     assert!(rolled.len() > unrolled.len(), "{} loops were not found", unrolled.len());
     let is_exchange = |step: &ipu_package::Step| matches!(step.action, Action::Exchange { .. });
     assert!(rolled.iter().any(|it| it.steps[it.repeats[0].steps.clone()].iter().any(is_exchange)));
+}
+
+#[test]
+fn going_on_from_printed_loops_gives_the_same_package() {
+    for text in [layers(3), random_loop(&mut Rng::seed_from_u64(4))] {
+        let whole = compile(parse(&text), "").unwrap().to_bytes();
+        let mut module = parse(&text);
+        for pass in ["ipu-plan", "ipu-lower", "ipu-vertices", "ipu-place"] {
+            module.run(pass).unwrap();
+            let printed = module.print();
+            assert!(compile(parse(&printed), "").unwrap().to_bytes() == whole, "{pass}\n{printed}");
+        }
+    }
 }
