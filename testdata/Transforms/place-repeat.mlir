@@ -1,15 +1,16 @@
 // RUN: %roundtrip
 // RUN: sed 's/ at #tile.per_tile<0: 0x88000>//' %s > %t.free.mlir
-// RUN: ipu compile %t.free.mlir --tiles 1 --emit placed > %t.both
-// RUN: ipu compile %s --tiles 1 --emit placed >> %t.both
+// RUN: ipu compile %t.free.mlir --emit placed > %t.both
+// RUN: ipu compile %s --emit placed >> %t.both
 // RUN: FileCheck %s --check-prefixes=WHOLE,SPLIT < %t.both
-// RUN: ipu run %s --tiles 1 --checked
+// RUN: ipu run %s --checked
 
 !host = tensor<200x200xf32>
 !big = memref<200x200xf32, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
 !row = memref<200xf32, #nn.layout<grid [], grain [4], order [d0]>>
 !column = memref<200x1xf32, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
 
+module attributes {ipu.tiles = 1} {
 tile.vertex @sum #tile.kernel<row_sum f32 by worker of mul($0:f32, $1:f32)>
 
 // CHECK: tile.repeat 3
@@ -44,4 +45,5 @@ func.func @main(%x: tensor<200xf32>) -> tensor<200x1xf32> {
   }
   %y = tile.to_host %last : !column -> tensor<200x1xf32>
   return %y : tensor<200x1xf32>
+}
 }

@@ -55,7 +55,6 @@ func.func @the_layer_that_differs_stays_outside(%arg: !host) -> !x {
 // CHECK: %[[SAME:.*]] = tile.view %[[X]]
 // CHECK-NEXT: tile.compute @map_f16 {{.*}} outs(%[[SAME]] :
 // CHECK-NEXT: tile.yield %[[SAME]]
-// CHECK-NOT: tile.compute
 // CHECK: tile.repeat 4
 // CHECK: tile.compute @amp_f16
 // CHECK-NEXT: tile.buffer

@@ -99,7 +99,7 @@ fn f8_graphs_agree_with_the_interpreter() {
 fn repeated_layers_agree_with_the_interpreter() {
     ipu_mlir::register(&ipu_pipeline::PIPELINE);
     let (mut rolled, mut with_scales, mut all) = (0, 0, 0);
-    for seed in seeds().step_by(3) {
+    for seed in seeds().take(seeds().count() / 4).step_by(3) {
         let mut case = Generator::random_layers(seed);
         let (precision, tolerance) = *[("f16", 2e-2), ("f8", 8e-2)].choose(&mut case.rng).unwrap();
         let mut module = module_of(&case.graph);

@@ -70,8 +70,8 @@ fn code_and_exchange_programs_do_not_grow_with_the_layers() {
     }
     let starts = (0..6).map(|trip| start_of(&many, named(&many, &format!("w{trip}"))));
     assert!(starts.tuple_windows().all(|(a, b)| b == a + 8 * 16 * 4));
-    // The only copies are the local parts of the two relayouts.
-    assert_eq!(count(&many, "copy"), 2);
+    // The only copy is the relayout to narrower panels: the carried value needs none.
+    assert_eq!(count(&many, "copy"), 1);
 }
 
 #[test]

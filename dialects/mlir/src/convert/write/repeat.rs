@@ -118,14 +118,13 @@ impl<'c> Writer<'c, '_> {
             &[],
         );
         self.block = outer;
-        let op = OperationBuilder::new(
-            &format!("{dialect}.repeat"),
-            write_location(self.encoder.context, &location),
-        )
-        .add_operands(&operands)
-        .add_attributes(&repeat::write(self.encoder, trips, carried)?.list)
-        .add_results(results)
-        .add_regions([region]);
+        // The builder only borrows its name, though its type does not say so.
+        let name = format!("{dialect}.repeat");
+        let op = OperationBuilder::new(&name, write_location(self.encoder.context, &location))
+            .add_operands(&operands)
+            .add_attributes(&repeat::write(self.encoder, trips, carried)?.list)
+            .add_results(results)
+            .add_regions([region]);
         let op: crate::convert::Operation<'c> = self.block.append_operation(build(op));
         Ok((0..results.len()).flat_map(|index| op.result(index)).map(Value::from).collect())
     }
