@@ -9,6 +9,7 @@ mod generator;
 mod memory;
 mod planned;
 mod random_graphs;
+mod repeats;
 mod rewrites;
 mod snapshots;
 mod support;
