@@ -208,6 +208,10 @@ CASES = {
     "resize_opset_10": unary(10, "Resize", normal(1, 2, 5, 7), scales=floats(1, 1, 2, 0.6)),
     "expand_bools": unary(13, "Expand", normal(5, 1) > 0, shape=ints(2, 1, 1031)),
     "gather_bools": binary(13, "GatherND", normal(3, 7) > 0, ints([2, -1], [0, 3], [-2, 0])),
+    "one_hot": unary(11, "OneHot", ints(0, -1, 3, -4), depth=np.array(3), values=floats(0, 1)),
+    "one_hot_first_axis": unary(
+        11, "OneHot<axis = -2>", ints(2, 0), depth=np.array(3), values=floats(5, 9)
+    ),
     "attention": Case(
         23,
         "y = Attention<is_causal = 1>(q, k, v)",

@@ -37,3 +37,17 @@ def test_external_data_is_found_from_any_directory(tmp_path, monkeypatch):
         monkeypatch.chdir(directory)
         result = tools.simulate(Path(name), inputs, "--tiles", 4, "--precision", "f32")
         np.testing.assert_allclose(result.outputs["y"], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("axis", "dtype"), [(-1, np.float32), (0, np.float32), (-1, np.float16)])
+def test_a_large_one_hot_runs_near_the_store_rate(axis, dtype, tmp_path):
+    tiles, depth, bytes_per_cycle = 64, 8191, 8
+    ids = np.random.default_rng(1).integers(0, depth + 50, 179).astype(np.uint32)
+    weights = {"depth": np.array([depth], np.uint32), "values": np.array([0, 1], dtype)}
+    model = models.build(
+        11, f"y = OneHot<axis = {axis}>(ids, depth, values)", {"ids": ids}, weights
+    )
+    result = tools.simulate(models.save(model, tmp_path), {"ids": ids}, "--tiles", tiles)
+    expected = np.moveaxis(ids[:, None] == np.arange(depth), 1, axis).astype(dtype)
+    np.testing.assert_array_equal(result.outputs["y"], expected, strict=True)
+    assert expected.nbytes / (tiles * bytes_per_cycle) >= 0.6 * result.report["cycles"]

@@ -9,8 +9,8 @@ def Nn_Dialect : Ipu_Dialect<"nn"> {
     Every op is pure, and yields one tensor of `f16`, `f32`, `i32` or `i64`. A
     tensor whose encoding is a `#nn.layout` lies on tiles; any other is on the host.
 
-    `i1` is a bool, stored as one byte. Casts, `nn.select` and movement take it and
-    `ui32`; `nn.max`, `nn.min` and `nn.equal` take `i1` too.
+    `i1` is a bool, stored as one byte. Casts, `nn.select`, `nn.one_hot` and movement
+    take it and `ui32`; `nn.max`, `nn.min` and `nn.equal` take `i1` too.
 
     Casts, contractions and movement also take `f8E4M3FNUZ` and `f8E5M2FNUZ`. Their
     encoding is `{scale = N}` or `{layout = ..., scale = N}`, and a value is what
@@ -194,6 +194,24 @@ def Nn_GatherOp
   }];
   let arguments = (ins AnyRankedTensor:$table, AnyRankedTensor:$indices, I64Attr:$axis,
                        UnitAttr:$partials);
+}
+
+def Nn_OneHotOp : Nn_ValueOp<"one_hot", "$indices `,` $off `,` $on `axis` $axis"> {
+  let summary = "Marks the place of each index along a new axis";
+  let description = [{
+    The result has the axes of `indices`, and `axis` among them. Along that it is the
+    scalar `on` at the index, and the scalar `off` elsewhere. Negative indices count
+    from the end, and one that is out of range marks nothing.
+
+    ```mlir
+    %off = nn.constant dense<0.0> : tensor<f32>
+    %on = nn.constant dense<1.0> : tensor<f32>
+    %0 = nn.one_hot %ids, %off, %on axis 1
+        : tensor<3xi64>, tensor<f32>, tensor<f32> -> tensor<3x10xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$indices, AnyRankedTensor:$off, AnyRankedTensor:$on,
+                       I64Attr:$axis);
 }
 
 def Nn_SumPartialsOp : Nn_OneOperandOp<"sum_partials"> {

@@ -148,6 +148,12 @@ pub enum Op {
         axis: usize,
         partials: Option<usize>,
     },
+    /// Operands: indices, and the scalars `off` and `on`. A new `axis` is `on` at each index and
+    /// `off` elsewhere. Negative indices count from the end, and any out of range gives no `on`.
+    OneHot {
+        axis: usize,
+        depth: usize,
+    },
     /// Sums over the leading axis, and drops it.
     SumPartials,
     /// Leaves `axis` with extent 1.
@@ -202,6 +208,7 @@ impl Op {
             Self::Cast(_) => "cast",
             Self::Contract { .. } => "contract",
             Self::Gather { .. } => "gather",
+            Self::OneHot { .. } => "one_hot",
             Self::SumPartials => "sum_partials",
             Self::Reduce { .. } => "reduce",
             Self::Softmax { .. } => "softmax",

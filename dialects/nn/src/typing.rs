@@ -40,7 +40,9 @@ impl Op {
             (Self::Binary(function), [_, ..]) if function.is_comparison() => {
                 TensorType::new(DType::Bool, self.result_shape(operands)?)
             }
-            (Self::Select, [.., last]) => TensorType::new(last.dtype, self.result_shape(operands)?),
+            (Self::Select | Self::OneHot { .. }, [.., last]) => {
+                TensorType::new(last.dtype, self.result_shape(operands)?)
+            }
             (_, [first, ..]) => TensorType::new(first.dtype, self.result_shape(operands)?),
             _ => return Err("needs an operand".into()),
         };
@@ -91,6 +93,14 @@ impl Op {
                 &operands[..1]
             }
             (Self::Contract { .. }, [_, _, _]) => &operands[..2],
+            (Self::OneHot { .. }, [indices, values @ ..]) => {
+                let dtype = indices.dtype;
+                require!(
+                    dtype.is_signed_integer() || dtype == DType::U32,
+                    "needs integer indices, not {dtype}"
+                );
+                values
+            }
             (Self::Select, [condition, values @ ..]) => {
                 require!(
                     condition.dtype == DType::Bool,
@@ -129,8 +139,11 @@ impl Op {
 
     /// Bools have logic but no arithmetic, and unsigned integers have neither.
     fn takes(&self, dtype: DType) -> bool {
-        let only_carries =
-            self.is_movement() || matches!(self, Self::Cast(_) | Self::Select | Self::Distribute);
+        let only_carries = self.is_movement()
+            || matches!(
+                self,
+                Self::Cast(_) | Self::Select | Self::OneHot { .. } | Self::Distribute
+            );
         let is_logic = matches!(self, Self::Binary(Binary::Max | Binary::Min | Binary::Equal));
         match dtype {
             DType::Bool => only_carries || is_logic,
@@ -199,6 +212,11 @@ impl Op {
                 partials,
                 [&table.shape[..*axis], &indices.shape, &table.shape[axis + 1..]].concat(),
             ),
+            (Self::OneHot { axis, depth }, [indices, off, on]) => {
+                require!(*axis <= indices.rank(), "has axis {axis}, but its indices are {indices}");
+                require!(off.rank() + on.rank() == 0, "needs two scalars, not {off} and {on}");
+                [&indices.shape[..*axis], &[*depth], &indices.shape[*axis..]].concat()
+            }
             (Self::SumPartials, [x]) => {
                 require!(x.rank() > 0, "needs a leading axis to sum");
                 x.shape[1..].to_vec()

@@ -34,6 +34,7 @@ pub struct Call {
     /// | `sum`, `sum_map` | terms; their stride |
     /// | `sum_pack` | those of `pack`, and then those of `sum` |
     /// | `lookup` | first row here; rows here; rows in all; their stride |
+    /// | `one_hot` | as `lookup`, of the new axis; groups to fill first |
     /// | `zero` | lanes to keep |
     pub extras: SmallVec<[i32; 4]>,
 }
@@ -60,6 +61,7 @@ impl Call {
             Kernel::Amp(dtype) => 2 + usize::from(dtype.is_f8()),
             Kernel::Sum(_) => 2,
             Kernel::Lookup { .. } => 4,
+            Kernel::OneHot { .. } => 5,
             Kernel::Rows { .. } | Kernel::Pack(_) => 1 + operands,
         };
         [self.offsets.len(), self.strides.len(), self.extras.len()] == [operands, operands, extras]
@@ -94,9 +96,10 @@ impl<'a> Compute<'a> {
             }
             let shards: SmallVec<[_; 4]> =
                 self.operands().map(|operand| operand.sharded().shard(tile)).collect();
-            // Only a look-up cares where in its tensor a shard starts.
+            // Only a look-up or a one-hot cares where in its tensor a shard starts.
             let first_row = match *self.geometry {
                 Geometry::Gather { axis } => shards[1].ranges[axis].start,
+                Geometry::OneHot { axis } => shards[0].ranges[axis].start,
                 _ => 0,
             };
             let extents = shards.iter().flat_map(|shard| &shard.ranges).map(|range| range.len());
@@ -157,6 +160,9 @@ impl<'a> Compute<'a> {
                     &[rows.start, rows.len(), all_rows, inputs[0].offset(axis, 1) * bytes],
                 )
             }
+            (Kernel::OneHot { .. }, &Geometry::OneHot { axis }) => {
+                self.one_hot_calls(axis, output, &followers)
+            }
             (Kernel::Rows { .. }, _) => self.row_calls(output, &followers),
             (kernel, _) if kernel.packs() => self.pack_calls(output, &followers, &[]),
             (Kernel::Zero(_), Geometry::Padding) => self.padding_calls(output),
@@ -172,6 +178,18 @@ impl<'a> Compute<'a> {
             }
             _ => self.launch(everything(), &[]),
         }
+    }
+
+    /// A trip is one index. The first call starts where the shard does, and fills it.
+    fn one_hot_calls(self, axis: usize, output: &Shard, followers: &[Follower]) -> Vec<Call> {
+        let (places, ty) = (&output.ranges[axis], &self.output.tensor);
+        let mut one_place = output.filled();
+        one_place[axis] = 0..1;
+        let stride = output.offset(axis, 1) * ty.dtype.bytes();
+        let extras = [places.start, places.len(), ty.shape[axis], stride, 0];
+        let mut calls = self.launch(output.nests(&one_place, 1, followers), &extras);
+        calls[0].extras[4] = (output.size / GROUP) as i32;
+        calls
     }
 
     fn row_calls(self, output: &Shard, followers: &[Follower]) -> Vec<Call> {

@@ -45,6 +45,9 @@ impl<'a> Compute<'a> {
                     (_, past) => past.filter(|&past| past < index_rank),
                 }
             }
+            Geometry::OneHot { axis: new } if input == 0 => {
+                (axis != new).then(|| axis - usize::from(axis > new))
+            }
             _ => (axis + shape.len()).checked_sub(rank),
         };
         (0..rank).map(|axis| partner(axis).filter(|&own| shape[own] > 1)).collect()

@@ -32,6 +32,16 @@ impl Kernel {
             Self::Lookup { table, .. } => {
                 by_slots(loops.lookup_slots + 2 * access(*table, target), rows, trips, target)
             }
+            Self::OneHot { value, .. } => {
+                let filled = extra(4) * access(*value, target) * loops.load_bytes;
+                // Storing less than a word means reading the rest of it.
+                let store = if value.bytes() < 4 { loops.shuffle_slots } else { 2 };
+                let unit = shuffle_unit(*value) as u64;
+                let slots = (loops.lookup_slots + store) * unit * trips.div_ceil(unit * workers);
+                formulas.zero.cycles(1, filled)
+                    + loops.launch_cycles
+                    + rows * (loops.row_cycles + workers * slots)
+            }
             Self::Copy(_) if rows == 1 => formulas.copy.cycles(1, bytes),
             Self::Copy(_) => formulas.strided_copy.cycles(rows, bytes),
             Self::Shuffle(dtype) => {

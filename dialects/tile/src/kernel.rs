@@ -31,6 +31,8 @@ pub enum Kernel {
     Sum(DType),
     /// `lookup f16 by i64`: the table rows that this tile has, and zeros for others.
     Lookup { table: DType, index: DType },
+    /// `one_hot f16 by i64`: fills the shard, and then marks the indices that fall in it.
+    OneHot { value: DType, index: DType },
     /// `copy f16`: moves whole groups within a tile.
     Copy(DType),
     /// `shuffle f16`: moves single elements within a tile.
@@ -68,6 +70,8 @@ pub enum Geometry {
     Accumulate(Einsum),
     /// `gather d0`
     Gather { axis: usize },
+    /// `one_hot d0`: the indices have every axis of the output but that one.
+    OneHot { axis: usize },
     /// `local VIEW`: the part of a move that needs no exchange.
     Local(View),
     /// `padding`: the output's padding alone.
@@ -92,6 +96,7 @@ impl Kernel {
             Self::Rows { function: RowFunction::Reduce(Reduction::Max), .. } => "row_max",
             Self::Sum(_) => "sum",
             Self::Lookup { .. } => "lookup",
+            Self::OneHot { .. } => "one_hot",
             Self::Copy(_) => "copy",
             Self::Shuffle(_) => "shuffle",
             Self::Zero(_) => "zero",
@@ -125,7 +130,9 @@ impl Kernel {
             | Self::SumThen { expr, .. }
             | Self::Paced { expr, .. } => expr.dtype(),
             Self::Amp(dtype) => dtype.of_product(),
-            Self::Rows { result: dtype, .. } | Self::Lookup { table: dtype, .. } => *dtype,
+            Self::Rows { result: dtype, .. }
+            | Self::Lookup { table: dtype, .. }
+            | Self::OneHot { value: dtype, .. } => *dtype,
             Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) | Self::Zero(dtype) => {
                 *dtype
             }
@@ -147,6 +154,7 @@ impl Kernel {
             | Self::Rows { of: expr, .. } => of_expr(expr),
             Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) => vec![*dtype],
             Self::Lookup { table, index } => vec![*table, *index],
+            Self::OneHot { value, index } => vec![*index, *value, *value],
             Self::Zero(_) => Vec::new(),
         }
     }
@@ -202,6 +210,7 @@ impl fmt::Display for Kernel {
                 write!(f, "{result} by {team} of {of}")
             }
             Self::Lookup { table, index } => write!(f, "{table} by {index}"),
+            Self::OneHot { value, index } => write!(f, "{value} by {index}"),
             _ => write!(f, "{}", self.output_type()),
         }
     }
@@ -230,6 +239,12 @@ impl FromStr for Kernel {
             ["copy", dtype] => unscaled(dtype).map(Self::Copy),
             ["shuffle", dtype] => unscaled(dtype).map(Self::Shuffle),
             ["zero", dtype] => unscaled(dtype).map(Self::Zero),
+            ["one_hot", value, "by", index @ ("i32" | "ui32" | "i64")] => value
+                .parse()
+                .ok()
+                .filter(|value: &DType| !value.is_f8())
+                .zip(index.parse().ok())
+                .map(|(value, index)| Self::OneHot { value, index }),
             ["lookup", table, "by", index @ ("i32" | "i64")] => summable(table)
                 .zip(index.parse().ok())
                 .map(|(table, index)| Self::Lookup { table, index }),
@@ -249,6 +264,7 @@ impl fmt::Display for Geometry {
             Self::Contract(axes) => write!(f, "contract {axes}"),
             Self::Accumulate(axes) => write!(f, "accumulate {axes}"),
             Self::Gather { axis } => write!(f, "gather d{axis}"),
+            Self::OneHot { axis } => write!(f, "one_hot d{axis}"),
             Self::Local(view) => write!(f, "local {view}"),
             Self::Padding => f.write_str("padding"),
         }
@@ -260,16 +276,17 @@ impl FromStr for Geometry {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let unknown = || format!("there is no geometry `{}`", text.trim());
+        let axis = |text: &str| {
+            text.trim().strip_prefix('d').and_then(|axis| axis.parse().ok()).ok_or_else(unknown)
+        };
         match text.trim().split_once(' ').unwrap_or((text.trim(), "")) {
             ("aligned", "") => Ok(Self::Aligned),
             ("padding", "") => Ok(Self::Padding),
             ("contract", axes) => axes.parse().map(Self::Contract),
             ("accumulate", axes) => axes.parse().map(Self::Accumulate),
             ("local", view) => view.parse().map(Self::Local),
-            ("gather", axis) => {
-                let axis = axis.trim().strip_prefix('d').and_then(|axis| axis.parse().ok());
-                axis.map(|axis| Self::Gather { axis }).ok_or_else(unknown)
-            }
+            ("gather", text) => axis(text).map(|axis| Self::Gather { axis }),
+            ("one_hot", text) => axis(text).map(|axis| Self::OneHot { axis }),
             _ => Err(unknown()),
         }
     }

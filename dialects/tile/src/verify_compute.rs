@@ -35,6 +35,7 @@ impl Compute<'_> {
                 self.check_product(axes)
             }
             (Kernel::Lookup { .. }, &Geometry::Gather { axis }) => self.check_lookup(axis),
+            (Kernel::OneHot { .. }, &Geometry::OneHot { axis }) => self.check_one_hot(axis),
             (Kernel::Sum(_), Geometry::Aligned) => {
                 self.check_terms()?;
                 self.check_follows(0, false, None)
@@ -162,6 +163,28 @@ impl Compute<'_> {
         self.check_follows(0, false, Some(axis))?;
         self.check_follows(1, true, None)?;
         self.check_partials(table, &[axis])
+    }
+
+    /// It works on single elements, so its operands' groups need not line up.
+    fn check_one_hot(self, axis: usize) -> Result<(), String> {
+        let output = self.output.sharded();
+        let depth = output.shape.get(axis).filter(|&&depth| depth <= i32::MAX as usize);
+        let depth = *depth.ok_or("a one-hot needs an axis of its output, shorter than 2^31")?;
+        self.check_result(Op::OneHot { axis, depth })?;
+        let indices = self.inputs[0].sharded();
+        let lies_in_step = |operand: &BufferType| {
+            operand.layout.tiles() == output.layout.tiles()
+                && operand.layout.panel_width().is_none()
+        };
+        let is_cut_alike =
+            |own: usize| indices.cut_like(own, output, own + usize::from(own >= axis));
+        require(
+            self.operands().all(lies_in_step) && (0..indices.shape.len()).all(is_cut_alike),
+            || {
+                "a one-hot needs its inputs cut like its output, onto the same tiles, and no panels"
+                    .into()
+            },
+        )
     }
 
     /// Checks that an input can be walked in step with the output. Only the axis

@@ -62,6 +62,10 @@ pub(crate) fn select(
             Geometry::Gather { axis },
         ),
         (Op::SumPartials, None) => (vec![Kernel::Sum(dtype)], Geometry::Aligned),
+        (&Op::OneHot { axis, .. }, _) => (
+            vec![Kernel::OneHot { value: dtype, index: inputs[0].tensor.dtype }],
+            Geometry::OneHot { axis },
+        ),
         (_, Some(expr)) => (expression_kernels(op, expr, inputs, output)?, Geometry::Aligned),
         _ => return Err("has no kernel".into()),
     };

@@ -11,6 +11,7 @@ mod f8;
 mod logic;
 mod loops;
 mod nest;
+mod one_hot;
 mod rows;
 mod simple;
 mod terms;
@@ -66,6 +67,7 @@ fn build<'c>(context: &'c Context, vertex: &Vertex, target: &Target) -> Module<'
         }
         Kernel::Sum(dtype) => simple::sum(&e, *dtype),
         Kernel::Lookup { table, index } => simple::lookup(&e, *table, *index),
+        Kernel::OneHot { value, index } => one_hot::one_hot(&e, *value, *index),
         Kernel::Copy(dtype) => simple::copy(&e, *dtype),
         Kernel::Shuffle(dtype) => simple::shuffle(&e, *dtype),
         Kernel::Zero(dtype) => simple::zero(&e, *dtype),

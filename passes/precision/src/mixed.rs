@@ -126,7 +126,7 @@ fn feeds_integer(graph: &Graph) -> Vec<bool> {
     graph.needed_by(casts.map(|cast| cast.operands[0]))
 }
 
-/// The ops that copy elements of an input to an output, with no arithmetic on the way.
+/// The ops that copy elements of an input or a one-hot to an output, with no arithmetic on the way.
 fn only_carries(graph: &Graph, known: &[bool]) -> Vec<bool> {
     let mut from_input = vec![false; known.len()];
     for (id, node) in graph.nodes().iter().enumerate() {
@@ -135,7 +135,7 @@ fn only_carries(graph: &Graph, known: &[bool]) -> Vec<bool> {
                 from.iter().any(|&id| from_input[id])
                     && from.iter().all(|&id| from_input[id] || known[id])
             }
-            None => matches!(node.op, Op::Input { .. }),
+            None => matches!(node.op, Op::Input { .. } | Op::OneHot { .. }),
         };
     }
     let mut carries = vec![false; known.len()];

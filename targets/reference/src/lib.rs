@@ -11,6 +11,9 @@ mod rows;
 use ipu_nn::{Error, Graph, NodeId, Op, Tensor, WeightFiles};
 use std::collections::HashMap;
 
+/// The largest result that is computed. It is twice what a chip holds.
+const MAX_COMPUTED_BYTES: usize = 2 << 30;
+
 /// Runs `graph` on its inputs, in argument order, and gives its outputs.
 pub fn run(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
     let outputs: Vec<_> = graph.outputs.iter().map(|output| output.node).collect();
@@ -45,6 +48,13 @@ pub fn observe(
     let mut last_use = vec![0; needed.len()];
     let nodes = || graph.nodes().iter().enumerate().filter(|(id, _)| needed[*id]);
     for (id, node) in nodes() {
+        if !node.operands.is_empty() && node.ty.bytes() > MAX_COMPUTED_BYTES {
+            let message = format!(
+                "{} is too large to compute on the host; the limit is {MAX_COMPUTED_BYTES} bytes",
+                node.ty
+            );
+            return Err(Error::does_not_fit(&node.location, message));
+        }
         node.operands.iter().for_each(|&operand| last_use[operand] = id);
     }
 
@@ -102,6 +112,7 @@ pub fn apply(op: &Op, operands: &[&Tensor]) -> Result<Tensor, String> {
             &apply(&Op::Gather { axis: *axis, partials: None }, operands)?,
             ty,
         ),
+        Op::OneHot { axis, .. } => movement::one_hot(operands, *axis, ty),
         Op::SumPartials => arithmetic::sum_partials(operands[0], ty),
         Op::Reduce { kind, axis } => rows::reduce(*kind, operands[0], *axis, ty),
         Op::Softmax { axis } => rows::softmax(operands[0], *axis),

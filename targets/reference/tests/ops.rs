@@ -1,6 +1,6 @@
 //! Each op against values worked out on paper, or by a plain loop.
 
-use ipu_nn::{Binary, DType, Float, Op, Reduction, Tensor, TensorType, Unary};
+use ipu_nn::{Binary, DType, Float, Op, Reduction, Tensor, TensorType, Unary, Window};
 use ipu_reference::apply;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
@@ -136,4 +136,11 @@ fn layer_norm_adds_epsilon_to_the_biased_variance() {
     let (scale, bias) = (floats(&[2], &[1.0, 2.0]), floats(&[2], &[0.0, 1.0]));
     let op = Op::LayerNorm { epsilon: Float::new(16.0) };
     assert_close(apply(&op, &[&x, &scale, &bias]), &[-0.6, 2.2, 0.0, 1.0]);
+}
+
+#[test]
+fn windows_read_zeros_outside() {
+    let windows = vec![Window { axis: 0, stride: 2, dilation: 3, before: 1 }];
+    let taps = apply(&Op::Windows { windows, shape: vec![2, 3] }, &[&counting(&[6])]);
+    assert_close(taps, &[0.0, 1.0, 3.0, 2.0, 4.0, 0.0]);
 }

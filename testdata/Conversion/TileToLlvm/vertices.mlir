@@ -35,6 +35,15 @@ tile.vertex @norm #tile.kernel<layer_norm epsilon 1e-5 f16 by tile of $0:f16>
 // CHECK: select <4 x i1>
 tile.vertex @gate #tile.kernel<map select(less($0:f16, 0.0:f16), sigmoid($0:f16), exp($0:f16))>
 
+// All workers finish the fill before any marks an index.
+// CHECK-LABEL: define void @vertex.marks(
+// CHECK-COUNT-2: call void @ipu.run_workers(
+// CHECK-LABEL: define internal void @vertex.marks.worker0(
+// CHECK: store <4 x float>
+// CHECK: zext i32 %{{.*}} to i64
+// CHECK: store float
+tile.vertex @marks #tile.kernel<one_hot f32 by ui32>
+
 // The rest are valid LLVM too.
 tile.vertex @a #tile.kernel<softmax f16 by worker of pow(erf($0:f32), sqrt(splat $1:f32))>
 tile.vertex @b #tile.kernel<row_mean f32 by tile of gelu(gelu_tanh(relu($0:f16)))>

@@ -24,6 +24,10 @@ pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
             Op::Contract { axes: required::<String>(op, "axes")?.parse()?, partials: partials()? }
         }
         "gather" => Op::Gather { axis: axis()?, partials: partials()? },
+        "one_hot" => {
+            let depth = ty.shape.get(axis()?).ok_or("has an axis that its result lacks")?;
+            Op::OneHot { axis: axis()?, depth: *depth }
+        }
         "sum_partials" => Op::SumPartials,
         "reduce" => Op::Reduce { kind: keyword(op, "kind")?, axis: axis()? },
         "softmax" => Op::Softmax { axis: axis()? },
@@ -120,7 +124,9 @@ pub fn write<'c, 'e>(encoder: &'e Encoder<'c>, op: &Op) -> Result<Attributes<'c,
             none.with_flag("partials", partials.is_some()).with("axis", axis)
         }
         Op::Reduce { kind, axis } => none.with("kind", &kind.to_string())?.with("axis", axis),
-        Op::Softmax { axis } | Op::Concat { axis } => none.with("axis", axis),
+        Op::Softmax { axis } | Op::Concat { axis } | Op::OneHot { axis, depth: _ } => {
+            none.with("axis", axis)
+        }
         Op::LayerNorm { epsilon } => none.with("epsilon", epsilon),
         Op::Transpose { permutation } => none.with("permutation", permutation),
         Op::Slice { starts, steps, shape: _ } => none.with("starts", starts)?.with("steps", steps),

@@ -87,6 +87,8 @@ pub fn graph() -> Graph {
     add(Op::Select, &[condition, x, row]);
     let windows = vec![Window { axis: 1, stride: 2, dilation: 3, before: 4 }];
     add(Op::Windows { windows, shape: vec![4, 2, 5] }, &[x]);
+    let scalar = add(Op::Constant(Tensor::from_f32(TensorType::new(DType::F32, []), &[2.0])), &[]);
+    add(Op::OneHot { axis: 0, depth: 5 }, &[ids, scalar, scalar]);
     add(Op::SumPartials, &[x]);
     add(Op::Softmax { axis: 1 }, &[x]);
     add(Op::Transpose { permutation: vec![1, 0] }, &[x]);

@@ -1,10 +1,10 @@
 //! Ops that take indices as data.
 
 use super::{Results, one};
-use crate::call::{Call, resolve_axis};
+use crate::call::{Call, extents, missing, resolve_axis};
 use crate::movement::along;
 use crate::{Fallible, builder::Builder};
-use ipu_nn::{Binary, DType, NodeId, TensorType};
+use ipu_nn::{Binary, DType, NodeId, Op, TensorType};
 
 pub fn gather(builder: &mut Builder, call: &mut Call) -> Results {
     let (table, indices) = (call.operand(0)?, call.operand(1)?);
@@ -46,6 +46,29 @@ pub fn gather_nd(builder: &mut Builder, call: &mut Call) -> Results {
         coordinates.push(builder.reshape(column, outer)?);
     }
     one(look_up(builder, table, &coordinates)?)
+}
+
+pub fn one_hot(builder: &mut Builder, call: &mut Call) -> Results {
+    let (mut indices, values) = (call.operand(0)?, call.operand(2)?);
+    let depth = extents(&call.known_scalar(builder, 1)?.ok_or_else(|| missing(1))?.to_i64())?[0];
+    let ty = builder.ty(indices);
+    let axis = resolve_axis(call.int("axis")?.unwrap_or(-1), ty.rank() + 1)?;
+    if builder.shape(values) != [2] {
+        return Err(format!("needs two values, not {}", builder.ty(values)));
+    }
+    if ty.dtype.is_float() {
+        indices = builder.cast(indices, DType::I64)?;
+    }
+    if call.opset < 11 && ty.dtype != DType::U32 {
+        let is_negative = builder.with_integer(Binary::Less, indices, 0)?;
+        let nowhere = builder.integer(builder.ty(indices).dtype, depth as i64)?;
+        indices = builder.select(is_negative, nowhere, indices)?;
+    }
+    let [off, on] = [0, 1].map(|index| {
+        let value = builder.part(values, 0, index..index + 1)?;
+        builder.reshape(value, [])
+    });
+    one(builder.op(Op::OneHot { axis, depth }, &[indices, off?, on?])?)
 }
 
 /// Indexes the leading axes of `table`, by one tensor each. Those broadcast together.

@@ -76,6 +76,9 @@ pub const OPS: &[Entry] = &[
     op("Mul", 7, |b, call| elementwise::binary(b, call, Binary::Mul), "Integers wrap."),
     op("Neg", 7, |b, call| one(b.negate(call.operand(0)?)?), ""),
     op("Not", 7, |b, call| one(b.not(call.operand(0)?)?), ""),
+    op("OneHot", 9, lookup::one_hot,
+        "An index out of range marks nothing; before opset 11, nor does a negative one. \
+         Static: the depth."),
     op("Or", 7, |b, call| one(logic::of_bools(b, call, Binary::Max)?), ""),
     op("PRelu", 7, activation::p_relu, ""),
     op("Pad", 7, indexing::pad, "All four modes, and negative pads. Static: pads, axes."),

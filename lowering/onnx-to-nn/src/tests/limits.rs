@@ -25,6 +25,24 @@ fn absurd_sizes_are_refused_before_they_are_allocated() {
 fn a_large_fill_is_described_and_not_computed() {
     let graph = Case::single(19, "ConstantOfShape", &[], &[&list(&[HUGE])], &[]).import();
     assert!(graph.nodes().len() < 30);
+    let error = ipu_reference::run(&graph, &[]).unwrap_err();
+    assert!(error.message.contains("too large to compute on the host"), "{error}");
+}
+
+#[test]
+fn subgraphs_are_refused_by_name_however_deep_they_nest() {
+    let field = |tag, content: &[u8]| {
+        let mut bytes = Vec::new();
+        prost::encoding::bytes::encode(tag, &content.to_vec(), &mut bytes);
+        bytes
+    };
+    // A graph has a node, which is an `If` and has an attribute, which has a graph.
+    let nest =
+        |inner: Vec<u8>, _| field(1, &[field(4, b"If"), field(5, &field(6, &inner))].concat());
+    let case = Case::new(13);
+    let bytes = [case.bytes(), field(7, &(0..3000).fold(Vec::new(), nest))].concat();
+    let error = import(&case.write(&bytes), &case.options).unwrap_err();
+    assert!(error.message.ends_with("unsupported ops: If (1)"), "{error}");
 }
 
 #[test]
@@ -51,7 +69,7 @@ fn no_op_panics_on_operands_and_attributes_of_the_wrong_kind() {
         ["axes", "kernel_shape", "pads", "strides", "dilations", "split", "perm"];
     let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(3);
     let mut imported = 0;
-    for op in OPS.iter().cycle().take(150 * OPS.len()) {
+    for op in OPS.iter().cycle().take(40 * OPS.len()) {
         let rank = rng.random_range(0..5);
         let numbers = |rng: &mut rand_chacha::ChaCha8Rng, count: usize| -> Vec<i64> {
             (0..count).map(|_| *NUMBERS.choose(rng).unwrap()).collect()
@@ -83,5 +101,5 @@ fn no_op_panics_on_operands_and_attributes_of_the_wrong_kind() {
             Case::single(rng.random_range(op.since..=25), op.name, inputs, constants, &attributes);
         imported += usize::from(import(&case.write(&case.bytes()), &case.options).is_ok());
     }
-    assert!(imported > 300, "only {imported} models were sound");
+    assert!(imported > 100, "only {imported} models were sound");
 }

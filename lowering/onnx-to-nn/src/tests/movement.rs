@@ -154,3 +154,23 @@ fn an_index_past_its_own_axis_does_not_reach_the_next_row() {
     gather(&[1, -1]).gives(&[], &[5.]);
     gather(&[0, 3]).fails_with("out of range");
 }
+
+fn one_hot(opset: i64, indices: &[i64], values: [f32; 2], attributes: &[Attribute]) -> Case {
+    let constants = [&ints(&[], &[3]), &floats(&[2], &values)];
+    Case::single(opset, "OneHot", &[&list(indices)], &constants, attributes)
+}
+
+#[test]
+fn one_hot_wraps_negative_indices_from_opset_11() {
+    let in_opset = |opset| one_hot(opset, &[0, -1, 3, -4], [0., 1.], &[]);
+    in_opset(11).gives(&[4, 3], &[1., 0., 0., 0., 0., 1., 0., 0., 0., 0., 0., 0.]);
+    in_opset(9).gives(&[4, 3], &[1., 0., 0., 0., 0., 0., 0., 0., 0., 0., 0., 0.]);
+}
+
+#[test]
+fn one_hot_takes_any_axis() {
+    for axis in [0, -2] {
+        one_hot(11, &[2, 0], [5., 9.], &[int("axis", axis)])
+            .gives(&[3, 2], &[5., 9., 5., 5., 9., 5.]);
+    }
+}

@@ -3,6 +3,7 @@
 mod elementwise;
 mod gather;
 mod movement;
+mod one_hot;
 mod partials;
 mod product;
 mod quantise;
@@ -76,6 +77,9 @@ impl Space<'_> {
             }
             Some((&Op::Gather { axis, partials: None }, result)) => {
                 gather::choices(self, axis, &operands, result)
+            }
+            Some((op @ &Op::OneHot { axis, .. }, result)) => {
+                one_hot::choices(self, op, axis, &operands, result)
             }
             Some((op, result)) if op.is_movement() => {
                 movement::choices(self, op, &operands, result)

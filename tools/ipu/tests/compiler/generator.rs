@@ -131,7 +131,7 @@ impl Generator {
     fn step(&mut self, x: NodeId) -> Option<NodeId> {
         let shape = self.graph[x].ty.shape.clone();
         let axis = (!shape.is_empty()).then(|| self.rng.random_range(0..shape.len()));
-        Some(match self.rng.random_range(0..20) {
+        Some(match self.rng.random_range(0..21) {
             0 | 1 => {
                 use Unary::{Erf, Exp, Gelu, GeluTanh, Log, Relu, Sigmoid, Sqrt, Tanh};
                 let function = *[Sqrt, Erf, Tanh, Relu, Gelu, GeluTanh, Exp, Log, Sigmoid]
@@ -172,6 +172,7 @@ impl Generator {
             }
             15 | 16 => self.windows(x, &shape),
             17 | 18 => self.select(x, &shape),
+            19 => self.one_hot(x, &shape, axis?),
             _ => self.gather(x, &shape, axis?),
         })
     }
@@ -319,6 +320,19 @@ impl Generator {
             shape.push(if is_cut { self.rng.random_range(1..=room) } else { room });
         }
         self.push(Op::Slice { starts, steps, shape }, &[x])
+    }
+
+    /// Adds marks to `x`. Some of the indices are out of range.
+    fn one_hot(&mut self, x: NodeId, shape: &[usize], axis: usize) -> NodeId {
+        let dtype = *[DType::I32, DType::U32, DType::I64].choose(&mut self.rng).unwrap();
+        let ty = TensorType::new(dtype, [&shape[..axis], &shape[axis + 1..]].concat());
+        let reach = shape[axis] as i64 + 1;
+        let indices =
+            (0..ty.elements()).map(|_| self.rng.random_range(-reach..=reach)).collect_vec();
+        let operands =
+            [self.input_of(Tensor::from_i64(ty, &indices)), self.operand(&[]), self.operand(&[])];
+        let marks = self.push(Op::OneHot { axis, depth: shape[axis] }, &operands);
+        self.push(Op::Binary(Binary::Add), &[x, marks])
     }
 
     fn gather(&mut self, x: NodeId, shape: &[usize], axis: usize) -> NodeId {
