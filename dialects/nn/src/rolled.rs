@@ -73,7 +73,12 @@ impl Graph {
         let new_ids = vec![0; old.nodes().len()];
         let mut roller = Roller { old, graph: Graph::default(), new_ids };
         let mut loops = Vec::new();
-        for (id, node) in old.nodes().iter().enumerate() {
+        // Inputs arrive before anything runs, so their buffers must come before any body's.
+        let known = old.known_ahead();
+        let arrives = |id: &NodeId| old[*id].op == Op::Distribute && !known[*id];
+        let inputs = old.inputs().map(|(_, id)| id).chain((0..known.len()).filter(arrives));
+        let is_early = old.needed_by(inputs.filter(|_| !repeats.is_empty()));
+        for (id, node) in old.nodes().iter().enumerate().sorted_by_key(|(id, _)| !is_early[*id]) {
             match repeat_of[id] {
                 None if last_use[id].is_some() || matches!(node.op, Op::Input { .. }) => {
                     let operands = node.operands.iter().map(|&id| roller.new_ids[id]).collect();

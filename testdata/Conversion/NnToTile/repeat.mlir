@@ -109,3 +109,25 @@ func.func @scales_are_arguments(%arg: tensor<4x32xf16>) -> !x {
   }
   return %y : !x
 }
+
+// -----
+
+!x = tensor<16x16xf16, #nn.layout<grid [], grain [1, 16], order [d1/16, d0]>>
+!w = tensor<16x16xf16, #nn.layout<grid [], grain [16, 16], order [d0/16, d1]>>
+!host = tensor<16x16xf16>
+
+// CHECK-LABEL: @an_input_that_is_first_used_after_the_loop
+// CHECK-COUNT-2: tile.from_host
+// CHECK: tile.repeat 2
+// CHECK-NEXT: carry
+// CHECK-NEXT: tile.buffer
+func.func @an_input_that_is_first_used_after_the_loop(%arg: !host, %late: !host) -> !x {
+  %c = nn.constant dense<1.0> : !host
+  %w = nn.distribute %c : !host -> !w
+  %x = nn.distribute %arg : !host -> !x
+  %0 = nn.contract "mk,kn->mn" %x, %w : !x, !w -> !x
+  %1 = nn.contract "mk,kn->mn" %0, %w : !x, !w -> !x
+  %bias = nn.distribute %late : !host -> !x
+  %2 = nn.add %1, %bias : !x, !x -> !x
+  return %2 : !x
+}
