@@ -8,26 +8,20 @@ from importlib.metadata import version
 from pathlib import Path
 from subprocess import CalledProcessError
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
-from harness import arrays, iree_peer, measure, minilm, mlp, tools
+from harness import arrays, budgets, iree_peer, measure, minilm, mlp, tools
 from harness.oracle import Oracle
+from harness.table import Row, print_columns, print_table
 
 REPEATS = 7
 MAX_COMPILE_BYTES = 2 * 10**9
 MAX_SLOWDOWN = 4
 MAX_PLACING_SHARE = 0.2
+MAX_PLANNING_SHARE = 0.25
 
 
-class Row(NamedTuple):
-    check: str
-    ours: str
-    baseline: str
-    goal: str
-    is_met: bool
-
-
-def compile_rows(folder: Path) -> list[Row]:
+def compile_rows(folder: Path) -> tuple[list[Row], float]:
+    """Also gives the peer's seconds."""
     model, length = minilm.model(), 128
     inputs = arrays.save(folder / "in.npz", minilm.tokenize(["A sentence to embed."], length))
     usage = measure.command(tools.IPU, "run", model, "--inputs", inputs, "--json")
@@ -49,7 +43,7 @@ def compile_rows(folder: Path) -> list[Row]:
             f"< {MAX_COMPILE_BYTES / 1e9:g} GB",
             usage.peak_bytes < MAX_COMPILE_BYTES,
         ),
-    ]
+    ], peer
 
 
 def placing_row(folder: Path) -> Row:
@@ -72,44 +66,28 @@ def placing_row(folder: Path) -> Row:
     )
 
 
-def mlp_rows(folder: Path, cores: int) -> list[Row]:
+def planning_row(ours: float, peer: float) -> Row:
+    return Row(
+        "MLP: planning all budgets, slowest sweep",
+        f"{ours:.1f} s",
+        f"{peer:.1f} s, iree-compile on MiniLM",
+        f"{ours / peer:.2f}x <= {MAX_PLANNING_SHARE}x",
+        ours <= MAX_PLANNING_SHARE * peer,
+    )
+
+
+def simulation_row(folder: Path, cores: int) -> Row:
     model, inputs = mlp.generate(folder)
-    simulation = tools.simulate(model, inputs, *mlp.OPTIONS, "--repeat", REPEATS)
-    cycles, ours = simulation.report["cycles"], simulation.report["run_seconds"]
+    ours = tools.simulate(model, inputs, *mlp.OPTIONS, "--repeat", REPEATS).report["run_seconds"]
     oracle = Oracle(model, threads=cores)
     peer = measure.median_warm_seconds(lambda: oracle.run(inputs), REPEATS)
-    cosine = arrays.worst_cosine(simulation.outputs["y"], oracle.run(inputs)["y"])
-    return [
-        Row(
-            "f16 MLP: simulated cycles",
-            f"{cycles:,}",
-            f"{mlp.MAX_CYCLES:,}, ipu-stack's sweep on a C600",
-            f"<= {mlp.MAX_CYCLES:,}",
-            cycles <= mlp.MAX_CYCLES,
-        ),
-        Row(
-            "  cosine of the worst token",
-            f"{cosine:.7f}",
-            "to ONNX Runtime in f32",
-            f">= {mlp.MIN_COSINE}",
-            cosine >= mlp.MIN_COSINE,
-        ),
-        Row(
-            "f16 MLP: one simulated inference",
-            f"{ours * 1e3:.0f} ms",
-            f"{peer * 1e3:.0f} ms, ONNX Runtime {version('onnxruntime')} in f32",
-            f"{ours / peer:.2f}x <= {MAX_SLOWDOWN}x",
-            ours <= MAX_SLOWDOWN * peer,
-        ),
-    ]
-
-
-def print_table(rows: list[Row]) -> None:
-    lines = [("check", "ours", "baseline", "goal", "")]
-    lines += [(*row[:-1], "met" if row.is_met else "MISSED") for row in rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("   ".join(map(str.ljust, line, widths)).rstrip())
+    return Row(
+        "f16 MLP: one simulated inference",
+        f"{ours * 1e3:.0f} ms",
+        f"{peer * 1e3:.0f} ms, ONNX Runtime {version('onnxruntime')} in f32",
+        f"{ours / peer:.2f}x <= {MAX_SLOWDOWN}x",
+        ours <= MAX_SLOWDOWN * peer,
+    )
 
 
 def main() -> None:
@@ -118,14 +96,19 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         print("compiling MiniLM, with ipu and then with IREE", file=sys.stderr)
         # First, before this process has held a model: see `measure.Usage.peak_bytes`.
-        rows = [*compile_rows(Path(folder)), placing_row(Path(folder))]
+        rows, peer = compile_rows(Path(folder))
+        rows.append(placing_row(Path(folder)))
         print("running the MLP, on the simulator and then on ONNX Runtime", file=sys.stderr)
-        rows += mlp_rows(Path(folder), cores)
+        rows.append(simulation_row(Path(folder), cores))
+        cases, planning = budgets.run(Path(folder))
+        rows.append(planning_row(planning, peer))
+    print()
+    print_columns(cases)
     print()
     print_table(rows)
     print(f"\nTimes are from this run, on {cores} cores; an inference is the median of {REPEATS}.")
     print("Our cycles come from a model of the chip, and are not a measurement of hardware.")
-    print("ipu-stack's cycles are its published figure.")
+    print("ipu-stack's cycles are its published figures.")
 
 
 if __name__ == "__main__":

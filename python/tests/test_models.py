@@ -1,5 +1,7 @@
 """Whole models on the whole chip, against ONNX Runtime."""
 
+import math
+
 import pytest
 
 from harness import minilm, mlp, tools
@@ -49,6 +51,6 @@ def test_the_mlp_meets_its_cycles_and_accuracy(tmp_path):
     model, inputs = mlp.generate(tmp_path)
     result = tools.simulate(model, inputs, *mlp.OPTIONS)
     # The AMP units do 64 f16 multiply-adds a cycle on each tile, and nothing can be faster.
-    roofline = 2 * mlp.TOKENS * mlp.WIDTH * mlp.HIDDEN / (64 * 1472)
+    roofline = 2 * math.prod(mlp.Shape()) / (64 * 1472)
     assert roofline < result.report["cycles"] <= mlp.MAX_CYCLES
     assert worst_cosine(result.outputs["y"], Oracle(model).run(inputs)["y"]) >= mlp.MIN_COSINE

@@ -12,11 +12,12 @@
 // CHECK: nn.cast {{.*}} -> tensor<256x1024xf8E4M3FNUZ, {scale = {{.*}}}>
 // CHECK: nn.contract {{.*}} -> tensor<256x128xf16>
 
-// The host quantises the inputs, and the GELU writes the next product's panels.
-// TILE: tile.vertex @pack_f8E4M3FNUZ #tile.kernel<pack f8E4M3FNUZ{{.*}}(gelu_tanh($0:f16))>
+// The host quantises the inputs, and the hidden values are cast before they are exchanged.
 // TILE: tile.from_host {{.*}} to memref<256x128xf8E4M3FNUZ
-// TILE: tile.compute @pack_f8E4M3FNUZ
-// TILE-NOT: tile.exchange {{.*}}xf16
+// TILE: tile.compute @amp_f8E4M3FNUZ
+// TILE-NOT: tile.exchange
+// TILE: tile.compute @{{map|pack}}_f8E4M3FNUZ
+// TILE-NOT: to memref<256x1024xf16
 // TILE: tile.compute @amp_f8E4M3FNUZ
 func.func @main(%x: tensor<256x128xf32>, %up: tensor<128x1024xf32>, %down: tensor<1024x128xf32>)
     -> tensor<256x128xf32> {

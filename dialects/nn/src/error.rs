@@ -20,6 +20,15 @@ impl Location {
             _ => None,
         }
     }
+
+    /// What an option calls the op: its name, or else its line and column.
+    pub fn label(&self) -> Option<String> {
+        match self {
+            Self::Unknown => None,
+            Self::Name(name) => Some(name.clone()),
+            Self::File { line, column, .. } => Some(format!("{line}:{column}")),
+        }
+    }
 }
 
 /// Why compilation stopped.

@@ -32,7 +32,7 @@ pub(crate) fn scalar(graph: &Graph, id: NodeId) -> Option<Float> {
 ///
 /// It then does if it is the operand's only user, and the vertex has registers enough.
 /// Work after a sum, and a cast to f8 after a layer norm, stay apart if that is faster.
-pub fn fuses(producer: &Op, produced: &BufferType, user: &Op, result: &BufferType) -> bool {
+fn fuses(producer: &Op, produced: &BufferType, user: &Op, result: &BufferType) -> bool {
     let (a, b) = (&produced.layout, &result.layout);
     let is_to_f8 = matches!(user, Op::Cast(DType::F8 { .. }));
     // The user visits each group of its operand once, in its own loops.

@@ -11,7 +11,6 @@ mod fusion;
 mod kernels;
 mod repeat;
 
-pub use fusion::fuses;
 pub use kernels::kernel_of;
 
 use builder::Builder;

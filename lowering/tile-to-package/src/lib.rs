@@ -7,7 +7,7 @@ mod moves;
 mod repeats;
 
 use ipu_exchange::Phases;
-use ipu_memory::SupportBytes;
+use ipu_memory::{Placed, SupportBytes};
 use ipu_nn::{Error, Graph, Location, NodeId, Op, WeightFiles};
 use ipu_package::{self as package, Package, Port};
 use ipu_target::Target;
@@ -28,7 +28,8 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
         irs.push(code.ir);
     }
     let program = &program;
-    let (launches, phases) = (Launches::of(program, target), scheduled_phases(program, target));
+    let (launches, phases) =
+        (Launches::of(program, target), scheduled(Phases::of(program, target), target));
     let needs = SupportBytes::of(program, &launches, &phases, target)?;
     check_reservations(program, &needs.with_address_tables(program, target), target)?;
     let mut package = assemble(program, buffers, launches, phases, target)?;
@@ -42,19 +43,12 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
 
 /// All of a placed program that its timing needs: a package with no weights and no vertex
 /// IR. It is not checked, and cannot run.
-pub fn outline(program: &Program, target: &Target) -> Result<Package, Error> {
-    let buffers = buffers(program, target)?;
-    assemble(
-        program,
-        buffers,
-        Launches::of(program, target),
-        scheduled_phases(program, target),
-        target,
-    )
+pub fn outline(placed: Placed, target: &Target) -> Result<Package, Error> {
+    let Placed { program, launches, phases, .. } = placed;
+    assemble(&program, buffers(&program, target)?, launches, scheduled(phases, target), target)
 }
 
-fn scheduled_phases(program: &Program, target: &Target) -> Phases {
-    let mut phases = Phases::of(program, target);
+fn scheduled(mut phases: Phases, target: &Target) -> Phases {
     phases.distinct.par_iter_mut().for_each(|phase| phase.schedule(target));
     phases
 }

@@ -11,6 +11,8 @@ use serde::Serialize;
 /// The version of the JSON report.
 const REPORT_VERSION: u32 = 1;
 
+const RAISE_BUDGET: &str = "raise --budget to";
+
 /// A tile that has no room.
 #[derive(Clone, Debug, Serialize)]
 pub struct Failure {
@@ -19,6 +21,9 @@ pub struct Failure {
     tile: Option<usize>,
     /// The name of the op that is running at the explanation's step.
     op: Option<String>,
+    /// The least that the planner has a plan for, if that is what stands in the way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    smallest_budget: Option<u64>,
     #[serde(flatten)]
     explanation: Explanation,
     #[serde(skip)]
@@ -110,7 +115,7 @@ impl Failure {
             (
                 is_budgeted,
                 format!(
-                    "raise --budget to at least {}",
+                    "{RAISE_BUDGET} at least {}",
                     options.budget + explanation.bytes_short.unwrap_or(0)
                 ),
             ),
@@ -140,6 +145,7 @@ impl Failure {
             version: REPORT_VERSION,
             tile,
             op: location.name().map(str::to_owned),
+            smallest_budget: None,
             explanation,
             location,
             of_code,
@@ -147,14 +153,20 @@ impl Failure {
         })
     }
 
-    /// Whether it is executable memory that ran out.
-    pub fn is_of_code(&self) -> bool {
-        self.of_code
+    /// Whether there are bytes enough, but not where they are needed.
+    pub fn is_of_addresses(&self) -> bool {
+        !self.of_code && !self.is_over_budget
     }
 
-    /// Whether too many bytes are live, wherever they might lie.
-    pub fn is_over_budget(&self) -> bool {
-        self.is_over_budget
+    /// Puts a remedy ahead of the others.
+    pub fn advise(&mut self, remedy: String) {
+        self.explanation.advice.insert(0, remedy);
+    }
+
+    pub fn set_smallest_budget(&mut self, bytes: u64) {
+        self.smallest_budget = Some(bytes);
+        self.explanation.advice.retain(|remedy| !remedy.starts_with(RAISE_BUDGET));
+        self.advise(format!("{RAISE_BUDGET} {bytes}, the smallest budget that works"));
     }
 
     pub fn bytes_short(&self) -> u64 {

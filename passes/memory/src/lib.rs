@@ -15,11 +15,13 @@ pub use support::SupportBytes;
 
 use indexmap::IndexSet;
 use ipu_alloc::{Answer, Placement, Problem};
+use ipu_exchange::Phases;
 use ipu_nn::{Error, Location};
 use ipu_target::Target;
-use ipu_tile::{PerTile, Program, Reservation, Storage};
+use ipu_tile::{Launches, PerTile, Program, Reservation, Storage};
 use problem::{Class, Demands, SUPPORT};
 use rayon::prelude::*;
+use serde::Serialize;
 use std::collections::HashMap;
 
 #[derive(Clone, Copy, Debug)]
@@ -31,9 +33,27 @@ pub struct Options<'a> {
     pub effort: u64,
 }
 
-/// The program with addresses and reservations or, inside `Ok`, why there is no room.
+/// The most bytes that one tile holds at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Peak {
+    pub all: u64,
+    pub tensors: u64,
+    /// Stacks, code and exchange programs.
+    pub support: u64,
+}
+
+/// A program with addresses and reservations, and the lists that sized those.
+pub struct Placed {
+    pub program: Program,
+    pub peak: Peak,
+    pub launches: Launches,
+    /// Not yet scheduled.
+    pub phases: Phases,
+}
+
+/// The placed program or, inside `Ok`, why there is no room.
 /// Its vertices must have their sizes.
-pub fn place(program: &Program, options: Options) -> Result<Result<Program, Box<Failure>>, Error> {
+pub fn place(program: &Program, options: Options) -> Result<Result<Placed, Box<Failure>>, Error> {
     let demands = Demands::of(program, options.target)?;
     let (mut classes, mut answers) = (demands.classes(), HashMap::new());
     // A sequence that had to be split needs a table, which may move the rest.
@@ -50,7 +70,13 @@ pub fn place(program: &Program, options: Options) -> Result<Result<Program, Box<
         }
         if is_settled {
             let addresses = placements.iter().map(|placement| &placement.addresses[..]);
-            return Ok(Ok(with_addresses(program, &Vec::from_iter(classes.iter().zip(addresses)))));
+            let program = with_addresses(program, &Vec::from_iter(classes.iter().zip(addresses)));
+            let fullest =
+                classes.iter().rev().max_by_key(|class| class.peak).expect("there is a tile");
+            let support = fullest.problem.buffers[..SUPPORT.len()].iter().map(|it| it.size).sum();
+            let peak = Peak { all: fullest.peak, tensors: fullest.peak - support, support };
+            let (launches, phases) = demands.listed.expect("every shard has been placed");
+            return Ok(Ok(Placed { program, peak, launches, phases }));
         }
     }
 }

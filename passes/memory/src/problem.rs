@@ -41,6 +41,8 @@ pub(crate) struct Demands<'a> {
     sequences: Vec<&'a [BufferId]>,
     carried: Vec<Carried>,
     support: SupportBytes,
+    /// `None` if some shard is too large for a tile.
+    pub listed: Option<(Launches, Phases)>,
 }
 
 pub(crate) fn wide(range: &Range<u32>) -> Range<u64> {
@@ -64,19 +66,15 @@ impl<'a> Demands<'a> {
     pub fn of(program: &'a Program, target: &'a Target) -> Result<Self, Error> {
         program.check_on(target)?;
         // Listing the calls and transfers of a shard that no tile holds could take for ever.
-        let support = if program
+        let can_be_listed = program
             .buffers
             .iter()
-            .all(|buffer| buffer.ty.bytes_per_tile() <= target.memory.usable.len())
-        {
-            SupportBytes::of(
-                program,
-                &Launches::of(program, target),
-                &Phases::of(program, target),
-                target,
-            )?
-        } else {
-            SupportBytes::least(target)
+            .all(|buffer| buffer.ty.bytes_per_tile() <= target.memory.usable.len());
+        let listed =
+            can_be_listed.then(|| (Launches::of(program, target), Phases::of(program, target)));
+        let support = match &listed {
+            Some((launches, phases)) => SupportBytes::of(program, launches, phases, target)?,
+            None => SupportBytes::least(target),
         };
         let repeats = || program.repeats.iter();
         let mut demands = Self {
@@ -87,6 +85,7 @@ impl<'a> Demands<'a> {
             sequences: repeats().flat_map(|repeat| &repeat.sequences).map(Vec::as_slice).collect(),
             carried: repeats().flat_map(|repeat| program.handovers(repeat)).collect(),
             support,
+            listed,
         };
         demands.add_buffers();
         demands.add_repeats();

@@ -4,21 +4,21 @@
 //! record that the stage is done. A pass whose stage is done changes nothing, so
 //! the whole pipeline goes on from IR of any stage.
 
+mod planning;
 mod settings;
 mod stage;
 
 pub use ipu_precision::Precision;
+pub use planning::{frontier, plan_and_explain, plan_regardless};
 pub use settings::{Settings, configure, parse_bytes};
 pub use stage::Stage;
 
 use ipu_mlir::{Body, Pass, Pipeline, Unit};
 use ipu_nn::{Error, Graph, Location};
 use ipu_npz::Arrays;
-use ipu_planner::{Lack, Shortage};
-use ipu_target::Target;
 use ipu_tile::Program;
 use settings::{
-    BUDGET, CALIBRATION, DISABLE, EFFORT, HOST_LAYOUT, MAX_NODES, PRECISION, TARGET, TILES,
+    BUDGET, CALIBRATION, DISABLE, EFFORT, HOST_LAYOUT, MAX_NODES, PIN, PRECISION, TARGET, TILES,
 };
 use std::collections::BTreeMap;
 
@@ -36,14 +36,14 @@ pub static PIPELINE: Pipeline = Pipeline {
         Pass {
             name: "ipu-precision",
             summary: "Choose each op's element type",
-            options: &[PRECISION, CALIBRATION],
+            options: &[PRECISION, CALIBRATION, PIN],
             run: |unit, options| advance(unit, options, Stage::Precision, precision),
         },
         Pass {
             name: "ipu-plan",
             summary: "Choose each op's grid and layouts, and insert relayouts",
-            options: &[TARGET, TILES, HOST_LAYOUT, BUDGET, EFFORT],
-            run: |unit, options| advance(unit, options, Stage::Planned, plan),
+            options: &[TARGET, TILES, HOST_LAYOUT, BUDGET, EFFORT, PIN],
+            run: |unit, options| advance(unit, options, Stage::Planned, planning::plan),
         },
         Pass {
             name: "ipu-lower",
@@ -103,7 +103,9 @@ fn rewrite(body: &Body, settings: &Settings) -> Result<Body, Error> {
 
 fn precision(body: &Body, settings: &Settings) -> Result<Body, Error> {
     let graph = graph(body);
-    let samples = match (settings.precision, &settings.calibration) {
+    let pins_f8 = settings.precision_pins.iter().any(|(_, pinned)| *pinned == Precision::F8);
+    let narrowest = if pins_f8 { Precision::F8 } else { settings.precision };
+    let samples = match (narrowest, &settings.calibration) {
         (Precision::F8, Some(path)) => {
             Arrays::read(path).and_then(|arrays| arrays.samples(graph)).map_err(|error| {
                 Error::invalid(&Location::Unknown, format!("calibration: {error:#}"))
@@ -121,28 +123,8 @@ fn precision(body: &Body, settings: &Settings) -> Result<Body, Error> {
         }
         (_, None) => Vec::new(),
     };
-    ipu_precision::assign_pinned(graph, settings.precision, &samples, &[]).map(Body::Graph)
-}
-
-/// Whether a plan fits is settled by placing it, never by an estimate.
-fn plan(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    ipu_memory::check_chip(graph(body), settings.memory())?;
-    let target = &settings.target;
-    let shortage = |planned: &Graph| {
-        let program = with_code_sizes(ipu_lower::lower(planned, target)?, target);
-        let failure = ipu_memory::place(&program, settings.memory())?.err();
-        Ok(failure.map(|failure| {
-            let of = match (failure.is_of_code(), failure.is_over_budget()) {
-                (true, _) => Lack::Code,
-                (_, true) => Lack::Bytes,
-                _ => Lack::Addresses,
-            };
-            Shortage { of, bytes: failure.bytes_short() }
-        }))
-    };
-    let options =
-        ipu_planner::Options { target, host: settings.host_layout, budget: settings.budget };
-    ipu_planner::plan(graph(body), options, shortage).map(Body::Graph)
+    ipu_precision::assign_pinned(graph, settings.precision, &samples, &settings.precision_pins)
+        .map(Body::Graph)
 }
 
 fn lower(body: &Body, settings: &Settings) -> Result<Body, Error> {
@@ -150,16 +132,13 @@ fn lower(body: &Body, settings: &Settings) -> Result<Body, Error> {
 }
 
 fn vertices(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    Ok(Body::Tiles(with_code_sizes(program(body)?.clone(), &settings.target)))
-}
-
-fn with_code_sizes(mut program: Program, target: &Target) -> Program {
+    let mut program = program(body)?.clone();
     for vertex in &mut program.vertices {
-        vertex.code_bytes = Some(ipu_vertices::generate(vertex, target).bytes);
+        vertex.code_bytes = Some(ipu_vertices::generate(vertex, &settings.target).bytes);
     }
-    program
+    Ok(Body::Tiles(program))
 }
 
 fn place(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    Ok(Body::Tiles(ipu_memory::place(program(body)?, settings.memory())??))
+    Ok(Body::Tiles(ipu_memory::place(program(body)?, settings.memory())??.program))
 }

@@ -4,9 +4,10 @@
 use crate::Stage;
 use ipu_mlir::Unit;
 use ipu_nn::{Error, Location};
-use ipu_planner::HostLayout;
+use ipu_planner::{HostLayout, Pin};
 use ipu_precision::Precision;
 use ipu_target::{DEFAULT_TARGET, Target};
+use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -23,6 +24,8 @@ pub(crate) const TILES: Key = ("tiles", "How many tiles to use (default all)");
 pub(crate) const HOST_LAYOUT: Key = ("host-layout", "plain (the default) or packed");
 pub(crate) const BUDGET: Key =
     ("budget", "The most bytes that a tile may hold at once, as 262144 or 256k");
+pub(crate) const PIN: Key =
+    ("pin", "OP=f32, OP=grid 2x4 or OP=layout LAYOUT, with semicolons between several");
 pub(crate) const EFFORT: Key = ("effort", "How much work the allocator may do before it gives up");
 
 /// A module's settings, with defaults for those that it lacks.
@@ -30,10 +33,12 @@ pub(crate) const EFFORT: Key = ("effort", "How much work the allocator may do be
 pub struct Settings {
     pub precision: Precision,
     pub target: Target,
+    pub budget: u64,
     pub(crate) calibration: Option<PathBuf>,
     pub(crate) rewrite: ipu_rewrite::Options,
     pub(crate) host_layout: HostLayout,
-    pub(crate) budget: u64,
+    pub(crate) precision_pins: Vec<(String, Precision)>,
+    pub(crate) pins: Vec<Pin>,
     pub(crate) effort: u64,
 }
 
@@ -63,6 +68,15 @@ fn setting<T>(
     unit.settings.get(&attribute(key)).map(parsed).transpose()
 }
 
+fn pin_texts<'t>(lists: impl IntoIterator<Item = &'t String>) -> impl Iterator<Item = &'t str> {
+    lists
+        .into_iter()
+        .flat_map(|list| list.split(';'))
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
+        .unique()
+}
+
 impl Settings {
     pub fn of(unit: &Unit) -> Result<Self, Error> {
         let name = setting(unit, TARGET, |name| Some(name.to_owned()))?;
@@ -73,7 +87,22 @@ impl Settings {
             Some(text.split_terminator(',').map(|name| name.trim().to_owned()).collect())
         };
         let usable = target.memory.usable.len() as u64;
+        let (mut precision_pins, mut pins) = (Vec::new(), Vec::new());
+        for text in pin_texts(unit.settings.get(PIN.0)) {
+            let precision = text
+                .rsplit_once('=')
+                .and_then(|(op, what)| Some((op.trim().to_owned(), what.trim().parse().ok()?)));
+            match precision {
+                Some(pin) => precision_pins.push(pin),
+                None => pins.push(
+                    text.parse()
+                        .map_err(|why| invalid(format!("cannot read the pin `{text}`: {why}")))?,
+                ),
+            }
+        }
         Ok(Self {
+            precision_pins,
+            pins,
             precision: setting(unit, PRECISION, |text| text.parse().ok())?
                 .unwrap_or(Precision::F16),
             calibration: setting(unit, CALIBRATION, |path| Some(path.into()))?,
@@ -98,15 +127,23 @@ impl Settings {
     }
 }
 
-/// Records options in a module. Changing one whose last pass has run is an error.
+/// Records options in a module. Pins join those that it has. Changing an option whose last
+/// pass has run is an error.
 pub fn configure(unit: &mut Unit, options: &BTreeMap<String, String>) -> Result<(), Error> {
     let stage = Stage::of(unit)?;
     let to_come = &crate::PIPELINE.passes[stage as usize..];
     for (key, value) in options {
         let before = Settings::of(unit)?;
-        unit.settings.insert(attribute(key), value.clone());
-        let is_settled = !to_come.iter().flat_map(|pass| pass.options).any(|(own, _)| own == key);
-        if Settings::of(unit)? != before && is_settled {
+        let whole = if key == PIN.0 {
+            pin_texts(unit.settings.get(key).into_iter().chain([value])).join("; ")
+        } else {
+            value.clone()
+        };
+        unit.settings.insert(attribute(key), whole);
+        let after = Settings::of(unit)?;
+        let is_settled = !to_come.iter().flat_map(|pass| pass.options).any(|(own, _)| own == key)
+            || (stage >= Stage::Precision && after.precision_pins != before.precision_pins);
+        if after != before && is_settled {
             return Err(invalid(format!(
                 "it is too late to set {key} to {value}: this IR is already at the stage `{stage}`"
             )));

@@ -1,10 +1,17 @@
 //! Writes the search's decisions as a graph with layouts and visible relayouts.
+//!
+//! A loop is written out trip by trip, all alike, so that it is found again.
 
-use crate::search::{Decision, Task};
+use crate::choices::{Choice, has_summed_axis};
 use crate::space::{Origin, Space, TypeId};
+use crate::state::Decision;
+use crate::supply::{Need, Supply};
+use crate::tasks::{Goal, Loop, Task, Tasks, Value};
 use ipu_layout::{Layout, MemoryClass};
-use ipu_nn::{Error, Graph, Location, NodeId, Op};
+use ipu_nn::{Error, Graph, Location, NodeId, Op, Output};
+use itertools::Itertools;
 use std::collections::HashMap;
+use std::ops::Range;
 
 struct Planned {
     op: Op,
@@ -14,41 +21,52 @@ struct Planned {
 }
 
 struct Writer<'s, 'a> {
-    space: &'s mut Space<'a>,
+    space: &'s Space<'a>,
+    tasks: &'s Tasks,
+    /// The memory class of each product's stationary operand.
+    weights: MemoryClass,
     nodes: Vec<Planned>,
-    on_host: HashMap<NodeId, NodeId>,
-    /// The newest node that holds a tensor of the old graph as some type.
-    on_tiles: HashMap<(NodeId, TypeId), NodeId>,
+    /// The new node of each old one so far, if it is on the host.
+    on_host: Vec<Option<NodeId>>,
+    distributed: HashMap<(NodeId, Layout), NodeId>,
+    /// The node that gave each value, and its type.
+    made: HashMap<Value, (NodeId, TypeId)>,
+    /// The newest conversion of a value to a type.
+    converted: HashMap<(Value, TypeId), NodeId>,
+    outputs: Vec<NodeId>,
 }
 
-/// `weights` is the memory class of each product's stationary operand.
 pub(crate) fn apply(
-    space: &mut Space,
+    space: &Space,
+    tasks: &Tasks,
     decisions: &[Decision],
     weights: MemoryClass,
 ) -> Result<Graph, Error> {
-    let old = space.graph;
-    let mut writer =
-        Writer { space, nodes: Vec::new(), on_host: HashMap::new(), on_tiles: HashMap::new() };
-    let mut graph = Graph::default();
-    let mut outputs = old.outputs.iter().cloned();
-    let mut unwritten = 0..old.nodes().len();
-    for decision in decisions {
-        let (Task::Node(id) | Task::Output(id)) = decision.task;
-        let end = (id + 1).max(old.inputs().count());
-        (unwritten.start..end).for_each(|id| writer.copy_if_on_host(id));
-        unwritten.start = unwritten.start.max(end);
-        let operands = writer.operands(decision);
-        match decision.task {
-            Task::Node(id) => writer.compute(id, operands, decision, weights),
-            Task::Output(_) => graph.outputs.extend(
-                outputs.next().map(|output| ipu_nn::Output { node: operands[0], ..output }),
-            ),
-        }
+    let mut writer = Writer {
+        space,
+        tasks,
+        weights,
+        nodes: Vec::new(),
+        on_host: Vec::new(),
+        distributed: HashMap::new(),
+        made: HashMap::new(),
+        converted: HashMap::new(),
+        outputs: Vec::new(),
+    };
+    writer.copy_host_nodes(tasks.graph.inputs().count());
+    let mut done = 0;
+    for one in &tasks.loops {
+        writer.once(decisions, done..one.body.start);
+        writer.repeat(decisions, one);
+        done = one.body.end;
     }
+    writer.once(decisions, done..decisions.len());
+    let mut graph = Graph::default();
     for node in writer.nodes {
         graph.push_placed(node.op, &node.operands, node.layout, &node.location)?;
     }
+    let outputs = tasks.graph.outputs.iter().zip(writer.outputs);
+    graph.outputs = outputs.map(|(output, node)| Output { node, ..output.clone() }).collect();
     Ok(graph)
 }
 
@@ -65,92 +83,223 @@ impl Writer<'_, '_> {
         self.nodes.len() - 1
     }
 
-    fn copy_if_on_host(&mut self, id: NodeId) {
-        if self.space.origins[id] != Origin::Computed {
-            let node = &self.space.graph[id];
-            let operands = node.operands.iter().map(|operand| self.on_host[operand]).collect();
-            let copy = self.push(node.op.clone(), operands, None, &node.location);
-            self.on_host.insert(id, copy);
+    fn copy_host_nodes(&mut self, end: NodeId) {
+        for id in self.on_host.len()..end {
+            let node = &self.tasks.graph[id];
+            let copy = (self.tasks.origins[id] != Origin::Computed).then(|| {
+                let operands = node.operands.iter().map(|&operand| self.host(operand)).collect();
+                self.push(node.op.clone(), operands, None, &node.location)
+            });
+            self.on_host.push(copy);
         }
     }
 
-    fn relayout(
+    fn host(&self, old: NodeId) -> NodeId {
+        self.on_host[old].expect("what the host derives, it derives from its own tensors")
+    }
+
+    fn once(&mut self, decisions: &[Decision], range: Range<usize>) {
+        for (task, decision) in self.tasks.list[range.clone()].iter().zip(&decisions[range]) {
+            self.task(task, task.node, decision);
+        }
+    }
+
+    fn repeat(&mut self, decisions: &[Decision], one: &Loop) {
+        let (tasks, first) = (self.tasks, &one.trips[0]);
+        let body = || tasks.list[one.body.clone()].iter().zip(&decisions[one.body.clone()]);
+        let results = |range: Range<usize>| {
+            tasks.list[range].iter().filter_map(|task| task.result).collect_vec()
+        };
+        let entering = results(one.body.start - one.carried..one.body.start);
+        let leaving = results(one.body.end - one.carried..one.body.end);
+        // What every trip takes from the host is put on tiles before the first.
+        self.copy_host_nodes(first[first.len() - 1]);
+        for (task, decision) in body().filter(|(task, _)| task.goal == Goal::Compute) {
+            let operands = tasks.graph[task.node]
+                .operands
+                .iter()
+                .zip(&task.operands)
+                .zip(&decision.choice.inputs);
+            for (((&old, usage), need), supply) in operands.zip(&decision.supplies) {
+                let is_whole = need.passes.is_none() || usage.origin != Origin::Weight;
+                if let Some(home) = supply
+                    .as_ref()
+                    .and_then(|supply| supply.home)
+                    .filter(|_| usage.weights == 1.0 && is_whole)
+                {
+                    self.distribute(self.host(old), home);
+                }
+            }
+        }
+        let mut carriers = vec![Vec::new(); one.carried];
+        for trip in &one.trips {
+            carriers
+                .iter_mut()
+                .zip(&entering)
+                .for_each(|(nodes, value)| nodes.push(self.made[value].0));
+            for (task, decision) in body() {
+                let op =
+                    first.binary_search(&task.node).expect("a body's tasks are of the first trip");
+                self.task(task, trip[op], decision);
+            }
+            for (&next, last) in entering.iter().zip(&leaving) {
+                self.made.insert(next, self.made[last]);
+            }
+        }
+        for (mut nodes, last) in carriers.into_iter().zip(&leaving) {
+            nodes.push(self.made[last].0);
+            if nodes.iter().any(|&node| {
+                self.nodes[node]
+                    .layout
+                    .iter()
+                    .any(|layout| layout.class == MemoryClass::Interleaved)
+            }) {
+                nodes.into_iter().for_each(|node| self.interleave(node));
+            }
+        }
+    }
+
+    /// Writes `task` for the old node `id`, which in a loop is that of the trip.
+    fn task(&mut self, task: &Task, id: NodeId, decision: &Decision) {
+        self.copy_host_nodes(id + 1);
+        let (node, choice) = (&self.tasks.graph[id], &decision.choice);
+        let olds = if task.goal == Goal::Compute { &node.operands[..] } else { &[id] };
+        let mut operands = Vec::new();
+        for (index, (one, &old)) in task.operands.iter().zip(olds).enumerate() {
+            let need = choice.inputs[index];
+            operands.push(match &decision.supplies[index] {
+                Some(supply) => self.supply(one.value, old, need, supply, &node.location),
+                None => match self.made.get(&one.value) {
+                    Some(&(made, ty)) if ty == need.ty => made,
+                    _ => self.converted[&(one.value, need.ty)],
+                },
+            });
+        }
+        let result = match task.goal {
+            Goal::Compute => self.compute(id, &operands, decision),
+            Goal::Output => return self.outputs.push(operands[0]),
+            Goal::Hold(_) | Goal::Carry(_) => operands[0],
+        };
+        self.made.extend(task.result.map(|value| (value, (result, choice.output))));
+    }
+
+    fn distribute(&mut self, host: NodeId, home: TypeId) -> NodeId {
+        let key = (host, self.space.ty(home).layout.clone());
+        if let Some(&known) = self.distributed.get(&key) {
+            return known;
+        }
+        let node =
+            self.push(Op::Distribute, vec![host], Some(home), &self.nodes[host].location.clone());
+        *self.distributed.entry(key).or_insert(node)
+    }
+
+    /// The node that the op reads or, with passes, that its pieces are cut from.
+    fn supply(
         &mut self,
-        mut node: NodeId,
-        from: TypeId,
-        to: TypeId,
-        location: &Location,
+        value: Value,
+        old: NodeId,
+        need: Need,
+        supply: &Supply,
+        user: &Location,
     ) -> NodeId {
-        for &hop in &self.space.route(from, to).hops {
+        let (origin, source) = (self.tasks.origins[old], &self.tasks.graph[old]);
+        let mut node = match supply.home {
+            Some(_) if origin == Origin::Weight && need.passes.is_some() => return self.host(old),
+            Some(home) => {
+                let node = self.distribute(self.host(old), home);
+                self.made.extend((origin == Origin::PlainInput).then_some((value, (node, home))));
+                node
+            }
+            None => self.made[&value].0,
+        };
+        // An input's copies keep its name, for an error about one of its values.
+        let location = if matches!(source.op, Op::Input { .. }) && value == old {
+            &source.location
+        } else {
+            user
+        };
+        for &hop in &supply.hops {
             node = self.push(Op::Relayout, vec![node], Some(hop), location);
+        }
+        self.converted.extend(need.passes.is_none().then_some(((value, need.ty), node)));
+        node
+    }
+
+    fn piece(
+        &mut self,
+        whole: NodeId,
+        need: Need,
+        supply: Option<&Supply>,
+        pass: usize,
+        user: &Location,
+    ) -> NodeId {
+        let (Some((axis, passes)), Some(supply)) = (need.passes, supply) else { return whole };
+        let piece = passes.pieces().nth(pass).expect("both operands have as many pieces");
+        let mut shape = self.space.ty(need.ty).tensor.shape.clone();
+        let (mut starts, steps) = (vec![0; shape.len()], vec![1; shape.len()]);
+        (starts[axis], shape[axis]) = (piece.start, piece.len());
+        let slice = Op::Slice { starts, steps, shape };
+        match supply.home.filter(|_| self.nodes[whole].layout.is_none()) {
+            None => self.push(slice, vec![whole], Some(need.ty), user),
+            Some(home) => {
+                let piece =
+                    self.push(slice, vec![whole], None, &self.nodes[whole].location.clone());
+                let stored = self.distribute(piece, home);
+                if self.space.ty(home).layout == self.space.ty(need.ty).layout {
+                    stored
+                } else {
+                    self.push(Op::Relayout, vec![stored], Some(need.ty), user)
+                }
+            }
+        }
+    }
+
+    fn compute(&mut self, id: NodeId, wholes: &[NodeId], decision: &Decision) -> NodeId {
+        let (node, choice) = (&self.tasks.graph[id], &decision.choice);
+        // A cast's scale differs from trip to trip.
+        let op = if has_summed_axis(&node.op) { &choice.op } else { &node.op };
+        let mut sum = None;
+        for pass in 0..choice.passes() {
+            let pieces = wholes.iter().zip(&choice.inputs).zip(&decision.supplies);
+            let pieces = pieces.map(|((&whole, &need), supply)| {
+                self.piece(whole, need, supply.as_deref(), pass, &node.location)
+            });
+            let mut operands = pieces.collect_vec();
+            if choice.swapped {
+                operands.reverse();
+            }
+            let is_product = matches!(op, Op::Contract { .. });
+            if is_product && self.weights == MemoryClass::Interleaved {
+                self.interleave(operands[1]);
+            }
+            operands.extend(sum);
+            let result = self.push(op.clone(), operands, Some(choice.computed), &node.location);
+            if is_product {
+                self.interleave(result);
+            }
+            sum = Some(result);
+        }
+        self.add_up(sum.expect("there is a pass"), choice, &node.location)
+    }
+
+    fn add_up(&mut self, mut node: NodeId, choice: &Choice, location: &Location) -> NodeId {
+        let mut ty = choice.computed;
+        for round in &choice.rounds {
+            if round.terms != ty {
+                let shape = self.space.ty(round.terms).tensor.shape.clone();
+                node = self.push(Op::Reshape { shape }, vec![node], Some(round.terms), location);
+            }
+            let gathered = self.push(Op::Relayout, vec![node], Some(round.gathered), location);
+            (node, ty) =
+                (self.push(Op::SumPartials, vec![gathered], Some(round.sum), location), round.sum);
         }
         node
     }
 
-    fn operands(&mut self, decision: &Decision) -> Vec<NodeId> {
-        let (graph, user) = (self.space.graph, decision.task.location(self.space));
-        let mut operands = Vec::new();
-        for ((old, &source), &wanted) in decision
-            .task
-            .operands(self.space)
-            .into_iter()
-            .zip(&decision.sources)
-            .zip(&decision.choice.inputs)
-        {
-            let held = match self.on_tiles.get(&(old, source)) {
-                Some(&held) => held,
-                None => self.push(
-                    Op::Distribute,
-                    vec![self.on_host[&old]],
-                    Some(source),
-                    &graph[old].location,
-                ),
-            };
-            // An input's copies keep its name, for an error about one of its values.
-            let is_input = matches!(graph[old].op, Op::Input { .. });
-            let converted = self.relayout(
-                held,
-                source,
-                wanted,
-                if is_input { &graph[old].location } else { user },
-            );
-            self.on_tiles.insert((old, source), held);
-            if matches!(self.space.origins[old], Origin::Computed | Origin::PlainInput) {
-                self.on_tiles.insert((old, wanted), converted);
-            }
-            operands.push(converted);
-        }
-        operands
-    }
-
-    fn compute(
-        &mut self,
-        id: NodeId,
-        mut operands: Vec<NodeId>,
-        decision: &Decision,
-        weights: MemoryClass,
-    ) {
-        let (choice, location) = (&decision.choice, &self.space.graph[id].location);
-        if choice.swapped {
-            operands.reverse();
-        }
-        let first_type = choice.partials.map_or(choice.output, |partials| partials.computed);
-        let mut result = self.push(choice.op.clone(), operands.clone(), Some(first_type), location);
-        if matches!(choice.op, Op::Contract { .. }) {
-            let fast = [result]
-                .into_iter()
-                .chain((weights == MemoryClass::Interleaved).then_some(operands[1]));
-            for node in fast {
-                self.nodes[node]
-                    .layout
-                    .iter_mut()
-                    .for_each(|layout| layout.class = MemoryClass::Interleaved);
-            }
-        }
-        if let Some(partials) = choice.partials {
-            let gathered = self.relayout(result, partials.computed, partials.gathered, location);
-            result = self.push(Op::SumPartials, vec![gathered], Some(choice.output), location);
-        }
-        self.on_tiles.insert((id, choice.output), result);
+    fn interleave(&mut self, node: NodeId) {
+        self.nodes[node]
+            .layout
+            .iter_mut()
+            .for_each(|layout| layout.class = MemoryClass::Interleaved);
     }
 }

@@ -1,53 +1,129 @@
-//! One number for a choice: its cycles, plus a price on each kind of memory.
+//! What a piece of a plan takes, and how the search weighs that.
 
-/// Cycles, and bytes converted to cycles.
-pub(crate) type Score = f64;
+use ipu_target::Target;
+use std::iter::Sum;
+use std::ops::Add;
 
-/// Cycles that the planner will spend to save a byte on the fullest tile.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Prices {
-    program: f64,
-    resident: f64,
-    /// What one op may use at once before it is all but ruled out.
-    room: f64,
+/// Cycles, and bytes on the fullest tile. `+` runs one piece after another.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Cost {
+    pub cycles: f64,
+    /// Weights, which stay for the whole program.
+    pub resident: f64,
+    /// Call sites and exchange programs.
+    pub program: f64,
+    /// The most that other tensors take at once.
+    pub working: f64,
 }
 
-/// How much dearer a refusal makes memory, and how dear it can get.
-const RAISE: f64 = 4.0;
-const DEAREST_PROGRAM: f64 = 256.0;
-const DEAREST_RESIDENT: f64 = 16.0;
-
-impl Prices {
-    pub fn new(budget: u64) -> Self {
-        Self { program: 0.25, resident: 1.0 / 64.0, room: 0.7 * budget as f64 }
+impl Cost {
+    /// The cost of doing this `count` times, each with code and weights of its own.
+    pub fn times(self, count: f64) -> Self {
+        Self {
+            cycles: self.cycles * count,
+            resident: self.resident * count,
+            program: self.program * count,
+            ..self
+        }
     }
 
-    pub fn with_dearer_code(self) -> Option<Self> {
-        (self.program < DEAREST_PROGRAM).then_some(Self { program: self.program * RAISE, ..self })
+    /// The cost of doing this while `bytes` more are live.
+    pub fn beside(self, bytes: f64) -> Self {
+        Self { working: self.working + bytes, ..self }
     }
 
-    /// Exchange programs take their elements from tensors, so they get dearer too.
-    pub fn with_dearer_tensors(self) -> Option<Self> {
-        let resident = self.resident * RAISE;
-        (self.resident < DEAREST_RESIDENT).then_some(Self {
-            program: self.program.max(resident),
-            resident,
-            room: self.room * 0.8,
-        })
+    pub fn is_no_worse_than(&self, other: &Self) -> bool {
+        self.cycles <= other.cycles
+            && self.resident <= other.resident
+            && self.program <= other.program
+            && self.working <= other.working
+    }
+}
+
+impl Add for Cost {
+    type Output = Self;
+
+    fn add(self, next: Self) -> Self {
+        Self {
+            cycles: self.cycles + next.cycles,
+            resident: self.resident + next.resident,
+            program: self.program + next.program,
+            working: self.working.max(next.working),
+        }
+    }
+}
+
+impl Sum for Cost {
+    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
+        costs.fold(Self::default(), Add::add)
+    }
+}
+
+/// Cycles that a byte is worth. The ops to come need memory too, and a price
+/// stands in for them until they are reached.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Price(pub f64);
+
+impl Price {
+    /// An exchange program's bytes are dearer, since they must lie in executable memory.
+    const PROGRAM: f64 = 4.0;
+
+    pub fn score(self, cost: &Cost) -> f64 {
+        cost.cycles + self.0 * (cost.resident + cost.working + Self::PROGRAM * cost.program)
+    }
+}
+
+/// The memory that a plan should stay within.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Room {
+    pub bytes: f64,
+    executable: f64,
+    element: f64,
+    stacks: f64,
+    /// The runtime and the vertices, which hardly depend on the plan.
+    code: f64,
+}
+
+impl Room {
+    /// Cycles for each byte too many: more than any byte could save.
+    pub const PENALTY: f64 = 1e4;
+
+    /// A program that is a little longer than estimated can take a whole element more.
+    const PROGRAM_MARGIN: f64 = 1.15;
+
+    /// All that a tile has, for a program with this many bytes of vertices.
+    pub fn of_chip(target: &Target, vertex_bytes: f64) -> Self {
+        let memory = &target.memory;
+        Self {
+            bytes: memory.usable.len() as f64,
+            executable: f64::from(memory.executable.range.end.saturating_sub(memory.usable.start)),
+            element: memory.executable.element_bytes.into(),
+            stacks: memory.stack_bytes.into(),
+            code: f64::from(target.code.runtime_bytes + memory.fetch_ahead_bytes) + vertex_bytes,
+        }
     }
 
-    pub fn program(&self, bytes: f64) -> Score {
-        self.program * bytes
+    pub fn limited_to(self, bytes: f64) -> Self {
+        Self { bytes, ..self }
     }
 
-    /// Bytes that stay for the whole program.
-    pub fn resident(&self, bytes: f64) -> Score {
-        self.resident * bytes
+    /// Stacks, and the whole elements that code and `program` fill.
+    pub fn support(&self, program: f64) -> f64 {
+        self.stacks
+            + ((self.code + Self::PROGRAM_MARGIN * program) / self.element).ceil() * self.element
     }
 
-    /// Bytes that one op holds at once. Only the largest op counts towards the
-    /// peak, so they cost little until they come near the room.
-    pub fn working(&self, bytes: f64) -> Score {
-        self.resident * bytes * (bytes / self.room) + 64.0 * (bytes - self.room).max(0.0)
+    pub fn peak(&self, cost: &Cost) -> f64 {
+        self.support(cost.program) + cost.resident + cost.working
+    }
+
+    /// The bytes by which `cost` overruns, with `to_come` set aside for later weights.
+    pub fn excess(&self, cost: &Cost, to_come: f64) -> f64 {
+        (self.peak(cost) + to_come - self.bytes).max(0.0)
+            + (self.code + cost.program - self.executable).max(0.0)
+    }
+
+    pub fn penalty(&self, cost: &Cost, to_come: f64) -> f64 {
+        Self::PENALTY * self.excess(cost, to_come)
     }
 }

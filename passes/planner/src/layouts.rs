@@ -58,9 +58,12 @@ pub(crate) fn shared_out(layout: &Layout, shape: &[usize], whole: Option<usize>)
     let more = finest_split(&grains.collect_vec(), layout.copies()).parts;
     let mut parts = (0..shape.len()).map(|axis| layout.parts(axis)).collect_vec();
     axes.iter().zip(more).for_each(|(&axis, more)| parts[axis] *= more);
-    layout.clone().with_grid(
-        parts.into_iter().enumerate().map(|(axis, parts)| GridDim::Split { axis, parts }),
-    )
+    cut_into(layout.clone(), &parts)
+}
+
+/// `layout` with so many parts of each axis, and no copies.
+pub(crate) fn cut_into(layout: Layout, parts: &[usize]) -> Layout {
+    layout.with_grid(parts.iter().enumerate().map(|(axis, &parts)| GridDim::Split { axis, parts }))
 }
 
 /// `layout` with its vector axis cut only where a cast to f8 can fill its panels.

@@ -1,24 +1,44 @@
-//! Chooses a grid and layouts for each nn op, by cycles.
+//! Chooses a grid and layouts for each nn op, by cycles, for every size of memory.
 //!
-//! The work has four parts: `choices` lists the ways to run each op, `route`
-//! prices the relayouts between them, `search` picks one way per op, and
-//! `apply` writes the result as a graph with layouts.
+//! `tasks` lists the ops, with identical layers once. `choices` lists the ways to run
+//! each, and `supply` the ways to bring it its operands. `search` picks one way per op
+//! within some room, `ladder` does so for ever less room, and `apply` writes a plan
+//! as a graph with layouts.
 
 mod apply;
 mod choices;
 mod cost;
+mod explain;
+mod fusion;
+mod ladder;
 mod layouts;
 mod long_rows;
+mod moves;
+mod passes;
+mod pins;
 mod route;
 mod search;
 mod space;
 mod splits;
+mod state;
+mod supply;
+mod tasks;
 
-use cost::Prices;
+pub use explain::Explanation;
+pub use pins::Pin;
+
+use cost::Room;
 use ipu_layout::MemoryClass;
 use ipu_nn::{Error, Graph};
 use ipu_target::Target;
+use itertools::Itertools;
+use serde::Serialize;
+use space::{Origin, Space};
 use strum::{Display, EnumString};
+use tasks::Tasks;
+
+/// The code of a typical vertex.
+const VERTEX_BYTES: f64 = 450.0;
 
 /// What the host does to inputs and outputs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString)]
@@ -31,69 +51,74 @@ pub enum HostLayout {
     Packed,
 }
 
-/// What a plan is made for.
+/// What plans are made for.
 #[derive(Clone, Copy, Debug)]
 pub struct Options<'a> {
     pub target: &'a Target,
     pub host: HostLayout,
-    /// The most bytes that a tile may hold at once.
-    pub budget: u64,
+    pub pins: &'a [Pin],
 }
 
-/// How a plan fails to fit.
-#[derive(Clone, Copy, Debug)]
-pub struct Shortage {
-    pub of: Lack,
-    pub bytes: u64,
+/// What the planner expects of a plan. Bytes are the fullest tile's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Estimate {
+    pub cycles: u64,
+    pub tensors: u64,
+    /// With the call sites between them.
+    pub exchange_programs: u64,
+    /// Both, with stacks and code, as a budget counts them.
+    pub all: u64,
 }
 
-/// What ran out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lack {
-    /// Executable memory.
-    Code,
-    /// The budget.
-    Bytes,
-    /// There are bytes enough, but not where they are needed.
-    Addresses,
+/// Plans from the fastest to the smallest. They are numbered from 0.
+pub struct Plans<'a> {
+    space: Space<'a>,
+    tasks: Tasks,
+    found: Vec<ladder::Found>,
+    priced: usize,
 }
 
-/// Plans `graph`, which has no layouts yet.
-///
-/// `shortage` has the last word on whether a plan fits. Each shortage makes the
-/// memory that ran out dearer, and the search runs again. If no plan fits, the
-/// result is the one that came closest, for the memory planner to explain.
-pub fn plan(
-    graph: &Graph,
-    options: Options,
-    mut shortage: impl FnMut(&Graph) -> Result<Option<Shortage>, Error>,
-) -> Result<Graph, Error> {
-    let graph = &long_rows::split_long_reductions(&graph.pruned())?;
-    let mut refused: Vec<(Graph, Shortage)> = Vec::new();
-    let mut next = Some(Prices::new(options.budget));
-    while let Some(prices) = next {
-        let mut space = space::Space::new(graph, options.target, options.host, prices);
-        let (decisions, _) = search::search(&mut space)?;
-        let mut of_code = false;
-        // Weights load faster from interleaved memory, but need not lie there.
-        for weights in [MemoryClass::Interleaved, MemoryClass::Any] {
-            let planned = apply::apply(&mut space, &decisions, weights)?;
-            let found = match refused.iter().find(|(earlier, _)| *earlier == planned) {
-                Some((_, known)) => Some(*known),
-                None => shortage(&planned)?,
-            };
-            let Some(found) = found else { return Ok(planned) };
-            of_code = found.of == Lack::Code;
-            refused.push((planned, found));
-            if found.of != Lack::Addresses {
-                break;
-            }
-        }
-        next = if of_code { prices.with_dearer_code() } else { prices.with_dearer_tensors() };
+impl<'a> Plans<'a> {
+    /// Plans `graph`, which has no layouts yet. There is at least one plan, though none may fit.
+    pub fn search(graph: &Graph, options: Options<'a>) -> Result<Self, Error> {
+        let graph = long_rows::split_long_reductions(&graph.pruned())?.ordered_for_repeats();
+        let mut space = Space::new(options.target, options.host);
+        let tasks = Tasks::of(graph, options.pins, &mut space)?;
+        let (found, priced) = ladder::descend(&mut space, &tasks, chip(&tasks, options.target))?;
+        Ok(Self { space, tasks, found, priced })
     }
-    Ok(refused
-        .into_iter()
-        .min_by_key(|(_, shortage)| shortage.bytes)
-        .expect("the search has run")
-        .0)
+
+    pub fn estimates(&self) -> Vec<Estimate> {
+        let estimate = |ladder::Found { cost, room, .. }: &ladder::Found| Estimate {
+            cycles: cost.cycles as u64,
+            tensors: (cost.resident + cost.working) as u64,
+            exchange_programs: cost.program as u64,
+            all: room.peak(cost) as u64,
+        };
+        self.found.iter().map(estimate).collect()
+    }
+
+    /// A plan as a graph with layouts. `weights` is where products want their stationary operands.
+    pub fn graph(&self, plan: usize, weights: MemoryClass) -> Result<Graph, Error> {
+        apply::apply(&self.space, &self.tasks, &self.found[plan].decisions, weights)
+    }
+
+    pub fn explain(&mut self, plan: usize) -> Vec<Explanation> {
+        explain::explain(&mut self.space, &self.tasks, &self.found[plan])
+    }
+
+    /// The search's work: how many ways to run an op it has priced, relayouts and all.
+    pub fn priced(&self) -> usize {
+        self.priced
+    }
+}
+
+/// Each kind of op has about one vertex, and most programs also copy, clear and sum.
+fn chip(tasks: &Tasks, target: &Target) -> Room {
+    let nodes = tasks.graph.nodes().iter().zip(&tasks.origins);
+    let kernels =
+        nodes.filter(|(node, origin)| **origin == Origin::Computed && !node.op.is_movement());
+    let count =
+        kernels.map(|(node, _)| (node.op.mnemonic(), node.ty.dtype.unscaled())).unique().count();
+    Room::of_chip(target, VERTEX_BYTES * (count + 3) as f64)
 }

@@ -1,226 +1,307 @@
-//! A beam search through the ops in order.
+//! A beam search through the tasks in order, for the fastest plan within some room.
 //!
-//! A state is the layout of every tensor that is still needed. Two plans that
-//! reach the same state have the same future, so only the cheaper goes on; with
-//! no limit on the beam this would be exact dynamic programming.
+//! A state is the layout of every tensor that is still needed. Two plans that reach
+//! the same state have the same future, so at each price of memory only the cheaper goes
+//! on. A low price keeps plans that spend memory now; a high one, those that save it
+//! for the ops to come.
 
-use crate::choices::Choice;
-use crate::cost::Score;
+use crate::choices::{Allowance, Choice, Choices};
+use crate::cost::{Cost, Price, Room};
+use crate::fusion::may_fuse;
+use crate::moves::phase_cycles;
 use crate::space::{Origin, Space, TypeId};
-use ipu_nn::{Error, Location, NodeId};
+use crate::state::{Decision, State};
+use crate::supply::{Source, Supply};
+use crate::tasks::{Goal, Loop, Task, Tasks, Use};
+use ipu_nn::Error;
 use itertools::Itertools;
-use std::collections::{HashMap, HashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
 use std::rc::Rc;
 
-const BEAM: usize = 64;
 /// Each layout of the newest tensor gets this many places in the beam before any
 /// gets more, so that one that only pays off later is not crowded out.
-const STATES_PER_LAYOUT: usize = 3;
+const STATES_PER_LAYOUT: usize = 2;
 
-/// What needs its operands on tiles.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Task {
-    Node(NodeId),
-    /// Hands a tensor to the host.
-    Output(NodeId),
-}
-
-/// A task and how it runs. Each operand starts its route from the type in `sources`.
 #[derive(Clone)]
-pub(crate) struct Decision {
-    pub task: Task,
-    pub choice: Rc<Choice>,
-    pub sources: Vec<TypeId>,
-}
-
-/// A tensor that a later task needs.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Live {
-    node: NodeId,
-    ty: TypeId,
-    /// What it was last converted to, which the next user may want as well.
-    converted: Option<TypeId>,
-}
-
-#[derive(Default)]
-struct State {
-    live: Vec<Live>,
-    score: Score,
-    /// The last decision, in the search's history.
+struct Partial {
+    state: State,
+    /// Its last decision, in the search's history.
     latest: Option<usize>,
 }
 
-impl Task {
-    pub fn operands(self, space: &Space) -> Vec<NodeId> {
-        match self {
-            Self::Node(id) => space.graph[id].operands.clone(),
-            Self::Output(id) => vec![id],
+pub(crate) struct Search<'s, 'a> {
+    space: &'s mut Space<'a>,
+    tasks: &'s Tasks,
+    room: Room,
+    prices: &'s [Price],
+    /// The states that are kept for each price.
+    beam: usize,
+    history: Vec<(Decision, Option<usize>)>,
+    /// The decisions that have been priced in full.
+    pub priced: usize,
+}
+
+/// No less than what a choice adds to any state.
+struct Floor {
+    score: f64,
+    working: f64,
+    /// For each operand, how it is cut and what it takes to receive it from elsewhere.
+    receiving: SmallVec<[(u64, f64); 3]>,
+}
+
+/// The choices of a task that do not depend on the state.
+pub(crate) fn fresh_choices(space: &mut Space, tasks: &Tasks, task: &Task, room: &Room) -> Choices {
+    if task.goal != Goal::Compute {
+        return Rc::new([]);
+    }
+    let weights = tasks.list[0].own_weights + tasks.list[0].later_weights;
+    let bytes = room.bytes - room.support(0.0) - weights;
+    space.fresh_choices(task.kind, Allowance { bytes, trips: task.trips })
+}
+
+impl<'s, 'a> Search<'s, 'a> {
+    pub fn new(
+        space: &'s mut Space<'a>,
+        tasks: &'s Tasks,
+        room: Room,
+        prices: &'s [Price],
+        beam: usize,
+    ) -> Self {
+        Self { space, tasks, room, prices, beam, history: Vec::new(), priced: 0 }
+    }
+
+    /// One decision for each task: the fastest that fit, or else the ones that overrun least.
+    pub fn run(&mut self) -> Result<Vec<Decision>, Error> {
+        let (tasks, mut done) = (self.tasks, 0);
+        let mut beam = vec![Partial { state: State::default(), latest: None }];
+        for one in &tasks.loops {
+            beam = self.steps(beam, done..one.body.start - one.carried, &[])?;
+            beam = self.repeat(beam, one)?;
+            done = one.body.end;
         }
+        beam = self.steps(beam, done..tasks.list.len(), &[])?;
+        let rank = |one: &&Partial| {
+            let cost = &one.state.cost;
+            (cost.cycles + self.room.penalty(cost, 0.0), self.room.peak(cost))
+        };
+        let best =
+            beam.iter().min_by(|a, b| rank(a).partial_cmp(&rank(b)).expect("costs are numbers"));
+        let steps = std::iter::successors(best.and_then(|best| best.latest), |&index| {
+            self.history[index].1
+        });
+        let mut decisions = steps.map(|index| self.history[index].0.clone()).collect_vec();
+        decisions.reverse();
+        Ok(decisions)
     }
 
-    pub fn location<'g>(self, space: &Space<'g>) -> &'g Location {
-        let (Self::Node(id) | Self::Output(id)) = self;
-        &space.graph[id].location
+    /// A carried value must leave the body as it entered. The layouts to try for it
+    /// are those that the body ends in when it is left free.
+    fn repeat(&mut self, beam: Vec<Partial>, one: &Loop) -> Result<Vec<Partial>, Error> {
+        let (entry, close) = (one.body.start - one.carried, one.body.end - one.carried);
+        let (tasks, room) = (self.tasks, self.room);
+        let free = self.steps(beam.clone(), entry..close, &[])?;
+        let ends_in = |price: &Price| {
+            let score = |one: &&Partial| {
+                price.score(&one.state.cost)
+                    + room.penalty(&one.state.cost, tasks.list[close - 1].later_weights)
+            };
+            let best = free.iter().min_by(|a, b| score(a).total_cmp(&score(b)))?;
+            tasks.list[close..one.body.end]
+                .iter()
+                .map(|task| best.state.current(task)[0])
+                .collect::<Option<Vec<_>>>()
+        };
+        let mut closed = Vec::new();
+        for carried in self.prices.iter().filter_map(ends_in).unique().collect_vec() {
+            closed.extend(self.steps(beam.clone(), entry..one.body.end, &carried)?);
+        }
+        Ok(closed)
     }
-}
 
-fn tasks(space: &Space) -> Vec<Task> {
-    let computed = (0..space.origins.len()).filter(|&id| space.origins[id] == Origin::Computed);
-    computed
-        .map(Task::Node)
-        .chain(space.graph.outputs.iter().map(|output| Task::Output(output.node)))
-        .collect()
-}
-
-/// The best plan found, and its score.
-pub(crate) fn search(space: &mut Space) -> Result<(Vec<Decision>, Score), Error> {
-    let tasks = tasks(space);
-    let mut last_use = vec![0; space.origins.len()];
-    for (step, task) in tasks.iter().enumerate() {
-        task.operands(space).into_iter().for_each(|operand| last_use[operand] = step);
+    fn steps(
+        &mut self,
+        mut beam: Vec<Partial>,
+        range: Range<usize>,
+        carried: &[TypeId],
+    ) -> Result<Vec<Partial>, Error> {
+        for index in range {
+            if self.tasks.loops.iter().any(|one| one.body.start == index) {
+                beam.iter_mut().for_each(|one| one.state.forget_conversions());
+            }
+            beam = self.step(&beam, &self.tasks.list[index], carried)?;
+        }
+        Ok(beam)
     }
-    let mut history: Vec<(Decision, Option<usize>)> = Vec::new();
-    let mut beam = vec![State::default()];
-    for (step, &task) in tasks.iter().enumerate() {
-        let operands = task.operands(space);
-        let mut extensions = Vec::new();
-        for state in &beam {
-            let current: Vec<_> =
-                operands.iter().map(|&operand| state.find(operand).map(|live| live.ty)).collect();
-            for choice in space.choices_for(task, &current) {
-                let score = state.score
-                    + choice.score
-                    + fetch(space, &mut state.live.clone(), &operands, &choice).1;
-                extensions.push((score, state, choice));
+
+    fn step(
+        &mut self,
+        beam: &[Partial],
+        task: &Task,
+        carried: &[TypeId],
+    ) -> Result<Vec<Partial>, Error> {
+        let held = match task.goal {
+            Goal::Hold(ty) => Some(ty),
+            Goal::Carry(place) => carried.get(place).copied(),
+            Goal::Compute | Goal::Output => None,
+        };
+        let mut choices = match held {
+            Some(ty) => {
+                let is_possible = self.space.ty(ty).check().is_ok();
+                Vec::from_iter(is_possible.then(|| Rc::new(Choice::holding(ty))))
+            }
+            None => fresh_choices(self.space, self.tasks, task, &self.room).to_vec(),
+        };
+        // Each state has the fresh choices, and a range of its own after them.
+        let (fresh, mut known) = (0..choices.len(), FxHashMap::default());
+        let own = beam.iter().map(|one| {
+            let range = known.entry(one.state.current(task)).or_insert_with_key(|current| {
+                let start = choices.len();
+                if held.is_none() {
+                    choices.extend(self.space.own_choices(task.kind, current).iter().cloned());
+                }
+                start..choices.len()
+            });
+            range.clone()
+        });
+        let own = own.collect_vec();
+
+        let mut next: Vec<Partial> = Vec::new();
+        for &price in self.prices {
+            let options = |state: usize| fresh.clone().chain(own[state].clone());
+            for (parent, decision, state) in self.best(beam, task, &choices, options, price) {
+                let is_covered = |other: &Partial| {
+                    other.state.live == state.live && other.state.cost.is_no_worse_than(&state.cost)
+                };
+                if !next.iter().any(is_covered) {
+                    next.push(Partial { state, latest: Some(self.history.len()) });
+                    self.history.push((decision, beam[parent].latest));
+                }
             }
         }
-        extensions.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let location = &self.tasks.graph[task.node].location;
+        match &task.pin {
+            _ if !next.is_empty() => Ok(next),
+            Some(pin) => Err(
+                pin.cannot_hold(location, "the op's kernel cannot be cut that way, or that finely")
+            ),
+            None => Err(Error::invalid(location, "the planner has no way to run this op on tiles")),
+        }
+    }
 
-        let mut next = Vec::new();
-        let (mut seen, mut with_layout) = (HashSet::new(), HashMap::new());
-        for (most, (score, state, choice)) in
-            [STATES_PER_LAYOUT, BEAM].into_iter().cartesian_product(&extensions)
+    /// The best ways to go on at `price`. Pairs of a state and a choice wait in order
+    /// of a floor on their score, so only a few need their relayouts priced.
+    fn best<Options: Iterator<Item = usize>>(
+        &mut self,
+        beam: &[Partial],
+        task: &Task,
+        choices: &[Rc<Choice>],
+        options: impl Fn(usize) -> Options,
+        price: Price,
+    ) -> Vec<(usize, Decision, State)> {
+        let floors = choices.iter().map(|choice| self.floor(task, choice, price)).collect_vec();
+        // Scores are not negative, so their bits are in their order.
+        let key = |score: f64| Reverse(score.max(0.0).to_bits());
+        let mut waiting = Vec::new();
+        for (parent, Partial { state, .. }) in beam.iter().enumerate() {
+            let cuts = |one: &Use| {
+                state.find(one.value).map(|live| {
+                    [live.ty, live.converted.unwrap_or(live.ty)].map(|ty| self.space.traits(ty).cut)
+                })
+            };
+            let cuts: SmallVec<[_; 3]> = task.operands.iter().map(cuts).collect();
+            let (score, fixed) = (
+                price.score(&Cost { working: 0.0, ..state.cost }),
+                Cost { working: 0.0, ..state.cost },
+            );
+            let spare = self.room.bytes - self.room.peak(&fixed) - task.later_weights;
+            waiting.extend(options(parent).map(|choice| {
+                let floor = &floors[choice];
+                let moved = floor
+                    .receiving
+                    .iter()
+                    .zip(&cuts)
+                    .filter(|((cut, _), cuts)| cuts.is_some_and(|cuts| !cuts.contains(cut)));
+                let working = floor.working.max(state.cost.working);
+                let score = score
+                    + floor.score
+                    + moved.map(|((_, cycles), _)| cycles).sum::<f64>()
+                    + price.0 * state.cost.working
+                    + Room::PENALTY * (working - spare).max(0.0);
+                (key(score), Reverse((parent, choice)), None)
+            }));
+        }
+        let mut waiting = BinaryHeap::from(waiting);
+        let (mut decisions, mut best, mut spare) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut seen, mut with_layout) = (FxHashSet::default(), FxHashMap::default());
+        while let Some((_, pair @ Reverse((parent, choice)), decided)) =
+            waiting.pop().filter(|_| best.len() < self.beam)
         {
+            let (state, choice) = (&beam[parent].state, &choices[choice]);
             let sharing = with_layout.entry(choice.output).or_insert(0);
-            if next.len() == BEAM || *sharing == most {
+            if *sharing == STATES_PER_LAYOUT && spare.len() == self.beam {
                 continue;
             }
-            let mut live = state.live.clone();
-            let (sources, _) = fetch(space, &mut live, &operands, choice);
-            if let Task::Node(node) = task {
-                live.push(Live { node, ty: choice.output, converted: None });
-            }
-            live.retain(|one| last_use[one.node] > step);
-            if seen.insert(live.clone()) {
-                *sharing += 1;
-                next.push(State { live, score: *score, latest: Some(history.len()) });
-                history.push((Decision { task, choice: choice.clone(), sources }, state.latest));
+            let Some(index) = decided else {
+                let decision = state.decide(self.space, task, choice, price, &self.room);
+                let score = price.score(&decision.total)
+                    + self.room.penalty(&decision.total, task.later_weights);
+                waiting.push((key(score), pair, Some(decisions.len())));
+                decisions.push(decision);
+                continue;
+            };
+            let decision: &Decision = &decisions[index];
+            let next = state.after(task, decision);
+            if seen.insert(next.live.clone()) {
+                let list = if *sharing < STATES_PER_LAYOUT { &mut best } else { &mut spare };
+                list.push((parent, decision.clone(), next));
+                *sharing = STATES_PER_LAYOUT.min(*sharing + 1);
             }
         }
-        if next.is_empty() {
-            return Err(Error::invalid(
-                task.location(space),
-                "the planner has no way to run this op on tiles",
-            ));
-        }
-        beam = next;
+        self.priced += decisions.len();
+        best.into_iter().chain(spare).take(self.beam).collect()
     }
-    let steps = std::iter::successors(beam[0].latest, |&index| history[index].1);
-    let mut decisions: Vec<_> = steps.map(|index| history[index].0.clone()).collect();
-    decisions.reverse();
-    Ok((decisions, beam[0].score))
-}
 
-impl State {
-    fn find(&self, node: NodeId) -> Option<&Live> {
-        self.live.iter().find(|live| live.node == node)
-    }
-}
-
-/// Brings each operand into the layout that `choice` wants.
-fn fetch(
-    space: &mut Space,
-    live: &mut Vec<Live>,
-    operands: &[NodeId],
-    choice: &Choice,
-) -> (Vec<TypeId>, Score) {
-    let mut total = 0.0;
-    let source = |(&node, &wanted): (&NodeId, &TypeId)| {
-        let origin = space.origins[node];
-        let (source, score) = match live.iter_mut().find(|live| live.node == node) {
-            Some(live) if live.ty == wanted || live.converted == Some(wanted) => (wanted, 0.0),
-            Some(live) => {
-                live.converted = Some(wanted);
-                (live.ty, space.route(live.ty, wanted).score)
-            }
-            None => {
-                let (ty, score) = space.arrival(origin, wanted);
-                live.extend((origin == Origin::PlainInput).then_some(Live {
-                    node,
-                    ty,
-                    converted: Some(wanted),
-                }));
-                (ty, score)
-            }
+    fn floor(&mut self, task: &Task, choice: &Choice, price: Price) -> Floor {
+        let (space, trips) = (&mut *self.space, task.trips);
+        let cycles = if may_fuse(&choice.op) { 0.0 } else { choice.cost.cycles * trips };
+        let mut floor = Floor {
+            score: price.score(&Cost { cycles, working: 0.0, ..choice.cost }),
+            working: choice.cost.working,
+            receiving: SmallVec::new(),
         };
-        total += score;
-        source
-    };
-    (operands.iter().zip(&choice.inputs).map(source).collect(), total)
+        for (index, (one, &need)) in task.operands.iter().zip(&choice.inputs).enumerate() {
+            let traits = space.traits(need.ty);
+            let is_new = task.operands[..index].iter().all(|other| other.value != one.value);
+            let pieces =
+                need.passes.map_or(1.0, |(_, passes)| (passes.extent / passes.longest()) as f64);
+            floor
+                .receiving
+                .push((traits.cut, f64::from(is_new) * traits.receiving_cycles() * pieces * trips));
+            floor.working += f64::from(is_new) * traits.bytes;
+            if one.origin == Origin::Weight {
+                let phase = phase_cycles(space.target);
+                let score = |supply: &Rc<Supply>| {
+                    let (cycles, resident) = (
+                        (supply.cost.cycles - supply.phases * phase) * trips,
+                        supply.cost.resident * one.weights,
+                    );
+                    price.score(&Cost { cycles, resident, working: 0.0, ..supply.cost })
+                };
+                floor.score += space
+                    .supplies(Source::Host(one.origin), need)
+                    .iter()
+                    .map(score)
+                    .fold(f64::INFINITY, f64::min);
+            }
+        }
+        floor.working = floor.working.max(choice.later);
+        floor
+    }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{HostLayout, cost::Prices};
-    use ipu_nn::{Binary, DType, Graph, Op, Output, TensorType, Unary};
-    use rand::{RngExt, SeedableRng};
-
-    /// Tries every sequence of choices, merging and dropping nothing.
-    fn exhaustive(space: &mut Space, tasks: &[Task], live: &[Live]) -> Score {
-        let Some((&task, rest)) = tasks.split_first() else { return 0.0 };
-        let operands = task.operands(space);
-        let type_of = |node: &NodeId| live.iter().find(|one| one.node == *node).map(|one| one.ty);
-        let choices = space.choices_for(task, &operands.iter().map(type_of).collect::<Vec<_>>());
-        let total = |choice: Rc<Choice>| {
-            let mut live = live.to_vec();
-            let fetching = fetch(space, &mut live, &operands, &choice).1;
-            if let Task::Node(node) = task {
-                live.push(Live { node, ty: choice.output, converted: None });
-            }
-            choice.score + fetching + exhaustive(space, rest, &live)
-        };
-        choices.into_iter().map(total).fold(Score::INFINITY, Score::min)
-    }
-
-    #[test]
-    fn on_a_diamond_the_search_equals_exhaustive_search() {
-        let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(5);
-        let target = ipu_target::Target::named("ipu21", Some(4)).unwrap();
-        for _ in 0..10 {
-            let (rows, width) = (rng.random_range(1..300), rng.random_range(1..200));
-            let mut graph = Graph::default();
-            let mut push =
-                |op, operands: &[NodeId]| graph.push(op, operands, &Location::Unknown).unwrap();
-            let [x, w] = [("x", rows), ("w", width)].map(|(name, rows)| {
-                push(
-                    Op::Input { name: name.into(), ty: TensorType::new(DType::F16, [rows, width]) },
-                    &[],
-                )
-            });
-            let top = push(Op::Unary(Unary::Relu), &[x]);
-            let left = push(
-                Op::Contract { axes: "mk,kn->mn".parse().unwrap(), partials: None },
-                &[top, w],
-            );
-            let right = push(Op::Softmax { axis: 1 }, &[top]);
-            let node = push(Op::Binary(Binary::Add), &[left, right]);
-            graph.outputs.push(Output { name: "y".into(), node });
-
-            let space = &mut Space::new(&graph, &target, HostLayout::Plain, Prices::new(1 << 19));
-            let (_, found) = search(space).unwrap();
-            let best = exhaustive(space, &tasks(space), &[]);
-            assert!((found - best).abs() < 1e-6 * best, "{rows}x{width}: {found} against {best}");
-        }
-    }
-}
+mod tests;

@@ -1,15 +1,18 @@
-//! What the search works on: the graph, interned buffer types, and remembered answers.
+//! What the search works on: interned buffer types, and remembered answers.
+//!
+//! Nothing here depends on a budget, so every rung of the ladder shares it.
 
 use crate::HostLayout;
-use crate::choices::Choice;
-use crate::cost::{Prices, Score};
-use crate::route::Route;
+use crate::choices::Memory;
+use crate::fusion::Chains;
+use crate::moves::Traits;
+use crate::supply::{Need, Source, Supply};
 use indexmap::IndexSet;
 use ipu_layout::Layout;
-use ipu_nn::{Graph, NodeId, Op, TensorType};
+use ipu_nn::TensorType;
 use ipu_target::Target;
 use ipu_tile::BufferType;
-use std::collections::HashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::rc::Rc;
 
 /// An interned [`BufferType`].
@@ -27,56 +30,46 @@ pub(crate) enum Origin {
     Computed,
 }
 
-/// What an op's choices depend on: the op, and the type, origin and layout of each operand.
-type Situation = (Option<Op>, Vec<(TensorType, Origin, Option<TypeId>)>);
-
 pub(crate) struct Space<'a> {
-    pub graph: &'a Graph,
     pub target: &'a Target,
     pub host: HostLayout,
-    pub prices: Prices,
-    pub origins: Vec<Origin>,
-    types: IndexSet<Rc<BufferType>>,
-    pub routes: HashMap<(TypeId, TypeId), Rc<Route>>,
-    pub arrivals: HashMap<(Origin, TypeId), (TypeId, Score)>,
-    /// Identical layers meet the same situations, and so are priced once.
-    pub choices: HashMap<Situation, Vec<Rc<Choice>>>,
+    types: IndexSet<Rc<BufferType>, FxBuildHasher>,
+    traits: Vec<Traits>,
+    pub supplies: FxHashMap<(Source, Need), Rc<[Rc<Supply>]>>,
+    pub choices: Memory,
+    pub chains: Chains,
 }
 
 impl<'a> Space<'a> {
-    pub fn new(graph: &'a Graph, target: &'a Target, host: HostLayout, prices: Prices) -> Self {
-        let is_input = |id: NodeId| matches!(graph[id].op, Op::Input { .. });
-        let origin = |(id, known_ahead): (NodeId, bool)| match (&graph[id].op, host) {
-            _ if known_ahead => Origin::Weight,
-            (Op::Input { .. }, HostLayout::Plain) => Origin::PlainInput,
-            (Op::Input { .. }, HostLayout::Packed) => Origin::PackedInput,
-            (Op::Cast(_), HostLayout::Packed) if is_input(graph[id].operands[0]) => {
-                Origin::PackedInput
-            }
-            _ => Origin::Computed,
-        };
+    pub fn new(target: &'a Target, host: HostLayout) -> Self {
         Self {
-            graph,
             target,
             host,
-            prices,
-            origins: graph.known_ahead().into_iter().enumerate().map(origin).collect(),
-            types: IndexSet::new(),
-            routes: HashMap::new(),
-            arrivals: HashMap::new(),
-            choices: HashMap::new(),
+            types: IndexSet::default(),
+            traits: Vec::new(),
+            supplies: FxHashMap::default(),
+            choices: Memory::default(),
+            chains: Chains::default(),
         }
     }
 
     pub fn intern(&mut self, tensor: &TensorType, layout: Layout) -> TypeId {
-        self.types.insert_full(Rc::new(BufferType { tensor: tensor.clone(), layout })).0
+        let ty = BufferType { tensor: tensor.clone(), layout };
+        self.types.get_index_of(&ty).unwrap_or_else(|| {
+            self.traits.push(Traits::of(&ty, self.target));
+            self.types.insert_full(Rc::new(ty)).0
+        })
     }
 
     pub fn ty(&self, id: TypeId) -> Rc<BufferType> {
         self.types[id].clone()
     }
 
+    pub fn traits(&self, id: TypeId) -> &Traits {
+        &self.traits[id]
+    }
+
     pub fn bytes(&self, id: TypeId) -> f64 {
-        self.types[id].bytes_per_tile() as f64
+        self.traits[id].bytes
     }
 }

@@ -1,6 +1,7 @@
 //! The ways worth considering to cut some axes over tiles.
 
 use ipu_layout::PerAxis;
+use std::cmp::Reverse;
 
 /// One way to cut a list of axes.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +13,13 @@ pub(crate) struct Split {
     pub volume: usize,
 }
 
+/// For each length of piece, the fewest parts of `count` grains that give it, up to `tiles`.
+fn useful_parts(count: usize, tiles: usize) -> impl Iterator<Item = usize> {
+    let next =
+        move |&parts: &usize| (parts < count).then(|| count.div_ceil(count.div_ceil(parts) - 1));
+    std::iter::successors(Some(1), next).take_while(move |&parts| parts <= tiles)
+}
+
 /// For axes of so many grains each, every split onto at most `tiles` that has a
 /// smaller largest piece than all splits with fewer tiles. Fewest tiles first;
 /// ties go to cutting earlier axes.
@@ -21,11 +29,7 @@ pub(crate) fn useful_splits(grains: &[usize], tiles: usize) -> Vec<Split> {
         // For each number of tiles: the least volume, the split that it extends, and this axis's parts.
         let mut best: Vec<Option<(usize, &Split, usize)>> =
             vec![None; tiles.min(splits[splits.len() - 1].tiles * count) + 1];
-        let fewest_for_a_shorter_piece =
-            |&parts: &usize| (parts < count).then(|| count.div_ceil(count.div_ceil(parts) - 1));
-        for parts in std::iter::successors(Some(1), fewest_for_a_shorter_piece)
-            .take_while(|&parts| parts <= tiles)
-        {
+        for parts in useful_parts(count, tiles) {
             let piece = count.div_ceil(parts);
             for split in splits.iter().take_while(|split| split.tiles * parts <= tiles) {
                 let known = &mut best[split.tiles * parts];
@@ -50,9 +54,31 @@ pub(crate) fn useful_splits(grains: &[usize], tiles: usize) -> Vec<Split> {
     splits
 }
 
-/// The split with the smallest largest piece.
+/// The last of [`useful_splits`], found without the others.
 pub(crate) fn finest_split(grains: &[usize], tiles: usize) -> Split {
-    useful_splits(grains, tiles).pop().expect("one tile is always a split")
+    /// The least volume, and the fewest tiles that give it; and the first axis's parts.
+    fn least(grains: &[usize], tiles: usize) -> ((usize, usize), usize) {
+        let Some((&count, rest)) = grains.split_first() else { return ((1, 1), 1) };
+        if rest.iter().all(|&count| count == 1) {
+            let piece = count.div_ceil(tiles.min(count));
+            return ((piece, count.div_ceil(piece)), count.div_ceil(piece));
+        }
+        let with = |parts: usize| {
+            let ((volume, used), _) = least(rest, tiles / parts);
+            ((volume * count.div_ceil(parts), used * parts), parts)
+        };
+        useful_parts(count, tiles)
+            .map(with)
+            .min_by_key(|&(size, parts)| (size, Reverse(parts)))
+            .expect("one part is a split")
+    }
+    let mut split = Split { parts: PerAxis::new(), tiles: 1, volume: 1 };
+    for (axis, count) in grains.iter().enumerate() {
+        let (_, parts) = least(&grains[axis..], tiles / split.tiles);
+        split.parts.push(parts);
+        (split.tiles, split.volume) = (split.tiles * parts, split.volume * count.div_ceil(parts));
+    }
+    split
 }
 
 /// Calls `visit` with each pick of one split per role that fits on `tiles`.
@@ -103,6 +129,8 @@ mod tests {
                 .min();
             let found = finest_split(&grains, tiles);
             assert_eq!(Some((volume(&found.parts), found.tiles)), best, "{grains:?} on {tiles}");
+            let last = useful_splits(&grains, tiles).pop().unwrap();
+            assert_eq!(Some((last.volume, last.tiles)), best, "{grains:?} on {tiles}");
         }
     }
 }

@@ -21,7 +21,7 @@ pub fn resolve(graph: &Graph, named: &[(String, Precision)]) -> Result<Pins, Err
     let mut pins = Pins::new();
     for (name, precision) in named {
         let refuse = |reason: &str| Err(refusal(name, *precision, reason));
-        let has_name = |&id: &NodeId| graph[id].location.name() == Some(name);
+        let has_name = |&id: &NodeId| graph[id].location.label().as_deref() == Some(name);
         let mut ops: Vec<_> = (0..known.len()).filter(has_name).collect();
         if ops.is_empty() {
             return refuse("no op has that name; `--emit rewritten` shows those that are left");
@@ -60,7 +60,7 @@ pub fn check_scales(graph: &Graph, pins: &Pins, ranges: &Ranges) -> Result<(), E
             && scales::choose(&graph[id], ranges).is_none()
     };
     pins.iter().find(lacks_scales).map_or(Ok(()), |(&id, &precision)| {
-        let name = graph[id].location.name().unwrap_or_default();
-        Err(refusal(name, precision, "its operands are too large for any f8 scales"))
+        let name = graph[id].location.label().unwrap_or_default();
+        Err(refusal(&name, precision, "its operands are too large for any f8 scales"))
     })
 }

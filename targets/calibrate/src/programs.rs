@@ -69,7 +69,7 @@ fn compile(planned: &Graph, target: &Target) -> Result<Package, Error> {
     }
     let budget = target.memory.usable.len() as u64;
     let options = ipu_memory::Options { target, budget, effort: ipu_memory::DEFAULT_EFFORT };
-    ipu_emit::package(&ipu_memory::place(&program, options)??, target)
+    ipu_emit::package(&ipu_memory::place(&program, options)??.program, target)
 }
 
 /// The lengths that the point gives, by the step that each belongs to.

@@ -5,6 +5,7 @@
 mod attributes;
 mod locations;
 pub mod nn_ops;
+mod pins;
 mod read;
 pub mod repeat;
 mod settings;

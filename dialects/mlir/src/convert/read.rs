@@ -4,7 +4,7 @@ mod repeat;
 
 use super::attributes::{Attr, array_elements, required};
 use super::{NAME, Operation, PROGRAM, Value, name_of, operands_of, read_location, result_of};
-use super::{buffer_type, nn_ops, operations, settings, tensor_type, tile_ops};
+use super::{buffer_type, nn_ops, operations, pins, settings, tensor_type, tile_ops};
 use crate::{Body, Unit};
 use ipu_layout::Layout;
 use ipu_nn::{Error, Location, NodeId, Op, Output};
@@ -15,8 +15,14 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::c_void;
 
 pub fn read_unit(module: Operation) -> Result<Unit, Error> {
-    let settings = settings::read(module).map_err(at(module))?;
+    let mut settings = settings::read(module).map_err(at(module))?;
     let function = the_function(module)?;
+    for pin in pins::read(function)? {
+        settings
+            .entry(pins::SETTING.into())
+            .and_modify(|all| *all += &format!("; {pin}"))
+            .or_insert(pin);
+    }
     let mut reader = Reader { has_tile_ops: function.has_attribute(PROGRAM), ..Reader::default() };
     for op in operations(only_block(module)?).filter(|op| *op != function) {
         reader.vertex(op).map_err(at(op))?;

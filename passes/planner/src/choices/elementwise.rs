@@ -1,10 +1,10 @@
 //! Elementwise ops and row ops. They take their layout from an operand, or spread afresh.
 
-use super::{Choice, Operand};
-use crate::layouts::{along, broadcast_operand, plain, spreads};
+use super::{Choice, Kind, Operand};
+use crate::layouts::{along, broadcast_operand, cut_into, plain, spreads};
 use crate::space::Space;
 use ipu_layout::{Lanes, Layout};
-use ipu_nn::{Op, TensorType};
+use ipu_nn::Op;
 use ipu_tile::ROW_PANEL;
 use itertools::Itertools;
 
@@ -12,8 +12,9 @@ pub(super) fn choices(
     space: &mut Space,
     op: &Op,
     operands: &[Operand],
-    result: &TensorType,
+    kind: &Kind,
 ) -> Vec<Choice> {
+    let result = &kind.result;
     let row_axis = match *op {
         Op::Softmax { axis } | Op::Reduce { axis, .. } => Some(axis),
         Op::LayerNorm { .. } => Some(result.rank() - 1),
@@ -43,15 +44,20 @@ pub(super) fn choices(
             .flat_map(|whole| spreads(&layout, shape, tiles, whole))
             .collect()
     };
+    let pinned = |grid: &Vec<usize>| {
+        let base = along(shape.len(), row_axis.or(plain(shape).vector_axis()));
+        leaders.iter().cloned().chain([base]).map(|layout| cut_into(layout, grid)).collect_vec()
+    };
+    let more = kind.grid.iter().flat_map(pinned).chain(kind.layout.clone()).collect_vec();
     let choice = |leader: Layout| {
+        leader.check(&result.shape).ok()?;
         let follow = |operand: &Operand| {
             space.intern(&operand.ty, broadcast_operand(&leader, shape, &operand.ty.shape))
         };
         let inputs = operands.iter().map(follow).collect_vec();
-        leader.check(&result.shape).ok()?;
         let output = space.intern(result, leader);
-        let score = space.kernel_score(op, &inputs, output)?;
-        Some(Choice::new(op, inputs, output, score))
+        let cost = space.kernel_cost(op, &inputs, output)?;
+        Some(Choice::new(op, inputs, output, cost))
     };
-    leaders.into_iter().unique().filter_map(choice).collect()
+    leaders.into_iter().chain(more).unique().filter_map(choice).collect()
 }

@@ -1,23 +1,27 @@
 //! Look-ups. The indices go to every tile that has a piece of the table; each
 //! finds the rows that it holds, and the results are summed.
 
-use super::{Choice, Operand, partials};
+use super::partials::{self, Terms};
+use super::{Choice, Kind, Operand};
+use crate::cost::{Cost, Price};
 use crate::layouts::{along, following, plain};
 use crate::space::{Origin, Space};
 use crate::splits::{Split, for_each_grid, useful_splits};
 use ipu_layout::{GROUP, GridDim, Layout};
-use ipu_nn::{Op, TensorType};
+use ipu_nn::Op;
 use itertools::Itertools;
 
-/// Grids that get an exact price.
-const SHORTLIST: usize = 12;
+/// Grids that get an exact price, when memory is cheap and again when it is dear.
+const SHORTLIST: usize = 6;
+const PRICES: [Price; 3] = [Price(1.0 / 64.0), Price(0.25), Price(16.0)];
 
 pub(super) fn choices(
     space: &mut Space,
     axis: usize,
     operands: &[Operand],
-    result: &TensorType,
+    kind: &Kind,
 ) -> Vec<Choice> {
+    let result = &kind.result;
     if operands.iter().any(|operand| operand.layout.is_some()) {
         return Vec::new();
     }
@@ -38,14 +42,25 @@ pub(super) fn choices(
     let splits = roles.each_ref().map(|axes| useful_splits(&grains(axes), tiles));
     let mut ranked = Vec::new();
     for_each_grid(&splits, tiles, |grid| {
-        ranked.push((rough_score(space, grid, &operands[0]), grid))
+        ranked.push((rough_cost(space, grid, &operands[0]), grid))
     });
-    ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let best = PRICES.iter().flat_map(|price| {
+        ranked
+            .iter()
+            .k_smallest_by(SHORTLIST, |a, b| price.score(&a.0).total_cmp(&price.score(&b.0)))
+    });
+    let parts = |(_, grid): &(Cost, [&Split; 3])| {
+        let by_axis =
+            roles.iter().zip(grid).flat_map(|(axes, split)| axes.iter().zip(&split.parts));
+        by_axis.sorted().map(|(_, &parts)| parts).collect_vec()
+    };
+    let grids =
+        kind.grid.clone().map_or_else(|| best.map(parts).unique().collect(), |grid| vec![grid]);
 
-    let choices = |(_, grid): (f64, [&Split; 3])| {
-        let dims = roles.iter().zip(grid).flat_map(|(axes, split)| axes.iter().zip(&split.parts));
-        let leader =
-            base.clone().with_grid(dims.map(|(&axis, &parts)| GridDim::Split { axis, parts }));
+    let choices = |parts: Vec<usize>| {
+        let dims = roles.iter().flatten().map(|&axis| GridDim::Split { axis, parts: parts[axis] });
+        let leader = base.clone().with_grid(dims);
+        leader.check(&shape).ok()?;
         let table_axis = |own: usize| match own {
             _ if own == row_axis => Some(axis),
             _ if own < axis => Some(own),
@@ -58,35 +73,27 @@ pub(super) fn choices(
             space.intern(indices, Layout { grid: cut_indices.grid, ..index_order.clone() }),
         ];
         let block = following(&leader, result.rank(), |own| (own < row_axis).then_some(own));
-        partials::finish(
-            space,
-            |partials| Op::Gather { axis, partials },
-            &inputs,
-            block,
-            grid[2].tiles,
-            result,
-        )
+        let terms = Terms { result, block, terms: parts[row_axis] };
+        let (op, computed) =
+            (Op::Gather { axis, partials: terms.partials() }, terms.computed(space));
+        let start =
+            Choice::new(&op, inputs.into(), computed, space.kernel_cost(&op, &inputs, computed)?);
+        Some(terms.finish(space, &start, Vec::new()))
     };
-    ranked.into_iter().take(SHORTLIST).flat_map(choices).collect()
+    grids.into_iter().filter_map(choices).flatten().collect()
 }
 
-fn rough_score(space: &Space, [indices, columns, rows]: [&Split; 3], table: &Operand) -> f64 {
+fn rough_cost(space: &Space, [indices, columns, rows]: [&Split; 3], table: &Operand) -> Cost {
     let (target, group_bytes) = (space.target, (GROUP * table.ty.dtype.bytes()) as f64);
     let groups = (indices.volume * GROUP * columns.volume) as f64;
     let table_bytes = (rows.volume * columns.volume) as f64 * group_bytes;
-    let word = f64::from(target.exchange.word_bytes);
     let holding = if table.origin == Origin::Weight {
-        space.prices.resident(table_bytes)
+        Cost { resident: table_bytes, ..Cost::default() }
     } else {
-        table_bytes / word
+        let cycles = table_bytes / f64::from(target.exchange.word_bytes);
+        Cost { cycles, working: table_bytes, ..Cost::default() }
     };
-    let summing = if rows.tiles > 1 {
-        partials::rough_score(space, groups * group_bytes, rows.tiles)
-    } else {
-        0.0
-    };
-    groups * target.loops.lookup_slots as f64
-        + holding
-        + summing
-        + space.prices.working(table_bytes + 2.0 * groups * group_bytes)
+    let looking_up = Cost { cycles: groups * target.loops.lookup_slots as f64, ..Cost::default() };
+    (holding + looking_up).beside(groups * group_bytes)
+        + partials::rough_cost(target, groups * group_bytes, rows.tiles)
 }

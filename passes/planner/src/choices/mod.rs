@@ -8,15 +8,21 @@ mod partials;
 mod product;
 mod quantise;
 
+pub(crate) use product::Allowance;
+
 use crate::HostLayout;
-use crate::cost::Score;
+use crate::cost::Cost;
 use crate::layouts::{is_plain, plain, spreads};
-use crate::search::Task;
+use crate::moves::call_site_bytes;
 use crate::space::{Origin, Space, TypeId};
+use crate::supply::Need;
+use indexmap::IndexSet;
 use ipu_layout::Layout;
 use ipu_nn::{Op, TensorType};
-use ipu_tile::{BufferType, Compute};
+use ipu_tile::{BufferType, Compute, LOOPS};
 use itertools::Itertools;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 use std::rc::Rc;
 
 /// One way to run an op.
@@ -24,22 +30,34 @@ pub(crate) struct Choice {
     /// The op as it runs: it may take its operands in reverse, or give partial results.
     pub op: Op,
     pub swapped: bool,
-    /// The types that it wants, in the order of the original operands.
-    pub inputs: Vec<TypeId>,
-    pub partials: Option<Partials>,
+    /// In the order of the original operands.
+    pub inputs: Vec<Need>,
+    /// What `op` gives.
+    pub computed: TypeId,
+    /// How partial results become the output.
+    pub rounds: Vec<Round>,
     pub output: TypeId,
-    /// All but the cost of getting the operands.
-    pub score: Score,
+    /// All but the cost of getting the operands. Its `working` is what is live beside them.
+    pub cost: Cost,
+    /// The most that is live once the operands are done with.
+    pub later: f64,
+    /// For a product, the cycles to clear each operand's padding, unless the host has.
+    pub clearing: [f64; 2],
 }
 
-/// Partial results where they are computed, and where they are summed.
-#[derive(Clone, Copy)]
-pub(crate) struct Partials {
-    pub computed: TypeId,
+/// One exchange of partial results, and the sum over their leading axis.
+#[derive(Clone)]
+pub(crate) struct Round {
+    /// The same bytes as came before, with this round's terms as the leading axis.
+    pub terms: TypeId,
     pub gathered: TypeId,
+    pub sum: TypeId,
 }
+
+pub(crate) type Choices = Rc<[Rc<Choice>]>;
 
 /// An operand as the search finds it.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Operand {
     pub ty: TensorType,
     pub origin: Origin,
@@ -47,57 +65,151 @@ pub(crate) struct Operand {
     pub layout: Option<Layout>,
 }
 
-impl Space<'_> {
-    /// The ways to run `task` when its operands are on tiles as `current`.
-    pub fn choices_for(&mut self, task: Task, current: &[Option<TypeId>]) -> Vec<Rc<Choice>> {
-        let graph = self.graph;
-        let node = match task {
-            Task::Node(id) => Some(&graph[id]),
-            Task::Output(_) => None,
-        };
-        let ids = task.operands(self);
-        let described = ids
-            .iter()
-            .zip(current)
-            .map(|(&id, &current)| (graph[id].ty.clone(), self.origins[id], current));
-        let situation = (node.map(|node| node.op.clone()), described.collect_vec());
-        if let Some(known) = self.choices.get(&situation) {
-            return known.clone();
+/// All about an op that its choices depend on, apart from where its operands lie.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Kind {
+    /// `None` hands the operand to the host.
+    pub op: Option<Op>,
+    pub operands: Vec<Operand>,
+    pub result: TensorType,
+    /// A pinned grid: the parts of each axis of the result, and then of the summed axis.
+    pub grid: Option<Vec<usize>>,
+    /// A layout that the result will be wanted in.
+    pub layout: Option<Layout>,
+}
+
+pub(crate) type KindId = usize;
+
+/// Where each operand lies, if it is on tiles.
+pub(crate) type Current = SmallVec<[Option<TypeId>; 3]>;
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    kinds: IndexSet<Rc<Kind>, FxBuildHasher>,
+    choices: FxHashMap<(KindId, Current), Choices>,
+    products: FxHashMap<KindId, Vec<product::Grids>>,
+}
+
+impl Choice {
+    pub fn new(op: &Op, inputs: Vec<TypeId>, output: TypeId, cost: Cost) -> Self {
+        Self {
+            op: op.clone(),
+            swapped: false,
+            inputs: inputs.into_iter().map(Need::from).collect(),
+            computed: output,
+            rounds: Vec::new(),
+            output,
+            cost,
+            later: 0.0,
+            clearing: [0.0; 2],
         }
-        let operand = |(ty, origin, current): &(TensorType, Origin, Option<TypeId>)| Operand {
-            ty: ty.clone(),
-            origin: *origin,
-            layout: current.map(|id| self.ty(id).layout.clone()),
-        };
-        let operands = situation.1.iter().map(operand).collect_vec();
-        let own = match node.map(|node| (&node.op, &node.ty)) {
-            None => self.output_choices(&operands[0]),
-            Some((Op::Contract { axes, partials: None }, result)) => {
-                product::choices(self, axes, &operands, result)
+    }
+
+    /// Only asks for its operand as `ty`.
+    pub fn holding(ty: TypeId) -> Self {
+        Self::new(&Op::Relayout, vec![ty], ty, Cost::default())
+    }
+
+    pub fn passes(&self) -> usize {
+        self.inputs[0].passes.map_or(1, |(_, passes)| passes.count)
+    }
+
+    /// As [`Kind::grid`].
+    pub fn grid(&self, space: &Space) -> Vec<usize> {
+        let layout = &space.ty(self.computed).layout;
+        let mut parts = (0..layout.rank()).map(|axis| layout.parts(axis)).collect_vec();
+        if !self.rounds.is_empty() {
+            parts.rotate_left(1);
+        } else if has_summed_axis(&self.op) {
+            parts.push(1);
+        }
+        parts
+    }
+}
+
+pub(crate) fn has_summed_axis(op: &Op) -> bool {
+    matches!(op, Op::Contract { .. } | Op::Gather { .. })
+}
+
+impl Space<'_> {
+    pub fn kind(&mut self, kind: Kind) -> KindId {
+        self.choices.kinds.insert_full(Rc::new(kind)).0
+    }
+
+    /// The ways to run an op that take no notice of where its operands lie.
+    pub fn fresh_choices(&mut self, id: KindId, allowance: Allowance) -> Choices {
+        let kind = self.choices.kinds[id].clone();
+        match &kind.op {
+            Some(Op::Contract { axes, .. }) => {
+                let known = self.choices.products.remove(&id);
+                let mut grids = known.unwrap_or_else(|| product::Grids::of(self, axes, &kind));
+                let choices =
+                    grids.iter_mut().flat_map(|grids| grids.fresh(self, allowance)).collect();
+                self.choices.products.insert(id, grids);
+                self.as_pinned(&kind, choices)
             }
-            Some((&Op::Gather { axis, partials: None }, result)) => {
-                gather::choices(self, axis, &operands, result)
+            Some(op) if !op.is_movement() => {
+                self.choices_from(id, &kind.operands.iter().map(|_| None).collect())
             }
-            Some((op @ &Op::OneHot { axis, .. }, result)) => {
-                one_hot::choices(self, op, axis, &operands, result)
-            }
-            Some((op, result)) if op.is_movement() => {
-                movement::choices(self, op, &operands, result)
-            }
-            Some((op @ Op::Cast(to), result)) if to.is_f8() => {
-                let mut choices = quantise::choices(self, op, &operands[0], result);
-                choices.extend(elementwise::choices(self, op, &operands, result));
+            _ => Rc::new([]),
+        }
+    }
+
+    /// The other ways to run it, which follow from where its operands lie.
+    pub fn own_choices(&mut self, id: KindId, current: &Current) -> Choices {
+        let kind = self.choices.kinds[id].clone();
+        match &kind.op {
+            Some(op) if !op.is_movement() && current.iter().all(Option::is_none) => Rc::new([]),
+            Some(Op::Contract { axes, .. }) => {
+                let known = self.choices.products.remove(&id);
+                let mut grids = known.unwrap_or_else(|| product::Grids::of(self, axes, &kind));
+                let choices =
+                    grids.iter_mut().flat_map(|grids| grids.inherited(self, current)).collect();
+                self.choices.products.insert(id, grids);
                 choices
             }
-            Some((op, result)) => elementwise::choices(self, op, &operands, result),
-        };
-        let mut choices = own.into_iter().map(Rc::new).collect_vec();
-        // Besides what the operands' layouts suggest, there is all that ignores them.
-        let is_movement = node.is_none_or(|node| node.op.is_movement());
-        if !is_movement && current.iter().any(Option::is_some) {
-            choices.extend(self.choices_for(task, &vec![None; current.len()]));
+            _ => self.choices_from(id, current),
         }
-        self.choices.entry(situation).or_insert(choices).clone()
+    }
+
+    fn choices_from(&mut self, id: KindId, current: &Current) -> Choices {
+        if let Some(known) = self.choices.choices.get(&(id, current.clone())) {
+            return known.clone();
+        }
+        let kind = self.choices.kinds[id].clone();
+        let placed = |(operand, current): (&Operand, &Option<TypeId>)| Operand {
+            layout: current.map(|id| self.ty(id).layout.clone()),
+            ..operand.clone()
+        };
+        let (operands, result) =
+            (kind.operands.iter().zip(current).map(placed).collect_vec(), &kind.result);
+        let choices = match &kind.op {
+            None => self.output_choices(&operands[0]),
+            Some(Op::Gather { axis, .. }) => gather::choices(self, *axis, &operands, &kind),
+            Some(op @ &Op::OneHot { axis, .. }) => {
+                one_hot::choices(self, op, axis, &operands, &kind)
+            }
+            Some(op) if op.is_movement() => movement::choices(self, op, &operands, result),
+            Some(op @ Op::Cast(to)) if to.is_f8() => {
+                let mut choices = quantise::choices(self, op, &operands[0], result);
+                choices.extend(elementwise::choices(self, op, &operands, &kind));
+                choices
+            }
+            Some(op) => elementwise::choices(self, op, &operands, &kind),
+        };
+        let choices = self.as_pinned(&kind, choices.into_iter().map(Rc::new).collect());
+        self.choices.choices.entry((id, current.clone())).or_insert(choices).clone()
+    }
+
+    /// Those on the pinned grid and, if any writes the pinned layout, those that do.
+    fn as_pinned(&self, kind: &Kind, mut choices: Vec<Rc<Choice>>) -> Choices {
+        choices.retain(|choice| kind.grid.as_ref().is_none_or(|grid| *grid == choice.grid(self)));
+        let writes_it =
+            |choice: &Rc<Choice>| kind.layout.as_ref() == Some(&self.ty(choice.output).layout);
+        if kind.layout.is_some() && choices.iter().any(writes_it) {
+            choices.retain(writes_it);
+        }
+        choices.into()
     }
 
     fn output_choices(&mut self, value: &Operand) -> Vec<Choice> {
@@ -117,16 +229,13 @@ impl Space<'_> {
                 unpacked.chain(spreads(&plain(shape), shape, self.target.tiles, None)).collect()
             }
         };
-        let deliver = |layout| {
-            let ty = self.intern(&value.ty, layout);
-            Choice::new(&Op::Relayout, vec![ty], ty, self.prices.resident(self.bytes(ty)))
-        };
-        layouts.into_iter().map(deliver).collect()
+        layouts.into_iter().map(|layout| Choice::holding(self.intern(&value.ty, layout))).collect()
     }
 
-    /// The score of the kernel that lowering picks for these types, if it has one.
-    fn kernel_score(&self, op: &Op, inputs: &[TypeId], output: TypeId) -> Option<Score> {
-        let bytes = inputs.iter().chain([&output]).map(|&ty| self.bytes(ty)).sum();
+    /// The cost of the kernel that lowering picks for these types, if it has one.
+    fn kernel_cost(&self, op: &Op, inputs: &[TypeId], output: TypeId) -> Option<Cost> {
+        let bytes: f64 = inputs.iter().chain([&output]).map(|&ty| self.bytes(ty)).sum();
+        let working = self.bytes(output);
         let (inputs, output) =
             (inputs.iter().map(|&ty| self.ty(ty)).collect_vec(), self.ty(output));
         let inputs: Vec<&BufferType> = inputs.iter().map(Rc::as_ref).collect();
@@ -138,12 +247,7 @@ impl Space<'_> {
             Compute { kernel: &kernel, geometry: &geometry, inputs: &inputs, output: &output }
                 .worst_cycles(self.target) as f64
         };
-        Some(cycles + self.prices.working(bytes))
-    }
-}
-
-impl Choice {
-    fn new(op: &Op, inputs: Vec<TypeId>, output: TypeId, score: Score) -> Self {
-        Self { op: op.clone(), swapped: false, inputs, partials: None, output, score }
+        let program = call_site_bytes((inputs.len() + 2) * (LOOPS + 1), self.target);
+        Some(Cost { cycles, program, working, resident: 0.0 })
     }
 }

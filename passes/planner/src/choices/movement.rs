@@ -4,6 +4,7 @@
 //! groups whole: along some vector axis if it can, and spaced if it cannot.
 
 use super::{Choice, Operand};
+use crate::cost::Cost;
 use crate::layouts::{along, following, plain, spread, spreads};
 use crate::space::Space;
 use ipu_layout::{Layout, Sharded, View, keeps_groups, reshape_groups};
@@ -27,7 +28,7 @@ pub(super) fn choices(
             op,
             vec![space.intern(&first.ty, start)],
             space.intern(result, renamed),
-            0.0,
+            Cost::default(),
         ))
     };
     let renamings = starts.into_iter().filter_map(rename).collect_vec();
@@ -59,12 +60,12 @@ pub(super) fn choices(
             .map(|(operand, source)| space.intern(&operand.ty, source))
             .collect_vec();
         let output = space.intern(result, layout);
-        let score = inputs
+        let cost = inputs
             .iter()
             .zip(&views)
-            .map(|(&input, view)| space.move_score(input, view, output))
+            .map(|(&input, view)| space.move_cost(input, view, output))
             .sum();
-        Some(Choice::new(op, inputs, output, score))
+        Some(Choice::new(op, inputs, output, cost))
     };
     kept.into_iter().chain(fresh).unique().filter_map(choice).collect()
 }

@@ -1,10 +1,10 @@
 //! One-hot. Cutting the new axis balances the fill, but gives each tile more indices to look at.
 
-use super::{Choice, Operand};
-use crate::layouts::{following, plain, spreads};
+use super::{Choice, Kind, Operand};
+use crate::layouts::{cut_into, following, plain, spreads};
 use crate::space::Space;
 use ipu_layout::{GROUP, GridDim, Layout};
-use ipu_nn::{Op, TensorType};
+use ipu_nn::Op;
 use itertools::Itertools;
 
 pub(super) fn choices(
@@ -12,8 +12,9 @@ pub(super) fn choices(
     op: &Op,
     axis: usize,
     operands: &[Operand],
-    result: &TensorType,
+    kind: &Kind,
 ) -> Vec<Choice> {
+    let result = &kind.result;
     if operands.iter().any(|operand| operand.layout.is_some()) {
         return Vec::new();
     }
@@ -28,10 +29,20 @@ pub(super) fn choices(
     let most = tiles.min(shape[axis].div_ceil(fine.grain[axis]));
     let cuts = (0..).map(|power| 1 << power).take_while(|&parts| parts < most).chain([most]);
     let mut choices = Vec::new();
-    for (base, parts) in [&fine, &coarse].into_iter().unique().cartesian_product(cuts) {
-        for rest in spreads(base, shape, tiles / parts, Some(axis)) {
-            let grid = rest.grid.iter().copied().chain([GridDim::Split { axis, parts }]);
-            let leader = base.clone().with_grid(grid);
+    for base in [&fine, &coarse].into_iter().unique() {
+        let with_parts = |parts: usize| {
+            let with_axis = move |rest: Layout| {
+                base.clone()
+                    .with_grid(rest.grid.into_iter().chain([GridDim::Split { axis, parts }]))
+            };
+            spreads(base, shape, tiles / parts, Some(axis)).into_iter().map(with_axis)
+        };
+        let pinned = kind
+            .grid
+            .as_ref()
+            .map(|grid| cut_into(base.clone(), grid))
+            .filter(|layout| layout.check(shape).is_ok());
+        for leader in cuts.clone().flat_map(with_parts).chain(pinned) {
             let mut cut = following(&leader, indices.rank(), own_axis);
             if *base == coarse {
                 cut = Layout { grid: cut.grid, ..in_groups.clone() };
@@ -39,8 +50,8 @@ pub(super) fn choices(
             let scalar = space.intern(&operands[1].ty, following(&leader, 0, |_| None));
             let inputs = vec![space.intern(indices, cut), scalar, scalar];
             let output = space.intern(result, leader);
-            let score = space.kernel_score(op, &inputs, output);
-            choices.extend(score.map(|score| Choice::new(op, inputs, output, score)));
+            let cost = space.kernel_cost(op, &inputs, output);
+            choices.extend(cost.map(|cost| Choice::new(op, inputs, output, cost)));
         }
     }
     choices

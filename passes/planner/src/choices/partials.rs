@@ -1,84 +1,145 @@
 //! Finishes an op whose summed axis is cut: gathers its partial results and adds them.
 
-use super::{Choice, Partials};
-use crate::cost::Score;
-use crate::layouts::{following, in_whole_packed_panels, shared_out, spread};
-use crate::route::CONTENTION;
+use super::{Choice, Round};
+use crate::cost::Cost;
+use crate::layouts::{following, shared_out, spread};
+use crate::moves::{CONTENTION, phase_cycles};
 use crate::space::{Space, TypeId};
-use ipu_layout::{GridDim, Layout};
-use ipu_nn::{Op, TensorType};
+use ipu_layout::{GridDim, Layout, View};
+use ipu_nn::{MAX_RANK, Op, TensorType};
+use ipu_target::Target;
 use itertools::Itertools;
 
-/// The choices that run `op(partials)` on `inputs`, giving `block` on each tile.
-///
-/// `block` is a layout of the result, replicated `terms` times in one grid
-/// dimension: those are the tiles whose terms must be added.
-pub(super) fn finish(
-    space: &mut Space,
-    op: impl Fn(Option<usize>) -> Op,
-    inputs: &[TypeId],
-    block: Layout,
-    terms: usize,
-    result: &TensorType,
-) -> Vec<Choice> {
-    if terms == 1 {
-        let (op, output) = (op(None), space.intern(result, block));
-        return Vec::from_iter(
-            space
-                .kernel_score(&op, inputs, output)
-                .map(|score| Choice::new(&op, inputs.to_vec(), output, score)),
-        );
-    }
-    let op = op(Some(terms));
-    let stacked = TensorType::new(result.dtype, [&[terms], &result.shape[..]].concat());
-    let stack = |layout: &Layout| following(layout, stacked.rank(), |axis| Some(axis + 1));
-    let own_term = |dim| match dim {
-        GridDim::Copies(parts) => GridDim::Split { axis: 0, parts },
-        split => split,
-    };
-    let mut computed = stack(&block);
-    computed.grid = computed.grid.into_iter().map(own_term).collect();
-    let computed = space.intern(&stacked, computed);
-    let Some(compute_score) = space.kernel_score(&op, inputs, computed) else { return Vec::new() };
-    let (shape, tiles) = (&result.shape, space.target.tiles);
-    let mut sum_layouts = sum_layouts(&block, shape, tiles).to_vec();
-    // The result of one f8 product is likely to be cast for the next.
-    if space.ty(inputs[0]).tensor.dtype.is_f8() {
-        sum_layouts.push(spread(&in_whole_packed_panels(&block, shape), shape, tiles, None));
-    }
-    let choice = |layout: Layout| {
-        let gathered = space.intern(&stacked, stack(&layout));
-        let output = space.intern(result, layout);
-        let score = compute_score
-            + space.route(computed, gathered).score
-            + space.kernel_score(&Op::SumPartials, &[gathered], output)?;
-        Some(Choice {
-            partials: Some(Partials { computed, gathered }),
-            ..Choice::new(&op, inputs.to_vec(), output, score)
-        })
-    };
-    sum_layouts.into_iter().unique().filter_map(choice).collect()
+/// Below this many bytes, a message costs more in control and program than in payload.
+const SMALL_MESSAGE: f64 = 96.0;
+
+/// A result that `terms` tiles each hold a part of the sum of.
+pub(super) struct Terms<'a> {
+    pub result: &'a TensorType,
+    /// The result's layout, replicated `terms` times in one grid dimension.
+    pub block: Layout,
+    pub terms: usize,
 }
 
-/// Each block is shared out among the tiles that made it, with or without
-/// cutting its vector axis; or the sums go to whole rows, as a row op wants them.
-fn sum_layouts(block: &Layout, shape: &[usize], tiles: usize) -> [Layout; 3] {
-    let rows = block.vector_axis();
-    [
-        shared_out(block, shape, None),
-        shared_out(block, shape, rows),
-        spread(block, shape, tiles, rows),
-    ]
+impl Terms<'_> {
+    pub fn partials(&self) -> Option<usize> {
+        (self.terms > 1).then_some(self.terms)
+    }
+
+    /// The type that the op gives.
+    pub fn computed(&self, space: &mut Space) -> TypeId {
+        self.stacked(space, &Vec::from_iter(self.partials()))
+    }
+
+    /// The terms where they were made, numbered along as many leading axes as there are `counts`.
+    fn stacked(&self, space: &mut Space, counts: &[usize]) -> TypeId {
+        let layout = stack(&self.block, counts.len());
+        let own_terms = |dim: &GridDim| match *dim {
+            GridDim::Copies(_) if !counts.is_empty() => counts
+                .iter()
+                .enumerate()
+                .map(|(axis, &parts)| GridDim::Split { axis, parts })
+                .collect(),
+            other => vec![other],
+        };
+        let grid = layout.grid.iter().flat_map(own_terms).collect_vec();
+        space.intern(&self.tensor(counts), layout.with_grid(grid))
+    }
+
+    fn tensor(&self, counts: &[usize]) -> TensorType {
+        TensorType::new(self.result.dtype, [counts, &self.result.shape].concat())
+    }
+
+    /// `start`, which gives [`Self::computed`], with each way to add its terms up.
+    /// `more` are further layouts to try for the sum.
+    pub fn finish(&self, space: &mut Space, start: &Choice, more: Vec<Layout>) -> Vec<Choice> {
+        let (shape, rows) = (&self.result.shape, self.block.vector_axis());
+        // Each block is shared out among the tiles that made it, with or without
+        // cutting its vector axis; or the sums go to whole rows, as a row op wants them.
+        let layouts = [
+            shared_out(&self.block, shape, None),
+            shared_out(&self.block, shape, rows),
+            spread(&self.block, shape, space.target.tiles, rows),
+        ];
+        let mut ways = if self.terms == 1 { vec![Vec::new()] } else { Vec::new() };
+        for layout in layouts.into_iter().chain(more).unique().filter(|_| self.terms > 1) {
+            let last = |space: &mut Space, terms: TypeId, count: usize| Round {
+                terms,
+                gathered: space.intern(&self.tensor(&[count]), stack(&layout, 1)),
+                sum: space.intern(self.result, layout.clone()),
+            };
+            ways.push(vec![last(space, start.computed, self.terms)]);
+            if let Some((first, left)) = self.first_of_two_rounds(space, start.computed) {
+                let second = last(space, first.sum, left);
+                ways.push(vec![first, second]);
+            }
+        }
+        let choice = |rounds: Vec<Round>| {
+            let mut summing = Cost::default();
+            for Round { terms, gathered, sum } in rounds.iter().cloned() {
+                summing = summing
+                    + space.move_cost(terms, &View::Same, gathered).beside(space.bytes(terms))
+                    + space
+                        .kernel_cost(&Op::SumPartials, &[gathered], sum)?
+                        .beside(space.bytes(gathered));
+            }
+            Some(Choice {
+                op: start.op.clone(),
+                inputs: start.inputs.clone(),
+                output: rounds.last().map_or(start.computed, |round| round.sum),
+                rounds,
+                cost: Cost { working: start.cost.working, ..start.cost + summing },
+                later: summing.working,
+                ..*start
+            })
+        };
+        ways.into_iter().filter_map(choice).collect()
+    }
+
+    /// Groups of tiles first add their own terms, so that each tile meets few
+    /// others, in longer messages. Gives the round, and the terms that it leaves.
+    fn first_of_two_rounds(&self, space: &mut Space, computed: TypeId) -> Option<(Round, usize)> {
+        let is_worth_it = space.bytes(computed) < SMALL_MESSAGE * self.terms as f64;
+        let added = (3..=self.terms.isqrt()).rfind(|&count| self.terms.is_multiple_of(count));
+        let added = added.filter(|_| is_worth_it && self.result.rank() + 2 <= MAX_RANK)?;
+        let left = self.terms / added;
+        let group = |dim: &GridDim| match *dim {
+            GridDim::Copies(_) => {
+                vec![GridDim::Copies(added), GridDim::Split { axis: 0, parts: left }]
+            }
+            split => vec![split],
+        };
+        let mut groups = stack(&self.block, 1);
+        groups.grid = groups.grid.iter().flat_map(group).collect();
+        let sums = shared_out(&groups, &self.tensor(&[left]).shape, Some(0));
+        let round = Round {
+            terms: self.stacked(space, &[added, left]),
+            gathered: space.intern(&self.tensor(&[added, left]), stack(&sums, 1)),
+            sum: space.intern(&self.tensor(&[left]), sums),
+        };
+        Some((round, left))
+    }
+}
+
+/// `layout` with more axes in front, which stay whole.
+fn stack(layout: &Layout, axes: usize) -> Layout {
+    following(layout, layout.rank() + axes, |axis| Some(axis + axes))
 }
 
 /// Roughly what it takes to gather and add `terms` partial results of `bytes` each.
-pub(super) fn rough_score(space: &Space, bytes: f64, terms: usize) -> Score {
-    let (fabric, sum) = (&space.target.exchange, &space.target.loops.sum);
-    let launches = u64::from(fabric.barrier_cycles + fabric.latency_cycles) + 2 * sum.launch_cycles;
+pub(super) fn rough_cost(target: &Target, bytes: f64, terms: usize) -> Cost {
+    if terms == 1 {
+        return Cost::default();
+    }
+    let (fabric, sum) = (&target.exchange, &target.loops.sum);
     let slots = sum.term_slots as f64 + sum.step_slots as f64 / terms as f64;
-    let program = terms as f64
-        * f64::from(fabric.program.send + fabric.program.receive + fabric.program.new_pointer);
-    launches as f64
-        + bytes * (CONTENTION / f64::from(fabric.word_bytes) + slots / sum.step_bytes as f64)
-        + space.prices.program(program)
+    let message = fabric.program.send + fabric.program.receive + fabric.program.new_pointer;
+    Cost {
+        cycles: phase_cycles(target)
+            + 2.0 * sum.launch_cycles as f64
+            + bytes * (CONTENTION / f64::from(fabric.word_bytes) + slots / sum.step_bytes as f64),
+        program: terms as f64 * f64::from(message),
+        working: 2.0 * bytes,
+        resident: 0.0,
+    }
 }

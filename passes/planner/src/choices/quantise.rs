@@ -38,8 +38,8 @@ pub(super) fn choices(
         let output = space.intern(result, output);
         for input in as_it_lies.into_iter().chain([halves, rows]).unique() {
             let inputs = vec![space.intern(&operand.ty, input)];
-            let score = space.kernel_score(op, &inputs, output);
-            choices.extend(score.map(|score| Choice::new(op, inputs, output, score)));
+            let cost = space.kernel_cost(op, &inputs, output);
+            choices.extend(cost.map(|cost| Choice::new(op, inputs, output, cost)));
         }
     }
     choices

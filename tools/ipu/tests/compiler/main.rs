@@ -1,6 +1,7 @@
 //! Tests of the whole compiler. They are one binary, because each links MLIR.
 
 mod accumulators;
+mod budgets;
 mod calibrate;
 mod checked_mode;
 mod corrupted_plans;

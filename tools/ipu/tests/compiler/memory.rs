@@ -14,7 +14,7 @@ fn each_kind_of_failure_is_explained() {
     let cases = [
         ("capacity", format!("{MLP} --tiles 3")),
         ("budget", format!("{MLP} --budget 4k")),
-        ("whole_chip", format!("{MLP} --tiles 2 --budget 128k")),
+        ("whole_chip", "compile Pipeline/Inputs/outer.mlir --tiles 2".into()),
         ("pins", "compile Transforms/Inputs/clashing-pins.mlir".into()),
         ("fragmentation", "compile Transforms/Inputs/fragmented.mlir".into()),
     ];

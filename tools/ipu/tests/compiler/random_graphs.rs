@@ -11,7 +11,7 @@ use ipu_simulator::{Mode, Simulator};
 use rand::seq::IndexedRandom;
 
 /// Runs twice, since a run must leave the weights as it found them.
-fn agree(
+pub fn agree(
     package: &Package,
     graph: &Graph,
     inputs: &[Tensor],

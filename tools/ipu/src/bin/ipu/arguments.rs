@@ -10,6 +10,8 @@ Examples:
   ipu run model.ipu --inputs in.npz -o out.npz
   ipu run model.onnx --tiles 64 --check --checked
   ipu compile model.onnx --emit planned
+  ipu compile model.onnx --budget 256k --explain
+  ipu sweep model.onnx --budgets 64k,128k,default
 
 Exit codes: 0 done, 1 a bad input or a failed check, 2 bad usage, 3 does not fit.";
 
@@ -32,6 +34,8 @@ pub enum Command {
     Compile(Compile),
     /// Run a model or a package on the simulator
     Run(Run),
+    /// Plan a model once, and place and time its best plan for each memory budget
+    Sweep(Sweep),
     /// Run a model on the reference interpreter
     Interpret(Interpret),
     /// Replay hardware measurements, and print the cycle model's error on each
@@ -87,7 +91,28 @@ pub struct Passes {
     /// Rewrite rules to leave out, with commas between
     #[arg(long, value_name = "RULES")]
     disable: Option<String>,
+    /// Fix an op's precision, grid or layout: OP=f32, "OP=grid 3x92x4" or "OP=layout LAYOUT"
+    #[arg(long = "pin", value_name = "OP=CHOICE")]
+    pins: Vec<String>,
 }
+
+#[derive(Args)]
+pub struct Sweep {
+    #[command(flatten)]
+    pub model: Model,
+    #[command(flatten)]
+    pub passes: Passes,
+    /// Bytes for each tile, as 64k,131072,default [default: one for each plan of the frontier]
+    #[arg(long, value_name = "BYTES,...", value_delimiter = ',', value_parser = budget)]
+    pub budgets: Vec<Budget>,
+    /// Draw the frontier of cycles against bytes
+    #[arg(long, value_name = "FILE")]
+    pub svg: Option<PathBuf>,
+}
+
+/// `None` is the default.
+#[derive(Clone)]
+pub struct Budget(pub Option<u64>);
 
 #[derive(Args)]
 pub struct Import {
@@ -104,6 +129,9 @@ pub struct Compile {
     pub model: Model,
     #[command(flatten)]
     pub passes: Passes,
+    /// Show for each op what won, the runners-up and why
+    #[arg(long)]
+    pub explain: bool,
     /// Stop at a stage, and write its IR instead of a package
     #[arg(long, value_name = "STAGE")]
     pub emit: Option<Emit>,
@@ -136,6 +164,9 @@ pub struct Run {
     pub model: Model,
     #[command(flatten)]
     pub passes: Passes,
+    /// Show for each op what won, the runners-up and why
+    #[arg(long)]
+    pub explain: bool,
     /// Arrays named after the model's inputs [default: seeded random values]
     #[arg(long, value_name = "IN.npz")]
     pub inputs: Option<PathBuf>,
@@ -192,6 +223,7 @@ impl Passes {
             ("budget", self.budget.map(|bytes| bytes.to_string())),
             ("effort", self.effort.map(|effort| effort.to_string())),
             ("disable", self.disable.clone()),
+            ("pin", (!self.pins.is_empty()).then(|| self.pins.join(";"))),
         ];
         options.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect()
     }
@@ -200,6 +232,16 @@ impl Passes {
 /// The path stays in the IR, which may be taken up again from another folder.
 fn absolute(path: &str) -> std::io::Result<String> {
     Ok(std::path::absolute(path)?.display().to_string())
+}
+
+fn budget(text: &str) -> Result<Budget, String> {
+    match text.trim() {
+        "default" => Ok(Budget(None)),
+        text => match ipu_pipeline::parse_bytes(text)? {
+            0 => Err("a budget must be above 0".into()),
+            bytes => Ok(Budget(Some(bytes))),
+        },
+    }
 }
 
 fn dimension(text: &str) -> Result<(String, usize), &'static str> {

@@ -20,13 +20,17 @@ pub fn import(arguments: &Import, json: bool) -> Result<ExitCode> {
 pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
     let (started, progress, output) =
         (Instant::now(), Progress::start(), arguments.output.as_deref());
-    let unit = arguments.model.read(Default::default(), &progress)?;
+    let mut unit = arguments.model.read(Default::default(), &progress)?;
     let mut summary = Summary::default();
+    if arguments.explain {
+        unit = model::explain(unit, &arguments.passes, &progress, &mut summary)?;
+    }
     if let Some(emit) = arguments.emit {
         let text = text_of(unit, emit, arguments, &progress)?;
         drop(progress);
         files::write_or_print(output, &text)?;
         if !json {
+            summary.print_aside();
             return Ok(ExitCode::SUCCESS);
         }
     } else {
@@ -40,7 +44,12 @@ pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn text_of(unit: Unit, emit: Emit, arguments: &Compile, progress: &Progress) -> Result<String> {
+fn text_of(mut unit: Unit, emit: Emit, arguments: &Compile, progress: &Progress) -> Result<String> {
+    // A tile's problem is of most interest when it has no solution.
+    if emit == Emit::Problem && Stage::of(&unit)? < Stage::Planned {
+        (unit, _) = model::ready_to_plan(unit, &arguments.passes, progress)?;
+        ipu_pipeline::plan_regardless(&mut unit)?;
+    }
     let stage = match emit {
         Emit::Nn => Stage::Nn,
         Emit::Rewritten => Stage::Rewritten,

@@ -4,12 +4,14 @@ mod agreement;
 mod alloc;
 mod arguments;
 mod calibrate;
+mod chart;
 mod compile;
 mod files;
 mod model;
 mod progress;
 mod run;
 mod summary;
+mod sweep;
 mod usage;
 
 use arguments::{Arguments, Command};
@@ -27,6 +29,7 @@ fn main() -> ExitCode {
         Command::Import(import) => compile::import(import, json),
         Command::Compile(compile) => compile::compile(compile, json),
         Command::Run(run) => run::run(run, json),
+        Command::Sweep(sweep) => sweep::sweep(sweep, json),
         Command::Interpret(interpret) => run::interpret(interpret, json),
         Command::Calibrate(calibrate) => calibrate::calibrate(calibrate, json),
         Command::Alloc(alloc) => alloc::alloc(alloc, json),

@@ -2,6 +2,7 @@
 
 use crate::arguments::{Model, Passes};
 use crate::progress::Progress;
+use crate::summary::Summary;
 use anyhow::{Context, Result, bail, ensure};
 use ipu_mlir::{Body, Module, Unit};
 use ipu_package::Package;
@@ -76,6 +77,30 @@ pub fn advance(
         module.run(pass.name)?;
     }
     Ok(module)
+}
+
+/// The unit as `ipu-plan` would get it.
+pub fn ready_to_plan(unit: Unit, passes: &Passes, progress: &Progress) -> Result<(Unit, Settings)> {
+    ensure!(
+        Stage::of(&unit)? < Stage::Planned,
+        "this IR is planned already; give the model, or IR from before ipu-plan"
+    );
+    let unit = advance(unit, passes, Stage::Precision, progress)?.to_unit()?;
+    let settings = Settings::of(&unit)?;
+    Ok((unit, settings))
+}
+
+/// Plans the unit, and adds the planner's reasons to `summary`.
+pub fn explain(
+    unit: Unit,
+    passes: &Passes,
+    progress: &Progress,
+    summary: &mut Summary,
+) -> Result<Unit> {
+    let (mut unit, _) = ready_to_plan(unit, passes, progress)?;
+    progress.show("ipu-plan");
+    summary.add_explanations(&ipu_pipeline::plan_and_explain(&mut unit)?);
+    Ok(unit)
 }
 
 pub fn tile_program(module: &Module) -> Result<(Program, Settings)> {

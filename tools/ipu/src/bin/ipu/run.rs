@@ -21,13 +21,16 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
     let arrays = arguments.inputs.as_deref().map(Arrays::read).transpose()?;
     let mut started = Instant::now();
     let (package, reference) = if arguments.model.is_source() {
-        let unit = arguments
+        let mut unit = arguments
             .model
             .read(arrays.as_ref().map(Arrays::shapes).unwrap_or_default(), &progress)?;
         let graph = arguments.check.then(|| graph_of(&unit).cloned()).transpose()?;
         // A mistake in the inputs should not have to wait for the compiler.
         if let (Some(arrays), Body::Graph(graph)) = (&arrays, &unit.body) {
             arrays.select(&input_ports(graph))?;
+        }
+        if arguments.explain {
+            unit = model::explain(unit, &arguments.passes, &progress, &mut summary)?;
         }
         let (package, settings) = model::package(unit, &arguments.passes, &progress)?;
         summary.add_seconds("compile", std::mem::replace(&mut started, Instant::now()).elapsed());
@@ -122,7 +125,8 @@ fn read_package(arguments: &Run) -> Result<Package> {
         .map_err(Error::msg)
         .with_context(|| path.display().to_string())?;
     ensure!(!arguments.check, "--check needs the model, and {} is a package", path.display());
-    let is_configured = arguments.model.binds_shapes() || !arguments.passes.given().is_empty();
+    let is_configured =
+        arguments.model.binds_shapes() || !arguments.passes.given().is_empty() || arguments.explain;
     ensure!(
         !is_configured,
         "{} is already compiled, so options of the compiler cannot apply",

@@ -4,6 +4,7 @@ use crate::agreement::Agreement;
 use crate::files;
 use anyhow::{Error, Result};
 use ipu_package::Package;
+use ipu_planner::Explanation;
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -36,6 +37,17 @@ impl Summary {
         self.json["peak_bytes"] = json!(usage);
         self.json["host_bytes"] = json!({ "in": from, "out": to });
         Ok(())
+    }
+
+    pub fn add_explanations(&mut self, explanations: &[Explanation]) {
+        self.lines.push("The planner's estimates for each op:\n".into());
+        self.lines.extend(explanations.iter().map(Explanation::to_string));
+        self.json["explain"] = json!(explanations);
+    }
+
+    /// For a job whose stdout has the IR.
+    pub fn print_aside(self) {
+        self.lines.iter().for_each(|line| eprintln!("{line}"));
     }
 
     pub fn add_seconds(&mut self, activity: &str, time: Duration) {

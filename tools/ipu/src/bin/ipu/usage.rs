@@ -21,6 +21,7 @@ impl Arguments {
                 (&job.model.path, job.output.as_deref(), job.emit.is_some(), Some(&job.passes))
             }
             Command::Run(job) => (&job.model.path, job.output.as_deref(), false, Some(&job.passes)),
+            Command::Sweep(job) => (&job.model.path, job.svg.as_deref(), false, Some(&job.passes)),
             Command::Interpret(job) => (&job.model.path, Some(job.output.as_path()), false, None),
             Command::Alloc(_) | Command::Calibrate(_) => return Ok(()),
         };
@@ -29,12 +30,12 @@ impl Arguments {
             return Err("--json keeps stdout for itself, so the IR needs -o FILE".into());
         }
         if is_dash && !is_text {
-            return Err("only IR can go to stdout; give -o a file".into());
+            return Err("only IR can go to stdout; name a file".into());
         }
         // IR refers to the weights in its model's file, so that must not be replaced.
         let real = |path: &Path| path.canonicalize().ok();
         if output.and_then(real).is_some_and(|output| Some(output) == real(input)) {
-            return Err(format!("-o would overwrite the model, {}", input.display()));
+            return Err(format!("the output would overwrite the model, {}", input.display()));
         }
         let mut empty = Unit {
             name: String::new(),

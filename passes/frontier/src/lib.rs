@@ -1,0 +1,140 @@
+//! Tries the planner's plans for real, and picks the fastest that fits a budget.
+//!
+//! A trial lowers a plan, places it on the whole chip and times it, so nothing in it
+//! depends on a budget. A budget only says which plans may be chosen, a larger one
+//! allows more, and the fastest of them wins: more memory can never cost cycles.
+
+mod floor;
+#[cfg(test)]
+mod tests;
+mod trial;
+
+use ipu_memory::Peak;
+use ipu_nn::{Error, Graph};
+use ipu_planner::{Estimate, Explanation, Pin, Plans};
+use itertools::Itertools;
+use trial::Trials;
+
+/// A plan is not tried for a budget below this share of its estimated tensors.
+const LEAST_SHARE: f64 = 0.8;
+
+/// A plan that has been placed and timed.
+#[derive(Clone, Copy, Debug)]
+pub struct Fit {
+    plan: usize,
+    pub estimate: Estimate,
+    /// Simulated.
+    pub cycles: u64,
+    pub peak: Peak,
+}
+
+/// Why no plan fits a budget.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    /// `None` if none does.
+    pub smallest_budget: Option<u64>,
+    pub error: Error,
+    /// The plan that `error` is about.
+    pub closest: Graph,
+}
+
+/// All that one search has found for a graph.
+pub struct Frontier<'a> {
+    plans: Plans<'a>,
+    estimates: Vec<Estimate>,
+    pins: &'a [Pin],
+    trials: Trials<'a>,
+}
+
+impl<'a> Frontier<'a> {
+    /// `effort` is the allocator's, for each trial.
+    pub fn search(
+        graph: &Graph,
+        options: ipu_planner::Options<'a>,
+        effort: u64,
+    ) -> Result<Self, Error> {
+        let trials = Trials::new(options.target, effort);
+        ipu_memory::check_chip(graph, trials.memory(u64::MAX))?;
+        let plans = Plans::search(graph, options)?;
+        Ok(Self { estimates: plans.estimates(), plans, pins: options.pins, trials })
+    }
+
+    /// The plan with the fewest simulated cycles whose placed bytes are within `budget`.
+    pub fn fastest(&mut self, budget: u64) -> Result<Result<Fit, Refusal>, Error> {
+        let mut best: Option<Fit> = None;
+        for plan in 0..self.estimates.len() {
+            let is_hopeless = match best {
+                _ if self.threshold(plan) > budget => true,
+                Some(best) => self.trials.floor(&self.plans, plan)? >= best.cycles,
+                None => false,
+            };
+            if is_hopeless {
+                continue;
+            }
+            if let Ok(peak) = self.trials.peak(&self.plans, plan)?
+                && peak.all <= budget
+            {
+                let (estimate, cycles) =
+                    (self.estimates[plan], self.trials.cycles(&self.plans, plan)?);
+                let fit = Fit { plan, estimate, cycles, peak };
+                best = best.filter(|best| best.cycles <= cycles).or(Some(fit));
+            }
+        }
+        best.map_or_else(|| self.refuse(budget).map(Err), |fit| Ok(Ok(fit)))
+    }
+
+    /// Every plan that is the fastest for some budget, fastest first.
+    pub fn all(&mut self) -> Result<Vec<Fit>, Error> {
+        let (mut fits, mut budget) = (Vec::new(), self.trials.memory(u64::MAX).budget);
+        while let Ok(fit) = self.fastest(budget)? {
+            budget = fit.peak.all - 1;
+            fits.push(fit);
+        }
+        Ok(fits)
+    }
+
+    pub fn graph(&self, fit: &Fit) -> Graph {
+        self.trials.graph(fit.plan).clone()
+    }
+
+    pub fn explain(&mut self, fit: &Fit) -> Vec<Explanation> {
+        self.plans.explain(fit.plan)
+    }
+
+    /// The smallest plan is always tried, so that there is a failure to explain.
+    fn threshold(&self, plan: usize) -> u64 {
+        let is_smallest = plan + 1 == self.estimates.len();
+        if is_smallest { 0 } else { (LEAST_SHARE * self.estimates[plan].tensors as f64) as u64 }
+    }
+
+    fn refuse(&mut self, budget: u64) -> Result<Refusal, Error> {
+        let chip = self.trials.memory(u64::MAX).budget;
+        // The budget that a plan needs, or else how far it is from fitting the chip.
+        let mut closest = ((true, u64::MAX), 0);
+        for plan in (0..self.estimates.len()).rev() {
+            let ((is_unplaced, bytes), _) = closest;
+            if self.threshold(plan) <= if is_unplaced { chip } else { bytes } {
+                let distance = match self.trials.peak(&self.plans, plan)? {
+                    Ok(peak) => (false, peak.all.max(self.threshold(plan))),
+                    Err(bytes) => (true, bytes),
+                };
+                closest = closest.min((distance, plan));
+            }
+        }
+        let ((is_unplaced, bytes), plan) = closest;
+        let smallest_budget = (!is_unplaced).then_some(bytes);
+        let mut failure = self.trials.failure(plan, if is_unplaced { chip } else { budget })?;
+        if !self.pins.is_empty() {
+            failure.advise(format!(
+                "drop a pin: {}",
+                self.pins.iter().map(|pin| format!("`{pin}`")).join(", ")
+            ));
+        }
+        smallest_budget.into_iter().for_each(|bytes| failure.set_smallest_budget(bytes));
+        Ok(Refusal {
+            smallest_budget,
+            error: failure.into(),
+            closest: self.trials.graph(plan).clone(),
+        })
+    }
+}

@@ -1,0 +1,44 @@
+//! Planning, for the pass and for callers that want more of it than one plan.
+
+use crate::{Settings, Stage};
+use ipu_frontier::{Fit, Frontier};
+use ipu_mlir::{Body, Unit};
+use ipu_nn::Error;
+use ipu_planner::{Explanation, Options};
+
+/// Every plan for a unit that is at a stage before [`Stage::Planned`].
+pub fn frontier<'a>(body: &Body, settings: &'a Settings) -> Result<Frontier<'a>, Error> {
+    let options =
+        Options { target: &settings.target, host: settings.host_layout, pins: &settings.pins };
+    Frontier::search(crate::graph(body), options, settings.effort)
+}
+
+fn within_budget<'a>(body: &Body, settings: &'a Settings) -> Result<(Frontier<'a>, Fit), Error> {
+    let mut frontier = frontier(body, settings)?;
+    let fit = frontier.fastest(settings.budget)?.map_err(|refusal| refusal.error)?;
+    Ok((frontier, fit))
+}
+
+pub(crate) fn plan(body: &Body, settings: &Settings) -> Result<Body, Error> {
+    within_budget(body, settings).map(|(frontier, fit)| Body::Graph(frontier.graph(&fit)))
+}
+
+/// Does what `ipu-plan` does, and says why each op runs as it does.
+pub fn plan_and_explain(unit: &mut Unit) -> Result<Vec<Explanation>, Error> {
+    let settings = Settings::of(unit)?;
+    let (mut frontier, fit) = within_budget(&unit.body, &settings)?;
+    unit.body = Body::Graph(frontier.graph(&fit));
+    Stage::Planned.record(unit);
+    Ok(frontier.explain(&fit))
+}
+
+/// Does what `ipu-plan` does but, if no plan fits, takes the one that comes closest.
+pub fn plan_regardless(unit: &mut Unit) -> Result<(), Error> {
+    let settings = Settings::of(unit)?;
+    let mut frontier = frontier(&unit.body, &settings)?;
+    let outcome = frontier.fastest(settings.budget)?;
+    unit.body =
+        Body::Graph(outcome.map_or_else(|refusal| refusal.closest, |fit| frontier.graph(&fit)));
+    Stage::Planned.record(unit);
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! The frontier: the fastest plan on each rung of a ladder of sizes.
+//!
+//! The ladder is the same whatever the budget, so every budget chooses from the same plans.
+
+use crate::cost::{Cost, Price, Room};
+use crate::search::Search;
+use crate::space::Space;
+use crate::state::Decision;
+use crate::tasks::Tasks;
+use ipu_nn::Error;
+use itertools::Itertools;
+
+/// Rungs from one power of two to the next.
+const RUNGS_PER_DOUBLING: f64 = 4.0;
+/// Most models run on the top rung, so it gets the widest beam.
+const TOP_BEAM: usize = 64;
+pub(crate) const BEAM: usize = 16;
+const PRICES: [f64; 2] = [1.0 / 128.0, 0.5];
+/// How much dearer memory gets when a rung is missed: once, or more if nothing fits the chip.
+const RAISE: f64 = 32.0;
+const RAISES: usize = 2;
+/// A plan that is no faster than this beside a smaller one is not worth a trial.
+const LEAST_GAIN: f64 = 0.005;
+
+pub(crate) struct Found {
+    pub decisions: Vec<Decision>,
+    pub cost: Cost,
+    /// What it was searched for.
+    pub room: Room,
+    pub price: Price,
+}
+
+/// The plans, largest first, and how many decisions were priced.
+pub(crate) fn descend(
+    space: &mut Space,
+    tasks: &Tasks,
+    chip: Room,
+) -> Result<(Vec<Found>, usize), Error> {
+    let (mut found, mut priced) = (Vec::new(), 0);
+    let (mut room, mut prices, mut raises) = (chip, PRICES.map(Price), 0..RAISES);
+    loop {
+        let mut search = Search::new(
+            space,
+            tasks,
+            room,
+            &prices,
+            if found.is_empty() { TOP_BEAM } else { BEAM },
+        );
+        let decisions = search.run()?;
+        priced += search.priced;
+        let cost = decisions.last().map_or(Cost::default(), |last| last.total);
+        found.push(Found { decisions, cost, room, price: prices[0] });
+        if room.excess(&cost, 0.0) == 0.0 {
+            room = chip.limited_to(rung_below(chip.peak(&cost)));
+        } else if raises.next().is_some_and(|done| done == 0 || room.bytes == chip.bytes) {
+            prices = [prices[1], Price(prices[1].0 * RAISE)];
+        } else {
+            break;
+        }
+    }
+    found.sort_by(|a, b| {
+        let rank =
+            |one: &Found| (chip.excess(&one.cost, 0.0), chip.peak(&one.cost), one.cost.cycles);
+        rank(a).partial_cmp(&rank(b)).expect("costs are numbers")
+    });
+    let mut fastest = f64::INFINITY;
+    let worthwhile = found.into_iter().filter(|one| {
+        let gains = one.cost.cycles < (1.0 - LEAST_GAIN) * fastest;
+        fastest = if gains { one.cost.cycles } else { fastest };
+        gains
+    });
+    Ok((worthwhile.collect_vec().into_iter().rev().collect(), priced))
+}
+
+fn rung_below(bytes: f64) -> f64 {
+    let step = (1u64 << (bytes as u64 - 1).ilog2()) as f64 / RUNGS_PER_DOUBLING;
+    ((bytes - 1.0) / step).floor() * step
+}

@@ -1,0 +1,239 @@
+//! An estimate for one exchange, copy or shuffle, from the largest shard of each side.
+//!
+//! Listing a move's transfers takes milliseconds, and the search prices thousands.
+
+use crate::cost::Cost;
+use crate::space::{Space, TypeId};
+use ipu_layout::{GROUP, GridDim, Lanes, PerAxis, Sharded, View, keeps_groups};
+use ipu_target::Target;
+use ipu_tile::{BufferType, shuffle_unit};
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+use std::hash::BuildHasher;
+
+/// A schedule's length over its busiest tile's payload, as typically scheduled.
+pub(crate) const CONTENTION: f64 = 1.05;
+
+/// A call with two operands and no extras.
+const COPY_ARGUMENTS: usize = 11;
+
+/// What the estimates need of a type, worked out once.
+pub(crate) struct Traits {
+    /// What each holder sets aside.
+    pub bytes: f64,
+    /// The part of that which holds elements.
+    filled: f64,
+    extents: PerAxis<usize>,
+    /// Bytes a cycle with which a holder receives.
+    width: f64,
+    /// Equal for any two types whose shards are on the same tiles.
+    pub cut: u64,
+    /// A shard's storage from the innermost level out: the axis, and the indices that
+    /// one trip of the level spans at most.
+    levels: SmallVec<[(usize, usize); 5]>,
+}
+
+impl Traits {
+    pub fn of(ty: &BufferType, target: &Target) -> Self {
+        let (side, size, fabric) = (ty.sharded(), ty.tensor.dtype.bytes(), &target.exchange);
+        let shard = side.largest_shard();
+        let panel = match ty.layout.lanes {
+            Lanes::Panels { axis, width } => Some((axis, width)),
+            _ => None,
+        };
+        let whole_axes = ty.layout.order.iter().rev().map(|&axis| (axis, shard.stored[axis]));
+        let mut levels: SmallVec<[_; 5]> = panel.into_iter().chain(whole_axes).collect();
+        levels.retain(|&mut (axis, span)| span > 1 && side.shape[axis] > 1);
+        levels.dedup_by(|outer, inner| {
+            inner.1 = if outer.0 == inner.0 { outer.1 } else { inner.1 };
+            outer.0 == inner.0
+        });
+        // A pair of senders shares two lanes, so only receiving gets faster.
+        let is_paired = matches!(ty.layout.grid.last(), Some(GridDim::Copies(copies)) if copies.is_multiple_of(2))
+            && ty.layout.panel_width().unwrap_or(GROUP) * size >= fabric.paired_word_bytes as usize;
+        let strides: PerAxis<_> =
+            (0..side.shape.len()).map(|axis| side.tile_stride(axis)).collect();
+        Self {
+            bytes: ty.bytes_per_tile() as f64,
+            filled: (shard.groups() * GROUP * size) as f64,
+            extents: shard.ranges.iter().map(|range| range.len()).collect(),
+            width: if is_paired { fabric.paired_word_bytes } else { fabric.word_bytes }.into(),
+            cut: FxBuildHasher.hash_one((ty.layout.tiles(), strides)),
+            levels,
+        }
+    }
+
+    /// No exchange fills a shard in less.
+    pub fn receiving_cycles(&self) -> f64 {
+        self.filled / self.width
+    }
+}
+
+/// One move's cost, whose `working` is the destination's bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Hop {
+    pub cost: Cost,
+    pub is_exchange: bool,
+}
+
+pub(crate) fn call_site_bytes(arguments: usize, target: &Target) -> f64 {
+    f64::from(target.code.call_bytes) + arguments as f64 * f64::from(target.code.instruction_bytes)
+}
+
+/// What a phase takes even if it moves nothing. Moves that share one pay this once.
+pub(crate) fn phase_cycles(target: &Target) -> f64 {
+    f64::from(target.exchange.barrier_cycles + target.exchange.latency_cycles)
+}
+
+impl Space<'_> {
+    pub fn move_cost(&self, from: TypeId, view: &View, to: TypeId) -> Cost {
+        self.hop(from, view, to).cost
+    }
+
+    pub fn hop(&self, from: TypeId, view: &View, to: TypeId) -> Hop {
+        let (source, target) = (self.ty(from), self.ty(to));
+        let (source, target, made) = (source.sharded(), target.sharded(), self.traits(to));
+        let keeps_groups = match view {
+            View::Same => source.lane_axis() == target.lane_axis(),
+            _ => keeps_groups(source, view, target),
+        };
+        let local = |cycles| Hop { cost: self.local_cost(cycles, to), is_exchange: false };
+        if !keeps_groups {
+            local(self.shuffle_cycles(to))
+        } else if *view != View::Same || !source.on_same_tiles(target) {
+            self.exchange(from, view, to)
+        } else if self.traits(from).levels == made.levels {
+            Hop { cost: Cost::default(), is_exchange: false }
+        } else {
+            let run = run_length((source, self.traits(from)), view, (target, made));
+            local(self.copy_cycles(to, &made.extents, run))
+        }
+    }
+
+    /// The move that fills `to` from a range of `from` along `axis`.
+    pub fn slice_hop(&mut self, from: TypeId, axis: usize, to: TypeId) -> Hop {
+        let (whole, piece) = (self.ty(from), self.ty(to));
+        let parts = whole.layout.parts(axis);
+        if parts == 1 && piece.layout.parts(axis) == 1 && whole.layout.grid == piece.layout.grid {
+            let (held, wanted) = (self.traits(from), self.traits(to));
+            let run = run_length((whole.sharded(), held), &View::Same, (piece.sharded(), wanted));
+            let cycles = self.copy_cycles(to, &wanted.extents, run);
+            return Hop { cost: self.local_cost(cycles, to), is_exchange: false };
+        }
+        // Only the tiles that hold some of the range send.
+        let holders = (parts * piece.tensor.shape[axis] / whole.tensor.shape[axis]).max(1);
+        let grid = whole.layout.grid.iter().map(|&dim| match dim {
+            GridDim::Split { axis: own, .. } if own == axis => {
+                GridDim::Split { axis, parts: holders }
+            }
+            other => other,
+        });
+        let window = self.intern(&piece.tensor, whole.layout.clone().with_grid(grid));
+        self.exchange(window, &View::Same, to)
+    }
+
+    /// A vertex's inner loop is the longest that it has, and each trip of the others is a row.
+    /// `run` elements are contiguous, of a box of `extents` in a shard of `to`.
+    fn copy_cycles(&self, to: TypeId, extents: &[usize], run: f64) -> f64 {
+        let ty = self.ty(to);
+        let in_groups = |(axis, &extent): (usize, &usize)| {
+            if Some(axis) == ty.layout.vector_axis() { extent.div_ceil(GROUP) } else { extent }
+        };
+        let trips = || extents.iter().enumerate().map(in_groups);
+        let groups = trips().map(|count| count as f64).product::<f64>();
+        let longest = (trips().max().unwrap_or(1) as f64).max(run / GROUP as f64).min(groups);
+        let bytes = longest as u64
+            * ((GROUP * ty.tensor.dtype.bytes()) as u64).max(self.target.loops.load_bytes);
+        self.target.formulas.strided_copy.cycles((groups / longest) as u64, bytes) as f64
+    }
+
+    fn shuffle_cycles(&self, to: TypeId) -> f64 {
+        let (extents, target) = (&self.traits(to).extents, self.target);
+        let longest = extents.iter().copied().max().unwrap_or(1);
+        let rows = extents.iter().map(|&extent| extent as f64).product::<f64>() / longest as f64;
+        let turn = shuffle_unit(self.ty(to).tensor.dtype) * target.workers;
+        target.formulas.strided_copy.cycles(rows as u64, 0) as f64
+            + rows * (target.loops.shuffle_slots * longest.next_multiple_of(turn) as u64) as f64
+    }
+
+    fn local_cost(&self, cycles: f64, to: TypeId) -> Cost {
+        let program = call_site_bytes(COPY_ARGUMENTS, self.target);
+        Cost { cycles, program, working: self.bytes(to), resident: 0.0 }
+    }
+
+    fn exchange(&self, from: TypeId, view: &View, to: TypeId) -> Hop {
+        let (source, target) = (self.ty(from), self.ty(to));
+        let (held, wanted) = (self.traits(from), self.traits(to));
+        let all = |ty: &BufferType, side: &Traits| {
+            side.filled * (ty.layout.tiles() / ty.layout.copies()) as f64
+        };
+        let sent = held.filled.min(all(&target, wanted));
+        let received = wanted.filled.min(all(&source, held));
+        let sent = (sent / source.layout.copies() as f64).max(sent.min(received));
+        let run = run_length((source.sharded(), held), view, (target.sharded(), wanted))
+            * source.tensor.dtype.bytes() as f64;
+        let (sends, receives) = ((sent / run).ceil(), (received / run).ceil());
+        let (fabric, sizes) = (&self.target.exchange, &self.target.exchange.program);
+        let control = receives * f64::from(fabric.control_cycles)
+            + sends * f64::from(fabric.send_control_cycles);
+        let payload = (sent / f64::from(fabric.word_bytes))
+            .max(received / wanted.width)
+            .max(sends.max(receives) * f64::from(fabric.control_cycles));
+        let is_long = run > f64::from(sizes.long_send_words * fabric.word_bytes);
+        let mut cost = Cost {
+            cycles: phase_cycles(self.target) + control.max(CONTENTION * payload),
+            program: f64::from(sizes.phase)
+                + sends * f64::from(sizes.send + if is_long { sizes.long_send } else { 0 })
+                + receives * f64::from(sizes.receive + sizes.new_pointer),
+            working: wanted.bytes,
+            resident: 0.0,
+        };
+        if target.layout.copies() == 1 {
+            // A tile cannot send to itself alone, so some tile has a piece to copy.
+            let elements = run.min(received) / source.tensor.dtype.bytes() as f64;
+            let cycles = match view {
+                View::Same => {
+                    let shared: PerAxis<_> =
+                        held.extents.iter().zip(&wanted.extents).map(|(a, b)| *a.min(b)).collect();
+                    self.copy_cycles(to, &shared, elements)
+                }
+                _ => self.target.formulas.strided_copy.cycles(1, run.min(received) as u64) as f64,
+            };
+            cost = cost + self.local_cost(cycles, to);
+        }
+        Hop { cost, is_exchange: true }
+    }
+}
+
+/// The typical number of elements that are contiguous on both sides.
+fn run_length(
+    (from, held): (Sharded, &Traits),
+    view: &View,
+    (to, wanted): (Sharded, &Traits),
+) -> f64 {
+    let mut spans: PerAxis<f64> = to.shape.iter().map(|_| 1.0).collect();
+    for (&(axis, from_span), &(to_axis, to_span)) in held.levels.iter().zip(&wanted.levels) {
+        if *view != View::Same {
+            let is_strided = matches!(view, View::Slice { steps, .. } if steps[axis] != 1);
+            spans[to_axis] = if is_strided { 1.0 } else { from_span.min(to_span) as f64 };
+            break;
+        }
+        if axis != to_axis {
+            break;
+        }
+        let (a, b) = (from.layout.parts(axis), to.layout.parts(axis));
+        let same_grain = from.layout.grain[axis] == to.layout.grain[axis];
+        let are_nested = a.min(b) == 1 || (same_grain && a.max(b).is_multiple_of(a.min(b)));
+        let pieces = if are_nested { a.max(b) } else { a + b - 1 };
+        let piece = (to.shape[axis] as f64 / pieces as f64)
+            .max(from.layout.grain[axis].min(to.layout.grain[axis]) as f64);
+        let span = from_span.min(to_span) as f64;
+        let is_whole_level = from_span == to_span && (a == b && are_nested || span <= piece);
+        spans[axis] = if is_whole_level { span } else { span.min(piece) };
+        if !is_whole_level {
+            break;
+        }
+    }
+    let elements: f64 = spans.iter().product();
+    if to.lane_axis().is_some() { elements.max(GROUP as f64) } else { elements * GROUP as f64 }
+}

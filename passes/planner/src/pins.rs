@@ -1,0 +1,104 @@
+//! Choices that the user makes for the planner.
+
+use crate::choices::has_summed_axis;
+use ipu_layout::Layout;
+use ipu_nn::{Error, Graph, Location, NodeId, Op};
+use itertools::Itertools;
+use std::{fmt, str::FromStr};
+
+/// Written `OP=grid 1x3x92x4` or `OP=layout grid [...], grain [...], order [...]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pin {
+    op: String,
+    pub(crate) pinned: Pinned,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Pinned {
+    /// The parts of each axis of the result and, for a product or a look-up, of what it sums over.
+    Grid(Vec<usize>),
+    /// The result's.
+    Layout(Layout),
+}
+
+impl FromStr for Pin {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (op, what) = text.rsplit_once('=').ok_or("it has no `=` after the op's name")?;
+        let parts = |grid: &str| {
+            grid.split('x')
+                .map(|parts| parts.trim().parse().ok().filter(|&parts| parts > 0))
+                .collect::<Option<_>>()
+        };
+        let pinned = match (what.trim().strip_prefix("grid"), what.trim().strip_prefix("layout")) {
+            (Some(grid), _) => Pinned::Grid(
+                parts(grid).ok_or("a grid is counts with `x` between, as in `grid 1x3x92x4`")?,
+            ),
+            (_, Some(layout)) => {
+                Pinned::Layout(layout.trim().trim_start_matches('<').trim_end_matches('>').parse()?)
+            }
+            _ => return Err("after the `=` comes `grid ...`, `layout ...` or a precision".into()),
+        };
+        Ok(Self { op: op.trim().into(), pinned })
+    }
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.pinned {
+            Pinned::Grid(parts) => write!(f, "{}=grid {}", self.op, parts.iter().format("x")),
+            Pinned::Layout(layout) => write!(f, "{}=layout {layout}", self.op),
+        }
+    }
+}
+
+impl Pin {
+    pub(crate) fn cannot_hold(&self, location: &Location, why: impl fmt::Display) -> Error {
+        Error::invalid(location, format!("the pin `{self}` cannot hold: {why}"))
+    }
+
+    /// The node that it is for. An op of the model may have become several, with casts
+    /// and reshapes around the one that does its work.
+    pub(crate) fn node(
+        &self,
+        graph: &Graph,
+        is_computed: impl Fn(NodeId) -> bool,
+        tiles: usize,
+    ) -> Result<NodeId, Error> {
+        let named = (0..graph.nodes().len())
+            .filter(|&id| is_computed(id) && graph[id].location.label().as_ref() == Some(&self.op));
+        let weight =
+            |op: &Op| (has_summed_axis(op), !op.is_movement() && !matches!(op, Op::Cast(_)));
+        let id = named.max_by_key(|&id| weight(&graph[id].op)).ok_or_else(|| {
+            self.cannot_hold(
+                &Location::Unknown,
+                "no op of that name runs on tiles; --explain lists those that do",
+            )
+        })?;
+        let node = &graph[id];
+        let counts = node.ty.rank() + usize::from(has_summed_axis(&node.op));
+        let needed = match &self.pinned {
+            Pinned::Grid(parts) if parts.len() != counts => {
+                let and =
+                    if counts > node.ty.rank() { ", and one for what it sums over" } else { "" };
+                Err(format!(
+                    "the grid needs {counts} counts: one for each axis of {}{and}",
+                    node.ty
+                ))
+            }
+            Pinned::Grid(parts) => {
+                Ok(parts.iter().fold(1usize, |tiles, &parts| tiles.saturating_mul(parts)))
+            }
+            Pinned::Layout(layout) => layout.check(&node.ty.shape).map(|()| layout.tiles()),
+        };
+        match needed {
+            Ok(needed) if needed <= tiles => Ok(id),
+            Ok(needed) => Err(self.cannot_hold(
+                &node.location,
+                format!("it needs {needed} tiles, and there are {tiles}"),
+            )),
+            Err(why) => Err(self.cannot_hold(&node.location, why)),
+        }
+    }
+}
