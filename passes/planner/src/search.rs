@@ -26,6 +26,11 @@ use std::rc::Rc;
 /// gets more, so that one that only pays off later is not crowded out.
 const STATES_PER_LAYOUT: usize = 2;
 
+/// Up to this many tasks and tiles, a step with at most so many ways to go on drops none
+/// that could win.
+const SMALL: usize = 8;
+const MOST_EXACT: usize = 20_000;
+
 #[derive(Clone)]
 struct Partial {
     state: State,
@@ -169,17 +174,25 @@ impl<'s, 'a> Search<'s, 'a> {
         });
         let own = own.collect_vec();
 
-        let mut next: Vec<Partial> = Vec::new();
+        let options = |state: usize| fresh.clone().chain(own[state].clone());
+        let is_exact = self.tasks.list.len().max(self.space.target.tiles) <= SMALL
+            && (0..beam.len()).flat_map(options).count() <= MOST_EXACT;
+        let mut ways = Vec::new();
         for &price in self.prices {
-            let options = |state: usize| fresh.clone().chain(own[state].clone());
-            for (parent, decision, state) in self.best(beam, task, &choices, options, price) {
-                let is_covered = |other: &Partial| {
-                    other.state.live == state.live && other.state.cost.is_no_worse_than(&state.cost)
-                };
-                if !next.iter().any(is_covered) {
-                    next.push(Partial { state, latest: Some(self.history.len()) });
-                    self.history.push((decision, beam[parent].latest));
-                }
+            ways.extend(if is_exact {
+                self.all(beam, task, &choices, options, price)
+            } else {
+                self.best(beam, task, &choices, options, price)
+            });
+        }
+        ways.sort_by(|a, b| a.1.total.cycles.total_cmp(&b.1.total.cycles));
+        let (mut next, mut alike): (Vec<Partial>, FxHashMap<_, Vec<usize>>) = Default::default();
+        for (parent, decision, state) in ways {
+            let alike = alike.entry(state.live.clone()).or_default();
+            if !alike.iter().any(|&other| next[other].state.is_no_worse_than(&state)) {
+                alike.push(next.len());
+                next.push(Partial { state, latest: Some(self.history.len()) });
+                self.history.push((decision, beam[parent].latest));
             }
         }
         let location = &self.tasks.graph[task.node].location;
@@ -190,6 +203,26 @@ impl<'s, 'a> Search<'s, 'a> {
             ),
             None => Err(Error::invalid(location, "the planner has no way to run this op on tiles")),
         }
+    }
+
+    fn all<Options: Iterator<Item = usize>>(
+        &mut self,
+        beam: &[Partial],
+        task: &Task,
+        choices: &[Rc<Choice>],
+        options: impl Fn(usize) -> Options,
+        price: Price,
+    ) -> Vec<(usize, Decision, State)> {
+        let mut all = Vec::new();
+        for (parent, Partial { state, .. }) in beam.iter().enumerate() {
+            for choice in options(parent) {
+                let decision = state.decide(self.space, task, &choices[choice], price, &self.room);
+                let next = state.after(task, &decision);
+                all.push((parent, decision, next));
+            }
+        }
+        self.priced += all.len();
+        all
     }
 
     /// The best ways to go on at `price`. Pairs of a state and a choice wait in order

@@ -113,6 +113,13 @@ impl State {
         task.operands.iter().map(|one| self.find(one.value).map(|live| live.ty)).collect()
     }
 
+    /// For two states with the same `live`.
+    pub fn is_no_worse_than(&self, other: &Self) -> bool {
+        let mut fullest = self.live.iter().zip(self.fullest.iter().zip(&other.fullest));
+        self.cost.is_no_worse_than(&other.cost)
+            && fullest.all(|(live, (own, other))| live.converted.is_none() || own <= other)
+    }
+
     /// A loop's trips must be alike, so none uses a conversion from before it.
     pub fn forget_conversions(&mut self) {
         self.live.iter_mut().for_each(|live| live.converted = None);

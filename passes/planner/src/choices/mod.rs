@@ -186,8 +186,8 @@ impl Space<'_> {
         let choices = match &kind.op {
             None => self.output_choices(&operands[0]),
             Some(Op::Gather { axis, .. }) => gather::choices(self, *axis, &operands, &kind),
-            Some(op @ &Op::OneHot { axis, .. }) => {
-                one_hot::choices(self, op, axis, &operands, &kind)
+            Some(op @ Op::OneHot { axis, .. }) => {
+                one_hot::choices(self, op, *axis, &operands, &kind)
             }
             Some(op) if op.is_movement() => movement::choices(self, op, &operands, result),
             Some(op @ Op::Cast(to)) if to.is_f8() => {

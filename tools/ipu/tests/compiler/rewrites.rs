@@ -72,5 +72,5 @@ fn a_last_axis_of_two_is_padded_to_one_group_and_no_further() {
     graph.outputs.push(Output { name: "y".into(), node });
     let package: Package = compile(module_of(&graph), "tiles=4").unwrap();
     let logical = 3 * graph[node].ty.bytes() as u64 / 4;
-    assert!(u64::from(package.verify().unwrap().tensors) <= 2 * logical);
+    assert!(package.verify().unwrap().tensors <= 2 * logical);
 }
