@@ -40,7 +40,8 @@ def generate(
         return random.normal(0, rows**-0.5, (rows, columns)).astype(np.float32)
 
     names = ["x", *(f"x{n}" for n in range(1, blocks)), "y"]
-    body, weights = "", {}
+    body = ""
+    weights: Arrays = {}
     for n in range(blocks):
         body += _BLOCK.format(n=n, source=names[n], result=names[n + 1])
         weights |= {f"up{n}": matrix(width, hidden), f"down{n}": matrix(hidden, width)}
