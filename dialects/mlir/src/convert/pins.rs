@@ -14,8 +14,7 @@ pub const SETTING: &str = "pin";
 /// The pins of the ops inside `parent`, each as `OP=CHOICE`.
 pub fn read(parent: Operation) -> Result<Vec<String>, Error> {
     let mut pins = Vec::new();
-    let block = parent.region(0).ok().and_then(|region| region.first_block());
-    for op in block.into_iter().flat_map(operations) {
+    for op in parent.regions().filter_map(|region| region.first_block()).flat_map(operations) {
         let located = |rule: String| Error::invalid(&read_location(op.location()), rule);
         if let Some(choice) = optional::<String>(op, ATTRIBUTE).map_err(located)? {
             let label = read_location(op.location()).label();
