@@ -147,6 +147,7 @@ CASES = {
     "squeeze": unary(11, "Squeeze", normal(1, 5, 1, 7)),
     "unsqueeze": unary(13, "Unsqueeze", normal(5, 7), axes=ints(-1, 1)),
     "functions": each(13, ["Exp", "Sigmoid", "Abs", "Neg", "Sign", "Floor", "Ceil"], normal(5, 7)),
+    "near_whole_numbers": each(13, ["Floor", "Ceil"], floats(2.9999, 3.0001, -1e-9)),
     "functions_of_positives": each(13, ["Log", "Reciprocal"], positive(5, 7)),
     "activations": each(
         16, ["LeakyRelu", "Elu", "HardSigmoid", "HardSwish", "Softplus"], 3 * normal(5, 7)

@@ -120,10 +120,11 @@ fn feeds_softmax(graph: &Graph, known: &[bool]) -> Vec<bool> {
     feeds
 }
 
-/// Everything that a cast to an integer depends on: any rounding could change an index.
+/// Everything that a floor or a cast to an integer depends on: any rounding could change an index.
 fn feeds_integer(graph: &Graph) -> Vec<bool> {
     let casts = graph.nodes().iter().filter(|n| matches!(n.op, Op::Cast(to) if !to.is_float()));
-    graph.needed_by(casts.map(|cast| cast.operands[0]))
+    let floors = (0..graph.nodes().len()).filter(|&id| graph[id].op == Op::Unary(Unary::Floor));
+    graph.needed_by(casts.map(|cast| cast.operands[0]).chain(floors))
 }
 
 /// The ops that copy elements of an input or a one-hot to an output, with no arithmetic on the way.

@@ -10,6 +10,9 @@ const fn op(name: &'static str, since: i64, handler: Handler, limits: &'static s
     Entry { name, since, handler, limits }
 }
 
+const OUT_OF_RANGE: &str =
+    "As `Gather`, but the error gives the index as one past the whole table.";
+
 #[rustfmt::skip]
 pub const OPS: &[Entry] = &[
     op("Abs", 7, |b, call| one(b.magnitude(call.operand(0)?)?), ""),
@@ -48,8 +51,8 @@ pub const OPS: &[Entry] = &[
     op("Gather", 7, lookup::gather,
         "An index out of range is an error: at import if it is static, and otherwise in the \
          run."),
-    op("GatherElements", 11, lookup::gather_elements, "As `Gather`."),
-    op("GatherND", 11, lookup::gather_nd, "As `Gather`."),
+    op("GatherElements", 11, lookup::gather_elements, OUT_OF_RANGE),
+    op("GatherND", 11, lookup::gather_nd, OUT_OF_RANGE),
     op("Gelu", 20, activation::gelu, "Exact or tanh."),
     op("Gemm", 7, product::gemm, "Floats only. With `beta=0`, C is not read."),
     op("GlobalAveragePool", 7, |b, call| pooling::global(b, call, reduce::mean), "Floats only."),
