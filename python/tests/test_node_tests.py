@@ -13,6 +13,7 @@ from onnx import TensorProto, numpy_helper
 
 from harness import arrays, models
 from harness.tools import IPU
+from op_cases import CASES
 
 FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 LEAST_PASSED = 450
@@ -114,6 +115,8 @@ def test_each_node_test_passes_or_is_refused_by_name():
     assert len(passed) >= LEAST_PASSED
 
     page = (Path(__file__).parents[2] / "docs" / "onnx-ops.md").read_text()
-    graphs = (onnx.load(folder / "model.onnx").graph for folder in passed)
+    # ONNX tests a few ops only in types that are not supported.
+    graphs = [onnx.load(folder / "model.onnx").graph for folder in passed]
+    graphs += [case.model().graph for case in CASES.values()]
     tested = {node.op_type for graph in graphs for node in graph.node}
     assert tested == set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))
