@@ -17,5 +17,5 @@ mod verify;
 
 pub use module::Module;
 pub use opt::opt_main;
-pub use pass::{Pass, Pipeline, register, warn};
+pub use pass::{Pass, Pipeline, inform, register, warn};
 pub use unit::{Body, Unit};

@@ -59,6 +59,11 @@ pub fn warn(message: &str) {
     let _ = writeln!(io::stderr(), "warning: {message}");
 }
 
+/// Shows the user a pass's report, in whole lines.
+pub fn inform(lines: &str) {
+    let _ = io::stderr().write_all(lines.as_bytes());
+}
+
 /// The error of the last pass that failed on this thread.
 pub(crate) fn take_failure() -> Option<Error> {
     FAILURE.take()

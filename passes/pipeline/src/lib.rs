@@ -5,20 +5,23 @@
 //! the whole pipeline goes on from IR of any stage.
 
 mod planning;
+mod precision;
+mod rewriting;
 mod settings;
 mod stage;
 
 pub use ipu_precision::Precision;
+pub use ipu_rewrite::listing as list_rewrites;
 pub use planning::{frontier, plan_and_explain, plan_regardless};
 pub use settings::{Settings, configure, parse_bytes};
 pub use stage::Stage;
 
 use ipu_mlir::{Body, Pass, Pipeline, Unit};
 use ipu_nn::{Error, Graph, Location};
-use ipu_npz::Arrays;
 use ipu_tile::Program;
 use settings::{
-    BUDGET, CALIBRATION, DISABLE, EFFORT, HOST_LAYOUT, MAX_NODES, PIN, PRECISION, TARGET, TILES,
+    BUDGET, CALIBRATION, DISABLE, EFFORT, HOST_LAYOUT, MAX_NODES, MIN_COSINE, OUTPUTS, PIN,
+    PRECISION, STATISTICS, TARGET, TILES,
 };
 use std::collections::BTreeMap;
 
@@ -29,15 +32,26 @@ pub static PIPELINE: Pipeline = Pipeline {
     passes: &[
         Pass {
             name: "ipu-rewrite",
-            summary: "Fold transposes and reshapes, and recover layer norm and GELU",
-            options: &[DISABLE, MAX_NODES, TARGET, TILES, BUDGET],
-            run: |unit, options| advance(unit, options, Stage::Rewritten, rewrite),
+            summary: "Recover norms, GELUs and attention, and fold movement and scales away",
+            options: &[DISABLE, MAX_NODES, STATISTICS, TARGET, TILES, BUDGET, PIN],
+            run: |unit, options| advance(unit, options, Stage::Rewritten, rewriting::rewrite),
         },
         Pass {
             name: "ipu-precision",
             summary: "Choose each op's element type",
-            options: &[PRECISION, CALIBRATION, PIN],
-            run: |unit, options| advance(unit, options, Stage::Precision, precision),
+            options: &[
+                PRECISION,
+                CALIBRATION,
+                MIN_COSINE,
+                OUTPUTS,
+                PIN,
+                TARGET,
+                TILES,
+                HOST_LAYOUT,
+                BUDGET,
+                EFFORT,
+            ],
+            run: |unit, options| advance(unit, options, Stage::Precision, precision::assign),
         },
         Pass {
             name: "ipu-plan",
@@ -94,37 +108,6 @@ fn program(body: &Body) -> Result<&Program, Error> {
             Err(Error::invalid(&Location::Unknown, "this pass needs tile ops; run ipu-lower first"))
         }
     }
-}
-
-fn rewrite(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    let chip = ipu_rewrite::Chip { target: &settings.target, budget: settings.budget };
-    Ok(Body::Graph(ipu_rewrite::rewrite(graph(body), &settings.rewrite, chip)?.0))
-}
-
-fn precision(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    let graph = graph(body);
-    let pins_f8 = settings.precision_pins.iter().any(|(_, pinned)| *pinned == Precision::F8);
-    let narrowest = if pins_f8 { Precision::F8 } else { settings.precision };
-    let samples = match (narrowest, &settings.calibration) {
-        (Precision::F8, Some(path)) => {
-            Arrays::read(path).and_then(|arrays| arrays.samples(graph)).map_err(|error| {
-                Error::invalid(&Location::Unknown, format!("calibration: {error:#}"))
-            })?
-        }
-        (Precision::F8, None) => {
-            ipu_mlir::warn(
-                "f8 scales come from seeded normal inputs, and real ones may saturate; give --calibration IN.npz",
-            );
-            Vec::new()
-        }
-        (precision, Some(_)) => {
-            ipu_mlir::warn(&format!("the calibration is not used: {precision} has no scales"));
-            Vec::new()
-        }
-        (_, None) => Vec::new(),
-    };
-    ipu_precision::assign_pinned(graph, settings.precision, &samples, &settings.precision_pins)
-        .map(Body::Graph)
 }
 
 fn lower(body: &Body, settings: &Settings) -> Result<Body, Error> {

@@ -14,8 +14,9 @@ pub fn frontier<'a>(body: &Body, settings: &'a Settings) -> Result<Frontier<'a>,
 }
 
 fn within_budget<'a>(body: &Body, settings: &'a Settings) -> Result<(Frontier<'a>, Fit), Error> {
-    let mut frontier = frontier(body, settings)?;
-    let fit = frontier.fastest(settings.budget)?.map_err(|refusal| refusal.error)?;
+    let explained = |error| crate::precision::naming_wide_pins(error, settings);
+    let mut frontier = frontier(body, settings).map_err(explained)?;
+    let fit = frontier.fastest(settings.budget)?.map_err(|refusal| explained(refusal.error))?;
     Ok((frontier, fit))
 }
 

@@ -14,9 +14,13 @@ use std::path::PathBuf;
 /// An option's key and help.
 type Key = (&'static str, &'static str);
 
-pub(crate) const DISABLE: Key = ("disable", "Rules to leave out, with commas between");
+pub(crate) const DISABLE: Key = ("disable", "Rules to leave out, with commas between, or all");
+pub(crate) const STATISTICS: Key = ("statistics", "true to tell how often each rule fired");
 pub(crate) const MAX_NODES: Key = ("max-nodes", "The size at which the e-graph stops growing");
-pub(crate) const PRECISION: Key = ("precision", "f8, f16 (the default) or f32");
+pub(crate) const PRECISION: Key = ("precision", "f8, f16 (the default), f32 or auto");
+pub(crate) const MIN_COSINE: Key = ("min-cosine", "The accuracy that auto must keep, as 0.995");
+pub(crate) const OUTPUTS: Key =
+    ("outputs", "The outputs that min-cosine is for, with commas between");
 pub(crate) const CALIBRATION: Key =
     ("calibration", "An .npz file of inputs to measure f8 scales on");
 pub(crate) const TARGET: Key = ("target", "The machine (default ipu21)");
@@ -31,9 +35,14 @@ pub(crate) const EFFORT: Key = ("effort", "How much work the allocator may do be
 /// A module's settings, with defaults for those that it lacks.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
+    /// For `auto`, the narrowest that it may choose.
     pub precision: Precision,
     pub target: Target,
     pub budget: u64,
+    pub(crate) is_auto: bool,
+    pub(crate) min_cosine: Option<f64>,
+    pub(crate) outputs: Vec<String>,
+    pub(crate) statistics: bool,
     pub(crate) calibration: Option<PathBuf>,
     pub(crate) rewrite: ipu_rewrite::Options,
     pub(crate) host_layout: HostLayout,
@@ -100,16 +109,26 @@ impl Settings {
                 ),
             }
         }
+        let is_auto = setting(unit, PRECISION, |text| Some(text == "auto"))? == Some(true);
+        let pinned = precision_pins.iter().map(|(op, _): &(String, _)| op.clone()).collect();
         Ok(Self {
+            is_auto,
+            min_cosine: setting(unit, MIN_COSINE, |text| {
+                text.parse().ok().filter(|it: &f64| it.is_finite())
+            })?,
+            outputs: setting(unit, OUTPUTS, names)?.unwrap_or_default(),
+            statistics: setting(unit, STATISTICS, |text| text.parse().ok())?.unwrap_or(false),
             precision_pins,
             pins,
-            precision: setting(unit, PRECISION, |text| text.parse().ok())?
-                .unwrap_or(Precision::F16),
+            precision: setting(unit, PRECISION, |text| {
+                if is_auto { Some(Precision::F8) } else { text.parse().ok() }
+            })?
+            .unwrap_or(Precision::F16),
             calibration: setting(unit, CALIBRATION, |path| Some(path.into()))?,
             rewrite: ipu_rewrite::Options {
                 disabled: setting(unit, DISABLE, names)?.unwrap_or_default(),
                 max_nodes: setting(unit, MAX_NODES, |text| text.parse().ok())?,
-                pinned: Vec::new(),
+                pinned,
             },
             host_layout: setting(unit, HOST_LAYOUT, |text| text.parse().ok())?.unwrap_or_default(),
             budget: setting(unit, BUDGET, |text| {

@@ -73,9 +73,15 @@ pub struct Passes {
     /// How many tiles to use [default: all]
     #[arg(long, value_name = "N")]
     tiles: Option<usize>,
-    /// The element type to compute in [default: f16]
-    #[arg(long, value_parser = ["f8", "f16", "f32"])]
+    /// The element type to compute in. `auto` chooses one for each op [default: f16]
+    #[arg(long, value_parser = ["f8", "f16", "f32", "auto"])]
     precision: Option<String>,
+    /// The least cosine to the f32 result that `auto` may leave, on any calibration sample
+    #[arg(long, value_name = "C")]
+    min_cosine: Option<f64>,
+    /// The outputs that the least cosine is for, with commas between [default: all]
+    #[arg(long, value_name = "NAMES")]
+    outputs: Option<String>,
     /// Inputs to measure f8 scales on, stacked along the first axis [default: seeded random values]
     #[arg(long, value_name = "IN.npz", value_parser = absolute)]
     calibration: Option<String>,
@@ -88,7 +94,7 @@ pub struct Passes {
     /// How much work the allocator may do before it gives up
     #[arg(long, value_name = "N")]
     effort: Option<u64>,
-    /// Rewrite rules to leave out, with commas between
+    /// Rewrite rules to leave out, with commas between, or `all`
     #[arg(long, value_name = "RULES")]
     disable: Option<String>,
     /// Fix an op's precision, grid or layout: OP=f32, "OP=grid 3x92x4" or "OP=layout LAYOUT"
@@ -218,6 +224,8 @@ impl Passes {
             ("target", self.target.clone()),
             ("tiles", self.tiles.map(|tiles| tiles.to_string())),
             ("precision", self.precision.clone()),
+            ("min-cosine", self.min_cosine.map(|cosine| cosine.to_string())),
+            ("outputs", self.outputs.clone()),
             ("calibration", self.calibration.clone()),
             ("host-layout", self.host_layout.clone()),
             ("budget", self.budget.map(|bytes| bytes.to_string())),

@@ -1,0 +1,87 @@
+//! What `ipu-precision` does. For `auto` it lends the search a simulator to try its choices on.
+
+use crate::{Settings, planning};
+use ipu_mlir::Body;
+use ipu_nn::{Error, ErrorKind, Graph, Location, Tensor};
+use ipu_npz::Arrays;
+use ipu_precision::{Goal, Precision, Trial};
+use ipu_simulator::{Mode, Simulator};
+use itertools::Itertools;
+use std::path::Path;
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::invalid(&Location::Unknown, message)
+}
+
+pub(crate) fn assign(body: &Body, settings: &Settings) -> Result<Body, Error> {
+    let graph = crate::graph(body);
+    if settings.is_auto || settings.min_cosine.is_some() || !settings.outputs.is_empty() {
+        return choose(graph, settings);
+    }
+    let pins_f8 = settings.precision_pins.iter().any(|(_, pinned)| *pinned == Precision::F8);
+    let narrowest = if pins_f8 { Precision::F8 } else { settings.precision };
+    let samples = match (narrowest, &settings.calibration) {
+        (Precision::F8, Some(path)) => read_samples(path, graph)?,
+        (Precision::F8, None) => {
+            ipu_mlir::warn(
+                "f8 scales come from seeded normal inputs, and real ones may saturate; give --calibration IN.npz",
+            );
+            Vec::new()
+        }
+        (precision, Some(_)) => {
+            ipu_mlir::warn(&format!("the calibration is not used: {precision} has no scales"));
+            Vec::new()
+        }
+        (_, None) => Vec::new(),
+    };
+    ipu_precision::assign_pinned(graph, settings.precision, &samples, &settings.precision_pins)
+        .map(Body::Graph)
+}
+
+/// Adds to a failure to fit the pins that keep ops wider than they would be.
+pub(crate) fn naming_wide_pins(mut error: Error, settings: &Settings) -> Error {
+    let is_wide = |pinned: Precision| {
+        pinned != settings.precision
+            && (pinned == Precision::F32 || settings.precision == Precision::F8)
+    };
+    let wide = settings.precision_pins.iter().filter(|(_, pinned)| is_wide(*pinned));
+    let wide = wide.map(|(op, pinned)| format!("`{op}={pinned}`")).join(", ");
+    if error.kind == ErrorKind::DoesNotFit && !wide.is_empty() {
+        error.message = format!("{}\nthese pins widen their ops: {wide}", error.message.trim_end());
+    }
+    error
+}
+
+fn read_samples(path: &Path, graph: &Graph) -> Result<Vec<Vec<Tensor>>, Error> {
+    let samples = Arrays::read(path).and_then(|arrays| arrays.samples(graph));
+    samples.map_err(|error| invalid(format!("calibration: {error:#}")))
+}
+
+fn choose(graph: &Graph, settings: &Settings) -> Result<Body, Error> {
+    if !settings.is_auto {
+        return Err(invalid("--min-cosine and --outputs are for --precision auto"));
+    }
+    let (Some(path), Some(min_cosine)) = (&settings.calibration, settings.min_cosine) else {
+        return Err(invalid("precision auto needs --calibration IN.npz and --min-cosine C"));
+    };
+    let samples = read_samples(path, graph)?;
+    let goal = Goal { min_cosine, outputs: &settings.outputs, pins: &settings.precision_pins };
+    let (chosen, report) =
+        ipu_precision::choose(graph, &samples, &goal, |graph| simulate(graph, &samples, settings))?;
+    ipu_mlir::inform(&report.to_string());
+    Ok(Body::Graph(chosen))
+}
+
+/// Runs the later passes themselves, so a trial is the program that the user will get.
+fn simulate(graph: &Graph, samples: &[Vec<Tensor>], settings: &Settings) -> Result<Trial, Error> {
+    let passes = [planning::plan, crate::lower, crate::vertices, crate::place];
+    let placed =
+        passes.iter().try_fold(Body::Graph(graph.clone()), |body, pass| pass(&body, settings))?;
+    let package = ipu_emit::package(crate::program(&placed)?, &settings.target)?;
+    let mut simulator = Simulator::load(&package, Mode::Fast).map_err(invalid)?;
+    let outputs = samples.iter().map(|sample| simulator.run(sample).map_err(invalid));
+    Ok(Trial {
+        cycles: ipu_simulator::timing(&package).cycles,
+        outputs: outputs.collect::<Result<_, _>>()?,
+    })
+}
