@@ -29,6 +29,7 @@ root=$(cd "$(dirname "$0")" && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
 [[ $target == /* ]] || target=$PWD/$target
 venv=$target/venv
+models=$target/models
 llvm=${MLIR_SYS_220_PREFIX:-/usr/lib/llvm-22}
 caller=$PWD
 cd "$root"
@@ -112,6 +113,17 @@ need_python() {
   done
 }
 
+# The models of python/harness/catalogue.py, exported into $models by conda-forge's torch.
+need_models() {
+  local requirements=python/requirements/export.txt torch=$target/torch
+  if ! cmp -s "$requirements" "$torch/export.txt"; then
+    have micromamba || { say "the everyday models need micromamba, to install torch"; return 1; }
+    run micromamba create -y -q -p "$torch" -c conda-forge --file "$requirements" || return
+    cp "$requirements" "$torch/export.txt"
+  fi
+  run "$torch/bin/python" -m harness.export "$models" || say "going on with those that were exported"
+}
+
 python_module() { say "$*"; "$venv/bin/python" -m "$@"; }
 
 x_build() {
@@ -160,6 +172,7 @@ x_bench() {
   x_build
   need_python run bench
   python_module harness.bench
+  if need_models; then python_module harness.everyday "$models"; fi
   if (($#)); then
     run cargo build --release --workspace --example bench
     run "$IPU_BIN_DIR/examples/bench" "${paths[@]}"

@@ -19,6 +19,8 @@ class Model:
     is_transformer: bool = True
     centres_rows: bool = False
     """Its logits share a large offset, which would hide their errors from a cosine."""
+    survives_optimiser: bool = True
+    """Dynamo's gives some of ResNet's convolutions a bias of the wrong length."""
 
     def onnx(self, folder: Path, exporter: str) -> Path:
         return folder / f"{self.name}.{exporter}.onnx"
@@ -69,6 +71,7 @@ MODELS = {
             ("logits",),
             is_classifier=True,
             is_transformer=False,
+            survives_optimiser=False,
         ),
         Model("dinov2", "facebook/dinov2-small", "Dinov2Model", _FEATURES),
         Model("siglip", "google/siglip-base-patch16-224", "SiglipVisionModel", _FEATURES),

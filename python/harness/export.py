@@ -108,6 +108,7 @@ def write_onnx(model: Model, folder: Path, exporter: str) -> None:
             input_names=list(inputs),
             output_names=list(model.outputs),
             dynamo=exporter == "dynamo",
+            optimize=model.survives_optimiser,
         )
         # The model goes last, so that its weights are there whenever it is.
         for written in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
