@@ -2,13 +2,16 @@
 
 use crate::cost::Cost;
 use crate::ladder::Found;
+use crate::pins::name_of;
 use crate::search::fresh_choices;
 use crate::space::{Origin, Space};
 use crate::state::{Decision, State};
+use crate::supply::Supply;
 use crate::tasks::{Goal, Task, Tasks, Use};
 use itertools::Itertools;
 use serde::Serialize;
 use std::fmt;
+use std::rc::Rc;
 
 const RUNNERS_UP: usize = 3;
 
@@ -23,6 +26,8 @@ pub struct Explanation {
     trips: usize,
     pinned: bool,
     won: Way,
+    /// The relayout that a pin adds, if the op cannot write its layout.
+    then: Option<Way>,
     runners_up: Vec<RunnerUp>,
 }
 
@@ -50,7 +55,7 @@ struct RunnerUp {
 
 /// Goes through the plan again, and prices every choice that each op had at that point.
 pub(crate) fn explain(space: &mut Space, tasks: &Tasks, found: &Found) -> Vec<Explanation> {
-    let (mut state, mut explanations) = (State::default(), Vec::new());
+    let (mut state, mut explanations) = (State::default(), Vec::<Explanation>::new());
     for (index, (task, won)) in tasks.list.iter().zip(&found.decisions).enumerate() {
         if tasks.loops.iter().any(|one| one.body.start == index) {
             state.forget_conversions();
@@ -78,18 +83,20 @@ pub(crate) fn explain(space: &mut Space, tasks: &Tasks, found: &Found) -> Vec<Ex
                     way: other,
                 });
             explanations.push(Explanation {
-                name: node.location.label().unwrap_or_default(),
+                name: name_of(&tasks.graph, &tasks.origins, task.node),
                 op: format!("nn.{}", node.op.mnemonic()),
                 result: node.ty.to_string(),
                 trips: task.trips as usize,
-                pinned: task.pin.is_some()
-                    || tasks
-                        .list
-                        .get(index + 1)
-                        .is_some_and(|next| matches!(next.goal, Goal::Hold(_))),
+                pinned: task.pin.is_some(),
+                then: None,
                 runners_up: runners_up.collect(),
                 won: way,
             });
+        }
+        if let (Goal::Hold(_), Some(last)) = (task.goal, explanations.last_mut()) {
+            let held = Way::of(space, task, &state, won);
+            last.pinned = true;
+            last.then = (held.layout != last.won.layout).then_some(held);
         }
         state = state.after(task, won);
     }
@@ -116,7 +123,7 @@ fn why(other: &Way, total: &Cost, won: &Way, task: &Task, found: &Found) -> Stri
 impl Way {
     fn of(space: &Space, task: &Task, before: &State, decision: &Decision) -> Self {
         let choice = &decision.choice;
-        let operand = |(one, supply): (&Use, &Option<std::rc::Rc<crate::supply::Supply>>)| {
+        let operand = |(one, supply): (&Use, &Option<Rc<Supply>>)| {
             let Some(supply) = supply else { return "in place".to_owned() };
             let source = match (one.origin, supply.home.map(|home| space.ty(home).layout.copies()))
             {
@@ -166,9 +173,17 @@ impl fmt::Display for Explanation {
         if self.trips > 1 {
             write!(f, ", in each of {} layers", self.trips)?;
         }
-        writeln!(f, "\n  {} {}", if self.pinned { "pinned" } else { "won   " }, self.won)?;
+        writeln!(
+            f,
+            "\n  {} {}",
+            if self.pinned && self.then.is_none() { "pinned" } else { "won   " },
+            self.won
+        )?;
         writeln!(f, "         layout {}", self.won.layout)?;
         writeln!(f, "         operands: {}", self.won.operands.join("; "))?;
+        if let Some(then) = &self.then {
+            writeln!(f, "  pinned {then}, by a relayout to {}", then.layout)?;
+        }
         self.runners_up
             .iter()
             .try_for_each(|other| writeln!(f, "  lost   {}; {}", other.way, other.why))

@@ -19,10 +19,14 @@ const PRICES: [f64; 2] = [1.0 / 128.0, 0.5];
 /// How much dearer memory gets when a rung is missed: once, or more if nothing fits the chip.
 const RAISE: f64 = 32.0;
 const RAISES: usize = 2;
+/// In multiples of the tensors that the last plan holds at once, weights apart.
+const HEAD_START: f64 = 3.0;
 /// A plan that is no faster than this beside a smaller one is not worth a trial.
 const LEAST_GAIN: f64 = 0.005;
 
 pub(crate) struct Found {
+    /// Which form of the graph it is a plan of.
+    pub form: usize,
     pub decisions: Vec<Decision>,
     pub cost: Cost,
     /// What it was searched for.
@@ -31,31 +35,36 @@ pub(crate) struct Found {
 }
 
 /// The plans, largest first, and how many decisions were priced.
+///
+/// `forms` are equivalent graphs. Those after the first save memory, so their ladders
+/// start a little above where the first one ends.
 pub(crate) fn descend(
     space: &mut Space,
-    tasks: &Tasks,
+    forms: &[Tasks],
     chip: Room,
 ) -> Result<(Vec<Found>, usize), Error> {
-    let (mut found, mut priced) = (Vec::new(), 0);
+    let (mut found, mut priced): (Vec<Found>, _) = (Vec::new(), 0);
     let (mut room, mut prices, mut raises) = (chip, PRICES.map(Price), 0..RAISES);
-    loop {
-        let mut search = Search::new(
-            space,
-            tasks,
-            room,
-            &prices,
-            if found.is_empty() { TOP_BEAM } else { BEAM },
-        );
-        let decisions = search.run()?;
-        priced += search.priced;
-        let cost = decisions.last().map_or(Cost::default(), |last| last.total);
-        found.push(Found { decisions, cost, room, price: prices[0] });
-        if room.excess(&cost, 0.0) == 0.0 {
-            room = chip.limited_to(rung_below(chip.peak(&cost)));
-        } else if raises.next().is_some_and(|done| done == 0 || room.bytes == chip.bytes) {
-            prices = [prices[1], Price(prices[1].0 * RAISE)];
-        } else {
-            break;
+    for (form, tasks) in forms.iter().enumerate() {
+        if let Some(last) = found.last() {
+            let above = chip.peak(&last.cost) + HEAD_START * last.cost.working;
+            (room, prices[0]) =
+                (chip.limited_to(chip.bytes.min(rung_below(above))), Price(PRICES[0]));
+        }
+        loop {
+            let beam = if found.is_empty() { TOP_BEAM } else { BEAM };
+            let mut search = Search::new(space, tasks, room, &prices, beam);
+            let decisions = search.run()?;
+            priced += search.priced;
+            let cost = decisions.last().map_or(Cost::default(), |last| last.total);
+            found.push(Found { form, decisions, cost, room, price: prices[0] });
+            if room.excess(&cost, 0.0) == 0.0 {
+                room = chip.limited_to(rung_below(chip.peak(&cost)));
+            } else if raises.next().is_some_and(|done| done == 0 || room.bytes == chip.bytes) {
+                prices = [prices[1], Price(prices[1].0 * RAISE)];
+            } else {
+                break;
+            }
         }
     }
     found.sort_by(|a, b| {

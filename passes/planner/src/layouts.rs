@@ -1,7 +1,7 @@
 //! Layouts that the planner derives from shapes and from other layouts.
 
 use crate::splits::finest_split;
-use ipu_layout::{GridDim, Lanes, Layout, MemoryClass};
+use ipu_layout::{GROUP, GridDim, Lanes, Layout, MemoryClass};
 use ipu_tile::PACKED_PANEL;
 use itertools::Itertools;
 
@@ -121,4 +121,10 @@ pub(crate) fn broadcast_operand(leader: &Layout, result: &[usize], operand: &[us
     following(leader, operand.len(), |axis| {
         (axis + operand.len()).checked_sub(result.len()).filter(|&own| operand[own] == result[axis])
     })
+}
+
+/// A layout with so many parts of each axis, and the last vector axis that allows them.
+pub(crate) fn on_grid(shape: &[usize], parts: &[usize]) -> Layout {
+    let allows = |&axis: &usize| shape[axis] > 1 && parts[axis] <= shape[axis].div_ceil(GROUP);
+    cut_into(along(shape.len(), (0..shape.len()).rfind(allows)), parts)
 }

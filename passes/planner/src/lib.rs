@@ -14,6 +14,7 @@ mod ladder;
 mod layouts;
 mod long_rows;
 mod moves;
+mod parted;
 mod passes;
 mod pins;
 mod route;
@@ -73,7 +74,7 @@ pub struct Estimate {
 /// Plans from the fastest to the smallest. They are numbered from 0.
 pub struct Plans<'a> {
     space: Space<'a>,
-    tasks: Tasks,
+    forms: Vec<Tasks>,
     found: Vec<ladder::Found>,
     priced: usize,
 }
@@ -83,9 +84,15 @@ impl<'a> Plans<'a> {
     pub fn search(graph: &Graph, options: Options<'a>) -> Result<Self, Error> {
         let graph = long_rows::split_long_reductions(&graph.pruned())?.ordered_for_repeats();
         let mut space = Space::new(options.target, options.host);
-        let tasks = Tasks::of(graph, options.pins, &mut space)?;
-        let (found, priced) = ladder::descend(&mut space, &tasks, chip(&tasks, options.target))?;
-        Ok(Self { space, tasks, found, priced })
+        let parted = parted::parted(&graph)?;
+        let mut forms = vec![Tasks::of(graph, options.pins, &mut space)?];
+        let keeps_pins = |graph: &Graph| {
+            options.pins.iter().all(|pin| pin.means_the_same(&forms[0].graph, graph))
+        };
+        let parted = parted.filter(keeps_pins);
+        forms.extend(parted.map(|graph| Tasks::of(graph, options.pins, &mut space)).transpose()?);
+        let (found, priced) = ladder::descend(&mut space, &forms, chip(&forms[0], options.target))?;
+        Ok(Self { space, forms, found, priced })
     }
 
     pub fn estimates(&self) -> Vec<Estimate> {
@@ -100,11 +107,13 @@ impl<'a> Plans<'a> {
 
     /// A plan as a graph with layouts. `weights` is where products want their stationary operands.
     pub fn graph(&self, plan: usize, weights: MemoryClass) -> Result<Graph, Error> {
-        apply::apply(&self.space, &self.tasks, &self.found[plan].decisions, weights)
+        let found = &self.found[plan];
+        apply::apply(&self.space, &self.forms[found.form], &found.decisions, weights)
     }
 
     pub fn explain(&mut self, plan: usize) -> Vec<Explanation> {
-        explain::explain(&mut self.space, &self.tasks, &self.found[plan])
+        let found = &self.found[plan];
+        explain::explain(&mut self.space, &self.forms[found.form], found)
     }
 
     /// The search's work: how many ways to run an op it has priced, relayouts and all.

@@ -1,10 +1,14 @@
 //! Choices that the user makes for the planner.
 
 use crate::choices::has_summed_axis;
+use crate::space::Origin;
 use ipu_layout::Layout;
-use ipu_nn::{Error, Graph, Location, NodeId, Op};
+use ipu_nn::{Error, Graph, Location, Node, NodeId, Op};
 use itertools::Itertools;
 use std::{fmt, str::FromStr};
+
+/// `NAME:nn.add` is the add among the ops called `NAME`.
+const QUALIFIER: &str = ":nn.";
 
 /// Written `OP=grid 1x3x92x4` or `OP=layout grid [...], grain [...], order [...]`.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,19 +62,28 @@ impl Pin {
         Error::invalid(location, format!("the pin `{self}` cannot hold: {why}"))
     }
 
-    /// The node that it is for. An op of the model may have become several, with casts
-    /// and reshapes around the one that does its work.
+    /// The name of the model's op.
+    pub fn op(&self) -> &str {
+        self.op.rsplit_once(QUALIFIER).map_or(&self.op, |(name, _)| name)
+    }
+
+    /// Whether the ops that it could be for are alike in two forms of a graph.
+    pub(crate) fn means_the_same(&self, a: &Graph, b: &Graph) -> bool {
+        let named = |graph: &Graph| {
+            let nodes = graph.nodes().iter().filter(|node| is_called(node, &self.op));
+            nodes.map(|node| (node.op.mnemonic(), node.ty.clone())).collect_vec()
+        };
+        named(a) == named(b)
+    }
+
+    /// The node that it is for.
     pub(crate) fn node(
         &self,
         graph: &Graph,
-        is_computed: impl Fn(NodeId) -> bool,
+        origins: &[Origin],
         tiles: usize,
     ) -> Result<NodeId, Error> {
-        let named = (0..graph.nodes().len())
-            .filter(|&id| is_computed(id) && graph[id].location.label().as_ref() == Some(&self.op));
-        let weight =
-            |op: &Op| (has_summed_axis(op), !op.is_movement() && !matches!(op, Op::Cast(_)));
-        let id = named.max_by_key(|&id| weight(&graph[id].op)).ok_or_else(|| {
+        let id = called(graph, origins, &self.op).ok_or_else(|| {
             self.cannot_hold(
                 &Location::Unknown,
                 "no op of that name runs on tiles; --explain lists those that do",
@@ -100,5 +113,33 @@ impl Pin {
             )),
             Err(why) => Err(self.cannot_hold(&node.location, why)),
         }
+    }
+}
+
+fn is_called(node: &Node, name: &str) -> bool {
+    let label = node.location.label();
+    let qualified = name.rsplit_once(QUALIFIER);
+    label
+        .as_deref()
+        .is_some_and(|label| label == name || qualified == Some((label, node.op.mnemonic())))
+}
+
+/// An op of the model may have become several, around the one that does its work.
+fn called(graph: &Graph, origins: &[Origin], name: &str) -> Option<NodeId> {
+    let named = (0..origins.len())
+        .filter(|&id| origins[id] == Origin::Computed && is_called(&graph[id], name));
+    let weight = |op: &Op| {
+        let works = !op.is_movement() && !matches!(op, Op::Cast(_));
+        (has_summed_axis(op), works && !op.is_elementwise(), works)
+    };
+    named.max_by_key(|&id| weight(&graph[id].op))
+}
+
+/// What a pin would call a node.
+pub(crate) fn name_of(graph: &Graph, origins: &[Origin], id: NodeId) -> String {
+    let (label, op) = (graph[id].location.label().unwrap_or_default(), graph[id].op.mnemonic());
+    match called(graph, origins, &label) {
+        Some(other) if graph[other].op.mnemonic() != op => format!("{label}{QUALIFIER}{op}"),
+        _ => label,
     }
 }

@@ -31,6 +31,10 @@ const STATES_PER_LAYOUT: usize = 2;
 const SMALL: usize = 8;
 const MOST_EXACT: usize = 20_000;
 
+/// A body of few tasks is quick to search, so it tries more layouts for what it carries.
+const SHORT_BODY: usize = 5;
+const SHORT_BODY_TRIES: usize = 4;
+
 #[derive(Clone)]
 struct Partial {
     state: State,
@@ -95,36 +99,65 @@ impl<'s, 'a> Search<'s, 'a> {
         };
         let best =
             beam.iter().min_by(|a, b| rank(a).partial_cmp(&rank(b)).expect("costs are numbers"));
-        let steps = std::iter::successors(best.and_then(|best| best.latest), |&index| {
-            self.history[index].1
-        });
+        let steps = best.into_iter().flat_map(|best| self.history_of(best));
         let mut decisions = steps.map(|index| self.history[index].0.clone()).collect_vec();
         decisions.reverse();
         Ok(decisions)
     }
 
-    /// A carried value must leave the body as it entered. The layouts to try for it
-    /// are those that the body ends in when it is left free.
+    /// A carried value must leave the body as it entered. The layouts to try for it are
+    /// those that the body ends in when it is left free, counting the way back to its start.
     fn repeat(&mut self, beam: Vec<Partial>, one: &Loop) -> Result<Vec<Partial>, Error> {
         let (entry, close) = (one.body.start - one.carried, one.body.end - one.carried);
-        let (tasks, room) = (self.tasks, self.room);
+        let to_come = self.tasks.list[close - 1].later_weights;
         let free = self.steps(beam.clone(), entry..close, &[])?;
-        let ends_in = |price: &Price| {
-            let score = |one: &&Partial| {
-                price.score(&one.state.cost)
-                    + room.penalty(&one.state.cost, tasks.list[close - 1].later_weights)
-            };
-            let best = free.iter().min_by(|a, b| score(a).total_cmp(&score(b)))?;
-            tasks.list[close..one.body.end]
-                .iter()
-                .map(|task| best.state.current(task)[0])
-                .collect::<Option<Vec<_>>>()
-        };
+        let ends = free.iter().map(|end| self.fed_back(end, one)).collect_vec();
+        let tries = if one.body.len() <= SHORT_BODY { SHORT_BODY_TRIES } else { 1 };
+        let best = self.prices.iter().flat_map(|price| {
+            let score = |cost: &Cost| price.score(cost) + self.room.penalty(cost, to_come);
+            let ranked = ends.iter().sorted_by(|a, b| score(&a.1).total_cmp(&score(&b.1)));
+            ranked.map(|(carried, _)| carried).unique().take(tries)
+        });
         let mut closed = Vec::new();
-        for carried in self.prices.iter().filter_map(ends_in).unique().collect_vec() {
-            closed.extend(self.steps(beam.clone(), entry..one.body.end, &carried)?);
+        for carried in best.unique().collect_vec() {
+            closed.extend(self.steps(beam.clone(), entry..one.body.end, carried)?);
         }
         Ok(closed)
+    }
+
+    /// The carried values' types at the end of a free body, and its cost if it also began with them.
+    fn fed_back(&mut self, end: &Partial, one: &Loop) -> (Vec<TypeId>, Cost) {
+        let (list, close) = (&self.tasks.list, one.body.end - one.carried);
+        let carried = list[close..one.body.end]
+            .iter()
+            .filter_map(|task| end.state.current(task)[0])
+            .collect_vec();
+        let entering =
+            list[one.body.start - one.carried..one.body.start].iter().map(|task| task.result);
+        let mut cost = end.state.cost;
+        for (task, decision) in list[one.body.start..close]
+            .iter()
+            .rev()
+            .zip(self.history_of(end).take(one.body.len()).collect_vec())
+        {
+            let decision = &self.history[decision].0;
+            for ((operand, &need), supply) in
+                task.operands.iter().zip(&decision.choice.inputs).zip(&decision.supplies)
+            {
+                if let Some(place) = entering.clone().position(|value| value == Some(operand.value))
+                {
+                    let fastest = self.space.supplies(Source::Tiles(carried[place]), need)[0].cost;
+                    cost.cycles += task.trips
+                        * (fastest.cycles - supply.as_ref().map_or(0.0, |paid| paid.cost.cycles));
+                }
+            }
+        }
+        (carried, cost)
+    }
+
+    /// The places of a plan's decisions in the history, last first.
+    fn history_of(&self, end: &Partial) -> impl Iterator<Item = usize> {
+        std::iter::successors(end.latest, |&index| self.history[index].1)
     }
 
     fn steps(

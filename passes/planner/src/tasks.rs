@@ -5,7 +5,7 @@
 use crate::HostLayout;
 use crate::choices::{Kind, KindId, Operand};
 use crate::fusion::may_fuse;
-use crate::layouts::{cut_into, plain};
+use crate::layouts::on_grid;
 use crate::pins::{Pin, Pinned};
 use crate::space::{Origin, Space, TypeId};
 use ipu_nn::{Error, Graph, NodeId, Op, Repeat};
@@ -85,7 +85,7 @@ impl Tasks {
         let origins = origins(&graph, &repeats, space.host);
         let mut by_node: BTreeMap<_, Vec<Pin>> = BTreeMap::new();
         for pin in pins {
-            let id = pin.node(&graph, |id| origins[id] == Origin::Computed, space.target.tiles)?;
+            let id = pin.node(&graph, &origins, space.target.tiles)?;
             let earlier = by_node.entry(id).or_default();
             if let Some(other) = earlier.iter().find(|other| clash(other, pin)) {
                 return Err(
@@ -264,10 +264,9 @@ impl Lister<'_, '_> {
         let layouts =
             self.pins.get(&id).into_iter().flatten().filter_map(|pin| match &pin.pinned {
                 Pinned::Layout(layout) => Some((pin.clone(), layout.clone())),
-                Pinned::Grid(parts) => node
-                    .op
-                    .is_movement()
-                    .then(|| (pin.clone(), cut_into(plain(&node.ty.shape), parts))),
+                Pinned::Grid(parts) => {
+                    node.op.is_movement().then(|| (pin.clone(), on_grid(&node.ty.shape, parts)))
+                }
             });
         for (pin, layout) in layouts.collect_vec() {
             let goal = Goal::Hold(self.space.intern(&node.ty, layout));

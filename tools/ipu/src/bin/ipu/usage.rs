@@ -1,6 +1,6 @@
 //! Mistakes on the command line that clap cannot see in one argument. They exit with 2.
 
-use crate::arguments::{Arguments, Command};
+use crate::arguments::{Arguments, Command, Emit};
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use ipu_mlir::{Body, Unit};
 use std::path::Path;
@@ -15,6 +15,14 @@ impl Arguments {
     }
 
     fn check(&self) -> Result<(), String> {
+        if let Command::Compile(job) = &self.command
+            && job.explain
+            && matches!(job.emit, Some(Emit::Nn | Emit::Rewritten | Emit::Precision))
+        {
+            return Err(
+                "--explain is about the plan, and this --emit stops before there is one".into()
+            );
+        }
         let (input, output, is_text, passes) = match &self.command {
             Command::Import(job) => (&job.model.path, job.output.as_deref(), true, None),
             Command::Compile(job) => {
