@@ -49,6 +49,15 @@
 // RUN: not ipu compile %t.mlir --pin rows=f32 2>&1 | FileCheck %s --check-prefix=LATE
 // LATE: it is too late to set pin to rows=f32
 
+// RUN: sed 's/nn.softmax \(.*\) axis 1/& {ipu.pin = "f32"}/' %t.mlir >%t.edited.mlir
+// RUN: not ipu compile %t.edited.mlir 2>&1 | FileCheck %s --check-prefix=LATE
+
+// RUN: ipu compile %s --tiles 8 --pin "turn=grid 1x7" --pin "rows:nn.cast=grid 3x2" --explain | FileCheck %s --check-prefix=OTHERS
+// OTHERS: "rows:nn.cast": nn.cast
+// OTHERS-NEXT: pinned grid 3x2
+// OTHERS: "turn": nn.transpose
+// OTHERS: pinned grid 1x7
+
 func.func @main(%x: tensor<64x128xf16>, %w: tensor<128x96xf16>) -> tensor<96x64xf16> {
   %0 = nn.contract "mk,kn->mn" %x, %w {ipu.pin = "grid 2x1x4"}
       : tensor<64x128xf16>, tensor<128x96xf16> -> tensor<64x96xf16> loc("up")

@@ -23,3 +23,8 @@ pub enum Body {
     /// tile ops, and the nn ops that the host evaluates for them.
     Tiles(ipu_tile::Program),
 }
+
+impl Unit {
+    /// The setting that gathers the `ipu.pin` attributes of ops, until a pass takes them in.
+    pub const OP_PINS: &str = "op_pins";
+}

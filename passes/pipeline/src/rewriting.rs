@@ -6,7 +6,7 @@ use ipu_nn::Error;
 use ipu_rewrite::{Chip, Stop};
 
 pub(crate) fn rewrite(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    let chip = Chip { target: &settings.target, budget: settings.budget };
+    let chip = Chip::whole(&settings.target);
     let (graph, report) = ipu_rewrite::rewrite(crate::graph(body), &settings.rewrite, chip)?;
     if settings.statistics {
         ipu_mlir::inform(&report.to_string());

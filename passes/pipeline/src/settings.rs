@@ -110,7 +110,8 @@ impl Settings {
             }
         }
         let is_auto = setting(unit, PRECISION, |text| Some(text == "auto"))? == Some(true);
-        let pinned = precision_pins.iter().map(|(op, _): &(String, _)| op.clone()).collect();
+        let pinned = precision_pins.iter().map(|(op, _): &(String, _)| op.clone());
+        let pinned = pinned.chain(pins.iter().map(|pin: &Pin| pin.op().to_owned())).collect();
         Ok(Self {
             is_auto,
             min_cosine: setting(unit, MIN_COSINE, |text| {
@@ -151,7 +152,8 @@ impl Settings {
 pub fn configure(unit: &mut Unit, options: &BTreeMap<String, String>) -> Result<(), Error> {
     let stage = Stage::of(unit)?;
     let to_come = &crate::PIPELINE.passes[stage as usize..];
-    for (key, value) in options {
+    let of_ops = unit.settings.remove(Unit::OP_PINS).map(|pins| (PIN.0.to_owned(), pins));
+    for (key, value) in of_ops.iter().map(|(key, value)| (key, value)).chain(options) {
         let before = Settings::of(unit)?;
         let whole = if key == PIN.0 {
             pin_texts(unit.settings.get(key).into_iter().chain([value])).join("; ")

@@ -83,3 +83,16 @@ fn identical_layers_are_planned_once_and_stay_identical() {
     let repeats = plan.repeats();
     assert_eq!((repeats.len(), repeats[0].trips.len()), (1, 30));
 }
+
+#[test]
+fn a_loop_carries_its_value_as_its_body_reads_it() {
+    let mut graph = Graph::default();
+    let mut x = input(&mut graph, DType::F16, [512, 16]);
+    for _ in 0..4 {
+        x = times_weight(&mut graph, x, 16);
+        x = push(&mut graph, Op::Unary(Unary::Relu), &[x]);
+    }
+    let (_, plan) = search(graph, x);
+    let body = &plan.repeats()[0].trips[0];
+    assert!(body.iter().all(|&id| plan[id].op != Op::Relayout));
+}

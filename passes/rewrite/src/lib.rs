@@ -44,14 +44,12 @@ pub struct Options {
 #[derive(Clone, Copy, Debug)]
 pub struct Chip<'a> {
     pub target: &'a Target,
-    /// The most bytes that a tile may hold at once.
-    pub budget: u64,
 }
 
 impl<'a> Chip<'a> {
-    /// With all of its memory.
+    /// With all of its memory: a budget must not change the graph that is planned.
     pub fn whole(target: &'a Target) -> Self {
-        Self { target, budget: target.memory.usable.len() as u64 }
+        Self { target }
     }
 }
 
@@ -63,7 +61,7 @@ struct Scope<'a> {
 
 impl Scope<'_> {
     fn is_pinned(&self, node: &Node) -> bool {
-        self.pinned.iter().any(|name| node.location.name() == Some(name))
+        self.pinned.iter().any(|name| node.location.label().as_ref() == Some(name))
     }
 }
 

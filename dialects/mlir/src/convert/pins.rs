@@ -1,28 +1,48 @@
 //! The attribute `ipu.pin` of an op.
 //!
-//! Passes replace ops and keep their locations, so a pin moves to the module's setting,
-//! where it names its op by that.
+//! Passes replace ops and keep their locations, so a pin becomes a setting that names
+//! its op by that.
 
 use super::attributes::optional;
-use super::{Operation, operations, read_location};
+use super::{Operation, name_of, operations, read_location};
 use ipu_nn::Error;
 use melior::ir::{RegionLike, operation::OperationLike};
 
 const ATTRIBUTE: &str = "ipu.pin";
-pub const SETTING: &str = "pin";
 
-/// The pins of the ops inside `parent`, each as `OP=CHOICE`.
-pub fn read(parent: Operation) -> Result<Vec<String>, Error> {
-    let mut pins = Vec::new();
-    for op in parent.regions().filter_map(|region| region.first_block()).flat_map(operations) {
-        let located = |rule: String| Error::invalid(&read_location(op.location()), rule);
-        if let Some(choice) = optional::<String>(op, ATTRIBUTE).map_err(located)? {
-            let label = read_location(op.location()).label();
-            let label = label
-                .ok_or_else(|| located(format!("an op with `{ATTRIBUTE}` needs a location")))?;
-            pins.push(format!("{label}={choice}"));
+fn ops_in(parent: Operation) -> Vec<Operation> {
+    let own = parent.regions().filter_map(|region| region.first_block()).flat_map(operations);
+    own.flat_map(|op| [op].into_iter().chain(ops_in(op))).collect()
+}
+
+/// The pins of the ops inside `function`, each as `OP=CHOICE`.
+pub fn read(function: Operation) -> Result<Vec<String>, Error> {
+    let (ops, mut pins) = (ops_in(function), Vec::new());
+    for &op in ops.iter().filter(|op| op.has_attribute(ATTRIBUTE)) {
+        let location = read_location(op.location());
+        let located = |rule: String| Error::invalid(&location, rule);
+        let choices = optional::<String>(op, ATTRIBUTE).map_err(located)?.unwrap_or_default();
+        let label = location
+            .label()
+            .ok_or_else(|| located(format!("an op with `{ATTRIBUTE}` needs a location")))?;
+        let namesakes =
+            ops.iter().filter(|other| **other != op && read_location(other.location()) == location);
+        let kinds: Vec<_> = namesakes.map(|other| name_of(*other)).collect();
+        if kinds.contains(&name_of(op)) {
+            return Err(located(format!(
+                "another {} has this name, so `{ATTRIBUTE}` cannot tell them apart",
+                name_of(op)
+            )));
         }
-        pins.extend(read(op)?);
+        // A precision is for all that one op of the model has become.
+        let is_planners = |choice: &str| choice.starts_with("grid") || choice.starts_with("layout");
+        pins.extend(choices.split(';').map(str::trim).map(|choice| {
+            if is_planners(choice) && !kinds.is_empty() {
+                format!("{label}:{}={choice}", name_of(op))
+            } else {
+                format!("{label}={choice}")
+            }
+        }));
     }
     Ok(pins)
 }

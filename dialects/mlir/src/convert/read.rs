@@ -17,12 +17,8 @@ use std::ffi::c_void;
 pub fn read_unit(module: Operation) -> Result<Unit, Error> {
     let mut settings = settings::read(module).map_err(at(module))?;
     let function = the_function(module)?;
-    for pin in pins::read(function)? {
-        settings
-            .entry(pins::SETTING.into())
-            .and_modify(|all| *all += &format!("; {pin}"))
-            .or_insert(pin);
-    }
+    let pins = pins::read(function)?;
+    settings.extend((!pins.is_empty()).then(|| (Unit::OP_PINS.into(), pins.join(";"))));
     let mut reader = Reader { has_tile_ops: function.has_attribute(PROGRAM), ..Reader::default() };
     for op in operations(only_block(module)?).filter(|op| *op != function) {
         reader.vertex(op).map_err(at(op))?;

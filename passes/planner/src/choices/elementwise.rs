@@ -3,7 +3,7 @@
 use super::{Choice, Kind, Operand};
 use crate::layouts::{along, broadcast_operand, cut_into, plain, spreads};
 use crate::space::Space;
-use ipu_layout::{Lanes, Layout};
+use ipu_layout::{GROUP, Lanes, Layout};
 use ipu_nn::Op;
 use ipu_tile::ROW_PANEL;
 use itertools::Itertools;
@@ -38,11 +38,13 @@ pub(super) fn choices(
             .flat_map(|layout| spreads(layout, shape, tiles, row_axis))
             .collect()
     } else {
-        let layout = plain(shape);
-        [None, layout.vector_axis()]
-            .into_iter()
-            .flat_map(|whole| spreads(&layout, shape, tiles, whole))
-            .collect()
+        // A short last axis leaves lanes empty that the longest would fill.
+        let is_short = plain(shape).vector_axis().is_some_and(|axis| shape[axis] < GROUP);
+        let longest = along(shape.len(), (0..shape.len()).max_by_key(|&axis| shape[axis]));
+        let cut = |layout: Layout| {
+            [None, layout.vector_axis()].map(|whole| spreads(&layout, shape, tiles, whole)).concat()
+        };
+        [plain(shape)].into_iter().chain(is_short.then_some(longest)).flat_map(cut).collect()
     };
     let pinned = |grid: &Vec<usize>| {
         let base = along(shape.len(), row_axis.or(plain(shape).vector_axis()));

@@ -92,7 +92,7 @@ fn spare_bytes(survey: &Survey, scope: &Scope) -> f64 {
     let weights = (0..survey.known.len()).filter(is_resident);
     let weights: f64 = weights.map(|id| chip.bytes_per_tile(&survey.graph[id].ty)).sum();
     let code = memory.executable.range.end.saturating_sub(memory.usable.start);
-    chip.budget as f64 - f64::from(code) - weights
+    memory.usable.len() as f64 - f64::from(code) - weights
 }
 
 fn pays(survey: &Survey, group: &Group, scope: &Scope, room: f64) -> bool {

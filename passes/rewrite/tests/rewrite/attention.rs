@@ -96,9 +96,11 @@ fn products_merge_only_where_that_pays_and_there_is_room() {
         fired(&report.unwrap().1, "merge-products")
     };
     let few_tiles = Target::named(DEFAULT_TARGET, Some(16)).unwrap();
+    let mut little_memory = TARGET.clone();
+    little_memory.memory.usable.end = little_memory.memory.usable.start + (64 << 10);
     assert_eq!(merges(1024, Chip::whole(&TARGET)), 1);
     assert_eq!(merges(1024, Chip::whole(&few_tiles)), 0, "slices cost more than launches");
-    assert_eq!(merges(1024, Chip { target: &TARGET, budget: 64 << 10 }), 0);
+    assert_eq!(merges(1024, Chip::whole(&little_memory)), 0);
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use crate::support::{compile, module_of};
 use ipu_nn::{Binary, DType, ErrorKind, Graph, Location, NodeId, Op, Output, Tensor, TensorType};
-use ipu_package::Package;
 
 fn push(graph: &mut Graph, op: Op, operands: &[NodeId]) -> NodeId {
     let name = format!("{}{}", op.mnemonic(), graph.nodes().len());
@@ -65,12 +64,27 @@ fn three_products_fit_wherever_they_fit_without_rewrites() {
 }
 
 #[test]
-fn a_last_axis_of_two_is_padded_to_one_group_and_no_further() {
+fn a_last_axis_of_two_need_not_double_its_tensors() {
     let mut graph = Graph::default();
     let operands = ["a", "b"].map(|name| input(&mut graph, name, &[64, 64, 1, 2]));
     let node = push(&mut graph, Op::Binary(Binary::Mul), &operands);
     graph.outputs.push(Output { name: "y".into(), node });
-    let package: Package = compile(module_of(&graph), "tiles=4").unwrap();
     let logical = 3 * graph[node].ty.bytes() as u64 / 4;
-    assert!(package.verify().unwrap().tensors <= 2 * logical);
+    let usage = |options: &str| compile(module_of(&graph), options).unwrap().verify().unwrap();
+    assert_eq!(usage("tiles=4 host-layout=packed").tensors, logical);
+    // A plain host's rows arrive padded, and the fastest plan leaves them so.
+    let fastest = usage("tiles=4");
+    assert!(fastest.tensors <= 2 * logical);
+    assert!(usage(&format!("tiles=4 budget={}", fastest.all - 1)).tensors < 2 * logical);
+}
+
+#[test]
+fn with_merged_products_more_memory_never_costs_cycles() {
+    let graph = three_products(64);
+    let at = |budget: u64| cycles(&graph, &format!("tiles=16 budget={budget}"));
+    let found: Vec<_> = [19, 20, 21, 22, 24, 64, 200, 574]
+        .into_iter()
+        .filter_map(|kibibytes| at(kibibytes << 10))
+        .collect();
+    assert!(found.len() > 3 && found.is_sorted_by(|a, b| a >= b), "{found:?}");
 }
