@@ -52,6 +52,8 @@ struct Tally {
     fetching: f64,
     computing: f64,
     later: f64,
+    /// What the operands so far have let go of before the next is fetched.
+    released: f64,
     phases: f64,
 }
 
@@ -79,7 +81,9 @@ impl Tally {
         self.before.resident += supply.cost.resident * one.weights;
         self.before.program += supply.cost.program;
         self.phases = self.phases.max(supply.phases);
-        self.fetching += supply.cost.working;
+        let reused = self.released.min(supply.cost.working);
+        self.fetching += supply.cost.working - reused;
+        self.released -= reused;
         self.computing += supply.held;
         let input = supply.home.filter(|_| one.origin != Origin::Weight);
         if let Some(home) = input {
@@ -92,6 +96,9 @@ impl Tally {
         }
         match on_tiles.or(input) {
             Some(source) if one.is_last || one.origin == Origin::PackedInput => {
+                // Exchanges share a phase, but a shuffle or a copy is over before the next begins.
+                let is_over = supply.phases == 0.0 && !supply.keeps_source;
+                self.released += if is_over { space.bytes(source) } else { 0.0 };
                 self.freeing(space.bytes(source), supply.keeps_source)
             }
             _ => self,
@@ -141,6 +148,7 @@ impl State {
             fetching: live,
             computing: live + choice.cost.working,
             later: live + choice.later,
+            released: 0.0,
             phases: 0.0,
         };
         let mut supplies: SmallVec<[_; 3]> = task.operands.iter().map(|_| None).collect();
