@@ -4,8 +4,8 @@ use crate::pairing::{Links, Pairing, Stretch};
 use crate::{GROUP, Loop, Nest, PerAxis, Shard, Sharded, View};
 use indexmap::IndexSet;
 use itertools::Itertools;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::smallvec;
-use std::collections::HashMap;
 
 /// A stretch of elements that is contiguous in both shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,11 +69,11 @@ impl<'a> Movement<'a> {
 
     pub fn messages(&self) -> Messages {
         // Shards that store the same extents have the same strides.
-        let mut kinds = IndexSet::new();
+        let mut kinds = IndexSet::with_hasher(FxBuildHasher);
         let mut kind_of = |side: Sharded, tile| kinds.insert_full(side.shard(tile).stored).0;
         let source_kinds =
             (0..self.from.layout.tiles()).map(|tile| kind_of(self.from, tile)).collect_vec();
-        let (mut messages, mut known) = (Messages::default(), HashMap::new());
+        let (mut messages, mut known) = (Messages::default(), FxHashMap::default());
         for to in self.to.first_holders() {
             let kind = kind_of(self.to, to);
             for (from, links) in

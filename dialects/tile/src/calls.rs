@@ -8,9 +8,9 @@ use crate::{Geometry, Kernel, Launch, product};
 use indexmap::IndexSet;
 use ipu_layout::{Follower, GROUP, Loop, Movement, Nest, PerOperand, Shard};
 use ipu_target::Target;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use std::collections::HashMap;
 
 /// The counted loops of every vertex.
 pub const LOOPS: usize = 3;
@@ -97,7 +97,8 @@ impl<'a> Compute<'a> {
     /// its shards must fit in a tile.
     pub(crate) fn on_all_tiles(self, target: &Target) -> Launch {
         let movement = self.movement();
-        let (mut variants, mut known) = (IndexSet::new(), HashMap::new());
+        let (mut variants, mut known) =
+            (IndexSet::with_hasher(FxBuildHasher), FxHashMap::default());
         let variant = |tile: usize| {
             if let Some(movement) = &movement {
                 return variants.insert_full(self.launch(movement.local_pieces(tile), &[])).0

@@ -66,8 +66,16 @@ impl Phase {
                 ports.schedule(&mut traffic, &target.exchange);
                 (traffic, ports)
             });
-            ports.schedule(traffic, &target.exchange);
-            if let Some(shorter) = paired.filter(|(_, paired)| paired.end() < ports.end()) {
+            // No unpaired schedule is shorter than its fullest inbox.
+            let durations = traffic.durations(&target.exchange);
+            let inboxes =
+                traffic.inboxes().map(|inbox| inbox.iter().map(|it| durations.of(it)).sum());
+            let mut unpaired_end = inboxes.max().unwrap_or(0);
+            if paired.as_ref().is_none_or(|(_, paired)| paired.end() >= unpaired_end) {
+                ports.schedule(traffic, &target.exchange);
+                unpaired_end = ports.end();
+            }
+            if let Some(shorter) = paired.filter(|(_, paired)| paired.end() < unpaired_end) {
                 (*traffic, ports) = shorter;
             }
         }

@@ -18,6 +18,9 @@ use trial::Trials;
 /// A plan is not tried for a budget below this share of its estimated tensors.
 const LEAST_SHARE: f64 = 0.8;
 
+/// Plans that are tried at once. It does not change which is chosen.
+const SIDE_BY_SIDE: usize = 2;
+
 /// A plan that has been placed and timed.
 #[derive(Clone, Copy, Debug)]
 pub struct Fit {
@@ -62,22 +65,25 @@ impl<'a> Frontier<'a> {
     /// The plan with the fewest simulated cycles whose placed bytes are within `budget`.
     pub fn fastest(&mut self, budget: u64) -> Result<Result<Fit, Refusal>, Error> {
         let mut best: Option<Fit> = None;
-        for plan in 0..self.estimates.len() {
-            let is_hopeless = match best {
-                _ if self.threshold(plan) > budget => true,
-                Some(best) => self.trials.floor(&self.plans, plan)? >= best.cycles,
-                None => false,
-            };
-            if is_hopeless {
-                continue;
+        let mut waiting =
+            (0..self.estimates.len()).filter(|&plan| self.threshold(plan) <= budget).collect_vec();
+        while !waiting.is_empty() {
+            let batch = waiting.drain(..waiting.len().min(SIDE_BY_SIDE)).collect_vec();
+            self.trials.run(&self.plans, &batch, budget)?;
+            for plan in batch {
+                if let Some(peak) = self.trials.peak(plan).ok().filter(|peak| peak.all <= budget) {
+                    let fit = Fit {
+                        plan,
+                        estimate: self.estimates[plan],
+                        cycles: self.trials.cycles(plan),
+                        peak,
+                    };
+                    best = best.filter(|best| best.cycles <= fit.cycles).or(Some(fit));
+                }
             }
-            if let Ok(peak) = self.trials.peak(&self.plans, plan)?
-                && peak.all <= budget
-            {
-                let (estimate, cycles) =
-                    (self.estimates[plan], self.trials.cycles(&self.plans, plan)?);
-                let fit = Fit { plan, estimate, cycles, peak };
-                best = best.filter(|best| best.cycles <= cycles).or(Some(fit));
+            if let Some(best) = best {
+                let mut floors = self.trials.floors(&self.plans, &waiting)?.into_iter();
+                waiting.retain(|_| floors.next().is_some_and(|floor| floor < best.cycles));
             }
         }
         best.map_or_else(|| self.refuse(budget).map(Err), |fit| Ok(Ok(fit)))
@@ -114,7 +120,8 @@ impl<'a> Frontier<'a> {
         for plan in (0..self.estimates.len()).rev() {
             let ((is_unplaced, bytes), _) = closest;
             if self.threshold(plan) <= if is_unplaced { chip } else { bytes } {
-                let distance = match self.trials.peak(&self.plans, plan)? {
+                self.trials.run(&self.plans, &[plan], 0)?;
+                let distance = match self.trials.peak(plan) {
                     Ok(peak) => (false, peak.all.max(self.threshold(plan))),
                     Err(bytes) => (true, bytes),
                 };

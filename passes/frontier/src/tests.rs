@@ -36,9 +36,12 @@ fn each_budget_gets_the_fastest_of_all_plans_that_fit_it() {
         let mut tried = Vec::new();
         for plan in 0..frontier.estimates.len() {
             let Frontier { trials, plans, .. } = &mut frontier;
-            let Ok(peak) = trials.peak(plans, plan).unwrap() else { continue };
-            let cycles = trials.cycles(plans, plan).unwrap();
-            assert!(trials.floor(plans, plan).unwrap() <= cycles, "case {case}, plan {plan}");
+            trials.run(plans, &[plan], u64::MAX).unwrap();
+            let (Ok(peak), cycles) = (trials.peak(plan), trials.cycles(plan)) else { continue };
+            assert!(
+                trials.floors(plans, &[plan]).unwrap()[0] <= cycles,
+                "case {case}, plan {plan}"
+            );
             tried.push((peak.all, cycles));
         }
         let smallest = tried.iter().map(|(bytes, _)| *bytes).min();

@@ -7,29 +7,45 @@ use ipu_nn::{Error, Graph, Location};
 use ipu_planner::Plans;
 use ipu_target::Target;
 use ipu_tile::{Kernel, Program};
-use std::collections::HashMap;
+use rayon::prelude::*;
+use std::collections::{BTreeMap, HashMap};
 
 struct Trial {
     graph: Graph,
     program: Program,
     floor: Option<u64>,
-    /// As [`Trials::peak`] gives it.
-    peak: Option<Result<Peak, u64>>,
+    /// `None` until it has been placed.
+    peak: Option<Result<Peak, Box<Failure>>>,
     /// From when it is placed until it is timed.
     placed: Option<Placed>,
     cycles: u64,
+    may_leave_interleaved: bool,
+}
+
+impl Trial {
+    /// Places it on the whole chip, and times it if it is within `budget`.
+    fn advance(&mut self, chip: ipu_memory::Options, budget: u64) -> Result<(), Error> {
+        if self.peak.is_none() {
+            let placed = ipu_memory::place(&self.program, chip)?;
+            self.peak = Some(placed.map(|placed| self.placed.insert(placed).peak));
+        }
+        if let Some(placed) = self.placed.take_if(|placed| placed.peak.all <= budget) {
+            self.cycles = ipu_simulator::timing(&ipu_emit::outline(placed, chip.target)?).cycles;
+        }
+        Ok(())
+    }
 }
 
 pub(crate) struct Trials<'a> {
     target: &'a Target,
     effort: u64,
-    trials: HashMap<usize, Trial>,
+    trials: BTreeMap<usize, Trial>,
     code_bytes: HashMap<Kernel, u32>,
 }
 
 impl<'a> Trials<'a> {
     pub fn new(target: &'a Target, effort: u64) -> Self {
-        Self { target, effort, trials: HashMap::new(), code_bytes: HashMap::new() }
+        Self { target, effort, trials: BTreeMap::new(), code_bytes: HashMap::new() }
     }
 
     pub fn memory(&self, budget: u64) -> ipu_memory::Options<'a> {
@@ -42,40 +58,48 @@ impl<'a> Trials<'a> {
         &self.trials[&plan].graph
     }
 
-    /// No more than the plan's simulated cycles, and much quicker to find.
-    pub fn floor(&mut self, plans: &Plans, plan: usize) -> Result<u64, Error> {
+    /// No more than each plan's simulated cycles, and much quicker to find.
+    pub fn floors(&mut self, plans: &Plans, list: &[usize]) -> Result<Vec<u64>, Error> {
         let target = self.target;
-        let trial = self.trial(plans, plan)?;
-        Ok(*trial.floor.get_or_insert_with(|| least_cycles(&trial.program, target)))
+        let floor = |trial: &mut Trial| {
+            *trial.floor.get_or_insert_with(|| least_cycles(&trial.program, target))
+        };
+        Ok(self.lower(plans, list)?.into_par_iter().map(floor).collect())
     }
 
-    /// The plan's placed bytes or, if the chip has no room for it, the bytes that it lacks.
-    pub fn peak(&mut self, plans: &Plans, plan: usize) -> Result<Result<Peak, u64>, Error> {
-        if let Some(known) = self.trial(plans, plan)?.peak {
-            return Ok(known);
+    /// Places the plans side by side, and times those within `budget`.
+    pub fn run(&mut self, plans: &Plans, list: &[usize], budget: u64) -> Result<(), Error> {
+        let chip = self.memory(u64::MAX);
+        let trials = self.lower(plans, list)?.into_par_iter();
+        trials
+            .map(|trial| trial.advance(chip, budget))
+            .collect::<Vec<_>>()
+            .into_iter()
+            .collect::<Result<(), _>>()?;
+        for &plan in list {
+            // Weights load faster from interleaved memory, but need not lie there.
+            let first = &self.trials[&plan];
+            if !first.may_leave_interleaved
+                && matches!(&first.peak, Some(Err(failure)) if failure.is_of_addresses())
+            {
+                let mut second =
+                    Trial { floor: first.floor, ..self.lowered(plans, plan, MemoryClass::Any)? };
+                second.advance(chip, budget)?;
+                self.trials.insert(plan, second);
+            }
         }
-        let mut placed = ipu_memory::place(&self.trials[&plan].program, self.memory(u64::MAX))?;
-        // Weights load faster from interleaved memory, but need not lie there.
-        if placed.as_ref().is_err_and(|failure| failure.is_of_addresses()) {
-            let trial = self.lowered(plans, plan, MemoryClass::Any)?;
-            placed = ipu_memory::place(&trial.program, self.memory(u64::MAX))?;
-            self.trials.insert(plan, Trial { floor: self.trials[&plan].floor, ..trial });
-        }
-        let trial = self.trial(plans, plan)?;
-        let peak =
-            placed.as_ref().map(|placed| placed.peak).map_err(|failure| failure.bytes_short());
-        trial.placed = placed.ok();
-        Ok(*trial.peak.insert(peak))
+        Ok(())
     }
 
-    /// The simulated cycles of a plan that has been placed.
-    pub fn cycles(&mut self, plans: &Plans, plan: usize) -> Result<u64, Error> {
-        let target = self.target;
-        let trial = self.trial(plans, plan)?;
-        if let Some(placed) = trial.placed.take() {
-            trial.cycles = ipu_simulator::timing(&ipu_emit::outline(placed, target)?).cycles;
-        }
-        Ok(trial.cycles)
+    /// For a plan that has been run: its placed bytes, or the bytes that the chip lacks for it.
+    pub fn peak(&self, plan: usize) -> Result<Peak, u64> {
+        let peak = self.trials[&plan].peak.as_ref().expect("the plan has been run");
+        peak.as_ref().copied().map_err(|failure| failure.bytes_short())
+    }
+
+    /// For a plan that has been run within a budget that it fits.
+    pub fn cycles(&self, plan: usize) -> u64 {
+        self.trials[&plan].cycles
     }
 
     /// Why a plan that has been tried does not fit `budget`.
@@ -86,12 +110,20 @@ impl<'a> Trials<'a> {
         })
     }
 
-    fn trial(&mut self, plans: &Plans, plan: usize) -> Result<&mut Trial, Error> {
-        if !self.trials.contains_key(&plan) {
-            let trial = self.lowered(plans, plan, MemoryClass::Interleaved)?;
-            self.trials.insert(plan, trial);
+    /// The trials of `list`, which must rise.
+    fn lower(&mut self, plans: &Plans, list: &[usize]) -> Result<Vec<&mut Trial>, Error> {
+        for &plan in list {
+            if !self.trials.contains_key(&plan) {
+                let trial = self.lowered(plans, plan, MemoryClass::Interleaved)?;
+                self.trials.insert(plan, trial);
+            }
         }
-        Ok(self.trials.get_mut(&plan).expect("it has been lowered"))
+        Ok(self
+            .trials
+            .iter_mut()
+            .filter(|(plan, _)| list.contains(plan))
+            .map(|(_, trial)| trial)
+            .collect())
     }
 
     fn lowered(
@@ -107,6 +139,14 @@ impl<'a> Trials<'a> {
             vertex.code_bytes =
                 Some(*known.or_insert_with(|| ipu_vertices::generate(vertex, self.target).bytes));
         }
-        Ok(Trial { graph, program, floor: None, peak: None, placed: None, cycles: 0 })
+        Ok(Trial {
+            graph,
+            program,
+            floor: None,
+            peak: None,
+            placed: None,
+            cycles: 0,
+            may_leave_interleaved: weights == MemoryClass::Any,
+        })
     }
 }

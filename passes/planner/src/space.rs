@@ -36,6 +36,8 @@ pub(crate) struct Space<'a> {
     types: IndexSet<Rc<BufferType>, FxBuildHasher>,
     traits: Vec<Traits>,
     pub supplies: FxHashMap<(Source, Need), Rc<[Rc<Supply>]>>,
+    pub compact: FxHashMap<TypeId, Vec<TypeId>>,
+    pub resizings: FxHashMap<(TypeId, usize, usize), TypeId>,
     pub choices: Memory,
     pub chains: Chains,
 }
@@ -48,6 +50,8 @@ impl<'a> Space<'a> {
             types: IndexSet::default(),
             traits: Vec::new(),
             supplies: FxHashMap::default(),
+            compact: FxHashMap::default(),
+            resizings: FxHashMap::default(),
             choices: Memory::default(),
             chains: Chains::default(),
         }

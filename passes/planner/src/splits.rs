@@ -1,6 +1,8 @@
 //! The ways worth considering to cut some axes over tiles.
 
 use ipu_layout::PerAxis;
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::cmp::Reverse;
 
 /// One way to cut a list of axes.
@@ -56,6 +58,16 @@ pub(crate) fn useful_splits(grains: &[usize], tiles: usize) -> Vec<Split> {
 
 /// The last of [`useful_splits`], found without the others.
 pub(crate) fn finest_split(grains: &[usize], tiles: usize) -> Split {
+    thread_local! {
+        /// A search asks about the same few shapes again and again.
+        static KNOWN: RefCell<FxHashMap<(PerAxis<usize>, usize), Split>> = RefCell::default();
+    }
+    KNOWN.with_borrow_mut(|known| {
+        known.entry((grains.into(), tiles)).or_insert_with(|| find_finest(grains, tiles)).clone()
+    })
+}
+
+fn find_finest(grains: &[usize], tiles: usize) -> Split {
     /// The least volume, and the fewest tiles that give it; and the first axis's parts.
     fn least(grains: &[usize], tiles: usize) -> ((usize, usize), usize) {
         let Some((&count, rest)) = grains.split_first() else { return ((1, 1), 1) };

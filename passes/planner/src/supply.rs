@@ -76,11 +76,15 @@ impl Space<'_> {
     }
 
     /// `ty` with another extent along `axis`.
-    pub fn resized(&mut self, ty: TypeId, axis: usize, extent: usize) -> TypeId {
-        let ty = self.ty(ty);
+    pub fn resized(&mut self, id: TypeId, axis: usize, extent: usize) -> TypeId {
+        if let Some(&known) = self.resizings.get(&(id, axis, extent)) {
+            return known;
+        }
+        let ty = self.ty(id);
         let mut tensor = ty.tensor.clone();
         tensor.shape[axis] = extent;
-        self.intern(&tensor, ty.layout.clone())
+        let resized = self.intern(&tensor, ty.layout.clone());
+        *self.resizings.entry((id, axis, extent)).or_insert(resized)
     }
 
     fn routes(&mut self, from: TypeId, to: TypeId) -> Vec<Supply> {
@@ -109,12 +113,16 @@ impl Space<'_> {
     }
 
     /// Layouts with no copies, from which the whole of `ty` is multicast in long runs.
-    fn compact_layouts(&mut self, ty: TypeId) -> Vec<TypeId> {
-        let ty = self.ty(ty);
+    fn compact_layouts(&mut self, id: TypeId) -> Vec<TypeId> {
+        if let Some(known) = self.compact.get(&id) {
+            return known.clone();
+        }
+        let ty = self.ty(id);
         let shape = &ty.tensor.shape;
         let spread = spreads(&ungridded(&ty.layout), shape, self.target.tiles, None);
         let layouts = [shared_out(&ty.layout, shape, None)].into_iter().chain(spread);
-        layouts.map(|layout| self.intern(&ty.tensor, layout)).unique().collect()
+        let types = layouts.map(|layout| self.intern(&ty.tensor, layout)).unique().collect();
+        self.compact.entry(id).or_insert(types).clone()
     }
 
     /// Each pass slices its piece from the tensor as it lies, or from a copy made for that.

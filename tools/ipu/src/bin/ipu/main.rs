@@ -19,6 +19,10 @@ use ipu_nn::ErrorKind;
 use serde_json::json;
 use std::process::ExitCode;
 
+/// Planning makes millions of small, short-lived lists.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const BAD_INPUT: u8 = 1;
 const DOES_NOT_FIT: u8 = 3;
 
