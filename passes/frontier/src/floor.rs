@@ -3,29 +3,28 @@
 //! It keeps each tile's clock as the simulator does. Calls are priced with their weights
 //! in the faster memory, and an exchange as if each tile received without a pause.
 
-use ipu_layout::{GROUP, View};
+use ipu_layout::View;
 use ipu_target::Target;
-use ipu_tile::{Action, BufferType, Launches, Move, Program};
+use ipu_tile::{Action, Launches, Move, Program, Step};
+use std::ops::Range;
 
 pub(crate) fn least_cycles(program: &Program, target: &Target) -> u64 {
     let launches = Launches::of(program, target);
-    let on_each_tile =
-        |(index, step): (usize, &ipu_tile::Step)| match (&step.action, launches.of_step[index]) {
-            (Action::Exchange(moves), _) => receiving(program, moves, target),
-            (Action::Compute { vertex, .. }, Some(launch)) => {
-                let (kernel, launch) =
-                    (&program.vertices[*vertex].kernel, &launches.distinct[launch]);
-                let price = |calls: &Vec<_>| {
-                    calls.iter().map(|call| kernel.cycles(call, true, target)).sum()
-                };
-                let prices: Vec<u64> = launch.variants.iter().map(price).collect();
-                launch.of_tile.iter().map(|&variant| prices[variant as usize]).collect()
-            }
-            _ => Vec::new(),
-        };
+    let on_each_tile = |(index, step): (usize, &Step)| match (&step.action, launches.of_step[index])
+    {
+        (Action::Exchange(moves), _) => receiving(program, moves, target),
+        (Action::Compute { vertex, .. }, Some(launch)) => {
+            let (kernel, launch) = (&program.vertices[*vertex].kernel, &launches.distinct[launch]);
+            let price =
+                |calls: &Vec<_>| calls.iter().map(|call| kernel.cycles(call, true, target)).sum();
+            let prices: Vec<u64> = launch.variants.iter().map(price).collect();
+            launch.of_tile.iter().map(|&variant| prices[variant as usize]).collect()
+        }
+        _ => Vec::new(),
+    };
     let cycles: Vec<_> = program.steps.iter().enumerate().map(on_each_tile).collect();
     let mut clocks = vec![0; target.tiles];
-    let mut run = |steps: std::ops::Range<usize>| {
+    let mut run = |steps: Range<usize>| {
         for index in steps {
             if matches!(program.steps[index].action, Action::Exchange(_)) {
                 let last = clocks.iter().copied().max().unwrap_or(0);
@@ -47,25 +46,42 @@ pub(crate) fn least_cycles(program: &Program, target: &Target) -> u64 {
 /// For each tile, the cycles to receive what it cannot already hold.
 fn receiving(program: &Program, moves: &[Move], target: &Target) -> Vec<u64> {
     let (mut cycles, fabric) = (vec![0; target.tiles], &target.exchange);
-    let filled = |ty: &BufferType, tile: usize| {
-        let groups = if tile < ty.layout.tiles() { ty.sharded().shard(tile).groups() } else { 0 };
-        (groups * GROUP * ty.tensor.dtype.bytes()) as u64
-    };
     // Other views leave part of their destination alone.
     for one in moves
         .iter()
         .filter(|one| matches!(one.view, View::Same | View::Reshape | View::Slice { .. }))
     {
         let [from, to] = [one.from, one.to].map(|buffer| &program.buffers[buffer].ty);
-        let may_pair = to.sharded().copy_offsets().get(1) == Some(&1);
-        let width = u64::from(if may_pair { fabric.paired_word_bytes } else { fabric.word_bytes });
+        let copies = to.sharded().copy_offsets();
+        let width =
+            if copies.get(1) == Some(&1) { fabric.paired_word_bytes } else { fabric.word_bytes };
         // A piece is local only if all of its receivers hold it.
-        let may_hold = from.layout.copies() >= to.layout.copies();
-        for (tile, cycles) in cycles.iter_mut().enumerate().take(to.layout.tiles()) {
-            *cycles +=
-                filled(to, tile).saturating_sub(if may_hold { filled(from, tile) } else { 0 })
-                    / width;
+        let holders = if from.layout.copies() >= copies.len() { from.layout.tiles() } else { 0 };
+        for first in to.sharded().first_holders() {
+            let wanted = to.sharded().shard(first).ranges;
+            let held = (first < holders).then(|| from.sharded().shard(first).ranges);
+            let local = held.map_or(0, |held| match one.view {
+                View::Same => {
+                    let shared = |(a, b): (&Range<usize>, &Range<usize>)| {
+                        a.start.max(b.start)..a.end.min(b.end)
+                    };
+                    elements(held.iter().zip(&wanted).map(shared))
+                }
+                _ => elements(held),
+            });
+            let bytes = elements(wanted).saturating_sub(local) * to.tensor.dtype.bytes();
+            copies
+                .iter()
+                .for_each(|offset| cycles[first + offset] += bytes as u64 / u64::from(width));
         }
     }
     cycles
+        .iter_mut()
+        .filter(|cycles| **cycles > 0)
+        .for_each(|cycles| *cycles += u64::from(fabric.latency_cycles));
+    cycles
+}
+
+fn elements(ranges: impl IntoIterator<Item = Range<usize>>) -> usize {
+    ranges.into_iter().map(|range| range.len()).product()
 }

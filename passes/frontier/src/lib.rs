@@ -68,7 +68,9 @@ impl<'a> Frontier<'a> {
         let mut waiting =
             (0..self.estimates.len()).filter(|&plan| self.threshold(plan) <= budget).collect_vec();
         while !waiting.is_empty() {
-            let batch = waiting.drain(..waiting.len().min(SIDE_BY_SIDE)).collect_vec();
+            // The first plan that fits usually rules out the next.
+            let count = if best.is_some() { waiting.len().min(SIDE_BY_SIDE) } else { 1 };
+            let batch = waiting.drain(..count).collect_vec();
             self.trials.run(&self.plans, &batch, budget)?;
             for plan in batch {
                 if let Some(peak) = self.trials.peak(plan).ok().filter(|peak| peak.all <= budget) {

@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 /// Rungs from one power of two to the next.
 const RUNGS_PER_DOUBLING: f64 = 4.0;
-/// Most models run on the top rung, so it gets the widest beam.
+/// Most models run on the top rung, so there a longer graph gets a wider beam.
 const TOP_BEAM: usize = 64;
 pub(crate) const BEAM: usize = 16;
 const PRICES: [f64; 2] = [1.0 / 128.0, 0.5];
@@ -52,7 +52,8 @@ pub(crate) fn descend(
                 (chip.limited_to(chip.bytes.min(rung_below(above))), Price(PRICES[0]));
         }
         loop {
-            let beam = if found.is_empty() { TOP_BEAM } else { BEAM };
+            let beam =
+                if found.is_empty() { (2 * tasks.list.len()).clamp(BEAM, TOP_BEAM) } else { BEAM };
             let mut search = Search::new(space, tasks, room, &prices, beam);
             let decisions = search.run()?;
             priced += search.priced;
