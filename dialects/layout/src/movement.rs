@@ -4,6 +4,7 @@ use crate::pairing::{Links, Pairing, Stretch};
 use crate::{GROUP, Loop, Nest, PerAxis, Shard, Sharded, View};
 use indexmap::IndexSet;
 use itertools::Itertools;
+use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::smallvec;
 
@@ -73,7 +74,7 @@ impl<'a> Movement<'a> {
         let mut kind_of = |side: Sharded, tile| kinds.insert_full(side.shard(tile).stored).0;
         let source_kinds =
             (0..self.from.layout.tiles()).map(|tile| kind_of(self.from, tile)).collect_vec();
-        let (mut messages, mut known) = (Messages::default(), FxHashMap::default());
+        let (mut list, mut examples, mut known) = (Vec::new(), Vec::new(), FxHashMap::default());
         for to in self.to.first_holders() {
             let kind = kind_of(self.to, to);
             for (from, links) in
@@ -81,14 +82,16 @@ impl<'a> Movement<'a> {
             {
                 let pattern = *known.entry((source_kinds[from], kind, links)).or_insert_with_key(
                     |(.., links)| {
-                        messages.patterns.push(self.runs(self.nests(from, to, links)));
-                        messages.patterns.len() - 1
+                        examples.push((from, to, links.clone()));
+                        examples.len() - 1
                     },
                 );
-                messages.list.push(Message { from, to, pattern });
+                list.push(Message { from, to, pattern });
             }
         }
-        messages
+        let pattern =
+            |(from, to, links): (_, _, PerAxis<_>)| self.runs(self.nests(from, to, &links));
+        Messages { list, patterns: examples.into_par_iter().map(pattern).collect() }
     }
 
     pub fn has_messages(&self) -> bool {

@@ -71,7 +71,7 @@ impl<'a> Frontier<'a> {
             // The first plan that fits usually rules out the next.
             let count = if best.is_some() { waiting.len().min(SIDE_BY_SIDE) } else { 1 };
             let batch = waiting.drain(..count).collect_vec();
-            self.trials.run(&self.plans, &batch, budget)?;
+            self.trials.run(&self.plans, &batch, &waiting, budget)?;
             for plan in batch {
                 if let Some(peak) = self.trials.peak(plan).ok().filter(|peak| peak.all <= budget) {
                     let fit = Fit {
@@ -83,10 +83,7 @@ impl<'a> Frontier<'a> {
                     best = best.filter(|best| best.cycles <= fit.cycles).or(Some(fit));
                 }
             }
-            if let Some(best) = best {
-                let mut floors = self.trials.floors(&self.plans, &waiting)?.into_iter();
-                waiting.retain(|_| floors.next().is_some_and(|floor| floor < best.cycles));
-            }
+            waiting.retain(|&plan| best.is_none_or(|best| self.trials.floor(plan) < best.cycles));
         }
         best.map_or_else(|| self.refuse(budget).map(Err), |fit| Ok(Ok(fit)))
     }
@@ -122,7 +119,7 @@ impl<'a> Frontier<'a> {
         for plan in (0..self.estimates.len()).rev() {
             let ((is_unplaced, bytes), _) = closest;
             if self.threshold(plan) <= if is_unplaced { chip } else { bytes } {
-                self.trials.run(&self.plans, &[plan], 0)?;
+                self.trials.run(&self.plans, &[plan], &[], 0)?;
                 let distance = match self.trials.peak(plan) {
                     Ok(peak) => (false, peak.all.max(self.threshold(plan))),
                     Err(bytes) => (true, bytes),

@@ -58,24 +58,31 @@ impl<'a> Trials<'a> {
         &self.trials[&plan].graph
     }
 
-    /// No more than each plan's simulated cycles, and much quicker to find.
-    pub fn floors(&mut self, plans: &Plans, list: &[usize]) -> Result<Vec<u64>, Error> {
-        let target = self.target;
-        let floor = |trial: &mut Trial| {
-            *trial.floor.get_or_insert_with(|| least_cycles(&trial.program, target))
-        };
-        Ok(self.lower(plans, list)?.into_par_iter().map(floor).collect())
-    }
-
-    /// Places the plans side by side, and times those within `budget`.
-    pub fn run(&mut self, plans: &Plans, list: &[usize], budget: u64) -> Result<(), Error> {
+    /// Side by side, places the plans of `list` and times those within `budget`, and finds
+    /// the floors of `later`.
+    pub fn run(
+        &mut self,
+        plans: &Plans,
+        list: &[usize],
+        later: &[usize],
+        budget: u64,
+    ) -> Result<(), Error> {
         let chip = self.memory(u64::MAX);
-        let trials = self.lower(plans, list)?.into_par_iter();
-        trials
-            .map(|trial| trial.advance(chip, budget))
-            .collect::<Vec<_>>()
-            .into_iter()
-            .collect::<Result<(), _>>()?;
+        for &plan in list.iter().chain(later) {
+            if !self.trials.contains_key(&plan) {
+                let trial = self.lowered(plans, plan, MemoryClass::Interleaved)?;
+                self.trials.insert(plan, trial);
+            }
+        }
+        let work = |(plan, trial): (&usize, &mut Trial)| {
+            if later.contains(plan) && trial.floor.is_none() {
+                trial.floor = Some(least_cycles(&trial.program, chip.target));
+            }
+            if list.contains(plan) { trial.advance(chip, budget) } else { Ok(()) }
+        };
+        let results: Vec<_> =
+            Vec::from_iter(&mut self.trials).into_par_iter().with_max_len(1).map(work).collect();
+        results.into_iter().collect::<Result<(), _>>()?;
         for &plan in list {
             // Weights load faster from interleaved memory, but need not lie there.
             let first = &self.trials[&plan];
@@ -110,20 +117,9 @@ impl<'a> Trials<'a> {
         })
     }
 
-    /// The trials of `list`, which must rise.
-    fn lower(&mut self, plans: &Plans, list: &[usize]) -> Result<Vec<&mut Trial>, Error> {
-        for &plan in list {
-            if !self.trials.contains_key(&plan) {
-                let trial = self.lowered(plans, plan, MemoryClass::Interleaved)?;
-                self.trials.insert(plan, trial);
-            }
-        }
-        Ok(self
-            .trials
-            .iter_mut()
-            .filter(|(plan, _)| list.contains(plan))
-            .map(|(_, trial)| trial)
-            .collect())
+    /// No more than the plan's simulated cycles.
+    pub fn floor(&self, plan: usize) -> u64 {
+        self.trials[&plan].floor.unwrap_or(0)
     }
 
     fn lowered(
