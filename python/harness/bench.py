@@ -10,7 +10,7 @@ from subprocess import CalledProcessError
 from tempfile import TemporaryDirectory
 
 from harness import arrays, budgets, iree_peer, measure, minilm, mlp, tools
-from harness.oracle import Oracle
+from harness.speed import inference_row
 from harness.table import Row, print_columns, print_table
 
 REPEATS = 7
@@ -76,17 +76,10 @@ def planning_row(ours: float, peer: float) -> Row:
     )
 
 
-def simulation_row(folder: Path, cores: int) -> Row:
+def simulation_row(folder: Path) -> Row:
     model, inputs = mlp.generate(folder)
-    ours = tools.simulate(model, inputs, *mlp.OPTIONS, "--repeat", REPEATS).report["run_seconds"]
-    oracle = Oracle(model, threads=cores)
-    peer = measure.median_warm_seconds(lambda: oracle.run(inputs), REPEATS)
-    return Row(
-        "f16 MLP: one simulated inference",
-        f"{ours * 1e3:.0f} ms",
-        f"{peer * 1e3:.0f} ms, ONNX Runtime {version('onnxruntime')} in f32",
-        f"{ours / peer:.2f}x <= {MAX_SLOWDOWN}x",
-        ours <= MAX_SLOWDOWN * peer,
+    return inference_row(
+        "f16 MLP", model, inputs, *mlp.OPTIONS, repeats=REPEATS, max_slowdown=MAX_SLOWDOWN
     )
 
 
@@ -99,7 +92,7 @@ def main() -> None:
         rows, peer = compile_rows(Path(folder))
         rows.append(placing_row(Path(folder)))
         print("running the MLP, on the simulator and then on ONNX Runtime", file=sys.stderr)
-        rows.append(simulation_row(Path(folder), cores))
+        rows.append(simulation_row(Path(folder)))
         cases, planning = budgets.run(Path(folder))
         rows.append(planning_row(planning, peer))
     print()

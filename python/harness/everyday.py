@@ -15,6 +15,7 @@ from harness import arrays, iree_peer, measure, minilm, relatives, tools
 from harness.arrays import Array, Arrays
 from harness.catalogue import EXPORTERS, MODELS, TOKENS, Model
 from harness.oracle import Oracle
+from harness.speed import inference_row
 from harness.table import Row, print_table
 
 MIN_COSINE = 0.9999
@@ -97,16 +98,7 @@ def depth_rows(_: Path, scratch: Path) -> Iterator[Row]:
 
 def speed_rows(folder: Path, _: Path) -> Iterator[Row]:
     path, inputs = VIT.onnx(folder, "torchscript"), arrays.load(VIT.inputs(folder))
-    ours = tools.simulate(path, inputs, "--repeat", REPEATS).report["run_seconds"]
-    oracle = Oracle(path, threads=measure.cores())
-    peer = measure.median_warm_seconds(lambda: oracle.run(inputs), REPEATS)
-    yield Row(
-        "ViT-base: one simulated inference",
-        f"{ours * 1e3:.0f} ms",
-        f"{peer * 1e3:.0f} ms, ONNX Runtime {version('onnxruntime')} in f32",
-        f"{ours / peer:.2f}x <= {MAX_SLOWDOWN}x",
-        ours <= MAX_SLOWDOWN * peer,
-    )
+    yield inference_row("ViT-base", path, inputs, repeats=REPEATS, max_slowdown=MAX_SLOWDOWN)
 
 
 def precision_rows(folder: Path, scratch: Path) -> Iterator[Row]:
