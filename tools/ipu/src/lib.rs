@@ -1,4 +1,4 @@
-//! The `ipu` command: whole jobs, from a model to a result.
+//! The two commands, as functions: a crate that adds ops builds its own from them.
 
 mod agreement;
 mod alloc;
@@ -26,7 +26,20 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const BAD_INPUT: u8 = 1;
 const DOES_NOT_FIT: u8 = 3;
 
-fn main() -> ExitCode {
+/// `ipu-opt`: `mlir-opt` with our dialects and passes.
+// Inlined so that only the binaries that call it link upstream's dialects.
+#[inline(always)]
+pub fn opt_main() -> ExitCode {
+    if std::env::args_os().any(|argument| argument == "--list-rewrites") {
+        let written = files::print(&ipu_pipeline::list_rewrites());
+        return written.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    ipu_mlir::register(&ipu_pipeline::PIPELINE);
+    ipu_mlir::opt_main()
+}
+
+/// `ipu`: whole jobs, from a model to a result.
+pub fn main() -> ExitCode {
     let Arguments { command, json } = Arguments::read();
     ipu_mlir::register(&ipu_pipeline::PIPELINE);
     let result = match &command {
