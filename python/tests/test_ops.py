@@ -51,3 +51,19 @@ def test_a_large_one_hot_runs_near_the_store_rate(axis, dtype, tmp_path):
     expected = np.moveaxis(ids[:, None] == np.arange(depth), 1, axis).astype(dtype)
     np.testing.assert_array_equal(result.outputs["y"], expected, strict=True)
     assert expected.nbytes / (tiles * bytes_per_cycle) >= 0.6 * result.report["cycles"]
+
+
+@pytest.mark.parametrize(
+    ("index", "value"), [(np.uint32, np.float32), (np.int32, np.float16), (np.int64, np.float32)]
+)
+def test_a_shallow_one_hot_is_filled_and_marked_in_one_launch(index, value, tmp_path):
+    depth = 5
+    ids = np.random.default_rng(1).integers(-depth - 2, depth + 2, (47, 2, 7)).astype(index)
+    weights = {"depth": np.array(depth), "values": np.array([3, 9], value)}
+    model = models.build(11, "y = OneHot<axis = 1>(ids, depth, values)", {"ids": ids}, weights)
+    path, options = models.save(model, tmp_path), ["--tiles", 8, "--precision", "f32"]
+    assert "in columns" in tools.call(tools.IPU, "compile", path, "--emit", "tile", *options)
+    places = np.where(ids < 0, ids + depth, ids)[:, None]
+    expected = np.where(places == np.arange(depth)[:, None, None], 9, 3).astype(value)
+    result = tools.simulate(path, {"ids": ids}, "--checked", *options)
+    np.testing.assert_array_equal(result.outputs["y"], expected, strict=True)

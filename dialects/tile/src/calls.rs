@@ -170,8 +170,8 @@ impl<'a> Compute<'a> {
                     &[rows.start, rows.len(), all_rows, inputs[0].offset(axis, 1) * bytes],
                 )
             }
-            (Kernel::OneHot { .. }, &Geometry::OneHot { axis }) => {
-                self.one_hot_calls(axis, output, &followers)
+            (&Kernel::OneHot { in_columns, .. }, &Geometry::OneHot { axis }) => {
+                self.one_hot_calls(axis, in_columns, output, &followers)
             }
             (Kernel::Rows { .. }, _) => self.row_calls(output, &followers),
             (kernel, _) if kernel.packs() => self.pack_calls(output, &followers, &[]),
@@ -191,12 +191,22 @@ impl<'a> Compute<'a> {
     }
 
     /// A trip is one index. The first call starts where the shard does, and fills it.
-    fn one_hot_calls(self, axis: usize, output: &Shard, followers: &[Follower]) -> Vec<Call> {
+    /// In columns, a trip is a group of indices, and fills their places itself.
+    fn one_hot_calls(
+        self,
+        axis: usize,
+        in_columns: bool,
+        output: &Shard,
+        followers: &[Follower],
+    ) -> Vec<Call> {
         let (places, ty) = (&output.ranges[axis], &self.output.tensor);
         let mut one_place = output.filled();
         one_place[axis] = 0..1;
         let stride = output.offset(axis, 1) * ty.dtype.bytes();
         let extras = [places.start, places.len(), ty.shape[axis], stride, 0];
+        if in_columns {
+            return self.launch(output.nests(&one_place, GROUP, followers), &extras);
+        }
         let mut calls = self.launch(output.nests(&one_place, 1, followers), &extras);
         calls[0].extras[4] = (output.size / GROUP) as i32;
         calls

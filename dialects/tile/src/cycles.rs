@@ -32,15 +32,8 @@ impl Kernel {
             Self::Lookup { table, .. } => {
                 by_slots(loops.lookup_slots + 2 * access(*table, target), rows, trips, target)
             }
-            Self::OneHot { value, .. } => {
-                let filled = extra(4) * access(*value, target) * loops.load_bytes;
-                // Storing less than a word means reading the rest of it.
-                let store = if value.bytes() < 4 { loops.shuffle_slots } else { 2 };
-                let unit = shuffle_unit(*value) as u64;
-                let slots = (loops.lookup_slots + store) * unit * trips.div_ceil(unit * workers);
-                formulas.zero.cycles(1, filled)
-                    + loops.launch_cycles
-                    + rows * (loops.row_cycles + workers * slots)
+            Self::OneHot { value, index, in_columns } => {
+                one_hot_cycles(*value, *index, *in_columns, call, target)
             }
             Self::Copy(_) if rows == 1 => formulas.copy.cycles(1, bytes),
             Self::Copy(_) => formulas.strided_copy.cycles(rows, bytes),
@@ -60,7 +53,33 @@ fn by_slots(slots: u64, rows: u64, trips: u64, target: &Target) -> u64 {
     loops.launch_cycles + rows * (loops.row_cycles + workers * slots * trips.div_ceil(workers))
 }
 
-fn map_cycles(expr: &Expr, rows: u64, trips: u64, target: &Target) -> u64 {
+fn one_hot_cycles(
+    value: DType,
+    index: DType,
+    in_columns: bool,
+    call: &Call,
+    target: &Target,
+) -> u64 {
+    let [outer, middle, trips] = call.counts.map(u64::from);
+    let (rows, loops, workers) = (outer * middle, &target.loops, target.workers as u64);
+    let (formulas, integer, group) = (&target.formulas, &target.slots.i32, GROUP as u64);
+    // An unsigned index is never counted from the end.
+    let wrap = (integer.compare + integer.select + integer.simple) / group;
+    let find = loops.lookup_slots.saturating_sub(if index.is_signed_integer() { 0 } else { wrap });
+    // Storing less than a word means reading the rest of it.
+    let mark = find + if value.bytes() < 4 { loops.shuffle_slots } else { 2 };
+    if in_columns {
+        let fill = call.extras[1] as u64 * access(value, target);
+        let start_fill = formulas.strided_copy.cycles(1, 0) - formulas.strided_copy.cycles(0, 0);
+        return by_slots(fill + group * mark, rows, trips, target)
+            + rows * trips.div_ceil(workers) * start_fill;
+    }
+    let filled = call.extras[4] as u64 * access(value, target) * loops.load_bytes;
+    let unit = shuffle_unit(value) as u64;
+    formulas.zero.cycles(1, filled) + by_slots(unit * mark, rows, trips.div_ceil(unit), target)
+}
+
+pub(crate) fn map_cycles(expr: &Expr, rows: u64, trips: u64, target: &Target) -> u64 {
     let (workers, width) = (target.workers as u64, trips * GROUP as u64);
     if let Some((formula, more_slots)) = formula_of(expr, rows, target) {
         return formula.cycles(rows, width) + rows * workers * more_slots * trips.div_ceil(workers);
@@ -289,7 +308,7 @@ fn row_cycles(
             }
 }
 
-fn slots(dtype: DType, target: &Target) -> &Slots {
+pub(crate) fn slots(dtype: DType, target: &Target) -> &Slots {
     match dtype {
         DType::F8 { .. } => &target.slots.f8,
         DType::F16 => &target.slots.f16,
@@ -324,6 +343,10 @@ fn unary_slots(function: Unary, slots: &Slots) -> u64 {
 fn slots_of(expr: &Expr, target: &Target) -> u64 {
     let loads =
         expr.inputs().into_iter().map(|(dtype, splat)| access(dtype, target) + u64::from(splat));
+    loads.sum::<u64>() + arithmetic_slots(expr, target)
+}
+
+pub(crate) fn arithmetic_slots(expr: &Expr, target: &Target) -> u64 {
     let arithmetic = expr.terms().into_iter().map(|term| {
         let slots = slots(term.dtype(), target);
         match term {
@@ -348,5 +371,5 @@ fn slots_of(expr: &Expr, target: &Target) -> u64 {
             Expr::Cast(_, x) => slots.cast + self::slots(x.dtype(), target).cast,
         }
     });
-    loads.chain(arithmetic).sum()
+    arithmetic.sum()
 }

@@ -32,7 +32,8 @@ pub enum Kernel {
     /// `lookup f16 by i64`: the table rows that this tile has, and zeros for others.
     Lookup { table: DType, index: DType },
     /// `one_hot f16 by i64`: fills the shard, and then marks the indices that fall in it.
-    OneHot { value: DType, index: DType },
+    /// With `in columns` a worker does both for one group of indices at a time, in one launch.
+    OneHot { value: DType, index: DType, in_columns: bool },
     /// `copy f16`: moves whole groups within a tile.
     Copy(DType),
     /// `shuffle f16`: moves single elements within a tile.
@@ -154,7 +155,7 @@ impl Kernel {
             | Self::Rows { of: expr, .. } => of_expr(expr),
             Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) => vec![*dtype],
             Self::Lookup { table, index } => vec![*table, *index],
-            Self::OneHot { value, index } => vec![*index, *value, *value],
+            Self::OneHot { value, index, .. } => vec![*index, *value, *value],
             Self::Zero(_) => Vec::new(),
         }
     }
@@ -210,7 +211,9 @@ impl fmt::Display for Kernel {
                 write!(f, "{result} by {team} of {of}")
             }
             Self::Lookup { table, index } => write!(f, "{table} by {index}"),
-            Self::OneHot { value, index } => write!(f, "{value} by {index}"),
+            Self::OneHot { value, index, in_columns } => {
+                write!(f, "{value} by {index}{}", if *in_columns { " in columns" } else { "" })
+            }
             _ => write!(f, "{}", self.output_type()),
         }
     }
@@ -239,12 +242,13 @@ impl FromStr for Kernel {
             ["copy", dtype] => unscaled(dtype).map(Self::Copy),
             ["shuffle", dtype] => unscaled(dtype).map(Self::Shuffle),
             ["zero", dtype] => unscaled(dtype).map(Self::Zero),
-            ["one_hot", value, "by", index @ ("i32" | "ui32" | "i64")] => value
+            ["one_hot", value, "by", index @ ("i32" | "ui32" | "i64")]
+            | ["one_hot", value, "by", index @ ("i32" | "ui32" | "i64"), "in", "columns"] => value
                 .parse()
                 .ok()
                 .filter(|value: &DType| !value.is_f8())
                 .zip(index.parse().ok())
-                .map(|(value, index)| Self::OneHot { value, index }),
+                .map(|(value, index)| Self::OneHot { value, index, in_columns: words.len() > 4 }),
             ["lookup", table, "by", index @ ("i32" | "i64")] => summable(table)
                 .zip(index.parse().ok())
                 .map(|(table, index)| Self::Lookup { table, index }),

@@ -41,7 +41,9 @@ impl Compute<'_> {
                 self.check_product(axes)
             }
             (Kernel::Lookup { .. }, &Geometry::Gather { axis }) => self.check_lookup(axis),
-            (Kernel::OneHot { .. }, &Geometry::OneHot { axis }) => self.check_one_hot(axis),
+            (&Kernel::OneHot { in_columns, .. }, &Geometry::OneHot { axis }) => {
+                self.check_one_hot(axis, in_columns)
+            }
             (Kernel::Sum(_), Geometry::Aligned) => {
                 self.check_terms()?;
                 self.check_follows(0, false, None)
@@ -171,13 +173,17 @@ impl Compute<'_> {
         self.check_partials(table, &[axis])
     }
 
-    /// It works on single elements, so its operands' groups need not line up.
-    fn check_one_hot(self, axis: usize) -> Result<(), String> {
+    /// Only in columns does it work on groups, which must then line up.
+    fn check_one_hot(self, axis: usize, in_columns: bool) -> Result<(), String> {
         let output = self.output.sharded();
         let depth = output.shape.get(axis).filter(|&&depth| depth <= i32::MAX as usize);
         let depth = *depth.ok_or("a one-hot needs an axis of its output, shorter than 2^31")?;
         self.check_result(Op::OneHot { axis, depth })?;
         let indices = self.inputs[0].sharded();
+        let along = indices.layout.vector_axis().map(|own| own + usize::from(own >= axis));
+        require(!in_columns || along.is_some() && along == output.layout.vector_axis(), || {
+            "a one-hot in columns needs the vector axis of its indices in its output".into()
+        })?;
         let lies_in_step = |operand: &BufferType| {
             operand.layout.tiles() == output.layout.tiles()
                 && operand.layout.panel_width().is_none()

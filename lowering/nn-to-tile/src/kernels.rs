@@ -62,10 +62,13 @@ pub(crate) fn select(
             Geometry::Gather { axis },
         ),
         (Op::SumPartials, None) => (vec![Kernel::Sum(dtype)], Geometry::Aligned),
-        (&Op::OneHot { axis, .. }, _) => (
-            vec![Kernel::OneHot { value: dtype, index: inputs[0].tensor.dtype }],
-            Geometry::OneHot { axis },
-        ),
+        (&Op::OneHot { axis, .. }, _) => {
+            let (index, geometry) = (inputs[0].tensor.dtype, Geometry::OneHot { axis });
+            let [whole, columns] =
+                [false, true].map(|in_columns| Kernel::OneHot { value: dtype, index, in_columns });
+            let suits = Compute { kernel: &columns, geometry: &geometry, inputs, output }.check();
+            ([whole].into_iter().chain(suits.is_ok().then_some(columns)).collect(), geometry)
+        }
         (_, Some(expr)) => (expression_kernels(op, expr, inputs, output)?, Geometry::Aligned),
         _ => return Err("has no kernel".into()),
     };

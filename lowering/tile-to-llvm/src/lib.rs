@@ -70,7 +70,10 @@ fn build<'c>(context: &'c Context, vertex: &Vertex, target: &Target) -> Module<'
         }
         Kernel::Sum(dtype) => simple::sum(&e, *dtype),
         Kernel::Lookup { table, index } => simple::lookup(&e, *table, *index),
-        Kernel::OneHot { value, index } => one_hot::one_hot(&e, *value, *index),
+        Kernel::OneHot { value, index, in_columns: false } => one_hot::one_hot(&e, *value, *index),
+        Kernel::OneHot { value, index, in_columns: true } => {
+            one_hot::in_columns(&e, *value, *index)
+        }
         Kernel::Copy(dtype) => simple::copy(&e, *dtype),
         Kernel::Shuffle(dtype) => simple::shuffle(&e, *dtype),
         Kernel::Zero(dtype) => simple::zero(&e, *dtype),

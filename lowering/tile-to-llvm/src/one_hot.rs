@@ -2,7 +2,7 @@
 
 use crate::emitter::{Built, Emitter};
 use crate::nest::Nest;
-use inkwell::IntPredicate;
+use inkwell::{IntPredicate, values::IntValue};
 use ipu_layout::GROUP;
 use ipu_nn::DType;
 use ipu_tile::shuffle_unit;
@@ -21,25 +21,56 @@ pub(crate) fn one_hot(e: &Emitter, value: DType, index_type: DType) {
         });
     });
     e.on_workers(None, |e, _, worker| {
-        let (b, nest) = (&e.builder, Nest::read(e));
-        let [first, here, depth, stride] =
-            [(0, "first_place"), (1, "places_here"), (2, "depth"), (3, "place_stride")]
-                .map(|(index, name)| nest.extra(index, name));
-        let widen = |x, is_signed| {
-            b.build_int_cast_sign_flag(x, e.context.i64_type(), is_signed, "").built()
-        };
-        let [first, here, depth, zero] = [first, here, depth, e.int(0)].map(|x| widen(x, true));
-        let on = e.load_element(value, e.argument(ON, "address"));
-        nest.share(worker, shuffle_unit(value), |at| {
-            let index = e.load_element(index_type, at[INDICES]).into_int_value();
-            let index = widen(index, index_type.is_signed_integer());
-            let turn = b.build_select(e.compare(IntPredicate::SLT, index, zero), depth, zero, "");
-            let place = e.subtract(e.add(index, turn.built().into_int_value()), first);
-            let mark = || {
-                let place = b.build_int_truncate(place, e.context.i32_type(), "").built();
-                e.store_element(e.advance(at[OUTPUT], place, stride), on);
-            };
-            e.branch(e.compare(IntPredicate::ULT, place, here), mark, || {});
+        let (nest, mark) = (Nest::read(e), marker(e, value, index_type));
+        nest.share(worker, shuffle_unit(value), |at| mark(at[OUTPUT], at[INDICES]));
+    });
+}
+
+/// A worker marks only what it has filled itself, so it need not wait for the others.
+pub(crate) fn in_columns(e: &Emitter, value: DType, index_type: DType) {
+    e.on_workers(None, |e, _, worker| {
+        let (nest, mark) = (Nest::read(e), marker(e, value, index_type));
+        let (here, stride) = (nest.extra(1, "places_here"), nest.extra(3, "place_stride"));
+        let off = e.splat(e.load_element(value, e.argument(OFF, "address")));
+        nest.share(worker, 1, |at| {
+            e.repeat(e.int(0)..here, |place| {
+                e.store_group(e.advance(at[OUTPUT], place, stride), off);
+            });
+            for lane in 0..GROUP {
+                let of =
+                    |operand: usize, dtype: DType| e.add(at[operand], e.int(lane * dtype.bytes()));
+                mark(of(OUTPUT, value), of(INDICES, index_type));
+            }
         });
     });
+}
+
+/// Gives what emits one mark, from the address of a column's first place and of its index.
+fn marker<'c>(
+    e: &Emitter<'c, '_>,
+    value: DType,
+    index_type: DType,
+) -> impl Fn(IntValue<'c>, IntValue<'c>) {
+    let b = &e.builder;
+    let [first, here, depth, stride] =
+        [(0, "first_place"), (1, "places_here"), (2, "depth"), (3, "place_stride")]
+            .map(|(index, name)| e.extra(index, name));
+    let is_signed = index_type.is_signed_integer();
+    let width = if is_signed { e.context.i64_type() } else { e.context.i32_type() };
+    let widen = move |x| b.build_int_s_extend_or_bit_cast(x, width, "").built();
+    let [first, here, depth, zero] = [first, here, depth, e.int(0)].map(widen);
+    let on = e.load_element(value, e.argument(ON, "address"));
+    move |column, index| {
+        let mut index = widen(e.load_element(index_type, index).into_int_value());
+        if is_signed {
+            let turn = b.build_select(e.compare(IntPredicate::SLT, index, zero), depth, zero, "");
+            index = e.add(index, turn.built().into_int_value());
+        }
+        let place = e.subtract(index, first);
+        let mark = || {
+            let place = b.build_int_truncate_or_bit_cast(place, e.context.i32_type(), "").built();
+            e.store_element(e.advance(column, place, stride), on);
+        };
+        e.branch(e.compare(IntPredicate::ULT, place, here), mark, || {});
+    }
 }

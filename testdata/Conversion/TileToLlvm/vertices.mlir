@@ -40,9 +40,19 @@ tile.vertex @gate #tile.kernel<map select(less($0:f16, 0.0:f16), sigmoid($0:f16)
 // CHECK-COUNT-2: call void @ipu.run_workers(
 // CHECK-LABEL: define internal void @vertex.marks.worker0(
 // CHECK: store <4 x float>
-// CHECK: zext i32 %{{.*}} to i64
+// CHECK-NOT: i64 %
+// CHECK: icmp ult i32
 // CHECK: store float
 tile.vertex @marks #tile.kernel<one_hot f32 by ui32>
+
+// In columns, a worker marks what it has filled itself.
+// CHECK-LABEL: define void @vertex.columns(
+// CHECK: call void @ipu.run_workers(
+// CHECK-NOT: @ipu.run_workers(
+// CHECK-LABEL: define internal void @vertex.columns.worker0(
+// CHECK: store <4 x float>
+// CHECK-COUNT-4: store float
+tile.vertex @columns #tile.kernel<one_hot f32 by i32 in columns>
 
 // The rest are valid LLVM too.
 tile.vertex @a #tile.kernel<softmax f16 by worker of pow(erf($0:f32), sqrt(splat $1:f32))>

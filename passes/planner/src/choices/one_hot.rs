@@ -3,6 +3,7 @@
 use super::{Choice, Kind, Operand};
 use crate::layouts::{cut_into, following, plain, spreads};
 use crate::space::Space;
+use crate::splits::finest_split;
 use ipu_layout::{GROUP, GridDim, Layout};
 use ipu_nn::Op;
 use itertools::Itertools;
@@ -42,7 +43,8 @@ pub(super) fn choices(
             .as_ref()
             .map(|grid| cut_into(base.clone(), grid))
             .filter(|layout| layout.check(shape).is_ok());
-        for leader in cuts.clone().flat_map(with_parts).chain(pinned) {
+        let columns = one_group_wide(base, shape, axis, tiles);
+        for leader in cuts.clone().flat_map(with_parts).chain(columns).chain(pinned) {
             let mut cut = following(&leader, indices.rank(), own_axis);
             if *base == coarse {
                 cut = Layout { grid: cut.grid, ..in_groups.clone() };
@@ -55,4 +57,15 @@ pub(super) fn choices(
         }
     }
     choices
+}
+
+/// Cuts the axes after the new one down to a group, so that a tile's columns are one loop.
+fn one_group_wide(base: &Layout, shape: &[usize], axis: usize, tiles: usize) -> Option<Layout> {
+    let grains = shape.iter().zip(&base.grain).map(|(extent, &grain)| extent.div_ceil(grain));
+    let grains = grains.collect_vec();
+    let (before, after) = (&grains[..axis], &grains[axis + 1..]);
+    let width =
+        Some(after.iter().product::<usize>()).filter(|width| (2..=tiles).contains(width))?;
+    let parts = [&finest_split(before, tiles / width).parts[..], &[1], after].concat();
+    Some(cut_into(base.clone(), &parts))
 }
