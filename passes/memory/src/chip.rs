@@ -52,7 +52,8 @@ pub fn check_chip(graph: &Graph, options: Options) -> Result<(), Error> {
                 .max_by_key(|(_, ty)| ty.bytes())
                 .map(|(node, _)| node.location.clone())
                 .unwrap_or_default();
-            Err(Failure::new(None, &problem, &answer, |_| culprit.clone(), options).into())
+            let dtype = |index: usize| Some(sizes[index].1.dtype);
+            Err(Failure::new(None, &problem, &answer, |_| culprit.clone(), dtype, options).into())
         }
         _ => Ok(()),
     }

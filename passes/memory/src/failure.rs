@@ -3,8 +3,7 @@
 use crate::Options;
 use crate::problem::{Class, SUPPORT, wide};
 use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem, Proof};
-use ipu_nn::{Error, Location};
-use ipu_target::Target;
+use ipu_nn::{DType, Error, Location};
 use ipu_tile::{Action, Kernel, Program};
 use serde::Serialize;
 
@@ -69,7 +68,12 @@ impl Failure {
         let location = |step: u64| {
             program.steps.get(step as usize).map(|step| step.location.clone()).unwrap_or_default()
         };
-        let mut failure = Self::new(Some(class.tiles.start), problem, answer, location, options);
+        let dtype = |index: usize| {
+            let buffer = class.buffers[index.checked_sub(SUPPORT.len())?];
+            Some(program.buffers[buffer].ty.tensor.dtype)
+        };
+        let mut failure =
+            Self::new(Some(class.tiles.start), problem, answer, location, dtype, options);
         failure.is_over_budget = class.peak > options.budget;
         let running = program.steps.get(failure.explanation.step as usize).map(|step| &step.action);
         let is_row_kernel =
@@ -85,11 +89,13 @@ impl Failure {
         failure
     }
 
+    /// `dtype_of` gives the element type of each of the problem's buffers that is a tensor.
     pub(crate) fn new(
         tile: Option<usize>,
         problem: &Problem,
         answer: &Answer,
         location_of: impl Fn(u64) -> Location,
+        dtype_of: impl Fn(usize) -> Option<DType>,
         options: Options,
     ) -> Box<Self> {
         let mut explanation =
@@ -101,9 +107,9 @@ impl Failure {
             .all(|buffer| buffer.within == Some(wide(&memory.executable.range)));
         let is_budgeted =
             !of_code && options.budget < memory.usable.len() as u64 && problem.elements.is_empty();
-        let all_tiles = Target::named(&options.target.name, None).map_or(0, |whole| whole.tiles);
-        let is_mostly_f32 =
-            explanation.buffers.first().is_some_and(|largest| largest.name.contains("xf32"));
+        let all_tiles = options.target.tiles + options.target.spare_tiles;
+        let is_mostly_f32 = explanation.buffers.first().and_then(|largest| dtype_of(largest.index))
+            == Some(DType::F32);
         let advice = [
             (
                 explanation.cause == Cause::Effort,

@@ -20,6 +20,11 @@ pub struct Target {
     pub version: u32,
     pub name: String,
     pub tiles: usize,
+    /// The machine's other tiles, when only some are in use.
+    #[serde(default)]
+    pub spare_tiles: usize,
+    /// It only turns cycles into time.
+    pub clock_hz: u64,
     /// Workers on a tile. They issue in turn, so a slot takes this many cycles.
     pub workers: usize,
     pub memory: Memory,
@@ -72,7 +77,9 @@ impl Target {
         let target: Self =
             toml::from_str(include_str!("../ipu21.toml")).map_err(|error| error.to_string())?;
         match tiles.unwrap_or(target.tiles) {
-            tiles if (1..=target.tiles).contains(&tiles) => Ok(Self { tiles, ..target }),
+            tiles if (1..=target.tiles).contains(&tiles) => {
+                Ok(Self { tiles, spare_tiles: target.tiles - tiles, ..target })
+            }
             tiles => Err(format!("{name} can run on 1 to {} tiles, not {tiles}", target.tiles)),
         }
     }
