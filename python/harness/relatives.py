@@ -31,7 +31,8 @@ class _Writer:
 
     def op(self, op: str, *operands: str) -> str:
         name = f"v{len(self.lines)}"
-        self.lines.append(f"[n{len(self.lines)}] {name} = {op}({', '.join(operands)})")
+        label = f"{op.partition('<')[0]}_{len(self.lines)}"
+        self.lines.append(f"[{label}] {name} = {op}({', '.join(operands)})")
         return name
 
     def reshape(self, x: str, *shape: int) -> str:
@@ -44,17 +45,20 @@ class _Writer:
     def layer_norm(self, x: str, width: int) -> str:
         return self.op("LayerNormalization", x, self.weight(width, mean=1), self.weight(width))
 
-    def attention(self, projections: list[str], mask: str | None, tokens: int, width: int) -> str:
-        heads = (self.reshape(x, 1, tokens, -1, _HEAD_WIDTH) for x in projections)
+    def attention(
+        self, projections: list[str], mask: str | None, width: int, head_width: int = _HEAD_WIDTH
+    ) -> str:
+        count = width // head_width
+        heads = (self.reshape(x, 1, -1, count, head_width) for x in projections)
         q, k, v = (self.op("Transpose<perm = [0, 2, 1, 3]>", x) for x in heads)
-        k = self.op("Transpose<perm = [0, 2, 1]>", self.reshape(k, -1, tokens, _HEAD_WIDTH))
-        k = self.reshape(k, 1, -1, _HEAD_WIDTH, tokens)
-        q, k = (self.op("Mul", x, self.constant(_HEAD_WIDTH**-0.25)) for x in (q, k))
+        k = self.op("Transpose<perm = [0, 2, 1]>", self.reshape(k, count, -1, head_width))
+        k = self.reshape(k, 1, count, head_width, -1)
+        q, k = (self.op("Mul", x, self.constant(head_width**-0.25)) for x in (q, k))
         scores = self.op("MatMul", q, k)
         shares = self.op("Softmax", scores if mask is None else self.op("Add", scores, mask))
         shares = self.op("Where", self.op("IsNaN", shares), self.constant(0.0), shares)
         mixed = self.op("Transpose<perm = [0, 2, 1, 3]>", self.op("MatMul", shares, v))
-        return self.linear(self.reshape(mixed, 1, tokens, width), width, width)
+        return self.linear(self.reshape(mixed, 1, -1, width), width, width)
 
     def tanh_gelu(self, x: str) -> str:
         cubic = self.op("Mul", self.op("Pow", x, self.constant(3.0)), self.constant(0.044715))
@@ -84,13 +88,45 @@ def vision_transformer(folder: Path, layers: int = 2, width: int = 64) -> tuple[
         normal = w.layer_norm(x, width)
         projections = [w.linear(normal, width, width) for _ in range(3)]
         mask = w.op("Where", everywhere, w.constant(0.0), w.constant(-np.inf))
-        mixed = w.attention(projections, mask, tokens, width)
+        mixed = w.attention(projections, mask, width)
         x = w.op("Add", w.op("Mul", mixed, w.weight(width, mean=0.5)), x)
         hidden = w.op("Gelu", w.linear(w.layer_norm(x, width), width, 4 * width))
         x = w.op("Add", w.linear(hidden, 4 * width, width), x)
     first = w.op("Gather<axis = 1>", w.layer_norm(x, width), w.constant(0))
     pixels = w.random.standard_normal((1, 3, 16, 16), np.float32)
     return w.save(w.linear(first, width, _CLASSES), {"x": pixels}, folder)
+
+
+def siglip(
+    folder: Path,
+    layers: int = 1,
+    width: int = 144,
+    heads: int = 2,
+    hidden: int = 288,
+    image: int = 28,
+    patch: int = 14,
+) -> tuple[Path, Arrays]:
+    """SigLIP's vision tower: patches, pre-norm layers, and pooling by attention from a probe."""
+    w, tokens = _Writer(), (image // patch) ** 2
+
+    def attend(queries: str, x: str) -> str:
+        projections = [w.linear(source, width, width) for source in (queries, x, x)]
+        return w.attention(projections, None, width, width // heads)
+
+    def add_mlp(x: str) -> str:
+        wide = w.linear(w.layer_norm(x, width), width, hidden)
+        return w.op("Add", x, w.linear(w.op('Gelu<approximate = "tanh">', wide), hidden, width))
+
+    filters = w.weight(width, 3, patch, patch, deviation=3**-0.5 / patch)
+    x = w.op(f"Conv<strides = {[patch] * 2}>", "x", filters, w.weight(width))
+    x = w.op("Transpose<perm = [0, 2, 1]>", w.reshape(x, 1, width, tokens))
+    x = w.op("Add", x, w.weight(1, tokens, width))
+    for _ in range(layers):
+        normal = w.layer_norm(x, width)
+        x = add_mlp(w.op("Add", x, attend(normal, normal)))
+    pooled = add_mlp(attend(w.weight(1, 1, width, deviation=1), w.layer_norm(x, width)))
+    pixels = w.random.standard_normal((1, 3, image, image), np.float32)
+    return w.save(w.reshape(pooled, 1, width), {"x": pixels}, folder)
 
 
 def decoder(folder: Path, layers: int = 2, width: int = 64) -> tuple[Path, Arrays]:
@@ -104,7 +140,7 @@ def decoder(folder: Path, layers: int = 2, width: int = 64) -> tuple[Path, Array
         joint = w.reshape(joint, 1, tokens, 3 * width)
         parts = [f"{joint}_{part}" for part in "qkv"]
         w.lines.append(f"{', '.join(parts)} = Split<axis = 2, num_outputs = 3>({joint})")
-        x = w.op("Add", w.attention(parts, mask, tokens, width), x)
+        x = w.op("Add", w.attention(parts, mask, width), x)
         hidden = w.tanh_gelu(w.linear(w.layer_norm(x, width), width, 4 * width, gain=30))
         x = w.op("Add", w.linear(hidden, 4 * width, width, gain=1 / 30), x)
     logits = w.linear(w.layer_norm(x, width), width, words)

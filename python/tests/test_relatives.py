@@ -6,7 +6,12 @@ from harness import relatives, tools
 from harness.arrays import worst_cosine
 from harness.oracle import Oracle
 
-ALL = [relatives.vision_transformer, relatives.decoder, relatives.residual_network]
+ALL = [
+    relatives.vision_transformer,
+    relatives.siglip,
+    relatives.decoder,
+    relatives.residual_network,
+]
 
 
 @pytest.mark.parametrize("generate", ALL)
