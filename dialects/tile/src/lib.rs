@@ -16,6 +16,7 @@ mod repeat;
 mod scales;
 mod verify;
 mod verify_compute;
+mod work;
 
 pub use calls::{Call, LOOPS};
 pub use compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
@@ -31,3 +32,4 @@ pub use program::{
 };
 pub use repeat::{Carried, Repeat};
 pub use verify::{check_addresses, check_compute, check_host_transfer, check_move, check_view};
+pub use work::Work;

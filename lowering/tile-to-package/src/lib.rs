@@ -5,6 +5,7 @@
 
 mod moves;
 mod repeats;
+mod work;
 
 use ipu_exchange::Phases;
 use ipu_memory::{Placed, SupportBytes};
@@ -32,7 +33,8 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
         (Launches::of(program, target), scheduled(Phases::of(program, target), target));
     let needs = SupportBytes::of(program, &launches, &phases, target)?;
     check_reservations(program, &needs.with_address_tables(program, target), target)?;
-    let mut package = assemble(program, buffers, launches, phases, target)?;
+    let work = work::of_launches(program, &launches, target);
+    let mut package = Package { work, ..assemble(program, buffers, launches, phases, target)? };
     package.vertices.iter_mut().zip(irs).for_each(|(vertex, ir)| vertex.ir = ir);
     package.weights = weights(program)?;
     package.verify().map_err(|why| {
@@ -111,6 +113,7 @@ fn assemble(
         buffers,
         reservations: program.reservations.clone(),
         launches: launches.distinct,
+        work: Vec::new(),
         phases: phases.distinct,
         steps,
         repeats,

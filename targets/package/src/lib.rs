@@ -17,7 +17,7 @@ pub use replay::Usage;
 use ipu_exchange::Phase;
 use ipu_nn::TensorType;
 use ipu_target::Target;
-use ipu_tile::{BufferType, Kernel, Launch, PerTile, Reservation};
+use ipu_tile::{BufferType, Kernel, Launch, PerTile, Reservation, Work};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -30,6 +30,8 @@ pub struct Package {
     pub buffers: Vec<Buffer>,
     pub reservations: Vec<Reservation>,
     pub launches: Vec<Launch>,
+    /// For each launch, its real work, where that is known. Only profiles read it.
+    pub work: Vec<Option<Work>>,
     pub phases: Vec<Phase>,
     pub steps: Vec<Step>,
     /// Disjoint ranges of the steps, in order.

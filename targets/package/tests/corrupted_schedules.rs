@@ -37,6 +37,7 @@ fn exchange(tiles: usize, shape: [usize; 2], from: &str, to: &str) -> Package {
         buffers,
         reservations: Vec::new(),
         launches: Vec::new(),
+        work: Vec::new(),
         phases: vec![phase],
         steps: actions.map(|action| Step { name: "move".into(), action }).into(),
         repeats: Vec::new(),

@@ -9,10 +9,12 @@ mod f8;
 mod host;
 mod jit;
 mod monitor;
+mod profile;
 mod runtime;
 mod tile;
 mod timing;
 
+pub use profile::profile;
 pub use timing::{Timing, timing, timing_with};
 
 use ipu_nn::Tensor;

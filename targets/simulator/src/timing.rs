@@ -26,6 +26,15 @@ pub fn timing(package: &Package) -> Timing {
 /// The timing if some exchanges ran another schedule, which holds every tile to
 /// its end. `lengths` has its cycles, by step.
 pub fn timing_with(package: &Package, lengths: &HashMap<usize, u64>) -> Timing {
+    follow(package, lengths, |_, _| {})
+}
+
+/// Shows `observe` each event, and every tile's clock after it.
+pub(crate) fn follow(
+    package: &Package,
+    lengths: &HashMap<usize, u64>,
+    mut observe: impl FnMut(&Event, &[u64]),
+) -> Timing {
     let target = &package.target;
     let finishes: Vec<_> = package.phases.iter().map(|phase| phase.finish_cycles(target)).collect();
     let mut clocks = vec![0; target.tiles];
@@ -37,13 +46,14 @@ pub fn timing_with(package: &Package, lengths: &HashMap<usize, u64>) -> Timing {
     };
     for event in package.events() {
         let (index, step) = match event {
-            Event::Step { index, step, .. } => (index, step),
+            Event::Step { index, ref step, .. } => (index, step),
             Event::Trip { repeat, .. } => {
                 add(
                     &mut clocks,
                     trips.entry(repeat.steps.start).or_insert_with(|| trip_cycles(package, repeat)),
                 );
                 timing.cycles = clocks.iter().copied().max().unwrap_or(0);
+                observe(&event, &clocks);
                 continue;
             }
         };
@@ -82,6 +92,7 @@ pub fn timing_with(package: &Package, lengths: &HashMap<usize, u64>) -> Timing {
         }
         timing.cycles = clocks.iter().copied().max().unwrap_or(0);
         timing.step_ends[index] = timing.cycles;
+        observe(&event, &clocks);
     }
     timing
 }

@@ -38,6 +38,8 @@ pub enum Command {
     Sweep(Sweep),
     /// Run a model on the reference interpreter
     Interpret(Interpret),
+    /// Query a run that `ipu run --profile` recorded
+    Profile(crate::profile::Query),
     /// Replay hardware measurements, and print the cycle model's error on each
     Calibrate(Calibrate),
     /// Solve a memory allocation problem on its own
@@ -185,6 +187,9 @@ pub struct Run {
     /// Watch every access to tile memory (slower)
     #[arg(long)]
     pub checked: bool,
+    /// Record what each tile does in each cycle, for `ipu profile`
+    #[arg(long, value_name = "FILE")]
+    pub profile: Option<PathBuf>,
     /// Run this many inferences, and report the median time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     pub repeat: u32,

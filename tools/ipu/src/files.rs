@@ -1,8 +1,8 @@
 //! Reading and writing, with no file ever left half written.
 
 use anyhow::{Context, Result};
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -11,16 +11,25 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_with(path, |to| to.write_all(bytes))
+}
+
+/// For contents that need not be in memory all at once.
+pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let fill = |file: &File| {
+        let mut to = BufWriter::new(file);
+        fill(&mut to).and_then(|()| to.flush())
+    };
     let replace = || -> io::Result<()> {
         // A rename would put a file in the place of a device, a pipe or a link.
         if fs::symlink_metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
-            return fs::write(path, bytes);
+            return fill(&File::create(path)?);
         }
         let folder = path.parent().unwrap_or(path);
-        let mut file = tempfile::Builder::new()
+        let file = tempfile::Builder::new()
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(folder)?;
-        file.write_all(bytes)?;
+        fill(file.as_file())?;
         file.persist(path)?;
         Ok(())
     };

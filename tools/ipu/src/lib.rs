@@ -7,7 +7,9 @@ mod calibrate;
 mod chart;
 mod compile;
 mod files;
+mod format;
 mod model;
+mod profile;
 mod progress;
 mod run;
 mod summary;
@@ -48,6 +50,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run::run(run, json),
         Command::Sweep(sweep) => sweep::sweep(sweep, json),
         Command::Interpret(interpret) => run::interpret(interpret, json),
+        Command::Profile(profile) => profile::profile(profile, json),
         Command::Calibrate(calibrate) => calibrate::calibrate(calibrate, json),
         Command::Alloc(alloc) => alloc::alloc(alloc, json),
     };

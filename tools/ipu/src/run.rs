@@ -72,6 +72,10 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
             summary.add_agreement(&port.name, &agreement);
         }
     }
+    if let Some(path) = &arguments.profile {
+        let profile = ipu_simulator::profile(&package).map_err(Error::msg)?;
+        files::write_with(path, |to| profile.write(to))?;
+    }
     if let Some(path) = &arguments.output {
         let names = package.outputs.iter().map(|port| port.name.as_str());
         files::write(path, &ipu_npz::archive(names.zip(&outputs))?)?;

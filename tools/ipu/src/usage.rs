@@ -3,7 +3,22 @@
 use crate::arguments::{Arguments, Command, Emit};
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use ipu_mlir::{Body, Unit};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+/// A file that is to be written must be none of the job's `others`.
+pub fn check_output<'a>(
+    output: &Path,
+    others: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<(), String> {
+    if output == "-" {
+        return Err("only IR can go to stdout; name a file".into());
+    }
+    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    match others.into_iter().find(|other| real(other) == real(output)) {
+        Some(other) => Err(format!("the output would overwrite {}", other.display())),
+        None => Ok(()),
+    }
+}
 
 impl Arguments {
     pub fn read() -> Self {
@@ -23,6 +38,12 @@ impl Arguments {
                 "--explain is about the plan, and this --emit stops before there is one".into()
             );
         }
+        if let Command::Run(job) = &self.command
+            && let Some(profile) = &job.profile
+        {
+            let others = [Some(&job.model.path), job.inputs.as_ref(), job.output.as_ref()];
+            check_output(profile, others.into_iter().flatten())?;
+        }
         let (input, output, is_text, passes) = match &self.command {
             Command::Import(job) => (&job.model.path, job.output.as_deref(), true, None),
             Command::Compile(job) => {
@@ -31,6 +52,7 @@ impl Arguments {
             Command::Run(job) => (&job.model.path, job.output.as_deref(), false, Some(&job.passes)),
             Command::Sweep(job) => (&job.model.path, job.svg.as_deref(), false, Some(&job.passes)),
             Command::Interpret(job) => (&job.model.path, Some(job.output.as_path()), false, None),
+            Command::Profile(job) => return job.check(self.json),
             Command::Alloc(_) | Command::Calibrate(_) => return Ok(()),
         };
         let is_dash = output == Some(Path::new("-"));

@@ -9,6 +9,7 @@ mod epilogues;
 mod generator;
 mod memory;
 mod planned;
+mod profiles;
 mod random_graphs;
 mod repeats;
 mod rewrites;

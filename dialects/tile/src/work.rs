@@ -1,0 +1,81 @@
+//! The real work of a compute step: what is left without padding, copies and overheads.
+
+use crate::cycles::{arithmetic_slots, map_cycles, slots};
+use crate::product::letters;
+use crate::{BufferType, Compute, Expr, Geometry, Kernel, RowFunction, amp_mode};
+use ipu_layout::GROUP;
+use ipu_target::Target;
+use serde::{Deserialize, Serialize};
+
+/// How long a step's real work would take at the chip's peak rate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    pub on_matrix_unit: bool,
+    /// For each tile that takes part. Tiles that repeat each other's work share it.
+    pub cycles: Vec<f32>,
+}
+
+impl Compute<'_> {
+    /// `None` for a kernel that does nothing the model asked for, or whose work is not known.
+    pub fn useful_work(self, target: &Target) -> Option<Work> {
+        let copies = self.output.layout.copies() as f64;
+        let on_each_tile = |on_matrix_unit, cycles: &dyn Fn(usize) -> f64| {
+            let tiles = 0..self.output.layout.tiles();
+            let cycles = tiles.map(|tile| (cycles(tile) / copies) as f32).collect();
+            Some(Work { on_matrix_unit, cycles })
+        };
+        if let Geometry::Contract(axes) | Geometry::Accumulate(axes) = self.geometry {
+            let mode = amp_mode(self.inputs[0].tensor.dtype, target);
+            let rate = (mode.depth * target.amp.columns) as f64 / mode.row_cycles as f64;
+            let letters = letters(axes, self.partial_axes());
+            return on_each_tile(true, &|tile| {
+                let streamed = self.inputs[0].sharded().shard(tile);
+                let summed = letters.iter().filter(|letter| letter[0].is_none());
+                let depth: usize = summed.filter_map(|it| Some(streamed.extent(it[1]?))).product();
+                elements(self.output, tile) * depth as f64 / rate
+            });
+        }
+        let access = |ty: &BufferType, tile| {
+            elements(ty, tile) * ty.tensor.dtype.bytes() as f64 / target.loops.load_bytes as f64
+        };
+        let slots = match self.kernel {
+            // Of a look-up's partial results, all but one are zeros.
+            Kernel::Lookup { .. } if self.partial_axes() == 1 => {
+                let partials = self.output.tensor.shape[0] as f64;
+                return on_each_tile(false, &|tile| access(self.output, tile) / partials);
+            }
+            Kernel::Lookup { .. } | Kernel::OneHot { .. } => {
+                return on_each_tile(false, &|tile| access(self.output, tile));
+            }
+            Kernel::Sum(_) | Kernel::Shuffle(_) => 0.0,
+            Kernel::Rows { function, of, .. } => {
+                let own = slots(of.dtype(), target);
+                let more = match function {
+                    RowFunction::Softmax => 3 * own.simple + own.multiply + own.exp,
+                    RowFunction::LayerNorm { .. } => 3 * (own.simple + own.multiply),
+                    RowFunction::Reduce(_) => own.simple,
+                };
+                least_slots(of, target) + more as f64
+            }
+            kernel => least_slots(kernel.expression()?, target),
+        };
+        // A load, a store and a slot of arithmetic can all share a cycle.
+        on_each_tile(false, &|tile| {
+            let loads: f64 = self.inputs.iter().map(|input| access(input, tile)).sum();
+            let walked = self.operands().take(if self.is_reduction() { usize::MAX } else { 1 });
+            let groups = walked.map(|ty| elements(ty, tile)).fold(0.0, f64::max) / GROUP as f64;
+            loads.max(access(self.output, tile)).max(groups * slots)
+        })
+    }
+}
+
+fn elements(ty: &BufferType, tile: usize) -> f64 {
+    ty.sharded().shard(tile).ranges.iter().map(|range| range.len() as f64).product()
+}
+
+/// The arithmetic of one group or, where the chip has been seen to do better, that loop's rate.
+fn least_slots(expr: &Expr, target: &Target) -> f64 {
+    let trips = 1024 * target.workers as u64;
+    let steady = map_cycles(expr, 1, 2 * trips, target) - map_cycles(expr, 1, trips, target);
+    (arithmetic_slots(expr, target) as f64).min(steady as f64 / trips as f64)
+}
