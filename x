@@ -23,6 +23,8 @@ EOF
 LLVM_PACKAGES=(llvm-22-dev libmlir-22-dev mlir-22-tools llvm-22-tools libclang-22-dev
   libpolly-22-dev clang-22 lld-22)
 BUILD_PACKAGES=(ca-certificates g++ libzstd-dev zlib1g-dev)
+# The version of LLVM that Graphcore's back end is built on.
+TEST_PACKAGES=(llvm-15)
 PYTHON_PACKAGES=(python3 python3-venv)
 
 root=$(cd "$(dirname "$0")" && pwd)
@@ -148,6 +150,8 @@ x_test() {
   x_lint
   local lit
   lit=$(PATH=$llvm/bin:$PATH command -v lit) || fail "install LLVM's lit"
+  if is_debian_12; then install_debian_packages "${TEST_PACKAGES[@]}"; fi
+  have llvm-as-15 || fail "install LLVM 15's llvm-as, as llvm-as-15"
   python_module harness.minilm
   x_build
   run cargo test --release --workspace

@@ -62,6 +62,10 @@ def test_a_bound_beyond_f16_is_met_in_f32(model):
     assert choices(auto(model, 0.9999999999)) == ["f32", "f32"]
 
 
+def test_a_chip_without_f8_gets_none(model):
+    assert choices(auto(model, 0.99, "--target", "ipu2")) == ["f16", "f16"]
+
+
 def test_the_bound_is_for_the_selected_outputs(model):
     assert choices(auto(model, 0.9999, "--outputs", "shifted")) == ["f8", "f8"]
 

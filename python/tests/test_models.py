@@ -1,6 +1,7 @@
 """Whole models on the whole chip, against ONNX Runtime."""
 
 import math
+from pathlib import Path
 
 import pytest
 
@@ -45,6 +46,13 @@ def test_minilm_on_the_simulator(minilm_model, oracle, precision, batch, length,
     assert not inputs["attention_mask"].all(), "every case should have padding"
     result = tools.simulate(minilm_model, inputs, "--precision", precision, *options)
     assert_agrees(result.outputs, oracle.run(inputs), precision)
+
+
+def test_minilm_on_an_invented_chip(minilm_model, oracle):
+    chip = Path(__file__).parents[2] / "testdata/Pipeline/Inputs/invented.toml"
+    inputs = minilm.tokenize(SENTENCES[:2], 9)
+    result = tools.simulate(minilm_model, inputs, "--target", chip, "--checked")
+    assert_agrees(result.outputs, oracle.run(inputs), "f16")
 
 
 def test_the_mlp_meets_its_cycles_and_accuracy(tmp_path):

@@ -56,6 +56,13 @@ impl Kernel {
             Self::Rows { .. } | Self::Pack(_) => of_rows,
         }
     }
+
+    /// How many words each call passes to the vertex.
+    pub fn argument_count(&self) -> usize {
+        let operands = 1 + self.input_types().len();
+        let scales = self.scale_arguments(&vec![0; operands]).len();
+        operands * (1 + LOOPS) + LOOPS + self.first_scale_extra() + scales
+    }
 }
 
 impl Call {
@@ -72,8 +79,8 @@ impl Call {
     /// Whether the call has all the arguments that `kernel` reads, and a trip of each loop.
     pub fn suits(&self, kernel: &Kernel) -> bool {
         let operands = 1 + kernel.input_types().len();
-        let extras = kernel.first_scale_extra() + kernel.scale_arguments(&vec![0; operands]).len();
-        [self.offsets.len(), self.strides.len(), self.extras.len()] == [operands, operands, extras]
+        [self.offsets.len(), self.strides.len()] == [operands; 2]
+            && self.argument_count() == kernel.argument_count()
             && !self.counts.contains(&0)
     }
 

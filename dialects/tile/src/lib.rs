@@ -12,6 +12,7 @@ mod launch;
 mod per_tile;
 mod product;
 mod program;
+mod registers;
 mod repeat;
 mod scales;
 mod verify;

@@ -18,6 +18,10 @@ impl Program {
             );
             return Err(Error::invalid(&buffer.location, message));
         }
+        let in_f8 = self.buffers.iter().find(|buffer| buffer.ty.tensor.dtype.is_f8());
+        if let Some(buffer) = in_f8.filter(|_| !target.has_f8) {
+            return Err(Error::invalid(&buffer.location, format!("{} has no f8", target.name)));
+        }
         let ty = |buffer: &usize| &self.buffers[*buffer].ty;
         for step in &self.steps {
             if let Action::Compute { vertex, geometry, inputs, output } = &step.action {

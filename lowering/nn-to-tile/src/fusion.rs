@@ -2,15 +2,22 @@
 
 use crate::buffer_type;
 use crate::epilogues::Epilogues;
-use crate::kernels::{apply, is_row_op};
-use ipu_nn::{DType, Float, Graph, Node, NodeId, Op};
-use ipu_target::Target;
+use crate::kernels::{apply, expression_kernels, is_row_op};
+use ipu_nn::{DType, Float, Graph, Loop, Node, NodeId, Op};
+use ipu_target::{Registers, Target};
 use ipu_tile::{BufferType, Expr, PACKED_PANEL, ROW_PANEL};
 use itertools::Itertools;
 
-/// Keeps a vertex's pointers and temporaries within a worker's registers.
-const MAX_INPUTS: usize = 3;
+/// Bounds the chains that the planner has to price.
 const MAX_OPS: usize = 8;
+
+/// What a vertex must fit in.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    registers: Registers,
+    /// Whether a loop may turn an f8 scale into an argument, which takes a register.
+    scales_vary: bool,
+}
 
 /// The value of a node that is one float on every tile. It needs no buffer.
 pub(crate) fn scalar(graph: &Graph, id: NodeId) -> Option<Float> {
@@ -60,19 +67,20 @@ fn fuses(producer: &Op, produced: &BufferType, user: &Op, result: &BufferType) -
 }
 
 /// For each node, whether its only user computes it on the way.
-pub(crate) fn fused_into_user(graph: &Graph, target: &Target) -> Vec<bool> {
+pub(crate) fn fused_into_user(graph: &Graph, loops: &[Loop], target: &Target) -> Vec<bool> {
+    let scales_vary = loops.iter().any(|rolled| !rolled.scales.is_empty());
+    let room = Room { registers: target.registers, scales_vary };
     let uses = graph.use_counts();
     let types: Vec<_> = graph.nodes().iter().map(|node| buffer_type(node).ok()).collect();
     let mut fused = vec![false; uses.len()];
     // The user that each node could be fused into.
     let mut users = vec![None; uses.len()];
-    // The inputs and ops of the expression that ends at each node, if one does.
-    let mut sizes: Vec<Option<(usize, usize)>> = vec![None; uses.len()];
+    // The ops of the expression that ends at each node, if one does.
+    let mut sizes: Vec<Option<usize>> = vec![None; uses.len()];
     for (id, node) in graph.nodes().iter().enumerate() {
         let Some(result) = &types[id] else { continue };
         let operands = if is_row_op(&node.op) { &node.operands[..1] } else { &node.operands[..] };
-        let mut size =
-            (operands.iter().filter(|&&operand| scalar(graph, operand).is_none()).count(), 1);
+        let mut size = 1;
         let is_private = |&operand: &NodeId| {
             let can_fuse = |produced| fuses(&graph[operand].op, produced, &node.op, result);
             uses[operand] == 1 && types[operand].as_ref().is_some_and(can_fuse)
@@ -80,10 +88,14 @@ pub(crate) fn fused_into_user(graph: &Graph, target: &Target) -> Vec<bool> {
         let mut ends_expression = node.op.is_elementwise();
         for operand in operands.iter().copied().filter(is_private) {
             users[operand] = Some(id);
-            if let Some((inputs, ops)) = sizes[operand] {
-                let joined = (size.0 - 1 + inputs, size.1 + ops);
-                if joined.0 <= MAX_INPUTS && joined.1 <= MAX_OPS {
-                    (fused[operand], size) = (true, joined);
+            if let Some(ops) = sizes[operand] {
+                fused[operand] = true;
+                if size + ops <= MAX_OPS
+                    && Fused::ending_at(id, graph, &fused).fits(&types, result, room)
+                {
+                    size += ops;
+                } else {
+                    fused[operand] = false;
                 }
             } else if is_row_op(&graph[operand].op) && !node.ty.dtype.is_f8() {
                 (fused[operand], ends_expression) = (true, false);
@@ -91,7 +103,7 @@ pub(crate) fn fused_into_user(graph: &Graph, target: &Target) -> Vec<bool> {
         }
         sizes[id] = ends_expression.then_some(size);
     }
-    Epilogues { graph, target, types, users, fused }.add()
+    Epilogues { graph, target, room, types, users, fused }.add()
 }
 
 /// An op, with all that is fused into it.
@@ -118,6 +130,19 @@ impl<'g> Fused<'g> {
         };
         let op = &sum.unwrap_or(node).op;
         Self { op, expr, inputs: [&tree.inputs, plain_operands].concat() }
+    }
+
+    /// Whether its vertex stays within the target's registers. `types` are those of all nodes.
+    pub fn fits(&self, types: &[Option<BufferType>], output: &BufferType, room: Room) -> bool {
+        let needed = || {
+            let inputs: Option<Vec<_>> = self.inputs.iter().map(|&id| types[id].as_ref()).collect();
+            let kernel = expression_kernels(self.op, self.expr.clone()?, &inputs?, output)
+                .ok()?
+                .swap_remove(0);
+            if room.scales_vary { kernel.for_any_scales() } else { kernel }.registers()
+        };
+        // What has no kernel is reported when it is lowered.
+        needed().is_none_or(|needed| room.registers.hold(needed))
     }
 }
 

@@ -82,7 +82,7 @@ pub(crate) fn select(
     Ok((fastest.clone(), geometry))
 }
 
-fn expression_kernels(
+pub(crate) fn expression_kernels(
     op: &Op,
     mut expr: Expr,
     inputs: &[&BufferType],

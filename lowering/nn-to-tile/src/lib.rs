@@ -23,7 +23,7 @@ use ipu_tile::{Action, BufferId, BufferType, Program};
 /// Lowers a graph in which every op that depends on an input has a layout.
 pub fn lower(graph: &Graph, target: &Target) -> Result<Program, Error> {
     let Rolled { graph, loops } = &graph.rolled();
-    let mut fused_into_user = fusion::fused_into_user(graph, target);
+    let mut fused_into_user = fusion::fused_into_user(graph, loops, target);
     // Only an operand's scale can be an argument.
     loops
         .iter()

@@ -1,4 +1,6 @@
 //! Arithmetic on groups. Each f16 operation rounds to f16, as on the chip.
+//!
+//! No function holds more than four groups at once, which is all that the chip has room for.
 
 use crate::emitter::{Built, Emitter};
 use crate::f8::Scale;
@@ -27,6 +29,13 @@ const ERF_TAIL: [f64; 6] =
 /// The series of `erf(x)·√π/2x` in x², used below 0.5, where the tail formula cancels.
 const ERF_SERIES: [f64; 6] = [1.0, -1.0 / 3.0, 1.0 / 10.0, -1.0 / 42.0, 1.0 / 216.0, -1.0 / 1320.0];
 
+/// An expression's inputs. Each is loaded at its first use.
+struct Inputs<'c, 'a> {
+    addresses: &'a [IntValue<'c>],
+    terms: Option<Terms<'c>>,
+    loaded: Vec<Option<Group<'c>>>,
+}
+
 impl<'c> Emitter<'c, '_> {
     /// `inputs` are the addresses of the expression's inputs.
     pub fn evaluate(&self, expr: &Expr, inputs: &[IntValue<'c>]) -> Group<'c> {
@@ -38,40 +47,65 @@ impl<'c> Emitter<'c, '_> {
         &self,
         expr: &Expr,
         inputs: &[IntValue<'c>],
-        mut terms: Option<Terms<'c>>,
+        terms: Option<Terms<'c>>,
     ) -> Group<'c> {
-        let load = |(&address, (dtype, splat))| match terms.take() {
-            Some(terms) => terms.sum(self, dtype, address),
-            None if splat => self.splat(self.load_element(dtype, address)),
-            None => self.load_group(dtype, address),
-        };
-        self.on_values(expr, &inputs.iter().zip(expr.inputs()).map(load).collect::<Vec<_>>())
+        self.on_inputs(
+            expr,
+            &mut Inputs { addresses: inputs, terms, loaded: vec![None; inputs.len()] },
+        )
     }
 
-    fn on_values(&self, expr: &Expr, inputs: &[Group<'c>]) -> Group<'c> {
-        let inner = |expr| self.on_values(expr, inputs);
+    /// Works in the order that `ipu_tile::Kernel::registers` counts on.
+    fn on_inputs(&self, expr: &Expr, inputs: &mut Inputs<'c, '_>) -> Group<'c> {
         match expr {
-            Expr::Input { index, .. } => inputs[*index],
+            &Expr::Input { index, dtype, splat } => {
+                let (address, terms) = (inputs.addresses[index], inputs.terms);
+                *inputs.loaded[index].get_or_insert_with(|| match terms {
+                    Some(terms) if index == 0 => terms.sum(self, dtype, address),
+                    _ if splat => self.splat(self.load_element(dtype, address)),
+                    _ => self.load_group(dtype, address),
+                })
+            }
             Expr::Constant { value, dtype } => self.constant(*dtype, value.get().into()),
-            Expr::Unary(function, x) => self.unary(*function, x.dtype(), inner(x)),
-            Expr::Binary(function, a, b) => self.binary(*function, a.dtype(), inner(a), inner(b)),
-            Expr::Select(operands) => {
-                let [condition, yes, no] = operands.each_ref().map(inner);
+            Expr::Unary(function, x) => self.unary(*function, x.dtype(), self.on_inputs(x, inputs)),
+            Expr::Binary(function, x, _) => {
+                let [a, b] = self.operands_of(expr, inputs);
+                self.binary(*function, x.dtype(), a, b)
+            }
+            Expr::Select(_) => {
+                let [condition, yes, no] = self.operands_of(expr, inputs);
                 self.select(self.is_true(DType::Bool, condition), yes, no)
             }
             Expr::Cast(to, x) => match &**x {
-                &Expr::Input { index, dtype, .. } if dtype.is_f8() && !to.is_f8() => {
-                    self.widen_from_f8(inputs[index], dtype, *to, self.scale_of(1 + index, dtype))
-                }
+                &Expr::Input { index, dtype, .. } if dtype.is_f8() && !to.is_f8() => self
+                    .widen_from_f8(
+                        self.on_inputs(x, inputs),
+                        dtype,
+                        *to,
+                        self.scale_of(1 + index, dtype),
+                    ),
                 // This f8 is no operand, so its scale is the one that it names.
                 Expr::Cast(f8, wide) if f8.is_f8() && !to.is_f8() => {
                     let scale = Scale::Named(f8.scale());
-                    let rounded = self.narrow_to_f8(inner(wide), wide.dtype(), *f8, scale);
+                    let rounded =
+                        self.narrow_to_f8(self.on_inputs(wide, inputs), wide.dtype(), *f8, scale);
                     self.widen_from_f8(rounded, *f8, *to, scale)
                 }
-                _ => self.cast(inner(x), x.dtype(), *to),
+                _ => self.cast(self.on_inputs(x, inputs), x.dtype(), *to),
             },
         }
+    }
+
+    fn operands_of<const N: usize>(
+        &self,
+        expr: &Expr,
+        inputs: &mut Inputs<'c, '_>,
+    ) -> [Group<'c>; N] {
+        let mut values = [None; N];
+        for place in expr.evaluation_order(inputs.terms.is_some()) {
+            values[place] = Some(self.on_inputs(expr.operands()[place], inputs));
+        }
+        values.map(|value| value.expect("the order has every operand"))
     }
 
     pub fn constant(&self, dtype: DType, value: f64) -> Group<'c> {
@@ -198,11 +232,11 @@ impl<'c> Emitter<'c, '_> {
         let in_f32 =
             |f: &dyn Fn(Group<'c>) -> Group<'c>| self.cast(f(self.cast(x, dtype, F32)), F32, dtype);
         let times = |x, factor| self.binary(Mul, dtype, x, self.constant(dtype, factor));
-        let gelu = |erf| {
+        let gelu = |erf, half_of_x| {
             self.binary(
                 Mul,
                 dtype,
-                times(x, 0.5),
+                half_of_x,
                 self.binary(Add, dtype, erf, self.constant(dtype, 1.0)),
             )
         };
@@ -215,13 +249,17 @@ impl<'c> Emitter<'c, '_> {
             Unary::Sigmoid => self.special("sigmoid", dtype, x),
             Unary::Floor => in_f32(&|x| self.call_on_group("llvm.floor.v4f32", F32, x)),
             Unary::Relu => self.at_least(x, self.constant(dtype, 0.0)),
-            Unary::GeluTanh => gelu(self.tanh_of_odd(
-                dtype,
-                x,
-                &[1.0, 0.044_715].map(|term| term * FRAC_2_PI.sqrt()),
-            )),
-            Unary::Gelu if dtype == F16 => gelu(self.tanh_of_odd(dtype, x, &ERF_AS_TANH)),
-            Unary::Gelu => gelu(self.erf(times(x, FRAC_1_SQRT_2))),
+            Unary::GeluTanh => gelu(
+                self.tanh_of_odd(dtype, x, &[1.0, 0.044_715].map(|term| term * FRAC_2_PI.sqrt())),
+                times(x, 0.5),
+            ),
+            Unary::Gelu if dtype == F16 => {
+                gelu(self.tanh_of_odd(dtype, x, &ERF_AS_TANH), times(x, 0.5))
+            }
+            Unary::Gelu => {
+                let scaled = times(x, FRAC_1_SQRT_2);
+                gelu(self.erf(scaled), times(scaled, FRAC_1_SQRT_2))
+            }
         }
     }
 
@@ -261,42 +299,38 @@ impl<'c> Emitter<'c, '_> {
     fn erf(&self, x: Group<'c>) -> Group<'c> {
         let (op, number) =
             (|function, a, b| self.binary(function, F32, a, b), |value| self.constant(F32, value));
-        let (size, square) = (self.magnitude(x), op(Mul, x, x));
-        let series =
-            op(Mul, x, self.polynomial(F32, square, &ERF_SERIES.map(|term| term * FRAC_2_SQRT_PI)));
-        let ratio = op(Div, number(1.0), self.polynomial(F32, size, &[1.0, ERF_RATIO]));
+        let ratio =
+            op(Div, number(1.0), self.polynomial(F32, self.magnitude(x), &[1.0, ERF_RATIO]));
         let tail = op(
             Mul,
             self.polynomial(F32, ratio, &ERF_TAIL),
-            self.special("exp", F32, op(Sub, number(0.0), square)),
+            self.special("exp", F32, op(Sub, number(0.0), op(Mul, x, x))),
         );
         let far = self.negate_where(
             self.test(FloatPredicate::OLT, x, number(0.0)),
             op(Sub, number(1.0), tail),
         );
-        self.select(self.test(FloatPredicate::OLT, size, number(0.5)), series, far)
+        let terms = ERF_SERIES.map(|term| term * FRAC_2_SQRT_PI);
+        let series = op(Mul, x, self.polynomial(F32, op(Mul, x, x), &terms));
+        self.select(self.test(FloatPredicate::OLT, self.magnitude(x), number(0.5)), series, far)
     }
 
     /// A negative base needs a whole exponent, whose parity gives the sign.
     fn power(&self, x: Group<'c>, y: Group<'c>) -> Group<'c> {
-        let (b, number) = (&self.builder, |value| self.constant(F32, value));
+        let number = |value| self.constant(F32, value);
         let is_fraction =
             |x| self.test(FloatPredicate::ONE, x, self.call_on_group("llvm.floor.v4f32", F32, x));
+        let is_odd = is_fraction(self.binary(Mul, F32, y, number(0.5)));
+        let sign = self.select(is_odd, number(-1.0), number(1.0));
+        let sign = self.select(is_fraction(y), number(f64::NAN), sign);
+        let sign = self.select(self.test(FloatPredicate::OLT, x, number(0.0)), sign, number(1.0));
         let size = self.special(
             "exp",
             F32,
             self.binary(Mul, F32, y, self.special("ln", F32, self.magnitude(x))),
         );
-        let signed = self.negate_where(is_fraction(self.binary(Mul, F32, y, number(0.5))), size);
-        let of_negative = self.select(is_fraction(y), number(f64::NAN), signed);
-        let power = self.select(self.test(FloatPredicate::OLT, x, number(0.0)), of_negative, size);
-        let is_one = b
-            .build_or(
-                self.test(FloatPredicate::OEQ, y, number(0.0)),
-                self.test(FloatPredicate::OEQ, x, number(1.0)),
-                "",
-            )
-            .built();
-        self.select(is_one, number(1.0), power)
+        let power = self.binary(Mul, F32, sign, size);
+        let power = self.select(self.test(FloatPredicate::OEQ, y, number(0.0)), number(1.0), power);
+        self.select(self.test(FloatPredicate::OEQ, x, number(1.0)), number(1.0), power)
     }
 }

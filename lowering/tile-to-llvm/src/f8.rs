@@ -73,13 +73,14 @@ impl<'c> Emitter<'c, '_> {
         let b = &self.builder;
         match scale {
             Scale::Named(scale) => self.constant(F32, 2f64.powi((sign * scale).into())),
-            Scale::Open(extra) => self.at_entry(|| {
-                let exponent =
-                    b.build_int_mul(self.extra(extra, "scale"), self.signed(sign), "").built();
+            // Built at its use: the loop has no float register to keep it in.
+            Scale::Open(extra) => {
+                let scale = self.at_entry(|| self.extra(extra, "scale"));
+                let exponent = b.build_int_mul(scale, self.signed(sign), "").built();
                 let biased = self.add(exponent, self.int(F32_BIAS));
                 let bits = b.build_left_shift(biased, self.int(F32_FRACTION_BITS), "").built();
                 self.splat(b.build_bit_cast(bits, self.context.f32_type(), "factor").built())
-            }),
+            }
         }
     }
 
@@ -97,10 +98,11 @@ impl<'c> Emitter<'c, '_> {
         let widened = self.cast(nearest, F16, F32);
         let halves = self.context.i16_type().vec_type(GROUP as u32);
         let as_bit = |condition: Group<'c>| b.build_int_z_extend(condition, halves, "").built();
+        let is_inexact = as_bit(self.test(ONE, widened, exact));
         let went_up = as_bit(self.test(OGT, self.magnitude(widened), self.magnitude(exact)));
         let bits = b.build_bit_cast(nearest, halves, "").built().into_vector_value();
         let cut = b.build_int_sub(bits, went_up, "").built();
-        let odd = b.build_or(cut, as_bit(self.test(ONE, widened, exact)), "").built();
+        let odd = b.build_or(cut, is_inexact, "").built();
         b.build_bit_cast(odd, self.group_type(F16), "").built().into_vector_value()
     }
 }

@@ -215,9 +215,9 @@ impl RowKernel<'_> {
                 return Some(e.binary(Mul, F32, centred, centred));
             }
             (RowFunction::LayerNorm { .. }, _) => {
+                let normal = e.cast(e.binary(Mul, F32, centred(), statistics[1]), F32, own);
                 let [scale, bias] =
                     [2, 1].map(|from_end| e.load_group(own, at[at.len() - from_end]));
-                let normal = e.cast(e.binary(Mul, F32, centred(), statistics[1]), F32, own);
                 e.cast(e.binary(Add, own, e.binary(Mul, own, normal, scale), bias), own, result)
             }
             (RowFunction::Softmax, 1) => {

@@ -23,8 +23,8 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
     // The sizes in the IR may have been edited.
     let mut program = program.clone();
     let mut irs = Vec::new();
-    for vertex in &mut program.vertices {
-        let code = ipu_vertices::generate(vertex, target);
+    let codes = ipu_vertices::generate_all(&program, target)?;
+    for (vertex, code) in program.vertices.iter_mut().zip(codes) {
         vertex.code_bytes = Some(code.bytes);
         irs.push(code.ir);
     }

@@ -31,10 +31,7 @@ impl SupportBytes {
                 .for_each(|(total, more)| *total += more);
         }
 
-        let call_site = |call: &Call| {
-            u64::from(target.code.call_bytes)
-                + call.argument_count() as u64 * u64::from(target.code.instruction_bytes)
-        };
+        let call_site = |call: &Call| target.code.call_site_bytes(call.argument_count());
         let mut is_loaded = vec![vec![false; target.tiles]; program.vertices.len()];
         for (step, launch) in program.steps.iter().zip(&launches.of_step) {
             let (Action::Compute { vertex, .. }, Some(launch)) = (&step.action, launch) else {

@@ -116,8 +116,9 @@ fn lower(body: &Body, settings: &Settings) -> Result<Body, Error> {
 
 fn vertices(body: &Body, settings: &Settings) -> Result<Body, Error> {
     let mut program = program(body)?.clone();
-    for vertex in &mut program.vertices {
-        vertex.code_bytes = Some(ipu_vertices::generate(vertex, &settings.target).bytes);
+    let codes = ipu_vertices::generate_all(&program, &settings.target)?;
+    for (vertex, code) in program.vertices.iter_mut().zip(codes) {
+        vertex.code_bytes = Some(code.bytes);
     }
     Ok(Body::Tiles(program))
 }

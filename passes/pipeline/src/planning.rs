@@ -8,9 +8,18 @@ use ipu_planner::{Explanation, Options};
 
 /// Every plan for a unit that is at a stage before [`Stage::Planned`].
 pub fn frontier<'a>(body: &Body, settings: &'a Settings) -> Result<Frontier<'a>, Error> {
+    let graph = crate::graph(body);
+    let in_f8 = graph
+        .nodes()
+        .iter()
+        .zip(graph.known_ahead())
+        .find(|(node, is_known)| !is_known && node.ty.dtype.is_f8());
+    if let Some((node, _)) = in_f8.filter(|_| !settings.target.has_f8) {
+        return Err(Error::invalid(&node.location, format!("{} has no f8", settings.target.name)));
+    }
     let options =
         Options { target: &settings.target, host: settings.host_layout, pins: &settings.pins };
-    Frontier::search(crate::graph(body), options, settings.effort)
+    Frontier::search(graph, options, settings.effort)
 }
 
 fn within_budget<'a>(body: &Body, settings: &'a Settings) -> Result<(Frontier<'a>, Fit), Error> {

@@ -15,11 +15,14 @@ fn invalid(message: impl Into<String>) -> Error {
 
 pub(crate) fn assign(body: &Body, settings: &Settings) -> Result<Body, Error> {
     let graph = crate::graph(body);
+    let pins_f8 = settings.precision_pins.iter().any(|(_, pinned)| *pinned == Precision::F8);
+    let narrowest = if pins_f8 { Precision::F8 } else { settings.precision };
+    if narrowest == Precision::F8 && !settings.target.has_f8 {
+        return Err(invalid(format!("{} has no f8; use f16, f32 or auto", settings.target.name)));
+    }
     if settings.is_auto || settings.min_cosine.is_some() || !settings.outputs.is_empty() {
         return choose(graph, settings);
     }
-    let pins_f8 = settings.precision_pins.iter().any(|(_, pinned)| *pinned == Precision::F8);
-    let narrowest = if pins_f8 { Precision::F8 } else { settings.precision };
     let samples = match (narrowest, &settings.calibration) {
         (Precision::F8, Some(path)) => read_samples(path, graph)?,
         (Precision::F8, None) => {
@@ -65,7 +68,12 @@ fn choose(graph: &Graph, settings: &Settings) -> Result<Body, Error> {
         return Err(invalid("precision auto needs --calibration IN.npz and --min-cosine C"));
     };
     let samples = read_samples(path, graph)?;
-    let goal = Goal { min_cosine, outputs: &settings.outputs, pins: &settings.precision_pins };
+    let goal = Goal {
+        min_cosine,
+        outputs: &settings.outputs,
+        pins: &settings.precision_pins,
+        has_f8: settings.target.has_f8,
+    };
     let (chosen, report) =
         ipu_precision::choose(graph, &samples, &goal, |graph| simulate(graph, &samples, settings))?;
     ipu_mlir::inform(&report.to_string());

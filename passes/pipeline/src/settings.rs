@@ -23,7 +23,7 @@ pub(crate) const OUTPUTS: Key =
     ("outputs", "The outputs that min-cosine is for, with commas between");
 pub(crate) const CALIBRATION: Key =
     ("calibration", "An .npz file of inputs to measure f8 scales on");
-pub(crate) const TARGET: Key = ("target", "The machine (default ipu21)");
+pub(crate) const TARGET: Key = ("target", "The machine: ipu21 (the default), ipu2 or a .toml file");
 pub(crate) const TILES: Key = ("tiles", "How many tiles to use (default all)");
 pub(crate) const HOST_LAYOUT: Key = ("host-layout", "plain (the default) or packed");
 pub(crate) const BUDGET: Key =
@@ -110,6 +110,7 @@ impl Settings {
             }
         }
         let is_auto = setting(unit, PRECISION, |text| Some(text == "auto"))? == Some(true);
+        let narrowest = if target.has_f8 { Precision::F8 } else { Precision::F16 };
         let pinned = precision_pins.iter().map(|(op, _): &(String, _)| op.clone());
         let pinned = pinned.chain(pins.iter().map(|pin: &Pin| pin.op().to_owned())).collect();
         Ok(Self {
@@ -122,7 +123,7 @@ impl Settings {
             precision_pins,
             pins,
             precision: setting(unit, PRECISION, |text| {
-                if is_auto { Some(Precision::F8) } else { text.parse().ok() }
+                if is_auto { Some(narrowest) } else { text.parse().ok() }
             })?
             .unwrap_or(Precision::F16),
             calibration: setting(unit, CALIBRATION, |path| Some(path.into()))?,
@@ -147,16 +148,29 @@ impl Settings {
     }
 }
 
+/// A target file's contents take the place of its name, so the IR does not need the file again.
+fn resolved_target(name: &str) -> Result<String, Error> {
+    Target::resolve(name).map_err(|error| {
+        let in_file = |(line, column)| Location::File { path: name.into(), line, column };
+        Error::invalid(&error.place.map_or(Location::Unknown, in_file), error.message)
+    })
+}
+
 /// Records options in a module. Pins join those that it has. Changing an option whose last
 /// pass has run is an error.
 pub fn configure(unit: &mut Unit, options: &BTreeMap<String, String>) -> Result<(), Error> {
     let stage = Stage::of(unit)?;
     let to_come = &crate::PIPELINE.passes[stage as usize..];
+    if let Some(name) = unit.settings.get_mut(TARGET.0) {
+        *name = resolved_target(name)?;
+    }
     let of_ops = unit.settings.remove(Unit::OP_PINS).map(|pins| (PIN.0.to_owned(), pins));
     for (key, value) in of_ops.iter().map(|(key, value)| (key, value)).chain(options) {
         let before = Settings::of(unit)?;
         let whole = if key == PIN.0 {
             pin_texts(unit.settings.get(key).into_iter().chain([value])).join("; ")
+        } else if key == TARGET.0 {
+            resolved_target(value)?
         } else {
             value.clone()
         };

@@ -76,10 +76,6 @@ pub(crate) struct Hop {
     pub is_exchange: bool,
 }
 
-pub(crate) fn call_site_bytes(arguments: usize, target: &Target) -> f64 {
-    f64::from(target.code.call_bytes) + arguments as f64 * f64::from(target.code.instruction_bytes)
-}
-
 /// What a phase takes even if it moves nothing. Moves that share one pay this once.
 pub(crate) fn phase_cycles(target: &Target) -> f64 {
     f64::from(target.exchange.barrier_cycles + target.exchange.latency_cycles)
@@ -157,7 +153,7 @@ impl Space<'_> {
     }
 
     fn local_cost(&self, cycles: f64, to: TypeId) -> Cost {
-        let program = call_site_bytes(COPY_ARGUMENTS, self.target);
+        let program = self.target.code.call_site_bytes(COPY_ARGUMENTS) as f64;
         Cost { cycles, program, working: self.bytes(to), resident: 0.0 }
     }
 

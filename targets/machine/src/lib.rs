@@ -2,11 +2,16 @@
 //!
 //! Every hardware number in the compiler comes from a [`Target`].
 
+mod description;
 mod rates;
+mod registers;
 mod repeat;
+mod rules;
 mod versions;
 
+pub use description::DescriptionError;
 pub use rates::{Amp, AmpMode, Exchange, Formula, Formulas, Loops, Slots, SlotsByType};
+pub use registers::Registers;
 pub use repeat::RepeatCosts;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -15,6 +20,7 @@ use std::ops::Range;
 pub const DEFAULT_TARGET: &str = "ipu21";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Target {
     /// The version of the description's format.
     pub version: u32,
@@ -27,6 +33,9 @@ pub struct Target {
     pub clock_hz: u64,
     /// Workers on a tile. They issue in turn, so a slot takes this many cycles.
     pub workers: usize,
+    /// Whether it has f8 products and conversions.
+    pub has_f8: bool,
+    pub registers: Registers,
     pub memory: Memory,
     pub code: CodeSizes,
     pub exchange: Exchange,
@@ -39,6 +48,7 @@ pub struct Target {
 
 /// One tile's address space.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Memory {
     /// What a program may use.
     pub usable: Range<u32>,
@@ -51,6 +61,7 @@ pub struct Memory {
 
 /// Memory elements of one size. Accesses in one cycle must hit different elements.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Region {
     pub range: Range<u32>,
     pub element_bytes: u32,
@@ -58,6 +69,7 @@ pub struct Region {
 
 /// Bytes of code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct CodeSizes {
     pub instruction_bytes: u32,
     /// A call of a vertex, besides one instruction for each argument.
@@ -68,20 +80,10 @@ pub struct CodeSizes {
     pub runtime_bytes: u32,
 }
 
-impl Target {
-    /// A built-in target, on `tiles` tiles or on all that it has.
-    pub fn named(name: &str, tiles: Option<usize>) -> Result<Self, String> {
-        if name != DEFAULT_TARGET {
-            return Err(format!("there is no target {name:?}; the targets are: {DEFAULT_TARGET}"));
-        }
-        let target: Self =
-            toml::from_str(include_str!("../ipu21.toml")).map_err(|error| error.to_string())?;
-        match tiles.unwrap_or(target.tiles) {
-            tiles if (1..=target.tiles).contains(&tiles) => {
-                Ok(Self { tiles, spare_tiles: target.tiles - tiles, ..target })
-            }
-            tiles => Err(format!("{name} can run on 1 to {} tiles, not {tiles}", target.tiles)),
-        }
+impl CodeSizes {
+    /// The code that calls a vertex with so many arguments.
+    pub fn call_site_bytes(&self, arguments: usize) -> u64 {
+        u64::from(self.call_bytes) + arguments as u64 * u64::from(self.instruction_bytes)
     }
 }
 

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 
 /// The fabric. Each tile sends one word a cycle, and receives one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Exchange {
     pub word_bytes: u32,
     /// What moves in a cycle when tiles 2k and 2k + 1 receive one stream.
@@ -20,6 +21,7 @@ pub struct Exchange {
 
 /// What an exchange adds to a tile's code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct ProgramBytes {
     pub phase: u32,
     pub send: u32,
@@ -33,6 +35,7 @@ pub struct ProgramBytes {
 
 /// The matrix unit. It holds one panel of weights, and rows stream through it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Amp {
     pub columns: usize,
     pub launch_cycles: u64,
@@ -48,6 +51,7 @@ pub struct Amp {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct AmpMode {
     /// Summed elements in a panel.
     pub depth: usize,
@@ -56,6 +60,7 @@ pub struct AmpMode {
 
 /// The cycles of a kernel, as fitted to hardware.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Formula {
     launch: u64,
     row: u64,
@@ -66,6 +71,7 @@ pub struct Formula {
 /// A slower loop, for a width that is not a whole number of blocks. The workers
 /// take blocks in turn, and the next in turn takes the tail.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Ragged {
     launch: u64,
     workers: NonZeroU64,
@@ -74,6 +80,7 @@ struct Ragged {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Step {
     cycles: u64,
     per: u64,
@@ -101,6 +108,7 @@ impl Ragged {
 
 /// Widths count f16 elements, but bytes for the copies and `zero`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Formulas {
     pub add: Formula,
     pub gelu: Formula,
@@ -125,6 +133,7 @@ pub struct Formulas {
 
 /// The overheads of kernels that are priced by their issue slots.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Loops {
     pub launch_cycles: u64,
     /// Setting up a row that the workers share.
@@ -146,6 +155,7 @@ pub struct Loops {
 
 /// The sum of partial results. In one step a worker adds up `step_bytes` of each term.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct SumLoop {
     pub launch_cycles: u64,
     pub step_bytes: u64,
@@ -154,6 +164,7 @@ pub struct SumLoop {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct SlotsByType {
     pub f8: Slots,
     pub f16: Slots,
@@ -165,7 +176,7 @@ pub struct SlotsByType {
 
 /// Issue slots for one group of elements. Integers have none of the functions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Slots {
     /// Add, subtract, or compare or select within the registers of one lane.
     pub simple: u64,

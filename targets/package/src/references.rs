@@ -1,11 +1,16 @@
 //! Checks that the parts of a package agree, so that its users can index without care.
 
-use crate::{Action, Buffer, Package, Step};
+use crate::{Action, Buffer, Package, Step, Vertex};
 use ipu_exchange::{Run, Traffic};
 use itertools::Itertools;
 
 pub(crate) fn check(package: &Package) -> Result<(), String> {
+    package.target.check().map_err(|why| format!("in its target, {why}"))?;
     let tiles = package.target.tiles;
+    for Vertex { name, kernel, ir } in &package.vertices {
+        ipu_vertex_ir::Module::parse(ir, name, kernel.argument_count(), &package.target)
+            .map_err(|why| format!("vertex {name:?} is outside the subset: {why}"))?;
+    }
     package.inputs.iter().chain(&package.outputs).try_for_each(|port| port.ty.check())?;
     for buffer in &package.buffers {
         let named = |why: String| format!("buffer {:?}: {why}", buffer.name);

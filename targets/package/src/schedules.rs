@@ -21,9 +21,6 @@ struct Stream {
 /// The package must have passed the check of its references.
 pub(crate) fn check(package: &Package, events: &[Event]) -> Result<(), String> {
     let fabric = &package.target.exchange;
-    if fabric.word_bytes == 0 || fabric.paired_word_bytes == 0 {
-        return Err("the target's exchange words have no bytes".into());
-    }
     let mut is_checked = vec![false; package.phases.len()];
     for step in events.iter().filter_map(Event::step) {
         let Action::Exchange { phase, moves } = &step.action else { continue };

@@ -1,5 +1,5 @@
 // RUN: ipu-opt %s --ipu-vertices | FileCheck %s --check-prefix=SIZE
-// RUN: ipu compile %s --emit llvm -o %t.ll
+// RUN: ipu compile %s --emit portable -o %t.ll
 // RUN: llvm-as %t.ll -o %t.bc
 // RUN: FileCheck %s < %t.ll
 
@@ -55,14 +55,16 @@ tile.vertex @marks #tile.kernel<one_hot f32 by ui32>
 tile.vertex @columns #tile.kernel<one_hot f32 by i32 in columns>
 
 // The rest are valid LLVM too.
-tile.vertex @a #tile.kernel<softmax f16 by worker of pow(erf($0:f32), sqrt(splat $1:f32))>
-tile.vertex @b #tile.kernel<row_mean f32 by tile of gelu(gelu_tanh(relu($0:f16)))>
+tile.vertex @a #tile.kernel<softmax f16 by worker of sqrt(splat $0:f32)>
+tile.vertex @k #tile.kernel<map pow(erf($0:f32), sqrt(splat $1:f32))>
+tile.vertex @b #tile.kernel<row_mean f32 by tile of relu($0:f16)>
+tile.vertex @l #tile.kernel<map gelu(gelu_tanh(relu($0:f16)))>
 tile.vertex @c #tile.kernel<map f16(div(i64($0:f32), i64($1:i32)))>
 tile.vertex @d #tile.kernel<lookup i64 by i32>
 tile.vertex @e #tile.kernel<sum i32>
 tile.vertex @f #tile.kernel<shuffle f32>
 tile.vertex @g #tile.kernel<copy i64>
-tile.vertex @i #tile.kernel<row_max f16 by tile of min(floor($0:f16), log(f16($1:ui32)))>
+tile.vertex @i #tile.kernel<row_max f16 by tile of sub(floor($0:f16), log(f16($1:ui32)))>
 tile.vertex @j #tile.kernel<map ui32(max(i1($0:f32), less_equal($1:i64, splat $2:i64)))>
 tile.vertex @h #tile.kernel<zero f16>
 

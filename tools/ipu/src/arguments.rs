@@ -69,8 +69,8 @@ pub struct Model {
 /// The passes' options. Those not given come from the IR, or take their defaults.
 #[derive(Args)]
 pub struct Passes {
-    /// The machine [default: ipu21]
-    #[arg(long)]
+    /// The machine: ipu21, ipu2 or a target file [default: ipu21]
+    #[arg(long, value_name = "NAME|FILE.toml")]
     target: Option<String>,
     /// How many tiles to use [default: all]
     #[arg(long, value_name = "N")]
@@ -160,8 +160,10 @@ pub enum Emit {
     Tile,
     Vertices,
     Placed,
-    /// The vertices' LLVM IR
+    /// The vertices' LLVM IR, for the Colossus triple
     Llvm,
+    /// The vertices' LLVM IR, as packages hold it
+    Portable,
     /// One tile's allocation problem, for `ipu alloc`
     Problem,
 }

@@ -58,14 +58,17 @@ fn text_of(mut unit: Unit, emit: Emit, arguments: &Compile, progress: &Progress)
         Emit::Tile => Stage::Tile,
         Emit::Vertices => Stage::Vertices,
         Emit::Placed => Stage::Placed,
-        Emit::Llvm | Emit::Problem => Stage::of(&unit)?.max(Stage::Vertices),
+        Emit::Llvm | Emit::Portable | Emit::Problem => Stage::of(&unit)?.max(Stage::Vertices),
     };
     let module = model::advance(unit, &arguments.passes, stage, progress)?;
     Ok(match emit {
         Emit::Llvm => {
             let (program, settings) = model::tile_program(&module)?;
-            ipu_vertices::listing(&program.vertices, &settings.target)
-                .map_err(anyhow::Error::msg)?
+            ipu_vertices::colossus(&program, &settings.target)?
+        }
+        Emit::Portable => {
+            let (program, settings) = model::tile_program(&module)?;
+            ipu_vertices::portable(&program, &settings.target)?
         }
         Emit::Problem => {
             let (program, settings) = model::tile_program(&module)?;

@@ -3,6 +3,7 @@
 use crate::arguments::{Arguments, Command, Emit};
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use ipu_mlir::{Body, Unit};
+use ipu_nn::Location;
 use std::path::{Path, PathBuf};
 
 /// A file that is to be written must be none of the job's `others`.
@@ -72,8 +73,10 @@ impl Arguments {
             settings: Default::default(),
             body: Body::Graph(Default::default()),
         };
-        passes.map_or(Ok(()), |passes| {
-            ipu_pipeline::configure(&mut empty, &passes.given()).map_err(|error| error.message)
-        })
+        match passes.map(|passes| ipu_pipeline::configure(&mut empty, &passes.given())) {
+            // A fault within a target file is a bad input, which the job itself reports.
+            Some(Err(error)) if error.location == Location::Unknown => Err(error.message),
+            _ => Ok(()),
+        }
     }
 }

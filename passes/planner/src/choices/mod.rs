@@ -13,7 +13,6 @@ pub(crate) use product::Allowance;
 use crate::HostLayout;
 use crate::cost::Cost;
 use crate::layouts::{is_plain, plain, spreads};
-use crate::moves::call_site_bytes;
 use crate::space::{Origin, Space, TypeId};
 use crate::supply::Need;
 use indexmap::IndexSet;
@@ -247,7 +246,7 @@ impl Space<'_> {
             Compute { kernel: &kernel, geometry: &geometry, inputs: &inputs, output: &output }
                 .worst_cycles(self.target) as f64
         };
-        let program = call_site_bytes((inputs.len() + 2) * (LOOPS + 1), self.target);
+        let program = self.target.code.call_site_bytes((inputs.len() + 2) * (LOOPS + 1)) as f64;
         Some(Cost { cycles, program, working, resident: 0.0 })
     }
 }

@@ -27,6 +27,8 @@ pub struct Goal<'a> {
     pub outputs: &'a [String],
     /// As for [`assign_pinned`](crate::assign_pinned).
     pub pins: &'a [(String, Precision)],
+    /// Whether the machine has f8.
+    pub has_f8: bool,
 }
 
 /// What a retyped graph does on the simulator.
@@ -85,7 +87,7 @@ pub fn choose(
     let (from, to, groups) = if search.fits_but_misses(&narrow)? {
         (wide, Precision::F16, units::segments(graph, &in_f16))
     } else {
-        let products = in_f16.iter().filter(|it| can_quantise(graph, it[0]));
+        let products = in_f16.iter().filter(|it| goal.has_f8 && can_quantise(graph, it[0]));
         (narrow, Precision::F8, products.map(|&it| it.clone()).collect())
     };
     let groups = units::at_most(search::MOST_GROUPS, groups);

@@ -39,7 +39,7 @@ fn cosine(b: &Builder, graph: &Graph) -> f64 {
 }
 
 fn goal(min_cosine: f64) -> Goal<'static> {
-    Goal { min_cosine, outputs: &[], pins: &[] }
+    Goal { min_cosine, outputs: &[], pins: &[], has_f8: true }
 }
 
 /// Nothing fits that takes more than `limit` cycles.

@@ -116,7 +116,8 @@ fn a_layer_norm_writes_f8_rows_and_panels() {
     ] {
         let types = types(shape, dtype, panel, f8_panel);
         let package = agrees_with_its_parts(&types, NORM, &[CAST], rng);
-        assert_eq!(package.vertices.len(), 1, "{types}");
+        // Narrowing f32 takes every float register, which leaves none for the statistics.
+        assert_eq!(package.vertices.len(), if dtype == "f32" { 2 } else { 1 }, "{types}");
     }
 }
 

@@ -15,7 +15,7 @@ fn every_stage_of_a_transformer_block() {
 #[test]
 fn the_vertices_of_a_product() {
     let (code, ir, errors) =
-        ipu("compile Pipeline/Inputs/mlp.mlir --tiles 16 --host-layout packed --emit llvm");
+        ipu("compile Pipeline/Inputs/mlp.mlir --tiles 16 --host-layout packed --emit portable");
     assert_eq!(code, 0, "{errors}");
-    insta::assert_snapshot!("llvm", ir);
+    insta::assert_snapshot!("portable", ir);
 }
