@@ -9,6 +9,8 @@ usage: ./x COMMAND [ARGUMENTS]
   build   build ipu and ipu-opt into target/release
   lint    check formatting, lints and types, in Rust and Python
   test    lint, then run the Rust, lit and Python tests
+  docs    rewrite the generated pages of docs/, which `test` checks
+  dist    pack ipu and ipu-opt into an archive in target/dist
   demo    embed sentences with MiniLM on a simulated IPU
   bench [DATA [MINIMALLOC]]
           print the benchmarks, each beside its baseline. With DATA, the folder of
@@ -159,6 +161,38 @@ x_test() {
   python_module pytest
 }
 
+x_docs() {
+  need_compilers
+  INSTA_UPDATE=always run cargo test --release --workspace the_page
+}
+
+x_dist() {
+  x_build
+  local name tool shell folder
+  name=$("$IPU_BIN_DIR/ipu" --version | tr ' ' -)-$(uname -m)-linux
+  folder=$target/dist/$name
+  rm -rf "$folder" "$folder.tar.gz"
+  mkdir -p "$folder/bin" "$folder/completions"
+  for tool in ipu ipu-opt; do
+    "$llvm/bin/llvm-strip" "$IPU_BIN_DIR/$tool" -o "$folder/bin/$tool"
+    if ldd "$folder/bin/$tool" | grep -E 'lib(LLVM|MLIR|mlir|clang)'; then
+      fail "$tool needs these of LLVM's libraries; build against static ones"
+    fi
+  done
+  for shell in bash fish zsh; do
+    "$folder/bin/ipu" completions $shell >"$folder/completions/ipu.$shell"
+  done
+  cp -r LICENSE README.md docs "$folder"
+  cp testdata/Pipeline/Inputs/block.mlir "$folder/example.mlir"
+  say "running $name with no environment"
+  (cd "$folder" && env -i bin/ipu-opt example.mlir --ipu-pipeline=tiles=4 >/dev/null &&
+    env -i bin/ipu run example.mlir --tiles 4 --check >/dev/null)
+  tar -C "$target/dist" -czf "$folder.partial" "$name"
+  mv "$folder.partial" "$folder.tar.gz"
+  rm -r "$folder"
+  echo "$folder.tar.gz"
+}
+
 x_demo() {
   x_build
   need_python run
@@ -184,7 +218,7 @@ x_bench() {
 }
 
 case "${1-}/$#" in
-  build/1 | lint/1 | test/1 | demo/1 | bench/[123]) "x_$1" "${@:2}" ;;
+  build/1 | lint/1 | test/1 | docs/1 | dist/1 | demo/1 | bench/[123]) "x_$1" "${@:2}" ;;
   help/1 | -h/1 | --help/1) usage ;;
   *) usage >&2; exit 2 ;;
 esac

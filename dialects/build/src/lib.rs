@@ -11,8 +11,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, exit};
 use std::{env, fmt::Display, fs};
 
-const LLVM_PREFIX: &str = env!("IPU_LLVM_PREFIX");
-
 const INCLUDES: [(&str, &str); 2] = [
     ("IpuDialect.td", include_str!("../include/IpuDialect.td")),
     ("IpuDialect.h", include_str!("../include/IpuDialect.h")),
@@ -101,7 +99,7 @@ fn compile(name: &str, source: &Path, directory: &Path) {
 }
 
 fn llvm(file: &str) -> PathBuf {
-    Path::new(LLVM_PREFIX).join(file)
+    Path::new(ipu_find_llvm::PREFIX).join(file)
 }
 
 fn write(path: &Path, text: &str) {

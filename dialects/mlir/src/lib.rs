@@ -17,5 +17,6 @@ mod verify;
 
 pub use module::Module;
 pub use opt::opt_main;
-pub use pass::{Pass, Pipeline, inform, register, warn};
+pub use pass::{Conversion, Direction, Pass, Pipeline, inform, warn};
+pub use pass::{register, register_conversion, register_pass};
 pub use unit::{Body, Unit};

@@ -1,7 +1,8 @@
 //! A module that a program can load, transform and print without `ipu-opt`.
 
 use crate::{Unit, convert, ffi, pass};
-use ipu_nn::{Error, Location};
+use ipu_nn::{Error, Graph, Location};
+use ipu_upstream::Function;
 use melior::ir::operation::OperationLike;
 use std::{fs, path::Path};
 
@@ -31,6 +32,7 @@ impl Module {
             return Err(unreadable("it is a directory".into()));
         }
         let module = ffi::OwnedModule::new(|context| {
+            ffi::allow_upstream_dialects(context);
             ffi::first_error(context, || ffi::parse_file(context, path))
         });
         module.map(Self)
@@ -39,6 +41,14 @@ impl Module {
     /// Reads the module's one function and its settings.
     pub fn to_unit(&self) -> Result<Unit, Error> {
         convert::read_unit(self.0.operation())
+    }
+
+    /// As [`Self::to_unit`], but a function in upstream's dialects goes through `convert`.
+    pub fn import(
+        &self,
+        convert: impl FnOnce(&Function) -> Result<Graph, Error>,
+    ) -> Result<Unit, Error> {
+        convert::import_unit(self.0.operation(), convert)
     }
 
     /// Runs [registered](crate::register) passes, such as `ipu-plan{tiles=4},ipu-lower`.

@@ -2,12 +2,16 @@
 
 use crate::convert::{self, Operation};
 use crate::{Unit, ffi};
-use ipu_nn::{Error, ErrorKind, Location};
+use ipu_nn::{Error, ErrorKind, Graph, Location};
+use ipu_upstream::Function;
 use melior::Context;
 use melior::ir::{self, operation::OperationLike};
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{cell::Cell, collections::BTreeMap};
+
+type Options = BTreeMap<String, String>;
+type OptionHelp = &'static [(&'static str, &'static str)];
 
 /// A named transformation of a whole module.
 #[derive(Clone, Copy, Debug)]
@@ -31,12 +35,44 @@ pub struct Pipeline {
     pub passes: &'static [Pass],
 }
 
+/// A pass between our dialects and upstream's.
+#[derive(Clone, Copy, Debug)]
+pub struct Conversion {
+    /// As on the command line, such as `convert-linalg-to-nn`.
+    pub name: &'static str,
+    /// One line for `--help`.
+    pub summary: &'static str,
+    /// The key and the help of each option.
+    pub options: OptionHelp,
+    /// What it does, given the options.
+    pub run: Direction,
+}
+
+/// Which way a [`Conversion`] goes.
+#[derive(Clone, Copy, Debug)]
+pub enum Direction {
+    /// Into nn. A module with no upstream op is left as it is.
+    Import(fn(&Function, &Options) -> Result<Graph, Error>),
+    /// Out of our dialects, to the text of a module.
+    Export(fn(&Unit, &Options) -> Result<String, Error>),
+}
+
 /// Makes a pipeline and each of its passes known by name, to
 /// [`opt_main`](crate::opt_main) and to [`Module::run`](crate::Module::run).
 ///
 /// A name that is already registered keeps its first meaning.
 pub fn register(pipeline: &'static Pipeline) {
-    ffi::register(pipeline);
+    ffi::register_pipeline(pipeline);
+}
+
+/// As [`register`], for a pass that is in no pipeline.
+pub fn register_pass(pass: &'static Pass) {
+    ffi::register(AnyPass::Own(pass));
+}
+
+/// As [`register`], for a conversion.
+pub fn register_conversion(conversion: &'static Conversion) {
+    ffi::register(AnyPass::Conversion(conversion));
 }
 
 thread_local! {
@@ -69,29 +105,67 @@ pub(crate) fn take_failure() -> Option<Error> {
     FAILURE.take()
 }
 
-impl Pass {
+/// What MLIR runs as a pass.
+#[derive(Clone, Copy)]
+pub(crate) enum AnyPass {
+    Own(&'static Pass),
+    Conversion(&'static Conversion),
+}
+
+impl AnyPass {
+    /// Its name, summary and options.
+    pub(crate) fn description(self) -> (&'static str, &'static str, OptionHelp) {
+        match self {
+            Self::Own(pass) => (pass.name, pass.summary, pass.options),
+            Self::Conversion(pass) => (pass.name, pass.summary, pass.options),
+        }
+    }
+
+    pub(crate) fn writes_upstream(self) -> bool {
+        matches!(self, Self::Conversion(Conversion { run: Direction::Export(_), .. }))
+    }
+
     /// Gives the module that replaces `module`, or emits an error.
     pub(crate) fn apply<'c>(
-        &self,
+        self,
         context: &'c Context,
         module: Operation<'c>,
-        options: &BTreeMap<String, String>,
+        options: &Options,
     ) -> Option<ir::Module<'c>> {
         let function = convert::the_function(module).unwrap_or(module).location();
-        let result = ffi::catch_panic(|| {
-            let unit = (self.run)(convert::read_unit(module)?, options)?;
-            convert::write_unit(context, &unit, function)
+        let (name, ..) = self.description();
+        let faulty =
+            |what| Error::invalid(&convert::read_location(function), format!("{name} {what}"));
+        let write = |unit| convert::write_unit(context, &unit, function);
+        let result = ffi::catch_panic(|| match self {
+            Self::Own(pass) => write((pass.run)(read_own(module)?, options)?),
+            Self::Conversion(conversion) => match conversion.run {
+                Direction::Import(import) => {
+                    write(convert::import_unit(module, |function| import(function, options))?)
+                }
+                Direction::Export(export) => {
+                    ir::Module::parse(context, &export(&read_own(module)?, options)?)
+                        .ok_or_else(|| faulty("wrote IR that is not valid".into()))
+                }
+            },
         });
-        let panicked = |message| {
-            Err(Error::invalid(&Location::Unknown, format!("{} panicked: {message}", self.name)))
-        };
         let report = |error: Error| {
             emit(context, &error, function);
             DID_NOT_FIT.fetch_or(error.kind == ErrorKind::DoesNotFit, Ordering::Relaxed);
             FAILURE.set(Some(error));
         };
+        let panicked = |message| Err(faulty(format!("panicked: {message}")));
         result.unwrap_or_else(panicked).map_err(report).ok()
     }
+}
+
+fn read_own(module: Operation) -> Result<Unit, Error> {
+    convert::read_unit(module).map_err(|mut error| {
+        if convert::is_upstream(module) {
+            error.message += "; run --convert-linalg-to-nn first";
+        }
+        error
+    })
 }
 
 fn emit(context: &Context, error: &Error, function: ir::Location) {

@@ -51,6 +51,10 @@ impl Graph {
         layout: Option<Layout>,
         location: &Location,
     ) -> Result<NodeId, Error> {
+        if let Some(gone) = operands.iter().find(|&&id| id >= self.nodes.len()) {
+            let rule = format!("uses node {gone}, which is not defined by then");
+            return Err(Error::invalid(location, format!("nn.{}: {rule}", op.mnemonic())));
+        }
         let types: Vec<_> = operands.iter().map(|&id| &self[id].ty).collect();
         let layouts: Vec<_> = operands.iter().map(|&id| self[id].layout.as_ref()).collect();
         let checked = op.result_type(&types).and_then(|ty| {

@@ -4,6 +4,7 @@
 //! record that the stage is done. A pass whose stage is done changes nothing, so
 //! the whole pipeline goes on from IR of any stage.
 
+mod linalg;
 mod planning;
 mod precision;
 mod rewriting;
@@ -12,6 +13,7 @@ mod stage;
 
 pub use ipu_precision::Precision;
 pub use ipu_rewrite::listing as list_rewrites;
+pub use linalg::CONVERSIONS;
 pub use planning::{frontier, plan_and_explain, plan_regardless};
 pub use settings::{Settings, configure, parse_bytes};
 pub use stage::Stage;

@@ -9,6 +9,7 @@ Examples:
   ipu compile model.onnx --dim batch=1 -o model.ipu
   ipu run model.ipu --inputs in.npz -o out.npz
   ipu run model.onnx --tiles 64 --check --checked
+  ipu run linalg.mlir --check
   ipu compile model.onnx --emit planned
   ipu compile model.onnx --budget 256k --explain
   ipu sweep model.onnx --budgets 64k,128k,default
@@ -17,7 +18,7 @@ Exit codes: 0 done, 1 a bad input or a failed check, 2 bad usage, 3 does not fit
 
 /// Compiles models for the Graphcore IPU, and runs them on a simulator.
 #[derive(Parser)]
-#[command(version, after_help = EXAMPLES)]
+#[command(name = "ipu", version, after_help = EXAMPLES)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -28,7 +29,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Convert an ONNX model to the nn dialect
+    /// Convert an ONNX or linalg model to the nn dialect
     Import(Import),
     /// Compile a model to a package, or to the IR of a stage
     Compile(Compile),
@@ -44,6 +45,9 @@ pub enum Command {
     Calibrate(Calibrate),
     /// Solve a memory allocation problem on its own
     Alloc(Alloc),
+    /// Print a script that completes these commands in a shell
+    #[command(after_help = crate::completions::EXAMPLES)]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -55,7 +59,7 @@ pub struct Calibrate {
 
 #[derive(Args)]
 pub struct Model {
-    /// An .onnx file, or MLIR (.mlir, .mlirbc) from any stage
+    /// An .onnx file, or MLIR (.mlir, .mlirbc): linalg, or ours from any stage
     #[arg(value_name = "MODEL")]
     pub path: PathBuf,
     /// Bind a symbolic dimension
@@ -64,6 +68,9 @@ pub struct Model {
     /// Give an input's whole shape
     #[arg(long = "shape", value_name = "INPUT=1x128", value_parser = shape)]
     pub shapes: Vec<(String, Vec<usize>)>,
+    /// Where to write a linalg model's large constants, for the IR to refer to
+    #[arg(long, value_name = "FILE")]
+    pub weights: Option<PathBuf>,
 }
 
 /// The passes' options. Those not given come from the IR, or take their defaults.

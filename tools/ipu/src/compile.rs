@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 pub fn import(arguments: &Import, json: bool) -> Result<ExitCode> {
-    let unit = arguments.model.read(Default::default(), &Progress::start())?;
+    let unit = arguments.model.read_for_ir(arguments.output.as_deref(), &Progress::start())?;
     files::write_or_print(arguments.output.as_deref(), &Module::from_unit(&unit)?.print())?;
     Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)
@@ -20,7 +20,12 @@ pub fn import(arguments: &Import, json: bool) -> Result<ExitCode> {
 pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
     let (started, progress, output) =
         (Instant::now(), Progress::start(), arguments.output.as_deref());
-    let mut unit = arguments.model.read(Default::default(), &progress)?;
+    let mut unit = match arguments.emit {
+        None | Some(Emit::Llvm | Emit::Problem) => {
+            arguments.model.read(Default::default(), &progress)?
+        }
+        Some(_) => arguments.model.read_for_ir(output, &progress)?,
+    };
     let mut summary = Summary::default();
     if arguments.explain {
         unit = model::explain(unit, &arguments.passes, &progress, &mut summary)?;

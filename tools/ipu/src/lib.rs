@@ -6,6 +6,8 @@ mod arguments;
 mod calibrate;
 mod chart;
 mod compile;
+mod completions;
+mod faulty_pass;
 mod files;
 mod format;
 mod model;
@@ -37,11 +39,18 @@ pub fn opt_main() -> ExitCode {
         return written.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     ipu_mlir::register(&ipu_pipeline::PIPELINE);
+    ipu_pipeline::CONVERSIONS.iter().for_each(ipu_mlir::register_conversion);
+    ipu_mlir::register_pass(&faulty_pass::PASS);
     ipu_mlir::opt_main()
 }
 
 /// `ipu`: whole jobs, from a model to a result.
 pub fn main() -> ExitCode {
+    // An op's own code also runs outside passes. The panic has printed where it happened.
+    std::panic::catch_unwind(run_command).unwrap_or(ExitCode::FAILURE)
+}
+
+fn run_command() -> ExitCode {
     let Arguments { command, json } = Arguments::read();
     ipu_mlir::register(&ipu_pipeline::PIPELINE);
     let result = match &command {
@@ -53,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Profile(profile) => profile::profile(profile, json),
         Command::Calibrate(calibrate) => calibrate::calibrate(calibrate, json),
         Command::Alloc(alloc) => alloc::alloc(alloc, json),
+        Command::Completions { shell } => completions::print(*shell),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

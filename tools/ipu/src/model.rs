@@ -1,6 +1,7 @@
 //! Reads a model, and takes it through the passes.
 
 use crate::arguments::{Model, Passes};
+use crate::files;
 use crate::progress::Progress;
 use crate::summary::Summary;
 use anyhow::{Context, Result, bail, ensure};
@@ -9,6 +10,8 @@ use ipu_package::Package;
 use ipu_pipeline::{PIPELINE, Settings, Stage};
 use ipu_tile::Program;
 use std::collections::BTreeMap;
+use std::os::fd::IntoRawFd;
+use std::path::{Path, PathBuf};
 
 impl Model {
     fn has_extension(&self, extensions: &[&str]) -> bool {
@@ -32,6 +35,23 @@ impl Model {
         example_shapes: BTreeMap<String, Vec<usize>>,
         progress: &Progress,
     ) -> Result<Unit> {
+        self.read_with(example_shapes, || unnamed_file().map(Some), progress)
+    }
+
+    /// For IR that goes to `output`, and so cannot refer to a file that ends with this process.
+    pub fn read_for_ir(&self, output: Option<&Path>, progress: &Progress) -> Result<Unit> {
+        let is_shared =
+            output.zip(self.weights.as_deref()).is_some_and(|(a, b)| is_same_file(a, b));
+        ensure!(!is_shared, "--weights and -o name the same file");
+        self.read_with(BTreeMap::new(), || Ok(None), progress)
+    }
+
+    fn read_with(
+        &self,
+        example_shapes: BTreeMap<String, Vec<usize>>,
+        default_weights: fn() -> Result<Option<PathBuf>>,
+        progress: &Progress,
+    ) -> Result<Unit> {
         let path = self.path.display();
         progress.show(format!("reading {path}"));
         ensure!(
@@ -43,10 +63,9 @@ impl Model {
                 !self.binds_shapes(),
                 "the shapes in {path} are fixed: --dim and --shape are for ONNX models"
             );
-            return Module::parse_file(&self.path)
-                .and_then(|module| module.to_unit())
-                .with_context(|| format!("in {path}"));
+            return self.read_mlir(default_weights).with_context(|| format!("in {path}"));
         }
+        ensure!(self.weights.is_none(), "the weights stay in {path}: --weights is for linalg");
         let options = ipu_onnx::Options {
             dims: self.dims.iter().cloned().collect(),
             shapes: self.shapes.iter().cloned().collect(),
@@ -55,6 +74,35 @@ impl Model {
         let graph = ipu_onnx::import(&self.path, &options)?;
         Ok(Unit { name: "main".into(), settings: BTreeMap::new(), body: Body::Graph(graph) })
     }
+
+    fn read_mlir(&self, default_weights: fn() -> Result<Option<PathBuf>>) -> Result<Unit> {
+        let file = match &self.weights {
+            Some(file) if is_same_file(file, &self.path) => bail!("--weights would overwrite it"),
+            Some(file) => Some(std::path::absolute(file)?),
+            None => default_weights()?,
+        };
+        let mut weights = Vec::new();
+        let unit = Module::parse_file(&self.path)?.import(|function| {
+            let converted = ipu_from_linalg::convert(function, file.as_deref())?;
+            weights = converted.weights;
+            Ok(converted.graph)
+        })?;
+        if let Some(file) = file.filter(|_| !weights.is_empty()) {
+            files::write(&file, &weights)?;
+        }
+        Ok(unit)
+    }
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    real(a) == real(b)
+}
+
+/// The path of a file that is gone when this process is, however that ends.
+fn unnamed_file() -> Result<PathBuf> {
+    let file = tempfile::tempfile().context("cannot make a temporary file")?;
+    Ok(format!("/proc/self/fd/{}", file.into_raw_fd()).into())
 }
 
 /// Runs the passes that `unit` still needs to reach `stage`.

@@ -55,6 +55,7 @@ impl Arguments {
             Command::Interpret(job) => (&job.model.path, Some(job.output.as_path()), false, None),
             Command::Profile(job) => return job.check(self.json),
             Command::Alloc(_) | Command::Calibrate(_) => return Ok(()),
+            Command::Completions { .. } => return Ok(()),
         };
         let is_dash = output == Some(Path::new("-"));
         if is_text && self.json && (output.is_none() || is_dash) {

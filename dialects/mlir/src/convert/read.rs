@@ -1,6 +1,7 @@
 //! From a module to a [`Unit`].
 
 mod repeat;
+pub mod upstream;
 
 use super::attributes::{Attr, array_elements, required};
 use super::{NAME, Operation, PROGRAM, Value, name_of, operands_of, read_location, result_of};

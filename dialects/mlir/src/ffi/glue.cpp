@@ -1,10 +1,13 @@
-// What MLIR's C API lacks: named passes with options, MlirOptMain, and a few accessors.
+// What MLIR's C API lacks: named passes with options, the tools' mains, and a few accessors.
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Config/llvm-config.h"
 #include <map>
 
 using namespace mlir;
@@ -19,10 +22,12 @@ struct IpuPass {
   MlirStringRef name, summary;
   const IpuOption *options;
   size_t optionCount;
+  bool writesUpstream;
   const void *rust;
 };
 
 extern "C" void ipu_insert_dialects(MlirDialectRegistry registry);
+extern "C" void ipu_insert_upstream_dialects(MlirDialectRegistry registry);
 // Returns the new module, or null once it has emitted an error.
 extern "C" MlirModule ipu_run_pass(const void *rust, MlirModule module,
                                    const IpuOption *given, size_t count);
@@ -49,6 +54,8 @@ public:
 
   void getDependentDialects(DialectRegistry &registry) const override {
     ipu_insert_dialects(wrap(&registry));
+    if (pass.writesUpstream)
+      ipu_insert_upstream_dialects(wrap(&registry));
   }
 
   std::unique_ptr<Pass> clonePass() const override {
@@ -100,13 +107,17 @@ TypeID passId(const IpuPass &pass) {
 
 } // namespace
 
-// Everything that the arguments point to must live for ever.
+// Here and below, everything that the arguments point to must live for ever.
+extern "C" void ipuRegisterPass(const IpuPass *pass) {
+  if (!PassInfo::lookup(unwrap(pass->name)))
+    registerPass([pass, id = passId(*pass)] { return std::make_unique<RustPass>(*pass, id); });
+}
+
 extern "C" void ipuRegisterPipeline(MlirStringRef name, MlirStringRef summary,
                                     const IpuPass *first, size_t count) {
   ArrayRef<IpuPass> passes(first, count);
   for (const IpuPass &pass : passes)
-    if (!PassInfo::lookup(unwrap(pass.name)))
-      registerPass([&pass, id = passId(pass)] { return std::make_unique<RustPass>(pass, id); });
+    ipuRegisterPass(&pass);
   if (PassPipelineInfo::lookup(unwrap(name)))
     return;
 
@@ -133,9 +144,20 @@ extern "C" void ipuRegisterPipeline(MlirStringRef name, MlirStringRef summary,
                        });
 }
 
-extern "C" bool ipuOptMain(int argc, char **argv, MlirDialectRegistry registry) {
-  return succeeded(MlirOptMain(argc, argv, "mlir-opt with the IPU dialects and passes\n",
-                               *unwrap(registry)));
+extern "C" bool ipuOptMain(int argc, char **argv, MlirDialectRegistry registry,
+                           MlirStringRef version, MlirStringRef overview) {
+  // The options so far are those of LLVM's back end, which no pass here runs.
+  for (auto &[name, option] : llvm::cl::getRegisteredOptions())
+    if (name != "help" && name != "version" && option->getOptionHiddenFlag() == llvm::cl::NotHidden)
+      option->setHiddenFlag(llvm::cl::Hidden);
+  llvm::cl::SetVersionPrinter([=](llvm::raw_ostream &out) {
+    out << unwrap(version) << " (MLIR " LLVM_VERSION_STRING ")\n";
+  });
+  return succeeded(MlirOptMain(argc, argv, unwrap(overview), *unwrap(registry)));
+}
+
+extern "C" bool ipuLanguageServerMain(int argc, char **argv, MlirDialectRegistry registry) {
+  return succeeded(MlirLspServerMain(argc, argv, *unwrap(registry)));
 }
 
 // The text of an `Ipu_TextAttr` called `name`; null for any other attribute.
@@ -162,6 +184,14 @@ extern "C" bool ipuDenseBytes(MlirAttribute attribute, MlirStringRef *bytes) {
   if (dense)
     *bytes = {dense.getRawData().data(), dense.getRawData().size()};
   return bool(dense);
+}
+
+extern "C" bool ipuResourceBytes(MlirAttribute attribute, MlirStringRef *bytes) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(unwrap(attribute));
+  const AsmResourceBlob *blob = resource ? resource.getRawHandle().getBlob() : nullptr;
+  if (blob)
+    *bytes = {blob->getData().data(), blob->getData().size()};
+  return blob;
 }
 
 extern "C" bool ipuHasPlainStrides(MlirType memref) {

@@ -5,11 +5,13 @@ mod context;
 mod hooks;
 mod ir;
 mod registry;
+mod upstream;
 
 pub use context::{OwnedModule, emit_error, first_error, parse_file};
 pub use hooks::catch_panic;
 pub use ir::*;
-pub use registry::{opt_main, register};
+pub use registry::{Tool, register, register_pipeline, tool_main};
+pub use upstream::*;
 
 use mlir_sys::{MlirStringCallback, MlirStringRef};
 use std::{ffi::c_void, slice};

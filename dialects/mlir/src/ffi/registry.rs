@@ -1,7 +1,7 @@
-//! MLIR's registry of passes, and `MlirOptMain`: the other side of `glue.cpp`.
+//! MLIR's registry of passes, and its tools: the other side of `glue.cpp`.
 
 use super::{collect_text, context::ipu_insert_dialects, lossy_text, string_ref};
-use crate::{Pass, Pipeline};
+use crate::{Pipeline, pass::AnyPass};
 use melior::{ContextRef, dialect::DialectRegistry, ir::OperationRef, pass::PassManager};
 use mlir_sys::*;
 use std::ffi::{CString, OsString, c_char, c_int};
@@ -20,17 +20,30 @@ struct IpuPass {
     summary: MlirStringRef,
     options: *const IpuOption,
     option_count: usize,
+    writes_upstream: bool,
     rust: *const std::ffi::c_void,
 }
 
 unsafe extern "C" {
+    fn ipuRegisterPass(pass: *const IpuPass);
     fn ipuRegisterPipeline(
         name: MlirStringRef,
         summary: MlirStringRef,
         passes: *const IpuPass,
         count: usize,
     );
-    fn ipuOptMain(argc: c_int, argv: *const *const c_char, registry: MlirDialectRegistry) -> bool;
+    fn ipuOptMain(
+        argc: c_int,
+        argv: *const *const c_char,
+        registry: MlirDialectRegistry,
+        version: MlirStringRef,
+        overview: MlirStringRef,
+    ) -> bool;
+    fn ipuLanguageServerMain(
+        argc: c_int,
+        argv: *const *const c_char,
+        registry: MlirDialectRegistry,
+    ) -> bool;
 }
 
 /// MLIR's registry is global, and has no lock of its own.
@@ -50,18 +63,28 @@ fn lock_registry() -> MutexGuard<'static, ()> {
     guard
 }
 
-pub fn register(pipeline: &'static Pipeline) {
-    let describe = |pass: &'static Pass| {
-        let option = |&(key, help)| IpuOption { key: string_ref(key), text: string_ref(help) };
-        IpuPass {
-            name: string_ref(pass.name),
-            summary: string_ref(pass.summary),
-            options: pass.options.iter().map(option).collect::<Vec<_>>().leak().as_ptr(),
-            option_count: pass.options.len(),
-            rust: ptr::from_ref(pass).cast(),
-        }
-    };
-    let passes = pipeline.passes.iter().map(describe).collect::<Vec<_>>().leak();
+fn describe(pass: AnyPass) -> IpuPass {
+    let (name, summary, options) = pass.description();
+    let option = |&(key, help)| IpuOption { key: string_ref(key), text: string_ref(help) };
+    IpuPass {
+        name: string_ref(name),
+        summary: string_ref(summary),
+        options: options.iter().map(option).collect::<Vec<_>>().leak().as_ptr(),
+        option_count: options.len(),
+        writes_upstream: pass.writes_upstream(),
+        rust: Box::into_raw(Box::new(pass)).cast(),
+    }
+}
+
+pub fn register(pass: AnyPass) {
+    let pass = Box::leak(Box::new(describe(pass)));
+    let _guard = lock_registry();
+    // SAFETY: all that MLIR keeps is static or leaked, and the lock is held.
+    unsafe { ipuRegisterPass(pass) }
+}
+
+pub fn register_pipeline(pipeline: &'static Pipeline) {
+    let passes = pipeline.passes.iter().map(AnyPass::Own).map(describe).collect::<Vec<_>>().leak();
     let (name, summary) = (string_ref(pipeline.name), string_ref(pipeline.summary));
     let _guard = lock_registry();
     // SAFETY: all that MLIR keeps is static or leaked, and the lock is held.
@@ -90,7 +113,7 @@ pub(super) fn add_passes(manager: &PassManager, passes: &str) -> Result<(), Stri
 /// point to `count` options.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ipu_run_pass(
-    pass: &Pass,
+    pass: &AnyPass,
     module: MlirModule,
     given: *const IpuOption,
     count: usize,
@@ -108,8 +131,14 @@ unsafe extern "C" fn ipu_run_pass(
     }
 }
 
+/// One of MLIR's programs.
+pub enum Tool {
+    Opt { version: &'static str, overview: &'static str },
+    LanguageServer,
+}
+
 #[inline(always)]
-pub fn opt_main(arguments: Vec<OsString>) -> bool {
+pub fn tool_main(tool: Tool, arguments: Vec<OsString>) -> bool {
     let c_string = |argument: OsString| {
         CString::new(argument.into_vec()).expect("the system's arguments hold no NUL").into_raw()
     };
@@ -124,6 +153,12 @@ pub fn opt_main(arguments: Vec<OsString>) -> bool {
     unsafe {
         mlirRegisterAllDialects(registry.to_raw());
         ipu_insert_dialects(registry.to_raw());
-        ipuOptMain(argc, argv.leak().as_ptr(), registry.to_raw())
+        let (argv, registry) = (argv.leak().as_ptr(), registry.to_raw());
+        match tool {
+            Tool::Opt { version, overview } => {
+                ipuOptMain(argc, argv, registry, string_ref(version), string_ref(overview))
+            }
+            Tool::LanguageServer => ipuLanguageServerMain(argc, argv, registry),
+        }
     }
 }

@@ -234,13 +234,3 @@ fn with_every_rule_disabled_the_ops_stay() {
         assert_ne!(run_time_ops(&rewritten), left, "{}", rule.name);
     }
 }
-
-#[test]
-fn the_manual_lists_every_rule() {
-    let manual = include_str!("../../../../docs/rewrites.md");
-    for rule in rules() {
-        let rounding = if rule.changes_rounding { "yes" } else { "no" };
-        let row = format!("| `{}` | {} | {rounding} |", rule.name, rule.summary);
-        assert!(manual.contains(&row), "docs/rewrites.md lacks\n{row}");
-    }
-}

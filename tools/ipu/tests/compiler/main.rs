@@ -11,6 +11,7 @@ mod memory;
 mod planned;
 mod profiles;
 mod random_graphs;
+mod references;
 mod registers;
 mod repeats;
 mod rewrites;

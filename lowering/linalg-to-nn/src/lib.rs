@@ -1,0 +1,42 @@
+//! Converts linalg, tensor, arith and math to the nn dialect.
+//!
+//! No structured op is known by its name. Each is a nest of loops: its indexing maps become
+//! slices, windows and look-ups, and its body becomes ops on whole tensors.
+//! `docs/linalg.md` gives the limits.
+
+mod body;
+mod builder;
+mod constants;
+mod contraction;
+mod function;
+mod indexing;
+mod movement;
+mod nest;
+mod recover;
+mod reduction;
+mod scalar;
+mod structured;
+mod tensor_ops;
+
+use ipu_nn::{Error, Graph};
+use ipu_upstream::Function;
+use std::path::Path;
+
+/// A graph, and what the file of its weights must hold.
+pub struct Converted {
+    /// It has no op that the outputs do not need.
+    pub graph: Graph,
+    /// Empty if the graph refers to no file.
+    pub weights: Vec<u8>,
+}
+
+/// Converts `function`, or names the op that cannot be converted.
+///
+/// Large constants become weights in the file `weights`, which the caller then writes.
+/// Without one they stay in the graph, up to a limit.
+pub fn convert(function: &Function, weights: Option<&Path>) -> Result<Converted, Error> {
+    function::convert(function, weights)
+}
+
+/// Inside the crate an error is a predicate, as in "is not supported". `function` says of what.
+type Fallible<T> = Result<T, String>;

@@ -1,0 +1,238 @@
+//! The ops of arith and math, on operands that broadcast.
+
+use crate::{Fallible, builder::Builder};
+use ipu_nn::Binary::{Add, Div, Equal, Less, LessEqual, Max, Min, Mul, Pow, Sub};
+use ipu_nn::Unary::{Erf, Exp, Floor, Log, Sqrt, Tanh};
+use ipu_nn::{DType, NodeId};
+use std::f32::consts::{LN_2, LOG2_E, LOG10_E};
+
+#[derive(Clone, Copy)]
+pub struct Function<'a> {
+    /// Without its dialect: arith and math share none.
+    pub mnemonic: &'a str,
+    pub predicate: Option<i64>,
+    /// That of the result.
+    pub dtype: DType,
+}
+
+impl Function<'_> {
+    pub fn apply(self, b: &mut Builder, operands: &[NodeId]) -> Fallible<NodeId> {
+        let takes_bools = operands.first().is_some_and(|&x| b.dtype(x) == DType::Bool);
+        match (self.mnemonic, operands) {
+            ("select", &[condition, yes, no]) => b.select(condition, yes, no),
+            ("fma", &[x, y, z]) => {
+                b.binary(Mul, x, y).and_then(|product| b.binary(Add, product, z))
+            }
+            ("clampf", &[x, low, high]) => {
+                b.binary(Min, x, high).and_then(|x| b.binary(Max, x, low))
+            }
+            ("cmpf", &[x, y]) => compare_floats(b, self.predicate, x, y),
+            ("cmpi", &[x, y]) => compare_integers(b, self.predicate, x, y),
+            (_, &[x, y]) if takes_bools => self.logic(b, x, y),
+            (_, &[x, y]) => self.binary(b, x, y),
+            (_, &[x]) => self.unary(b, x),
+            _ => Err(unsupported()),
+        }
+    }
+
+    fn logic(self, b: &mut Builder, x: NodeId, y: NodeId) -> Fallible<NodeId> {
+        // As a signed number, true is -1.
+        match self.mnemonic {
+            "andi" | "muli" | "minui" | "maxsi" => b.binary(Min, x, y),
+            "ori" | "maxui" | "minsi" => b.binary(Max, x, y),
+            "xori" | "addi" | "subi" => b.binary(Equal, x, y).and_then(|same| b.not(same)),
+            _ => Err("is not supported on i1".into()),
+        }
+    }
+
+    fn binary(self, b: &mut Builder, x: NodeId, y: NodeId) -> Fallible<NodeId> {
+        match self.mnemonic {
+            "addf" | "addi" => b.binary(Add, x, y),
+            "subf" | "subi" => b.binary(Sub, x, y),
+            "mulf" | "muli" => b.binary(Mul, x, y),
+            "divf" | "divsi" => b.binary(Div, x, y),
+            "maximumf" | "maxsi" => b.binary(Max, x, y),
+            "minimumf" | "minsi" => b.binary(Min, x, y),
+            "powf" | "fpowi" => b.cast(y, self.dtype).and_then(|y| b.binary(Pow, x, y)),
+            "maxnumf" | "minnumf" => {
+                let (x, y) = (unless_nan(b, x, y)?, unless_nan(b, y, x)?);
+                b.binary(if self.mnemonic == "maxnumf" { Max } else { Min }, x, y)
+            }
+            "maxui" | "minui" => {
+                let is_less = less_unsigned(b, x, y)?;
+                if self.mnemonic == "maxui" {
+                    b.select(is_less, y, x)
+                } else {
+                    b.select(is_less, x, y)
+                }
+            }
+            "remsi" => remainder(b, x, y),
+            "floordivsi" | "ceildivsi" => {
+                // The remainder says which side of the truncated quotient the exact one lies on.
+                let (quotient, rest) = (b.binary(Div, x, y)?, remainder(b, x, y)?);
+                let (is_negative, opposite) = (b.with_integer(Less, y, 0)?, b.negate(rest)?);
+                let fraction = b.select(is_negative, opposite, rest)?;
+                let (is_beyond, step) = match self.mnemonic {
+                    "floordivsi" => (b.with_integer(Less, fraction, 0)?, Sub),
+                    _ => (b.number_with(Less, 0.0, fraction)?, Add),
+                };
+                b.cast(is_beyond, self.dtype).and_then(|one| b.binary(step, quotient, one))
+            }
+            "andi" | "ori" | "xori" => Err("is supported only on i1".into()),
+            _ => Err(unsupported()),
+        }
+    }
+
+    fn unary(self, b: &mut Builder, x: NodeId) -> Fallible<NodeId> {
+        let (from, to) = (b.dtype(x), self.dtype);
+        match self.mnemonic {
+            "extsi" | "sitofp" | "index_cast" if from == DType::Bool => {
+                b.cast(x, to).and_then(|one| b.number_with(Sub, 0.0, one))
+            }
+            "trunci" | "index_cast" | "index_castui" if to == DType::Bool => {
+                let two = b.integer(from, 2)?;
+                remainder(b, x, two).and_then(|bit| b.cast(bit, to))
+            }
+            "extui" | "uitofp" | "index_castui" if from == DType::I32 => {
+                b.cast(x, DType::U32).and_then(|unsigned| b.cast(unsigned, to))
+            }
+            "uitofp" if from == DType::I64 => Err("is not supported on i64".into()),
+            "fptosi" | "fptoui" if to == DType::Bool => {
+                b.cast(x, DType::I32).and_then(|x| b.cast(x, to))
+            }
+            "fptoui" => b.cast(x, DType::I64).and_then(|wide| b.cast(wide, to)),
+            "extf" | "truncf" | "extsi" | "extui" | "trunci" | "sitofp" | "uitofp" | "fptosi"
+            | "index_cast" | "index_castui" => b.cast(x, to),
+            "negf" => b.negate(x),
+            "absf" | "absi" => magnitude(b, x),
+            "sqrt" => b.unary(Sqrt, x),
+            "rsqrt" => b.unary(Sqrt, x).and_then(|root| b.number_with(Div, 1.0, root)),
+            "erf" => b.unary(Erf, x),
+            "erfc" => b.unary(Erf, x).and_then(|erf| b.number_with(Sub, 1.0, erf)),
+            "tanh" => b.unary(Tanh, x),
+            "exp" => b.unary(Exp, x),
+            "exp2" => b.with_number(Mul, x, LN_2).and_then(|x| b.unary(Exp, x)),
+            "expm1" => b.unary(Exp, x).and_then(|power| b.with_number(Sub, power, 1.0)),
+            "log" => b.unary(Log, x),
+            "log2" => b.unary(Log, x).and_then(|log| b.with_number(Mul, log, LOG2_E)),
+            "log10" => b.unary(Log, x).and_then(|log| b.with_number(Mul, log, LOG10_E)),
+            "log1p" => b.with_number(Add, x, 1.0).and_then(|x| b.unary(Log, x)),
+            "sinh" | "cosh" => {
+                let (up, down) = (b.unary(Exp, x)?, b.negate(x).and_then(|x| b.unary(Exp, x))?);
+                let twice = b.binary(if self.mnemonic == "sinh" { Sub } else { Add }, up, down)?;
+                b.with_number(Mul, twice, 0.5)
+            }
+            "floor" => b.unary(Floor, x),
+            "ceil" => b.negate(x).and_then(|x| b.unary(Floor, x)).and_then(|x| b.negate(x)),
+            "trunc" | "round" | "roundeven" => self.round(b, x),
+            "isnan" => b.binary(Equal, x, x).and_then(|is_number| b.not(is_number)),
+            "isinf" => magnitude(b, x).and_then(|size| b.with_number(Equal, size, f32::INFINITY)),
+            "isfinite" => magnitude(b, x).and_then(|size| b.with_number(Less, size, f32::INFINITY)),
+            _ => Err(unsupported()),
+        }
+    }
+
+    /// Rounds the magnitude, and gives it its sign back.
+    fn round(self, b: &mut Builder, x: NodeId) -> Fallible<NodeId> {
+        let size = magnitude(b, x)?;
+        let mut whole = b.unary(Floor, size)?;
+        if self.mnemonic != "trunc" {
+            let fraction = b.binary(Sub, size, whole)?;
+            let mut is_up = b.number_with(LessEqual, 0.5, fraction)?;
+            if self.mnemonic == "roundeven" {
+                let half = b.with_number(Mul, whole, 0.5)?;
+                let is_odd = b.unary(Floor, half).and_then(|floor| b.binary(Less, floor, half))?;
+                let is_past = b.number_with(Less, 0.5, fraction)?;
+                is_up = b.select(is_odd, is_up, is_past)?;
+            }
+            whole = b.cast(is_up, self.dtype).and_then(|one| b.binary(Add, whole, one))?;
+        }
+        let (is_negative, opposite) = (b.with_number(Less, x, 0.0)?, b.negate(whole)?);
+        b.select(is_negative, opposite, whole)
+    }
+}
+
+fn unsupported() -> String {
+    "is not supported: no nn op computes it".into()
+}
+
+fn magnitude(b: &mut Builder, x: NodeId) -> Fallible<NodeId> {
+    // Unlike a product with -1, this leaves no negative zero.
+    b.number_with(Sub, 0.0, x).and_then(|negated| b.binary(Max, negated, x))
+}
+
+fn remainder(b: &mut Builder, x: NodeId, y: NodeId) -> Fallible<NodeId> {
+    let multiple = b.binary(Div, x, y).and_then(|quotient| b.binary(Mul, quotient, y))?;
+    b.binary(Sub, x, multiple)
+}
+
+fn unless_nan(b: &mut Builder, x: NodeId, instead: NodeId) -> Fallible<NodeId> {
+    if b.known_number(x).is_some_and(|value| !value.is_nan()) {
+        return Ok(x);
+    }
+    b.binary(Equal, x, x).and_then(|is_number| b.select(is_number, x, instead))
+}
+
+/// Adding the lowest number wraps the unsigned order into the signed one.
+fn less_unsigned(b: &mut Builder, x: NodeId, y: NodeId) -> Fallible<NodeId> {
+    let lowest = if b.dtype(x) == DType::I64 { i64::MIN } else { i32::MIN.into() };
+    let (x, y) = (b.with_integer(Add, x, lowest)?, b.with_integer(Add, y, lowest)?);
+    b.binary(Less, x, y)
+}
+
+fn compare_integers(
+    b: &mut Builder,
+    predicate: Option<i64>,
+    mut x: NodeId,
+    mut y: NodeId,
+) -> Fallible<NodeId> {
+    const NAMES: [&str; 10] = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"];
+    let name = *predicate.and_then(|it| NAMES.get(it as usize)).ok_or("needs a predicate")?;
+    if b.dtype(x) == DType::Bool && !matches!(name, "eq" | "ne") {
+        let widen = Function { mnemonic: "extsi", predicate: None, dtype: DType::I32 };
+        (x, y) = (widen.unary(b, x)?, widen.unary(b, y)?);
+    }
+    match name {
+        "eq" => b.binary(Equal, x, y),
+        "ne" => b.binary(Equal, x, y).and_then(|it| b.not(it)),
+        "slt" => b.binary(Less, x, y),
+        "sle" => b.binary(LessEqual, x, y),
+        "sgt" => b.binary(Less, y, x),
+        "sge" => b.binary(LessEqual, y, x),
+        "ult" => less_unsigned(b, x, y),
+        "ugt" => less_unsigned(b, y, x),
+        "ule" => less_unsigned(b, y, x).and_then(|it| b.not(it)),
+        _ => less_unsigned(b, x, y).and_then(|it| b.not(it)),
+    }
+}
+
+fn compare_floats(
+    b: &mut Builder,
+    predicate: Option<i64>,
+    x: NodeId,
+    y: NodeId,
+) -> Fallible<NodeId> {
+    const NAMES: [&str; 16] = [
+        "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult",
+        "ule", "une", "uno", "true",
+    ];
+    let name = *predicate.and_then(|it| NAMES.get(it as usize)).ok_or("needs a predicate")?;
+    // A comparison that a NaN satisfies is the opposite of one that it does not.
+    let ordered = match name {
+        "oeq" | "une" => b.binary(Equal, x, y)?,
+        "ogt" | "ule" => b.binary(Less, y, x)?,
+        "oge" | "ult" => b.binary(LessEqual, y, x)?,
+        "olt" | "uge" => b.binary(Less, x, y)?,
+        "ole" | "ugt" => b.binary(LessEqual, x, y)?,
+        "one" | "ueq" => {
+            let (below, above) = (b.binary(Less, x, y)?, b.binary(Less, y, x)?);
+            b.binary(Max, below, above)?
+        }
+        "ord" | "uno" => {
+            let (first, second) = (b.binary(Equal, x, x)?, b.binary(Equal, y, y)?);
+            b.binary(Min, first, second)?
+        }
+        _ => b.integer(DType::Bool, 0)?,
+    };
+    if name.starts_with('u') || name == "true" { b.not(ordered) } else { Ok(ordered) }
+}
