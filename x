@@ -9,7 +9,7 @@ usage: ./x COMMAND [ARGUMENTS]
   build   build ipu and ipu-opt into target/release
   lint    check formatting, lints and types, in Rust and Python
   test    lint, then run the Rust, lit and Python tests
-  docs    rewrite the generated pages of docs/, which `test` checks
+  docs    rewrite the generated pages of docs/reference, which `test` checks
   dist    pack ipu and ipu-opt into an archive in target/dist
   demo    embed sentences with MiniLM on a simulated IPU
   bench [DATA [MINIMALLOC]]
@@ -163,7 +163,7 @@ x_test() {
 
 x_docs() {
   need_compilers
-  INSTA_UPDATE=always run cargo test --release --workspace the_page
+  INSTA_UPDATE=always run cargo test --release --workspace --test compiler references::
 }
 
 x_dist() {

@@ -221,6 +221,31 @@ def look_ups(f):
     generic(f, "i", [], ("200xi32", "i"), index)
 
 
+def searches(f):
+    """Argmax and argmin as tosa and torch-mlir write them, with ties and NaNs."""
+    rows = np.array(
+        [[1, 7, 3, 7, -2], [1, np.nan, 9, np.nan, 0], [0, 0, 0, 0, 0], [-4, -3, -9, -9, -1]], "f"
+    )
+    numbers = np.nan_to_num(rows)
+    tosa = """%beats = arith.cmpf u{0}, %a, %best : f32 %number = arith.cmpf ord, %best, %best : f32
+        %wins = arith.andi %beats, %number : i1 %new = arith.select %wins, %a, %best : f32"""
+    plain = "%wins = arith.cmpf o{0}, %a, %best : f32 %new = arith.select %wins, %a, %best : f32"
+    torch = "%wins = arith.cmpf o{0}, %a, %best : f32 %new = arith.{1} %a, %best : f32"
+    maps = ", ".join(f"affine_map<(i, j) -> ({at})>" for at in ["i, j", "i", "i"])
+    for body, values in [(tosa, rows), (plain, rows), (torch, numbers)]:
+        for names in [("gt", "maximumf"), ("lt", "minimumf")]:
+            x, starts, name = f.given(values), [f.input("4"), f.input("4xi32")], len(f.lines)
+            f.lines.append(f"""%s{name}:2 = linalg.generic {{indexing_maps = [{maps}],
+                iterator_types = ["parallel", "reduction"]}}
+                ins({listed([x])}) outs({listed(starts)}) {{
+                ^bb0(%a: f32, %best: f32, %at: i32): {body.format(*names)}
+                %j = linalg.index 1 : index %here = arith.index_cast %j : index to i32
+                %where = arith.select %wins, %here, %at : i32 linalg.yield %new, %where : f32, i32
+                }} -> (tensor<4xf32>, tensor<4xi32>)""")
+            f.case(f"tensor.cast %s{name}#0 : $ to $", "4")
+            f.case(f"tensor.cast %s{name}#1 : $ to $", "4xi32")
+
+
 def random_generics(f):
     """Any loops in any order, with operands that broadcast, step and slide."""
     rng = f.rng
@@ -269,5 +294,6 @@ FAMILIES = [
     integer_functions,
     tensor_ops,
     look_ups,
+    searches,
     random_generics,
 ]

@@ -71,10 +71,16 @@ impl<'f> Converter<'f> {
 
     fn body(&mut self) -> Fallible<()> {
         let (terminator, ops) = self.function.body.ops.split_last().ok_or("needs a return")?;
-        for op in needed(ops, &terminator.operands).0 {
+        let (ops, used) = needed(ops, &terminator.operands);
+        for op in ops {
             self.enter(op);
-            let results = self.op(op)?;
-            for (&value, result) in op.results.iter().zip(results) {
+            let results =
+                if op.name.starts_with("linalg.") && op.attributes.contains_key("indexing_maps") {
+                    self.structured(op, &used)?
+                } else {
+                    op.results.iter().copied().zip([self.op(op)?]).collect()
+                };
+            for (value, result) in results {
                 if self.function.types[value].shape.as_ref().is_some_and(|it| *it != result.shape) {
                     return Err(format!(
                         "yields the shape {:?}, which is not its result's",
@@ -97,17 +103,14 @@ impl<'f> Converter<'f> {
         self.builder.location = op.location.clone();
     }
 
-    fn op(&mut self, op: &'f Operation) -> Fallible<Vec<Lazy>> {
+    fn op(&mut self, op: &'f Operation) -> Fallible<Lazy> {
         if let Some(nn) = &op.nn {
             let operands: Vec<_> =
                 op.operands.iter().map(|&value| self.node(value)).try_collect()?;
             let node = self.builder.op(nn.clone(), &operands)?;
-            return Ok(vec![self.builder.whole(node)]);
+            return Ok(self.builder.whole(node));
         }
-        if op.name.starts_with("linalg.") && op.attributes.contains_key("indexing_maps") {
-            return self.structured(op);
-        }
-        let result = match op.name.split_once('.') {
+        match op.name.split_once('.') {
             Some(("arith", "constant")) => self.constant(op),
             Some(("arith" | "math", _) | ("affine", "apply") | ("tensor", "extract" | "dim")) => {
                 self.elementwise(op)
@@ -119,8 +122,7 @@ impl<'f> Converter<'f> {
                     .into(),
             ),
             _ => Err("is not supported: only linalg, tensor, arith and math convert to nn".into()),
-        };
-        Ok(vec![result?])
+        }
     }
 
     pub fn ty(&self, value: ValueId) -> Fallible<TensorType> {

@@ -15,6 +15,7 @@ mod nest;
 mod recover;
 mod reduction;
 mod scalar;
+mod search;
 mod structured;
 mod tensor_ops;
 

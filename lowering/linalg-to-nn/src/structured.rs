@@ -3,13 +3,15 @@
 use crate::function::{Converter, needed};
 use crate::indexing::{Linear, Scalar};
 use crate::nest::{Field, Label, Nest};
+use crate::search::{Search, defining, loop_of};
 use crate::{Fallible, body::Scalars, movement::Lazy, reduction::Combiner};
 use ipu_upstream::{Affine, Attribute, Operation, ValueId};
 use itertools::Itertools;
+use std::collections::HashSet;
 
 const REDUCTIONS: &str = "is a reduction that is not supported: each result must be one sum, \
                           product, maximum, minimum, and, or or xor of its old value and a term \
-                          that depends on no result";
+                          that depends on no result, or be an argmax or an argmin";
 
 /// An op while it is converted.
 struct Structured<'f> {
@@ -19,9 +21,41 @@ struct Structured<'f> {
     arguments: &'f [ValueId],
     /// Without the terminator.
     ops: &'f [Operation],
+    /// For each result, the next value that the body yields.
+    yields: &'f [ValueId],
     scalars: Scalars,
     /// The loops that run over the taps of a window.
     taps: Vec<usize>,
+}
+
+impl Structured<'_> {
+    /// Whether `values` depend on the old value of no result.
+    fn are_independent(&self, values: &[ValueId]) -> bool {
+        let used = needed(self.ops, values).1;
+        !self.arguments.iter().rev().take(self.yields.len()).any(|old| used.contains(old))
+    }
+
+    /// If a result is the best term or its position: the search, and that position.
+    fn search(
+        &self,
+        operand: usize,
+        yielded: ValueId,
+        loops: &[Label],
+    ) -> Option<(Search, Option<ValueId>)> {
+        let (_, "arith.select", &[condition, new, old]) = defining(self.ops, yielded)? else {
+            return None;
+        };
+        let search = Search::of(self.ops, condition)?;
+        let of_best = self.arguments.iter().position(|&it| it == search.best)?;
+        let next = *self.yields.iter().rev().nth(self.arguments.len() - 1 - of_best)?;
+        let is_sound = old == self.arguments[operand]
+            && self.maps.get(of_best) == Some(&self.maps[operand])
+            && search.is_kept_by(self.ops, next)
+            && self.are_independent(&[search.term]);
+        let position = (of_best != operand).then_some(new);
+        (is_sound && position.is_none_or(|it| loops == [loop_of(self.ops, it)]))
+            .then_some((search, position))
+    }
 }
 
 /// The loops that write each axis of a result.
@@ -45,7 +79,12 @@ fn loop_count(expression: &Affine) -> usize {
 }
 
 impl<'f> Converter<'f> {
-    pub fn structured(&mut self, op: &'f Operation) -> Fallible<Vec<Lazy>> {
+    /// Gives those of its results that are `used`.
+    pub fn structured(
+        &mut self,
+        op: &'f Operation,
+        used: &HashSet<ValueId>,
+    ) -> Fallible<Vec<(ValueId, Lazy)>> {
         let maps = op.list("indexing_maps").iter().filter_map(|map| match map {
             Attribute::Map(results) => Some(&results[..]),
             _ => None,
@@ -67,9 +106,21 @@ impl<'f> Converter<'f> {
         let nest = Nest::new(extents, &written_axes(maps[inputs], &shapes[inputs])?);
 
         let (arguments, scalars, taps) = (&block.arguments[..], Scalars::new(), Vec::new());
-        let mut it = Structured { op, nest, maps, arguments, ops, scalars, taps };
+        let mut it = Structured {
+            op,
+            nest,
+            maps,
+            arguments,
+            ops,
+            yields: &terminator.operands,
+            scalars,
+            taps,
+        };
         let mut results = Vec::new();
-        for (operand, &yielded) in (inputs..shapes.len()).zip(&terminator.operands) {
+        for ((operand, &yielded), result) in (inputs..).zip(it.yields).zip(&op.results) {
+            if !used.contains(result) {
+                continue;
+            }
             let axes = written_axes(it.maps[operand], &shapes[operand])?;
             let field = if axes.iter().flatten().count() == loops {
                 self.fields(&mut it, &[yielded])?.remove(0)
@@ -77,7 +128,7 @@ impl<'f> Converter<'f> {
                 self.reduction(&mut it, operand, yielded, &axes)?
             };
             let node = it.nest.arrange(&mut self.builder, &field, &axes)?;
-            results.push(Lazy { node, shape: shapes[operand].clone() });
+            results.push((*result, Lazy { node, shape: shapes[operand].clone() }));
         }
         Ok(results)
     }
@@ -114,38 +165,40 @@ impl<'f> Converter<'f> {
         yielded: ValueId,
         axes: &[Label],
     ) -> Fallible<Field> {
-        let ops = it.ops;
-        let defining = |value| ops.iter().find(|op| op.results == [value]);
-        let old = *it.arguments.get(operand).ok_or(REDUCTIONS)?;
-        let combining = defining(yielded).map(|op| (op.name.as_str(), &op.operands[..]));
+        let (ops, old) = (it.ops, *it.arguments.get(operand).ok_or(REDUCTIONS)?);
+        let loops = (0..it.nest.extents.len()).map(Some);
+        let reduced = it.nest.long(&loops.filter(|label| !axes.contains(label)).collect_vec());
+        if let Some((search, position)) = it.search(operand, yielded, &reduced) {
+            let roots = [search.term, search.best, old].into_iter().chain(position).collect_vec();
+            let fields = self.fields(it, &roots)?;
+            let (own, positions) =
+                ([0, 1, 2].map(|index| fields[index].clone()), fields.get(3).cloned());
+            return search.run(&it.nest, &mut self.builder, own, positions, &reduced);
+        }
+        let combining = defining(ops, yielded).map(|(_, name, operands)| (name, operands));
         let (combiner, terms) = match combining {
             Some(("math.fma", &[a, b, sum])) if sum == old => (Some(Combiner::SUM), vec![a, b]),
             Some((name, &[a, b])) if a == old || b == old => {
                 let term = if a == old { b } else { a };
-                match defining(term) {
-                    Some(product) if (name, &product.name[..]) == ("arith.addf", "arith.mulf") => {
-                        (Some(Combiner::SUM), product.operands.clone())
+                match defining(ops, term) {
+                    Some((_, "arith.mulf", factors)) if name == "arith.addf" => {
+                        (Some(Combiner::SUM), factors.to_vec())
                     }
                     _ => (Combiner::named(name), vec![term]),
                 }
             }
             _ => (None, Vec::new()),
         };
-        let (used, results) = (needed(ops, &terms).1, it.op.results.len());
-        let is_independent = !it.arguments.iter().rev().take(results).any(|old| used.contains(old));
-        let loops = (0..it.nest.extents.len()).map(Some);
-        let reduced = loops.filter(|label| !axes.contains(label)).collect_vec();
-        let Some(combiner) = combiner.filter(|_| is_independent) else {
+        let Some(combiner) = combiner.filter(|_| it.are_independent(&terms)) else {
             // Loops that run once reduce nothing.
-            let is_trivial = it.nest.long(&reduced).is_empty();
-            return if is_trivial {
+            return if reduced.is_empty() {
                 Ok(self.fields(it, &[yielded])?.remove(0))
             } else {
                 Err(REDUCTIONS.into())
             };
         };
         let (factors, old) = (self.fields(it, &terms)?, self.fields(it, &[old])?.remove(0));
-        let (nest, builder, reduced) = (&it.nest, &mut self.builder, it.nest.long(&reduced));
+        let (nest, builder) = (&it.nest, &mut self.builder);
         let total = match &factors[..] {
             [a, b] => nest.sum_of_products(builder, [a, b], &reduced, axes)?,
             _ => combiner.reduce(nest, builder, factors[0].clone(), &reduced, &it.taps)?,

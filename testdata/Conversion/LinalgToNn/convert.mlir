@@ -33,6 +33,25 @@ func.func @insertions(%a: tensor<2xf32>, %b: tensor<3xf32>) -> tensor<7xf32> {
 
 // -----
 
+// The second result could not be converted, but nothing uses it.
+// CHECK-LABEL: @unused_result
+// CHECK-NEXT: %0 = nn.reduce max %arg0 axis 0
+// CHECK-NEXT: %1 = nn.reshape %0
+// CHECK-NEXT: return %1
+func.func @unused_result(%x: tensor<8xf32>) -> tensor<f32> {
+  %lowest = arith.constant dense<0xFF800000> : tensor<f32>
+  %0:2 = linalg.reduce ins(%x, %x : tensor<8xf32>, tensor<8xf32>)
+      outs(%lowest, %lowest : tensor<f32>, tensor<f32>) dimensions = [0]
+      (%a: f32, %b: f32, %best: f32, %other: f32) {
+    %1 = arith.maximumf %a, %best : f32
+    %2 = arith.divf %other, %b : f32
+    linalg.yield %1, %2 : f32, f32
+  }
+  return %0#0 : tensor<f32>
+}
+
+// -----
+
 // nn ops may stand among the others, and what no output needs is not looked at.
 // CHECK-LABEL: @mixed
 // CHECK-NEXT: %0 = nn.constant dense<[1.000000e+00, 2.000000e+00]>

@@ -63,7 +63,10 @@ impl Model {
                 !self.binds_shapes(),
                 "the shapes in {path} are fixed: --dim and --shape are for ONNX models"
             );
-            return self.read_mlir(default_weights).with_context(|| format!("in {path}"));
+            return self.read_mlir(default_weights).map_err(|error| {
+                let names_file = error.to_string().starts_with(&format!("{path}:"));
+                if names_file { error } else { error.context(format!("in {path}")) }
+            });
         }
         ensure!(self.weights.is_none(), "the weights stay in {path}: --weights is for linalg");
         let options = ipu_onnx::Options {
