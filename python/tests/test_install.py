@@ -19,6 +19,13 @@ def test_each_tool_has_a_version_and_examples(tool):
     assert f"Examples:\n  {tool.name} " in call(tool, "--help")
 
 
+@pytest.mark.parametrize("tool", [IPU, IPU_OPT])
+def test_neither_tool_loads_a_library_of_llvm(tool):
+    libraries = [line.split()[0] for line in call("ldd", tool).splitlines()]
+    assert "libc.so.6" in libraries
+    assert not [name for name in libraries if name.lower().startswith(("libllvm", "libmlir"))]
+
+
 def test_bash_completes_commands_and_options():
     def completed(*words):
         script = f"""{call(IPU, "completions", "bash")}

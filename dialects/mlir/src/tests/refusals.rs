@@ -24,7 +24,8 @@ fn a_module_holds_one_function_of_our_ops() {
     assert_unreadable("\nfunc.func private @a()", "needs a body of one block");
     assert_unreadable("\nfunc.func @a() { return ^other: return }", "needs a body of one block");
     assert_unreadable("func.func @a() {\ncall @a() : () -> () return }", "'func.call' op is not");
-    assert_fails(parse("func.func @a() { %0 = arith.constant 1 : i32 return }"), "arith.constant");
+    assert_unreadable("func.func @a() {\n%0 = arith.constant 1 : i32 return }", "'arith.constant'");
+    assert_fails(parse("func.func @a() { %0 = other.constant 1 : i32 return }"), "other.constant");
 }
 
 #[test]
