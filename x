@@ -14,8 +14,8 @@ usage: ./x COMMAND [ARGUMENTS]
   demo    embed sentences with MiniLM on a simulated IPU
   bench [DATA [MINIMALLOC]]
           print the benchmarks, each beside its baseline. With DATA, the folder of
-          allocation problems that docs/allocator.md describes, also the allocator's;
-          MINIMALLOC is that peer's binary
+          allocation problems that docs/allocator.md describes, also the allocator's
+          and those of its one-hot-cases.json; MINIMALLOC is that peer's binary
 
 MLIR_SYS_220_PREFIX   use this LLVM and MLIR 22 instead of Debian's
 CARGO_TARGET_DIR      build here instead of in target/
@@ -25,8 +25,8 @@ EOF
 LLVM_PACKAGES=(llvm-22-dev libmlir-22-dev mlir-22-tools llvm-22-tools libclang-22-dev
   libpolly-22-dev clang-22 lld-22)
 BUILD_PACKAGES=(ca-certificates g++ libzstd-dev zlib1g-dev)
-# The version of LLVM that Graphcore's back end is built on.
-TEST_PACKAGES=(llvm-15)
+# The version of LLVM that Graphcore's back end is built on, and a browser for the report.
+TEST_PACKAGES=(llvm-15 chromium)
 PYTHON_PACKAGES=(python3 python3-venv)
 
 root=$(cd "$(dirname "$0")" && pwd)
@@ -208,8 +208,11 @@ x_bench() {
   done
   (($# == 0)) || [[ -d ${paths[0]} ]] || fail "give the data folder first, then MiniMalloc's binary"
   x_build
-  need_python run bench
+  need_python run bench test
   python_module harness.bench
+  if is_debian_12; then install_debian_packages chromium; fi
+  run cargo build --release --workspace --example large_profile
+  python_module harness.instruments "${paths[@]:0:1}"
   if need_models; then python_module harness.everyday "$models"; fi
   if (($#)); then
     run cargo build --release --workspace --example bench

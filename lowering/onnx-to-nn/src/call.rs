@@ -159,7 +159,7 @@ impl<'a> Call<'a> {
         let named = self.node.attribute.iter().filter(|attribute| attribute.name == name);
         match named.at_most_one() {
             Err(_) => Err(format!("the attribute {name:?} is given twice")),
-            Ok(Some(found)) if found.kind() != kind => {
+            Ok(Some(found)) if !found.kind().serves_as(kind) => {
                 Err(format!("the attribute {name:?} must have the type {kind:?}"))
             }
             Ok(found) => Ok(found),

@@ -23,3 +23,14 @@ pub fn element_type(code: i64) -> Fallible<DType> {
         None => Err(format!("{code} is not an ONNX element type")),
     }
 }
+
+/// The code of an element type as NumPy names it, such as `float16`.
+pub fn element_code(name: &str) -> Option<i64> {
+    NAMES.split(' ').position(|own| own == name).map(|code| code as i64)
+}
+
+/// f8 has none, and is `undefined`.
+pub fn code_of(dtype: DType) -> i32 {
+    let codes = 0..NAMES.split(' ').count() as i32;
+    codes.into_iter().find(|&code| element_type(code.into()) == Ok(dtype)).unwrap_or(0)
+}

@@ -12,6 +12,7 @@ mod functions;
 mod inputs;
 mod model;
 mod movement;
+mod one_node;
 mod ops;
 mod order;
 mod proto;
@@ -19,6 +20,9 @@ mod sliding;
 mod storage;
 #[cfg(test)]
 mod tests;
+
+pub use element_type::{element_code, element_type};
+pub use one_node::{AttributeValue, OneNode, Operand};
 
 use ipu_nn::{Error, Graph};
 use std::{collections::BTreeMap, path::Path};

@@ -118,6 +118,19 @@ pub enum AttributeType {
     Tensor = 4,
     Floats = 6,
     Ints = 7,
+    /// Not ONNX's: whole numbers from a format that cannot tell 2 from 2.0.
+    IntOrFloat = -1,
+    IntsOrFloats = -2,
+}
+
+impl AttributeType {
+    pub fn serves_as(self, wanted: Self) -> bool {
+        match self {
+            Self::IntOrFloat => matches!(wanted, Self::Int | Self::Float),
+            Self::IntsOrFloats => matches!(wanted, Self::Ints | Self::Floats),
+            own => own == wanted,
+        }
+    }
 }
 
 /// The packed arrays are read as bytes, so that they stay in the mapped file.

@@ -7,6 +7,8 @@ mod moves;
 mod repeats;
 mod work;
 
+pub use work::useful_work;
+
 use ipu_exchange::Phases;
 use ipu_memory::{Placed, SupportBytes};
 use ipu_nn::{Error, Graph, Location, NodeId, Op, WeightFiles};
@@ -33,7 +35,7 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
         (Launches::of(program, target), scheduled(Phases::of(program, target), target));
     let needs = SupportBytes::of(program, &launches, &phases, target)?;
     check_reservations(program, &needs.with_address_tables(program, target), target)?;
-    let work = work::of_launches(program, &launches, target);
+    let work = useful_work(program, &launches, target);
     let mut package = Package { work, ..assemble(program, buffers, launches, phases, target)? };
     package.vertices.iter_mut().zip(irs).for_each(|(vertex, ir)| vertex.ir = ir);
     package.weights = weights(program)?;

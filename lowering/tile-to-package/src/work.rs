@@ -4,11 +4,7 @@ use ipu_target::Target;
 use ipu_tile::{Action, Compute, Launches, Program, Work};
 use rayon::prelude::*;
 
-pub(crate) fn of_launches(
-    program: &Program,
-    launches: &Launches,
-    target: &Target,
-) -> Vec<Option<Work>> {
+pub fn useful_work(program: &Program, launches: &Launches, target: &Target) -> Vec<Option<Work>> {
     let work = |launch: usize| {
         let step = launches.of_step.iter().position(|own| *own == Some(launch))?;
         let Action::Compute { vertex, geometry, inputs, output } = &program.steps[step].action

@@ -42,7 +42,7 @@ mod validate;
 pub use answer::{Answer, NotFound, Placement, Proof};
 pub use check::{Violation, check};
 pub use command::{FileError, Outcome, Report, solve_file};
-pub use explain::{Cause, Explanation, Suspect, explain};
+pub use explain::{Cause, Explanation, Suspect, best_attempt, explain};
 pub use formats::{Format, Input, ReadError, read, write_csv, write_json};
 pub use problem::{Alias, Buffer, Elements, Gap, Problem};
 pub use solve::{DEFAULT_EFFORT, THOROUGH_EFFORT, minimize, solve};

@@ -69,16 +69,43 @@ pub fn place(program: &Program, options: Options) -> Result<Result<Placed, Box<F
             }
         }
         if is_settled {
-            let addresses = placements.iter().map(|placement| &placement.addresses[..]);
-            let program = with_addresses(program, &Vec::from_iter(classes.iter().zip(addresses)));
-            let fullest =
-                classes.iter().rev().max_by_key(|class| class.peak).expect("there is a tile");
-            let support = fullest.problem.buffers[..SUPPORT.len()].iter().map(|it| it.size).sum();
-            let peak = Peak { all: fullest.peak, tensors: fullest.peak - support, support };
-            let (launches, phases) = demands.listed.expect("every shard has been placed");
-            return Ok(Ok(Placed { program, peak, launches, phases }));
+            let addresses = placements.into_iter().map(|placement| placement.addresses);
+            let listed = demands.listed.expect("every shard has been placed");
+            return Ok(Ok(placed(program, &classes, &Vec::from_iter(addresses), listed)));
         }
     }
+}
+
+/// A picture of a program that may not fit: what finds no room lies past the end of memory.
+/// `None` if some shard is larger than a tile.
+pub fn best_attempt(program: &Program, target: &Target) -> Result<Option<Placed>, Error> {
+    let demands = Demands::of(program, target)?;
+    let classes = demands.classes();
+    let Some(listed) = demands.listed else { return Ok(None) };
+    let attempt = |Class { problem, .. }: &Class| {
+        Ok(ipu_alloc::best_attempt(problem, &solve(problem, DEFAULT_EFFORT)?))
+    };
+    let addresses: Vec<_> = classes.par_iter().map(attempt).collect::<Result<_, Error>>()?;
+    Ok(Some(placed(program, &classes, &addresses, listed)))
+}
+
+fn placed(
+    program: &Program,
+    classes: &[Class],
+    addresses: &[Vec<u64>],
+    (launches, phases): (Launches, Phases),
+) -> Placed {
+    let placements = classes.iter().zip(addresses.iter().map(Vec::as_slice));
+    let program = with_addresses(program, &Vec::from_iter(placements));
+    let fullest = classes.iter().rev().max_by_key(|class| class.peak).expect("there is a tile");
+    let support = fullest.problem.buffers[..SUPPORT.len()].iter().map(|it| it.size).sum();
+    let peak = Peak { all: fullest.peak, tensors: fullest.peak - support, support };
+    Placed { program, peak, launches, phases }
+}
+
+fn solve(problem: &Problem, effort: u64) -> Result<Answer, Error> {
+    ipu_alloc::solve(problem, effort)
+        .map_err(|error| Error::invalid(&Location::Unknown, error.to_string()))
 }
 
 /// A placement for each class. `answers` has the problems that are solved already.
@@ -88,10 +115,7 @@ fn solve_all(
     answers: &mut HashMap<Problem, Answer>,
     options: Options,
 ) -> Result<Result<Vec<Placement>, Box<Failure>>, Error> {
-    let solve = |problem: &Problem| {
-        ipu_alloc::solve(problem, options.effort)
-            .map_err(|error| Error::invalid(&Location::Unknown, error.to_string()))
-    };
+    let solve = |problem: &Problem| solve(problem, options.effort);
 
     // These two need no search, and the tile that is furthest over is the one to explain.
     let most_code = classes

@@ -1,11 +1,12 @@
-//! Times queries on ten million samples, beside a plain read of their file. Prints JSON.
+//! Times queries on ten million samples, beside a plain read of their file.
+//! Prints JSON. Times are processor time, all on one thread.
 
 use ipu_profile::{Filter, Group, Kind, Order, Phase, Profile, Recorder};
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use rand::{RngExt, SeedableRng};
 use std::error::Error;
 use std::hint::black_box;
-use std::time::Instant;
 use strum::VariantNames;
 
 const TILES: usize = 1472;
@@ -33,14 +34,19 @@ fn seeded() -> Result<Profile, String> {
     recorder.finish()
 }
 
+fn microseconds() -> i64 {
+    let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
+    (usage.user_time() + usage.system_time()).num_microseconds()
+}
+
 fn median_seconds<T>(mut work: impl FnMut() -> T) -> f64 {
     let mut times = [(); REPEATS].map(|()| {
-        let started = Instant::now();
+        let started = microseconds();
         black_box(work());
-        started.elapsed()
+        microseconds() - started
     });
     times.sort();
-    times[REPEATS / 2].as_secs_f64()
+    times[REPEATS / 2] as f64 / 1e6
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -1,7 +1,10 @@
 //! How close a result is to the reference interpreter's.
 
+use anyhow::{Result, ensure};
 use ipu_nn::{DType, Tensor};
+use ipu_package::Port;
 use ipu_pipeline::Precision;
+use itertools::izip;
 use std::fmt;
 
 /// The error allowed, as a share of the reference's largest value.
@@ -49,7 +52,35 @@ impl Agreement {
         Self { largest_error, cosine, scale, dtype }
     }
 
-    pub fn is_within(&self, precision: Precision) -> bool {
+    /// The agreement of each output, or an error for the first that is not close enough.
+    pub fn require(
+        ports: &[Port],
+        found: &[Tensor],
+        expected: &[Tensor],
+        precision: Precision,
+    ) -> Result<Vec<Self>> {
+        let check = |(port, found, expected): (&Port, _, _)| {
+            let agreement = Self::between(found, expected);
+            ensure!(
+                agreement.is_within(precision),
+                "output {:?} differs from the reference interpreter's: {agreement}",
+                port.name
+            );
+            Ok(agreement)
+        };
+        izip!(ports, found, expected).map(check).collect()
+    }
+
+    /// The largest error as a share of the expected output's largest value. `None` if no
+    /// tolerance could cover it: integers differ, or only one side is finite.
+    pub fn relative_error(&self) -> Option<f64> {
+        match self.largest_error {
+            0.0 => Some(0.0),
+            error => Some(error / self.scale).filter(|it| it.is_finite() && self.dtype.is_float()),
+        }
+    }
+
+    fn is_within(&self, precision: Precision) -> bool {
         let tolerance = match (self.dtype, precision) {
             (dtype, _) if !dtype.is_float() => 0.0,
             (DType::F8 { .. }, _) | (_, Precision::F8) => F8_TOLERANCE,

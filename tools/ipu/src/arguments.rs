@@ -41,6 +41,12 @@ pub enum Command {
     Interpret(Interpret),
     /// Query a run that `ipu run --profile` recorded
     Profile(crate::profile::Query),
+    /// Write one HTML page: summary, timeline, memory map and plan
+    Report(crate::report::Job),
+    /// Compile, check and time each case of an op's case file
+    Bench(crate::bench::Job),
+    /// Run a reference against a candidate, and write a record with one verdict
+    Compare(crate::compare::Job),
     /// Replay hardware measurements, and print the cycle model's error on each
     Calibrate(Calibrate),
     /// Solve a memory allocation problem on its own

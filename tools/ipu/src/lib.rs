@@ -3,8 +3,10 @@
 mod agreement;
 mod alloc;
 mod arguments;
+mod bench;
 mod calibrate;
 mod chart;
+mod compare;
 mod compile;
 mod completions;
 mod faulty_pass;
@@ -13,6 +15,7 @@ mod format;
 mod model;
 mod profile;
 mod progress;
+mod report;
 mod run;
 mod summary;
 mod sweep;
@@ -60,6 +63,9 @@ fn run_command() -> ExitCode {
         Command::Sweep(sweep) => sweep::sweep(sweep, json),
         Command::Interpret(interpret) => run::interpret(interpret, json),
         Command::Profile(profile) => profile::profile(profile, json),
+        Command::Report(report) => report::report(report, json),
+        Command::Bench(bench) => bench::bench(bench, json),
+        Command::Compare(compare) => compare::compare(compare, json),
         Command::Calibrate(calibrate) => calibrate::calibrate(calibrate, json),
         Command::Alloc(alloc) => alloc::alloc(alloc, json),
         Command::Completions { shell } => completions::print(*shell),

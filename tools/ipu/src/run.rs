@@ -1,7 +1,7 @@
 //! `ipu run` and `ipu interpret`.
 
 use crate::agreement::Agreement;
-use crate::arguments::{Interpret, Run};
+use crate::arguments::{Interpret, Model, Passes, Run};
 use crate::progress::Progress;
 use crate::summary::Summary;
 use crate::{files, model};
@@ -36,7 +36,10 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
         summary.add_seconds("compile", std::mem::replace(&mut started, Instant::now()).elapsed());
         (package, graph.map(|graph| (graph, settings.precision)))
     } else {
-        let package = read_package(arguments)?;
+        let (package, path) =
+            (read_package(&arguments.model, &arguments.passes)?, arguments.model.path.display());
+        ensure!(!arguments.check, "--check needs the model, and {path} is a package");
+        ensure!(!arguments.explain, "{path} is already compiled, so --explain cannot apply");
         summary.add_nothing_compiled();
         (package, None)
     };
@@ -60,15 +63,9 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
 
     if let Some((graph, precision)) = reference {
         progress.show("checking against the reference interpreter");
-        for ((port, found), expected) in
-            package.outputs.iter().zip(&outputs).zip(ipu_reference::run(&graph, &inputs)?)
-        {
-            let agreement = Agreement::between(found, &expected);
-            ensure!(
-                agreement.is_within(precision),
-                "output {:?} differs from the reference interpreter's: {agreement}",
-                port.name
-            );
+        let expected = ipu_reference::run(&graph, &inputs)?;
+        let agreements = Agreement::require(&package.outputs, &outputs, &expected, precision)?;
+        for (port, agreement) in package.outputs.iter().zip(agreements) {
             summary.add_agreement(&port.name, &agreement);
         }
     }
@@ -123,18 +120,14 @@ fn input_ports(graph: &Graph) -> Vec<Port> {
     graph.inputs().map(|(name, id)| Port { name: name.into(), ty: graph[id].ty.clone() }).collect()
 }
 
-fn read_package(arguments: &Run) -> Result<Package> {
-    let path = &arguments.model.path;
-    let package = Package::from_bytes(&files::read(path)?)
+pub fn read_package(model: &Model, passes: &Passes) -> Result<Package> {
+    let path = model.path.display();
+    let package = Package::from_bytes(&files::read(&model.path)?)
         .map_err(Error::msg)
-        .with_context(|| path.display().to_string())?;
-    ensure!(!arguments.check, "--check needs the model, and {} is a package", path.display());
-    let is_configured =
-        arguments.model.binds_shapes() || !arguments.passes.given().is_empty() || arguments.explain;
+        .with_context(|| path.to_string())?;
     ensure!(
-        !is_configured,
-        "{} is already compiled, so options of the compiler cannot apply",
-        path.display()
+        !model.binds_shapes() && passes.given().is_empty(),
+        "{path} is already compiled, so options of the compiler cannot apply"
     );
     Ok(package)
 }

@@ -1,6 +1,7 @@
 //! Mistakes on the command line that clap cannot see in one argument. They exit with 2.
 
 use crate::arguments::{Arguments, Command, Emit};
+use crate::model::is_same_file;
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use ipu_mlir::{Body, Unit};
 use ipu_nn::Location;
@@ -14,8 +15,7 @@ pub fn check_output<'a>(
     if output == "-" {
         return Err("only IR can go to stdout; name a file".into());
     }
-    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    match others.into_iter().find(|other| real(other) == real(output)) {
+    match others.into_iter().find(|other| is_same_file(other, output)) {
         Some(other) => Err(format!("the output would overwrite {}", other.display())),
         None => Ok(()),
     }
@@ -53,9 +53,16 @@ impl Arguments {
             Command::Run(job) => (&job.model.path, job.output.as_deref(), false, Some(&job.passes)),
             Command::Sweep(job) => (&job.model.path, job.svg.as_deref(), false, Some(&job.passes)),
             Command::Interpret(job) => (&job.model.path, Some(job.output.as_path()), false, None),
+            Command::Report(job) => {
+                (&job.model.path, Some(job.output.as_path()), false, Some(&job.passes))
+            }
+            Command::Bench(job) => {
+                job.format.check(self.json)?;
+                (&job.path, None, false, Some(&job.passes))
+            }
             Command::Profile(job) => return job.check(self.json),
-            Command::Alloc(_) | Command::Calibrate(_) => return Ok(()),
             Command::Completions { .. } => return Ok(()),
+            Command::Alloc(_) | Command::Compare(_) | Command::Calibrate(_) => return Ok(()),
         };
         let is_dash = output == Some(Path::new("-"));
         if is_text && self.json && (output.is_none() || is_dash) {

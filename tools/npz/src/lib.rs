@@ -51,6 +51,21 @@ impl Arrays {
             .collect()
     }
 
+    /// Every array, by name. The bits of an f8 array are taken for those of 1-4-3.
+    pub fn all(&self) -> Result<BTreeMap<String, Tensor>> {
+        use DType::*;
+        let f8 = "f8E4M3FNUZ".parse().map_err(anyhow::Error::msg)?;
+        let array = |name: &String| {
+            let (own, shape) = self.header(name)?;
+            let dtype = [F16, F32, I32, I64, U32, Bool, f8]
+                .into_iter()
+                .find(|&it| numpy_name_of(it) == *own);
+            let dtype = dtype.with_context(|| format!("the array {name:?} has the type {own}"))?;
+            Ok((name.clone(), self.tensor(name, &TensorType::new(dtype, shape.clone()))?))
+        };
+        self.headers.keys().map(array).collect()
+    }
+
     fn header(&self, name: &str) -> Result<&(String, Vec<usize>)> {
         let header = self.headers.get(name).with_context(|| {
             format!(
@@ -63,14 +78,7 @@ impl Arrays {
 
     fn tensor(&self, name: &str, ty: &TensorType) -> Result<Tensor> {
         let (dtype, shape) = self.header(name)?;
-        let kind = match ty.dtype {
-            DType::F8 { .. } => TypeChar::Uint,
-            DType::U32 => TypeChar::Uint,
-            DType::Bool => TypeChar::Bool,
-            DType::F16 | DType::F32 => TypeChar::Float,
-            DType::I32 | DType::I64 => TypeChar::Int,
-        };
-        let wanted = numpy_name(kind, ty.dtype.bytes() as u64);
+        let wanted = numpy_name_of(ty.dtype);
         ensure!(*dtype == wanted, "input {name:?} must have the type {wanted}, not {dtype}");
         ensure!(
             *shape == ty.shape,
@@ -126,6 +134,16 @@ fn headers(bytes: &[u8]) -> Result<BTreeMap<String, Header>> {
         headers.insert(name, header.map_err(|error| error.to_string()));
     }
     Ok(headers)
+}
+
+fn numpy_name_of(dtype: DType) -> String {
+    let kind = match dtype {
+        DType::F8 { .. } | DType::U32 => TypeChar::Uint,
+        DType::Bool => TypeChar::Bool,
+        DType::F16 | DType::F32 => TypeChar::Float,
+        DType::I32 | DType::I64 => TypeChar::Int,
+    };
+    numpy_name(kind, dtype.bytes() as u64)
 }
 
 fn numpy_name(kind: TypeChar, bytes: u64) -> String {

@@ -1,5 +1,6 @@
 //! Builds, imports and runs small models.
 
+use crate::element_type::code_of;
 use crate::proto::*;
 use crate::{Options, import};
 use ipu_nn::{DType, Graph, Op, Tensor, TensorType};
@@ -65,21 +66,9 @@ pub fn node(op: &str, inputs: &str, outputs: &str, attributes: &[Attribute]) -> 
     }
 }
 
-fn code(dtype: DType) -> i32 {
-    match dtype {
-        DType::F32 => 1,
-        DType::I32 => 6,
-        DType::I64 => 7,
-        DType::Bool => 9,
-        DType::U32 => 12,
-        DType::F16 => 10,
-        DType::F8 { .. } => unreachable!("the importer takes no f8"),
-    }
-}
-
 pub fn without_data(name: &str, ty: &TensorType) -> TensorProto {
     let dims = ty.shape.iter().map(|&extent| extent as i64).collect();
-    TensorProto { name: name.into(), dims, data_type: code(ty.dtype), ..Default::default() }
+    TensorProto { name: name.into(), dims, data_type: code_of(ty.dtype), ..Default::default() }
 }
 
 pub fn raw(name: &str, tensor: &Tensor) -> TensorProto {
@@ -139,7 +128,7 @@ impl Case {
             Err(_) => Dimension { dim_value: None, dim_param: text.replace('?', "") },
         };
         let shape = Some(ShapeProto { dim: shape.split_terminator(',').map(dimension).collect() });
-        let tensor_type = Some(TensorTypeProto { elem_type: code(value.ty().dtype), shape });
+        let tensor_type = Some(TensorTypeProto { elem_type: code_of(value.ty().dtype), shape });
         self.graph.input.push(ValueInfo { name: name.into(), ty: Some(TypeProto { tensor_type }) });
         self.inputs.push(value.clone());
         self

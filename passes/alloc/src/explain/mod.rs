@@ -74,17 +74,29 @@ pub fn explain(problem: &Problem, answer: &Answer) -> Option<Explanation> {
     let timeline = Timeline::new(problem);
     let model = Model::new(problem, &timeline, LIMIT, &[]);
     let scene = Scene { problem, timeline: &timeline, model: &model };
-    let (mut explanation, addresses) = match answer {
+    let mut explanation = match answer {
         Answer::Placed(_) => return None,
-        Answer::NotFound(closest) => (scene.not_found(closest), closest.attempt.clone()),
-        Answer::Impossible(proof) => {
-            let attempt = Reorder::new(&model, model.memory.top(), &mut Budget::new(0)).best;
-            (scene.impossible(proof), model.buffer_addresses(&attempt.addresses))
-        }
+        Answer::NotFound(closest) => scene.not_found(closest),
+        Answer::Impossible(proof) => scene.impossible(proof),
     };
+    let addresses = best_attempt(problem, answer);
     let listed = explanation.buffers.iter().take(LISTED).map(|buffer| buffer.index).collect_vec();
     explanation.map = map::draw(&scene, &addresses, explanation.step, &listed);
     Some(explanation)
+}
+
+/// An address for every buffer of a `problem` that got this `answer`. Those that
+/// found no room reach past the end of memory.
+pub fn best_attempt(problem: &Problem, answer: &Answer) -> Vec<u64> {
+    match answer {
+        Answer::Placed(placement) => placement.addresses.clone(),
+        Answer::NotFound(closest) => closest.attempt.clone(),
+        Answer::Impossible(_) => {
+            let model = Model::new(problem, &Timeline::new(problem), LIMIT, &[]);
+            let attempt = Reorder::new(&model, model.memory.top(), &mut Budget::new(0)).best;
+            model.buffer_addresses(&attempt.addresses)
+        }
+    }
 }
 
 struct Scene<'a> {

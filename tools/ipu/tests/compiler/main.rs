@@ -14,6 +14,7 @@ mod random_graphs;
 mod references;
 mod registers;
 mod repeats;
+mod reports;
 mod rewrites;
 mod snapshots;
 mod support;

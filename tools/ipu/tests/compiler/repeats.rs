@@ -85,6 +85,18 @@ fn a_loop_costs_its_steps_in_every_trip_and_its_own_work() {
 }
 
 #[test]
+fn profiles_and_reports_show_every_trip() {
+    let package = compile(parse(&layers(3)), "").unwrap();
+    let profile = ipu_simulator::profile(&package).unwrap();
+    let products = profile.phases().iter().filter(|phase| phase.kernel == "amp_f32");
+    assert_eq!(products.map(|phase| phase.trip).collect_vec(), [0, 1, 2].map(Some));
+    let data = crate::reports::check_report(&package);
+    let blocks = data["memory"]["blocks"].as_array().unwrap();
+    let sums = blocks.iter().find(|block| block["name"] == "sums").unwrap();
+    assert_eq!(sums["lives"].as_array().unwrap().len(), 3);
+}
+
+#[test]
 fn what_the_body_reads_from_before_the_loop_shares_no_bytes_with_its_scratch() {
     let package = compile(parse(&layers(3)), "").unwrap();
     let scratch = package.scratch_of(&package.repeats[0]);

@@ -1,0 +1,100 @@
+//! `ipu report`.
+
+use crate::arguments::{Model, Passes};
+use crate::progress::Progress;
+use crate::{files, model, run};
+use anyhow::{Error, Result};
+use clap::Args;
+use ipu_mlir::Unit;
+use ipu_nn::ErrorKind;
+use ipu_package::Package;
+use ipu_pipeline::{Settings, Stage};
+use ipu_report::{Failure, Report};
+use ipu_target::Target;
+use ipu_tile::Action;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(Args)]
+#[command(mut_arg("path", |path| path.help("A package, an .onnx file, or MLIR from any stage")))]
+pub struct Job {
+    #[command(flatten)]
+    pub model: Model,
+    #[command(flatten)]
+    pub passes: Passes,
+    /// Where to write the page. A model that does not fit gets one too
+    #[arg(short, long, value_name = "FILE", default_value = "report.html")]
+    pub output: PathBuf,
+}
+
+pub fn report(job: &Job, json: bool) -> Result<ExitCode> {
+    let progress = Progress::start();
+    let write = |target: &Target, budget, package: Option<&Package>, failure| {
+        progress.show("drawing");
+        let profile = package.map(ipu_simulator::profile).transpose().map_err(Error::msg)?;
+        let title = job.model.path.file_name().unwrap_or_default().to_string_lossy();
+        let program = package.zip(profile.as_ref());
+        let page = Report { title: &title, target, budget, program, failure }.to_html();
+        files::write(&job.output, page.as_bytes())
+    };
+    if job.model.is_source() {
+        let mut unit = job.model.read(Default::default(), &progress)?;
+        ipu_pipeline::configure(&mut unit, &job.passes.given())?;
+        let Settings { target, budget, .. } = Settings::of(&unit)?;
+        match model::package(unit.clone(), &job.passes, &progress) {
+            Ok((package, _)) => write(&target, budget, Some(&package), None)?,
+            Err(error) => {
+                let Some(mut failure) = failure_of(&error) else { return Err(error) };
+                // Should even that fail, the page still has the error and the buffers that it names.
+                let closest = closest(unit, &job.passes, &mut failure, &progress).ok().flatten();
+                write(&target, budget, closest.as_ref(), Some(failure))?;
+                drop(progress);
+                eprintln!("wrote {}, which opens at the failure", job.output.display());
+                return Err(error);
+            }
+        }
+    } else {
+        let package = run::read_package(&job.model, &job.passes)?;
+        write(&package.target, package.target.memory.usable.len() as u64, Some(&package), None)?;
+    }
+    drop(progress);
+    let path = job.output.display().to_string();
+    files::print(&match json {
+        true => format!("{:#}\n", serde_json::json!({ "status": "pass", "report": path })),
+        false => format!("wrote {path}\n"),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn failure_of(error: &Error) -> Option<Failure> {
+    let own =
+        error.downcast_ref::<ipu_nn::Error>().filter(|it| it.kind == ErrorKind::DoesNotFit)?;
+    let details = own.report.as_deref().and_then(|report| serde_json::from_str(report).ok());
+    Some(Failure { message: own.to_string(), ..details.unwrap_or_default() })
+}
+
+/// The plan that `failure` is about, as near to placed as it gets. Renumbers the failing step to suit it.
+fn closest(
+    mut unit: Unit,
+    passes: &Passes,
+    failure: &mut Failure,
+    progress: &Progress,
+) -> Result<Option<Package>> {
+    if failure.tile.is_none() {
+        return Ok(None);
+    }
+    if Stage::of(&unit)? < Stage::Planned {
+        (unit, _) = model::ready_to_plan(unit, passes, progress)?;
+        progress.show("finding the closest plan");
+        ipu_pipeline::plan_regardless(&mut unit)?;
+    }
+    let module = model::advance(unit, passes, Stage::Vertices, progress)?;
+    let (program, Settings { target, .. }) = model::tile_program(&module)?;
+    let Some(placed) = ipu_memory::best_attempt(&program, &target)? else { return Ok(None) };
+    let work = ipu_emit::useful_work(&program, &placed.launches, &target);
+    let package = Package { work, ..ipu_emit::outline(placed, &target)? };
+    // A package has no step for a preload.
+    let before = program.steps.iter().take(failure.step);
+    failure.step = before.filter(|step| !matches!(step.action, Action::Preload { .. })).count();
+    Ok(Some(package))
+}
