@@ -1,0 +1,34 @@
+"""The simulated cycles and peak bytes of a few small models. Any change must show in review."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from harness import relatives, small_vit, tools
+
+SNAPSHOT = Path(__file__).with_name("ratchet.txt")
+
+CASES = {
+    "small ViT, f8": (relatives.siglip, small_vit.OPTIONS),
+    "ViT, 4 layers": (lambda folder: relatives.vision_transformer(folder, 4), ["--tiles=32"]),
+    "decoder": (relatives.decoder, ["--tiles=16"]),
+    "small ViT, 100k": (relatives.siglip, ["--tiles=16", "--budget=100k"]),
+    "ResNet, f32": (relatives.residual_network, ["--tiles=16", "--precision=f32"]),
+}
+
+
+def test_plans_are_as_good_as_they_were(tmp_path):
+    lines = [f"{'model':16}{'simulated cycles':>18}{'peak bytes':>12}"]
+    for name, (generate, options) in CASES.items():
+        model, _ = generate(tmp_path)
+        command = [tools.IPU, "compile", model, *options, "--json"]
+        said = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+        fits = said["status"] == "pass"
+        cycles, peak = (
+            (said["cycles"], said["peak_bytes"]["all"]) if fits else (said["status"], "-")
+        )
+        lines.append(f"{name:16}{cycles:>18}{peak:>12}")
+    if os.environ.get("INSTA_UPDATE") == "always":
+        SNAPSHOT.write_text("\n".join(lines) + "\n")
+    assert lines == SNAPSHOT.read_text().splitlines(), "if that is meant, set INSTA_UPDATE=always"
