@@ -11,6 +11,9 @@ usage: ./x COMMAND [ARGUMENTS]
   test    lint, then run the Rust, lit and Python tests
   docs    rewrite the generated pages of docs/reference, which `test` checks
   dist    pack ipu and ipu-opt into an archive in target/dist
+  fuzz [FIRST..END]
+          fuzz the compiler and its readers on these seeds (default 0..20000), and
+          shrink each failing graph to a small .mlir file
   demo    embed sentences with MiniLM on a simulated IPU
   bench [DATA [MINIMALLOC]]
           print the benchmarks, each beside its baseline. With DATA, the folder of
@@ -193,6 +196,19 @@ x_dist() {
   echo "$folder.tar.gz"
 }
 
+x_fuzz() {
+  local seeds=${1:-0..20000} log=$target/fuzz.log status=0
+  [[ $seeds =~ ^[0-9]+\.\.[0-9]+$ ]] || fail "give the seeds as FIRST..END, such as 0..500"
+  need_compilers
+  run cargo test --release --workspace --test compiler --no-run
+  run cargo test --release -p ipu-onnx --lib --no-run
+  say "panics and the passes' reports go to $log"
+  export IPU_SEEDS=$seeds
+  cargo test --release --workspace --test compiler -- fuzz:: --nocapture 2>"$log" || status=1
+  cargo test --release -p ipu-onnx --lib -- fuzz:: --nocapture 2>>"$log" || status=1
+  return $status
+}
+
 x_demo() {
   x_build
   need_python run
@@ -221,7 +237,7 @@ x_bench() {
 }
 
 case "${1-}/$#" in
-  build/1 | lint/1 | test/1 | docs/1 | dist/1 | demo/1 | bench/[123]) "x_$1" "${@:2}" ;;
+  build/1 | lint/1 | test/1 | docs/1 | dist/1 | demo/1 | fuzz/[12] | bench/[123]) "x_$1" "${@:2}" ;;
   help/1 | -h/1 | --help/1) usage ;;
   *) usage >&2; exit 2 ;;
 esac

@@ -2,7 +2,6 @@
 
 use crate::syntax::{LANES, Type, Value};
 
-const PUNCTUATION: [char; 7] = [',', '(', ')', '[', ']', '<', '>'];
 const SCALARS: [&str; 7] = ["i1", "i8", "i16", "i32", "i64", "half", "float"];
 
 pub(crate) struct Tokens<'t>(&'t str);
@@ -37,7 +36,9 @@ impl<'t> Tokens<'t> {
     /// Empty at the end of the line.
     pub fn peek(&self) -> &'t str {
         let rest = self.0.trim_start_matches(' ');
-        match rest.find(|c| c == ' ' || PUNCTUATION.contains(&c)) {
+        let ends_word =
+            |byte| matches!(byte, b' ' | b',' | b'(' | b')' | b'[' | b']' | b'<' | b'>');
+        match rest.bytes().position(ends_word) {
             Some(end) => &rest[..end.max(1)],
             None => rest,
         }

@@ -2,7 +2,11 @@
 
 use crate::{Action, Buffer, Package, Step, Vertex};
 use ipu_exchange::{Run, Traffic};
+use ipu_tile::{Call, Kernel, LOOPS};
 use itertools::Itertools;
+
+/// More than any call on the largest tile that a target may have.
+const MOST_TRIPS: u64 = 1 << 28;
 
 pub(crate) fn check(package: &Package) -> Result<(), String> {
     package.target.check().map_err(|why| format!("in its target, {why}"))?;
@@ -86,13 +90,35 @@ fn step_is_sound(package: &Package, step: &Step) -> Option<bool> {
             let is_held = |tile: usize| {
                 launch.calls(tile).is_empty() || tiles.iter().all(|&count| tile < count)
             };
+            let sizes =
+                operands.iter().flat_map(buffer).map(|it| it.ty.bytes_per_tile()).collect_vec();
+            let is_sound = |call: &Call| call.suits(kernel) && is_bounded(call, kernel, &sizes);
             operands.len() == 1 + kernel.input_types().len()
-                && launch.variants.iter().flatten().all(|call| call.suits(kernel))
+                && launch.variants.iter().flatten().all(is_sound)
                 && launch.of_tile.iter().all(|&variant| (variant as usize) < launch.variants.len())
                 && launch.of_tile.len() <= tiles[0]
                 && (0..launch.of_tile.len()).all(is_held)
         }
     })
+}
+
+/// Whether each trip starts within each operand, and all is small enough to be priced.
+fn is_bounded(call: &Call, kernel: &Kernel, sizes: &[usize]) -> bool {
+    let trips = call.counts.iter().fold(1, |all, &count| u64::from(count).saturating_mul(all));
+    let stays = |((&offset, strides), &size): ((&i32, &[i32; LOOPS]), &usize)| {
+        let spans = || {
+            call.counts
+                .iter()
+                .zip(strides)
+                .map(|(&count, &stride)| i64::from(count - 1) * i64::from(stride))
+        };
+        let ends =
+            [spans().filter(|&span| span < 0).sum::<i64>(), spans().filter(|&span| span > 0).sum()];
+        ends.iter().all(|end| usize::try_from(end + i64::from(offset)).is_ok_and(|end| end < size))
+    };
+    trips <= MOST_TRIPS
+        && call.extras[..kernel.first_scale_extra()].iter().all(|&extra| extra >= 0)
+        && call.offsets.iter().zip(&call.strides).zip(sizes).all(stays)
 }
 
 fn stays_in_shards(traffic: &Traffic, from: &Buffer, to: &Buffer) -> bool {

@@ -14,19 +14,30 @@ use inkwell::targets::{
 };
 use inkwell::values::{InstructionOpcode, InstructionValue};
 use inkwell::{AddressSpace, OptimizationLevel};
-use ipu_package::Package;
+use ipu_package::{Action, Event, Package, Vertex};
 use std::cell::{Cell, RefCell, UnsafeCell};
+use std::collections::HashMap;
 use std::error::Error;
+use std::rc::Rc;
 
 /// Vertices arrive with their loops and vectors already chosen, so little more is
 /// needed than inlining the runtime and hoisting what a loop does not change.
 const PASSES: &str = "always-inline,globaldce,function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),simplifycfg)";
+/// For a run that would take less time than optimising its code.
+const BRIEF_PASSES: &str = "always-inline,globaldce";
+/// A run whose steps touch fewer bytes than this is brief.
+const BRIEF_BYTES: usize = 8 << 20;
 /// Where vertices keep tile memory.
 const TILE_SPACE: u16 = 1;
 /// No load or store of the runtime or of a vertex is wider.
 const WIDEST_ACCESS: usize = 1024;
 
+/// How many compiled vertices a thread keeps before it starts afresh.
+const MOST_KEPT: usize = 256;
+
 thread_local! {
+    /// The trials of `--precision auto`, and the cases of the fuzzer, share most of their vertices.
+    static COMPILED: RefCell<HashMap<Source, (Entry, Rc<Engine>)>> = RefCell::default();
     /// The monitor of the call that this thread is making, and where its tile starts.
     static MONITOR: RefCell<Monitor> = RefCell::default();
     static TILE: Cell<usize> = const { Cell::new(0) };
@@ -40,6 +51,20 @@ pub(crate) struct Entry(unsafe extern "C" fn(tile: *mut u8, arguments: *const i3
 
 pub(crate) struct Code {
     entries: Vec<Entry>,
+    _engines: Vec<Rc<Engine>>,
+}
+
+/// All that decides a vertex's host code. The target's panels are the same on every machine.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Source {
+    ir: String,
+    workers: usize,
+    is_checked: bool,
+    is_optimised: bool,
+}
+
+/// Owns the code of the vertices that were compiled together.
+struct Engine {
     // Dropped in this order: the engine borrows the context.
     _engine: ExecutionEngine<'static>,
     _context: Box<Context>,
@@ -82,18 +107,53 @@ impl Code {
     }
 
     fn try_compile(package: &Package, mode: Mode) -> Result<Self, Box<dyn Error>> {
+        let is_checked = mode == Mode::Checked;
+        let is_optimised = !is_checked || !is_brief(package);
+        let workers = package.target.workers;
+        let source =
+            |vertex: &Vertex| Source { ir: vertex.ir.clone(), workers, is_checked, is_optimised };
+        COMPILED.with_borrow_mut(|compiled| {
+            if compiled.len() > MOST_KEPT {
+                compiled.clear();
+            }
+            let is_new = |vertex: &&Vertex| !compiled.contains_key(&source(vertex));
+            let new: Vec<_> = package.vertices.iter().filter(is_new).collect();
+            if !new.is_empty() {
+                let (engine, entries) = Engine::compile(&new, &package.target, mode, is_optimised)?;
+                let engine = Rc::new(engine);
+                let both = entries.into_iter().map(|entry| (entry, Rc::clone(&engine)));
+                compiled.extend(new.into_iter().map(source).zip(both));
+            }
+            let (entries, _engines) =
+                package.vertices.iter().map(|it| compiled[&source(it)].clone()).unzip();
+            Ok(Self { entries, _engines })
+        })
+    }
+}
+
+impl Engine {
+    fn compile(
+        vertices: &[&Vertex],
+        target: &ipu_target::Target,
+        mode: Mode,
+        is_optimised: bool,
+    ) -> Result<(Self, Vec<Entry>), Box<dyn Error>> {
         let owned = Box::new(Context::create());
         // SAFETY: the box keeps its address, and outlives all that is made from it:
-        // the locals below, and the engine, which `Code` drops first.
+        // the locals below, and the engine, which `Engine` drops first.
         let context: &'static Context = unsafe { &*std::ptr::from_ref(&*owned) };
         let machine = host_machine()?;
-        let module = link(context, package, &machine)?;
+        let module = link(context, vertices, target, &machine)?;
         if mode == Mode::Checked {
             watch_accesses(context, &module, &machine.get_target_data())?;
         }
-        module.run_passes(PASSES, &machine, PassBuilderOptions::create())?;
+        let (passes, level) = match is_optimised {
+            true => (PASSES, OptimizationLevel::Default),
+            false => (BRIEF_PASSES, OptimizationLevel::None),
+        };
+        module.run_passes(passes, &machine, PassBuilderOptions::create())?;
 
-        let engine = module.create_jit_execution_engine(OptimizationLevel::Default)?;
+        let engine = module.create_jit_execution_engine(level)?;
         for (name, address) in
             [("ipu.check", check_access as *const ()), ("ipu.bad_index", bad_index as *const ())]
         {
@@ -103,14 +163,26 @@ impl Code {
                 .for_each(|function| engine.add_global_mapping(&function, address.addr()));
         }
         let mut entries = Vec::new();
-        for vertex in &package.vertices {
+        for vertex in vertices {
             // SAFETY: this is the signature of every vertex, and `Code` keeps the engine.
             entries.push(Entry(unsafe {
                 engine.get_function(&format!("vertex.{}", vertex.name))?.into_raw()
             }));
         }
-        Ok(Self { entries, _engine: engine, _context: owned })
+        Ok((Self { _engine: engine, _context: owned }, entries))
     }
+}
+
+fn is_brief(package: &Package) -> bool {
+    let bytes = |buffer: &usize| {
+        let ty = &package.buffers[*buffer].ty;
+        ty.bytes_per_tile() * ty.layout.tiles()
+    };
+    let touched = |event: &Event| match event.step().map(|step| &step.action) {
+        Some(Action::Compute { operands, .. }) => operands.iter().map(bytes).sum(),
+        _ => 0,
+    };
+    package.events().iter().map(touched).sum::<usize>() < BRIEF_BYTES
 }
 
 fn host_machine() -> Result<TargetMachine, Box<dyn Error>> {
@@ -132,7 +204,8 @@ fn host_machine() -> Result<TargetMachine, Box<dyn Error>> {
 /// One module with the vertices and the runtime, marked for the host's vector unit.
 fn link<'c>(
     context: &'c Context,
-    package: &Package,
+    vertices: &[&Vertex],
+    target: &ipu_target::Target,
     machine: &TargetMachine,
 ) -> Result<Module<'c>, Box<dyn Error>> {
     let parse = |name: &str, text: &str| {
@@ -142,8 +215,8 @@ fn link<'c>(
         ))
     };
     let (cpu, features) = (machine.get_cpu(), machine.get_feature_string().to_str()?);
-    let module = parse("runtime", &runtime::source(package, features))?;
-    for vertex in &package.vertices {
+    let module = parse("runtime", &runtime::source(vertices, target, features))?;
+    for vertex in vertices {
         module.link_in_module(parse("vertex", &vertex.ir)?)?;
     }
     module.set_triple(&machine.get_triple());

@@ -1,12 +1,29 @@
 //! Checked mode: remembers whose each byte is, and judges every access.
 
 use ipu_package::Package;
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
+
+/// Zeros at first. Pages that are never touched cost the host nothing.
+struct Words(memmap2::MmapMut);
+
+impl Deref for Words {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Words {
+    fn deref_mut(&mut self) -> &mut [u32] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
 
 /// For each unit of a tile's bytes, the buffer that last wrote it.
 pub(crate) struct Shadow {
     /// 0 for nobody, and otherwise one more than the buffer's number.
-    writers: Vec<u32>,
+    writers: Words,
     /// Buffers whose bytes must stay from run to run, in order.
     weights: Vec<usize>,
     written: Range<usize>,
@@ -57,9 +74,10 @@ impl Fault {
 
 impl Shadow {
     /// No access is narrower than `unit`, which is a power of two.
-    pub fn new(bytes: usize, unit: usize) -> Self {
+    pub fn new(bytes: usize, unit: usize) -> std::io::Result<Self> {
         let shift = unit.ilog2();
-        Self { writers: vec![0; bytes >> shift], weights: Vec::new(), written: 0..0, shift }
+        let writers = Words(memmap2::MmapMut::map_anon((bytes >> shift) * size_of::<u32>())?);
+        Ok(Self { writers, weights: Vec::new(), written: 0..0, shift })
     }
 
     /// Marks all that has been written so far as weights.

@@ -23,13 +23,13 @@ pub(crate) fn indices(range: &Range<u32>) -> Range<usize> {
 impl Tile {
     pub fn new(package: &Package, number: usize, mode: Mode) -> Result<Self, String> {
         let size = package.target.memory.addresses().end as usize;
-        let memory = memmap2::MmapMut::map_anon(size)
-            .map_err(|error| format!("cannot allocate tile {number}: {error}"))?;
+        let no_room = |error| format!("cannot allocate tile {number}: {error}");
+        let memory = memmap2::MmapMut::map_anon(size).map_err(no_room)?;
         let shadow = (mode == Mode::Checked).then(|| {
             let elements = package.buffers.iter().map(|buffer| buffer.ty.tensor.dtype.bytes());
             Shadow::new(size, elements.fold(DType::F16.bytes(), usize::min))
         });
-        Ok(Self { number, memory, shadow })
+        Ok(Self { number, memory, shadow: shadow.transpose().map_err(no_room)? })
     }
 
     /// The addresses of a buffer here, if they are addresses of a tile.

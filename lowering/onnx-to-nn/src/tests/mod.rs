@@ -3,6 +3,7 @@
 mod arithmetic;
 mod dimensions;
 mod functions;
+mod fuzz;
 mod limits;
 mod malformed;
 mod movement;

@@ -5,7 +5,7 @@ use crate::proto::*;
 use crate::{Options, import};
 use ipu_nn::{DType, Graph, Op, Tensor, TensorType};
 use prost::Message;
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, rc::Rc};
 use tempfile::TempDir;
 
 pub fn floats(shape: &[usize], values: &[f32]) -> Tensor {
@@ -85,16 +85,19 @@ pub struct Case {
     pub graph: GraphProto,
     pub functions: Vec<FunctionProto>,
     pub options: Options,
-    pub folder: TempDir,
+    pub folder: Rc<TempDir>,
     opset: i64,
     inputs: Vec<Tensor>,
 }
 
 impl Case {
     pub fn new(opset: i64) -> Self {
+        Self::in_folder(opset, Rc::new(TempDir::new().unwrap()))
+    }
+
+    pub fn in_folder(opset: i64, folder: Rc<TempDir>) -> Self {
         let (graph, functions, options, inputs) = Default::default();
-        Self { graph, functions, options, folder: TempDir::new().unwrap(), opset, inputs }
-            .output("y")
+        Self { graph, functions, options, folder, opset, inputs }.output("y")
     }
 
     /// One node, whose operands are `inputs` and then `constants`.

@@ -2,7 +2,7 @@
 
 use crate::support::{block, move_buffer, operands_of, start_of};
 use ipu_package::{Action, Package};
-use ipu_tile::Support;
+use ipu_tile::{Call, Support};
 
 /// No buffer of the block is placed this high, in either region.
 const FREE_STANDARD: u32 = 0x78000;
@@ -122,4 +122,35 @@ fn a_transfer_past_the_end_of_its_shard() {
     assert_rejected("does not match its buffers", |package| {
         package.phases[0].moves[0].patterns[0][0].to += 4096
     });
+}
+
+#[test]
+fn a_vertex_that_calls_the_host() {
+    assert_rejected("outside the subset: line 3: @abort is not a function", |package| {
+        let ir = &mut package.vertices[0].ir;
+        *ir = ir.replacen("entry:\n", "entry:\n  call void @abort()\n", 1);
+    });
+}
+
+#[test]
+fn a_target_that_no_file_could_describe() {
+    assert_rejected("`workers` must be from 1", |package| package.target.workers = 0);
+}
+
+#[test]
+fn calls_that_leave_their_shards_or_cannot_be_priced() {
+    let changes: [fn(&mut Call); 4] = [
+        |call| call.offsets[0] = -8,
+        |call| (call.counts[0], call.strides[0][0]) = (2, 1 << 20),
+        |call| {
+            (call.counts, call.strides) = ([1 << 30; 3], vec![[0; 3]; call.strides.len()].into())
+        },
+        |call| call.extras.fill(-1),
+    ];
+    for change in changes {
+        assert_rejected("does not match its buffers", |package| {
+            let variants = package.launches.iter_mut().flat_map(|launch| &mut launch.variants);
+            variants.flatten().for_each(change);
+        });
+    }
 }

@@ -1,8 +1,8 @@
 //! Random well-conditioned graphs over every op, with odd and prime shapes.
 
 use ipu_nn::{
-    Binary, DType, Einsum, Float, Graph, Location, Node, NodeId, Op, Output, Reduction, Tensor,
-    TensorType, Unary, Weight, Window,
+    Binary, DType, Einsum, F8Format, Float, Graph, Location, Node, NodeId, Op, Output, Reduction,
+    Tensor, TensorType, Unary, Weight, Window,
 };
 use itertools::Itertools;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -13,12 +13,18 @@ use tempfile::NamedTempFile;
 
 const EXTENTS: [usize; 14] = [1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 37, 67];
 const MOST_ELEMENTS: usize = 40_000;
+/// The steps that leave every result in f32, and all steps.
+const F32_KINDS: i32 = 21;
+const ALL_KINDS: i32 = 27;
 
 pub struct Generator {
     pub rng: ChaCha8Rng,
     pub graph: Graph,
     pub inputs: Vec<Tensor>,
-    weights: NamedTempFile,
+    pub weights: NamedTempFile,
+    most_elements: usize,
+    /// How many kinds of step to choose from.
+    kinds: i32,
     /// The f32 tensors that depend on an input.
     pool: Vec<NodeId>,
 }
@@ -26,11 +32,32 @@ pub struct Generator {
 impl Generator {
     pub fn new(seed: u64) -> Self {
         let (rng, weights) = (ChaCha8Rng::seed_from_u64(seed), NamedTempFile::new().unwrap());
-        Self { rng, graph: Graph::default(), inputs: Vec::new(), weights, pool: Vec::new() }
+        Self {
+            rng,
+            graph: Graph::default(),
+            inputs: Vec::new(),
+            weights,
+            most_elements: MOST_ELEMENTS,
+            kinds: F32_KINDS,
+            pool: Vec::new(),
+        }
     }
 
     pub fn random_graph(seed: u64) -> Self {
-        let mut this = Self::new(seed);
+        Self::graph_from(Self::new(seed))
+    }
+
+    /// Any op in any type, and now and then a repeated layer. Most are small, to be quick.
+    pub fn any_graph(seed: u64) -> Self {
+        let most_elements = if seed.is_multiple_of(16) { MOST_ELEMENTS } else { 2500 };
+        let this = Self { most_elements, ..Self::new(seed) };
+        match seed % 25 {
+            1 => Self::layers_from(this),
+            _ => Self::graph_from(Self { kinds: ALL_KINDS, ..this }),
+        }
+    }
+
+    fn graph_from(mut this: Self) -> Self {
         let shape = this.shape(0..=4);
         let first = this.input(&shape);
         this.pool.push(first);
@@ -41,7 +68,7 @@ impl Generator {
                 *this.pool.choose(&mut this.rng).unwrap()
             };
             let result = this.step(x).filter(|&id| {
-                this.graph[id].ty.elements() <= MOST_ELEMENTS && this.graph[id].ty.rank() <= 5
+                this.graph[id].ty.elements() <= this.most_elements && this.graph[id].ty.rank() <= 5
             });
             this.pool.extend(result);
         }
@@ -53,14 +80,18 @@ impl Generator {
 
     /// A random layer several times over, each with weights of its own values and range.
     pub fn random_layers(seed: u64) -> Self {
-        let mut this = Self::new(seed);
+        Self::layers_from(Self::new(seed))
+    }
+
+    fn layers_from(mut this: Self) -> Self {
         let shape = [(); 2].map(|()| *EXTENTS[2..13].choose(&mut this.rng).unwrap());
         let input = this.input(&shape);
         let first = this.push(Op::Unary(Unary::Tanh), &[input]);
         this.pool.push(first);
         for _ in 0..this.rng.random_range(1..5) {
             let result = this.step(*this.pool.last().unwrap()).filter(|&id| {
-                this.graph[id].ty.elements() <= MOST_ELEMENTS / 10 && this.graph[id].ty.rank() <= 5
+                this.graph[id].ty.elements() <= this.most_elements.min(MOST_ELEMENTS / 10)
+                    && this.graph[id].ty.rank() <= 5
             });
             this.pool.extend(result);
         }
@@ -118,7 +149,7 @@ impl Generator {
             let shape = (0..self.rng.random_range(ranks.clone()))
                 .map(|_| *EXTENTS.choose(&mut self.rng).unwrap())
                 .collect_vec();
-            if shape.iter().product::<usize>() <= MOST_ELEMENTS {
+            if shape.iter().product::<usize>() <= self.most_elements {
                 return shape;
             }
         }
@@ -184,7 +215,7 @@ impl Generator {
     fn step(&mut self, x: NodeId) -> Option<NodeId> {
         let shape = self.graph[x].ty.shape.clone();
         let axis = (!shape.is_empty()).then(|| self.rng.random_range(0..shape.len()));
-        Some(match self.rng.random_range(0..21) {
+        Some(match self.rng.random_range(0..self.kinds) {
             0 | 1 => {
                 use Unary::{Erf, Exp, Gelu, GeluTanh, Log, Relu, Sigmoid, Sqrt, Tanh};
                 let function = *[Sqrt, Erf, Tanh, Relu, Gelu, GeluTanh, Exp, Log, Sigmoid]
@@ -226,8 +257,100 @@ impl Generator {
             15 | 16 => self.windows(x, &shape),
             17 | 18 => self.select(x, &shape),
             19 => self.one_hot(x, &shape, axis?),
-            _ => self.gather(x, &shape, axis?),
+            20 => self.gather(x, &shape, axis?),
+            21 => self.integers(&shape)?,
+            22 | 23 => self.elementwise_tree(x, &shape, 3),
+            24 => self.through_f8(x),
+            25 => self.with_f16(x, &shape),
+            _ => self.contract(x, &shape)?,
         })
+    }
+
+    /// Elementwise ops that could all be fused, if there were registers enough.
+    fn elementwise_tree(&mut self, x: NodeId, shape: &[usize], depth: usize) -> NodeId {
+        use {
+            Binary::{Add, Max, Sub},
+            Unary::{Erf, Gelu, GeluTanh, Relu, Tanh},
+        };
+        if depth == 0 {
+            return x;
+        }
+        let first = self.elementwise_tree(x, shape, depth - 1);
+        if self.rng.random_ratio(1, 3) {
+            let function = *[Erf, Gelu, GeluTanh, Relu, Tanh].choose(&mut self.rng).unwrap();
+            return self.push(Op::Unary(function), &[first]);
+        }
+        let (leaf, depth) = (self.operand(shape), self.rng.random_range(0..depth));
+        let mut operands = [first, self.elementwise_tree(leaf, shape, depth)];
+        operands.shuffle(&mut self.rng);
+        let function = *[Add, Sub, Max].choose(&mut self.rng).unwrap();
+        self.push(Op::Binary(function), &operands)
+    }
+
+    /// Arithmetic that wraps, and a move of its result, as an output of their own.
+    fn integers(&mut self, shape: &[usize]) -> Option<NodeId> {
+        use Binary::{Add, Div, Less, Max, Min, Mul, Sub};
+        const VALUES: [i64; 9] = [0, 1, -1, 2, -7, 1000, i32::MIN as i64, i64::MAX, i64::MIN];
+        let dtype = *[DType::I32, DType::I64].choose(&mut self.rng)?;
+        let operand = |this: &mut Self, shape: &[usize], is_input: bool| {
+            let ty = TensorType::new(dtype, shape);
+            let values =
+                (0..ty.elements()).map(|_| *VALUES.choose(&mut this.rng).unwrap()).collect_vec();
+            let tensor = Tensor::from_i64(ty, &values);
+            if is_input { this.input_of(tensor) } else { this.weight_of(tensor) }
+        };
+        let mut x = operand(self, shape, true);
+        for _ in 0..self.rng.random_range(1..4) {
+            let (own, is_input) = (self.graph[x].ty.shape.clone(), self.rng.random());
+            let other = self.broadcasting_with(&own);
+            let mut operands = [x, operand(self, &other, is_input)];
+            operands.shuffle(&mut self.rng);
+            let function = *[Add, Sub, Mul, Div, Max, Min].choose(&mut self.rng)?;
+            x = self.push(Op::Binary(function), &operands);
+        }
+        let own = self.graph[x].ty.shape.clone();
+        x = match self.rng.random_range(0..5) {
+            0 => self.push(Op::Cast(DType::U32), &[x]),
+            1 => {
+                let bound = operand(self, &[], false);
+                self.push(Op::Binary(Less), &[x, bound])
+            }
+            _ => x,
+        };
+        x = match self.rng.random_range(0..5) {
+            0 => self.slice(x, &own),
+            1 => self.windows(x, &own),
+            2 => self.push(Op::Transpose { permutation: (0..own.len()).rev().collect() }, &[x]),
+            3 if !own.is_empty() && self.graph[x].ty.dtype == dtype => self.gather(x, &own, 0),
+            _ => x,
+        };
+        if self.graph[x].ty.elements() <= self.most_elements && !self.graph[x].ty.dtype.is_float() {
+            self.output(x);
+        }
+        None
+    }
+
+    /// Rounds to either f8 format and back, perhaps with a move in between.
+    fn through_f8(&mut self, x: NodeId) -> NodeId {
+        let format = *[F8Format::E4M3, F8Format::E5M2].choose(&mut self.rng).unwrap();
+        let scale = self.rng.random_range(-6..=2);
+        let mut narrow = self.push(Op::Cast(DType::F8 { format, scale }), &[x]);
+        if self.rng.random() {
+            let permutation = (0..self.graph[x].ty.rank()).rev().collect();
+            narrow = self.push(Op::Transpose { permutation }, &[narrow]);
+        }
+        self.push(Op::Cast(DType::F32), &[narrow])
+    }
+
+    /// Adds an f16 input, and gives the sum as an f16 output too.
+    fn with_f16(&mut self, x: NodeId, shape: &[usize]) -> NodeId {
+        let values = self.values(shape).cast(DType::F16);
+        let input = self.input_of(values);
+        let wide = self.push(Op::Cast(DType::F32), &[input]);
+        let sum = self.push(Op::Binary(Binary::Add), &[x, wide]);
+        let narrow = self.push(Op::Cast(DType::F16), &[sum]);
+        self.output(narrow);
+        sum
     }
 
     fn broadcasting_with(&mut self, shape: &[usize]) -> Vec<usize> {
@@ -330,7 +453,7 @@ impl Generator {
             if letter < 10 { shape[usize::from(letter)] } else { columns[usize::from(letter - 10)] }
         };
         let other_shape = other.iter().map(extent).collect_vec();
-        if other_shape.iter().product::<usize>() > MOST_ELEMENTS {
+        if other_shape.iter().product::<usize>() > self.most_elements {
             return None;
         }
         let depth: usize =

@@ -1,11 +1,13 @@
 //! Tests of the whole compiler. They are one binary, because each links MLIR.
 
 mod accumulators;
+mod agreement;
 mod budgets;
 mod calibrate;
 mod checked_mode;
 mod corrupted_plans;
 mod epilogues;
+mod fuzz;
 mod generator;
 mod memory;
 mod planned;

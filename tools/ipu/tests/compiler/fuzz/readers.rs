@@ -1,0 +1,199 @@
+//! Damaged files: each reader must refuse one, or give something that can be used.
+//!
+//! The importer's fuzzer is in its own crate, since it builds protobuf messages.
+
+use super::case::Case;
+use super::mutation;
+use crate::random_graphs::seeds;
+use crate::support::{block, compile, ones, testdata};
+use ipu_mlir::Module;
+use ipu_nn::ErrorKind;
+use ipu_package::Package;
+use ipu_profile::{Filter, Group, Order, Profile, Sample};
+use ipu_simulator::{Mode, Simulator, timing};
+use ipu_target::Target;
+use itertools::Itertools;
+use rand::{
+    RngExt, SeedableRng,
+    seq::{IndexedMutRandom, IndexedRandom},
+};
+use rand_chacha::ChaCha8Rng;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use strum::VariantNames;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+const HEADER_BYTES: usize = 32;
+/// Of the files that are accepted, one in so many goes on to the slow steps.
+const FOLLOWED: u32 = 40;
+
+/// `read` damages a file, uses it, and says whether it was accepted.
+fn fuzz(name: &str, for_each_seed: u64, read: impl Fn(&mut ChaCha8Rng) -> bool) {
+    let cases = seeds().start * for_each_seed..seeds().end * for_each_seed;
+    let (mut accepted, mut panicked, all) = (0, Vec::new(), cases.clone().count());
+    for case in cases {
+        match catch_unwind(AssertUnwindSafe(|| read(&mut ChaCha8Rng::seed_from_u64(case)))) {
+            Ok(is_accepted) => accepted += usize::from(is_accepted),
+            Err(_) => panicked.push(case / for_each_seed),
+        }
+    }
+    println!("{name}: {all} files, {accepted} accepted, {} panics", panicked.len());
+    assert!(panicked.is_empty(), "these seeds panic: {panicked:?}");
+    assert!(all < 200 || (all / 50..all).contains(&accepted), "damage should reach both outcomes");
+}
+
+/// Small packages that have between them a loop, f8 and most kernels.
+fn packages() -> Vec<Package> {
+    let is_small =
+        |case: &Case| case.options["tiles"].len() == 1 && case.options["precision"] == "f8";
+    let passed =
+        (0..).map(Case::random).filter(is_small).filter_map(|case| case.check().ok().flatten());
+    let mut packages =
+        passed.map(|passed| passed.package).filter(|it| it.to_bytes().len() < 100_000);
+    let mut chosen = packages.by_ref().take(2).collect_vec();
+    chosen.push(
+        compile(
+            crate::support::module_of(&crate::generator::Generator::random_layers(3).graph),
+            "tiles=4",
+        )
+        .unwrap(),
+    );
+    chosen.push(block());
+    chosen
+}
+
+/// Whether `ipu run --checked` would take the bytes. It may still stop at a fault.
+fn loads(bytes: &[u8], rng: &mut ChaCha8Rng) -> bool {
+    let Ok(package) = Package::from_bytes(bytes) else { return false };
+    timing(&package);
+    _ = ipu_simulator::profile(&package);
+    let is_small = package.inputs.iter().all(|port| port.ty.elements() < 1 << 20);
+    if is_small && rng.random_ratio(1, FOLLOWED) {
+        _ = Simulator::load(&package, Mode::Checked).and_then(|mut it| it.run(&ones(&package)));
+    }
+    true
+}
+
+#[test]
+fn packages_with_a_right_checksum() {
+    let packages = packages();
+    // Text and weights are most of the bytes, and the least of the structure.
+    let with_places = |package: &Package| {
+        let bytes = package.to_bytes();
+        let find = |part: &[u8]| {
+            bytes.windows(part.len()).rposition(|it| it == part).map(|at| at..at + part.len())
+        };
+        let texts = package.vertices.iter().map(|vertex| vertex.ir.as_bytes());
+        let bulk = texts
+            .chain(package.weights.iter().map(|it| &it.shards[..]))
+            .flat_map(find)
+            .collect_vec();
+        let places =
+            (HEADER_BYTES..bytes.len()).filter(|at| !bulk.iter().any(|it| it.contains(at)));
+        (places.collect_vec(), bytes)
+    };
+    let samples = packages.iter().map(with_places).collect_vec();
+    fuzz("package", 5, |rng| {
+        let (places, bytes) = samples.choose(rng).unwrap();
+        let mut bytes = mutation::of_bytes(bytes, places, rng);
+        let (header, body) = bytes.split_at_mut(HEADER_BYTES);
+        let fields = [body.len() as u64, xxh3_64(body)].map(u64::to_le_bytes);
+        header[16..].copy_from_slice(fields.as_flattened());
+        loads(&bytes, rng)
+    });
+    fuzz("vertex", 2, |rng| {
+        let mut package = packages.choose(rng).unwrap().clone();
+        let vertex = rng.random_range(0..package.vertices.len());
+        package.vertices[vertex].ir = mutation::of_text(&package.vertices[vertex].ir, rng);
+        loads(&package.to_bytes(), rng)
+    });
+}
+
+#[test]
+fn target_files() {
+    let invented = std::fs::read_to_string(testdata("Pipeline/Inputs/invented.toml")).unwrap();
+    let samples = [include_str!("../../../../../targets/machine/ipu21.toml"), &invented];
+    fuzz("target", 5, |rng| {
+        let text = mutation::of_text(samples.choose(rng).unwrap(), rng);
+        let target = match Target::from_toml(&text) {
+            Ok(target) => target,
+            Err(error) => {
+                let (line, _) = error.place.unwrap();
+                assert!(line as usize <= text.split('\n').count() && !error.message.is_empty());
+                return false;
+            }
+        };
+        if rng.random_ratio(1, FOLLOWED) {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, &text).unwrap();
+            let model = Module::parse_file(&testdata("Pipeline/Inputs/block.mlir")).unwrap();
+            match compile(
+                model,
+                &format!("target={} tiles={}", file.path().display(), target.tiles.min(4)),
+            ) {
+                Ok(package) => {
+                    assert!(timing(&package).cycles > 0);
+                    Simulator::load(&package, Mode::Checked).unwrap().run(&ones(&package)).unwrap();
+                }
+                Err(error) => assert_eq!(error.kind, ErrorKind::DoesNotFit, "{error}\n{text}"),
+            }
+        }
+        true
+    });
+}
+
+#[test]
+fn allocation_problems() {
+    let manual = include_str!("../../../../../docs/allocator.md");
+    let samples = [
+        manual.split("```json").nth(1).unwrap().split("```").next().unwrap(),
+        "id,lower,upper,size,alignment,hint,gaps,offset\na,6,12,18,2,-1,9-10@1:17 7-8,4\nb,0,7,5,,32,,\nc,3,9,40,8,,,\n",
+        r#"{"tile": 5, "ranges": [[327680, 589824]], "requests": [
+            {"class": "Ipu21Standard", "region1_stride": 128, "bytes": 64, "alignment": 8,
+             "lifetime": {"first": 0, "last": 2, "seen": true}, "assignments": [[10, 0], [11, 32]], "conflicts": []},
+            {"class": "Ipu21Interleaved", "region1_stride": null, "bytes": 64, "alignment": 8,
+             "lifetime": {"first": 1, "last": 4, "seen": true}, "assignments": [[12, 0]], "conflicts": [10]}]}"#,
+    ];
+    fuzz("allocation problem", 5, |rng| {
+        let text = mutation::of_text(samples.choose(rng).unwrap(), rng);
+        let capacity = *[None, Some(64), Some(1 << 20)].choose(rng).unwrap();
+        match ipu_alloc::solve_file(text.as_bytes(), capacity, 1) {
+            Ok(report) => !report.to_string().is_empty() && !report.to_json().is_empty(),
+            Err(ipu_alloc::FileError::Read(_)) => false,
+            Err(bug) => panic!("{bug}\n{text}"),
+        }
+    });
+}
+
+#[test]
+fn profiles_with_a_right_checksum() {
+    const HEADER_BYTES: usize = 40;
+    let (sound, mut bytes) = (ipu_simulator::profile(&block()).unwrap(), Vec::new());
+    sound.write(&mut bytes).unwrap();
+    let (head, samples) = bytes.split_at(bytes.len() - size_of_val(sound.samples()));
+    let description = str::from_utf8(&head[HEADER_BYTES..]).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fuzz("profile", 2, |rng| {
+        let (mut description, mut samples) = (description.to_owned(), samples.to_vec());
+        match rng.random_range(0..3) {
+            0 => description = mutation::of_text(&description, rng),
+            1 => *samples.choose_mut(rng).unwrap() = rng.random(),
+            _ => samples.truncate(size_of::<Sample>() * rng.random_range(0..sound.samples().len())),
+        }
+        let sum = xxh3_64_with_seed(&samples, xxh3_64(description.as_bytes()));
+        let fields = [description.len() as u64, (samples.len() / size_of::<Sample>()) as u64, sum];
+        let fields = fields.map(u64::to_le_bytes);
+        std::fs::write(
+            &file,
+            [&head[..16], fields.as_flattened(), description.as_bytes(), &samples].concat(),
+        )
+        .unwrap();
+        let Ok(profile) = Profile::read(file.path()) else { return false };
+        let filter = Filter { on_critical_path: rng.random(), ..Filter::default() };
+        let (group, order) =
+            (Group::VARIANTS.choose(rng).unwrap().parse().unwrap(), Order::default());
+        profile.table(&filter, group, order).to_text();
+        profile.difference(&sound, &filter, group, order).to_text();
+        profile.list(&filter, order).to_text();
+        profile.write_trace(&filter, &mut std::io::sink()).is_ok()
+    });
+}
