@@ -38,7 +38,7 @@ fn range_of(key: &[&str]) -> RangeInclusive<i64> {
         ["clock_hz"] => 1..=1_000_000_000_000,
         ["workers"] | [.., "ragged", "workers"] => 1..=32,
         // The widest single ops need this many, and cannot be split.
-        ["registers", "integer"] => 11..=256,
+        ["registers", "integer"] => 12..=256,
         ["registers", "float"] => 8..=256,
         ["memory", .., "start" | "end"] => 0..=LARGEST_ADDRESS,
         ["memory", _, "element_bytes"] => 1024..=LARGEST_ADDRESS,

@@ -108,6 +108,39 @@ fn any_attribute(rank: usize, rng: &mut ChaCha8Rng) -> Attribute {
 }
 
 impl Sample {
+    /// Up to three operands that most ops would take, and what a few cannot do without.
+    fn plausible(op: &Entry, rng: &mut ChaCha8Rng) -> Self {
+        let x = counting(&[2, 2, 2, 2][..rng.random_range(1..=4)]);
+        let rank = x.ty().rank();
+        let x = if rng.random_ratio(1, 4) {
+            x.cast(*[DType::Bool, DType::I64].choose(rng).unwrap())
+        } else {
+            x
+        };
+        let others = [
+            x.clone(),
+            x.clone(),
+            list(&[0]),
+            list(&vec![2; rank]),
+            list(&vec![1; 2 * rank]),
+            counting(&[2]),
+        ];
+        let mut operands = vec![Some((x, true))];
+        operands.extend(
+            (0..rng.random_range(0..3)).map(|_| Some((others.choose(rng).unwrap().clone(), false))),
+        );
+        let needed = match op.name {
+            "AveragePool" | "MaxPool" => {
+                Some(int_list("kernel_shape", &vec![2; rank.saturating_sub(2)]))
+            }
+            "Cast" => Some(int("to", 1)),
+            "Concat" => Some(int("axis", 0)),
+            _ => None,
+        };
+        let opset = rng.random_range(op.since..=25);
+        Self { opset, operands, attributes: Vec::from_iter(needed), results: 1 }
+    }
+
     fn changed(&self, op: &Entry, rng: &mut ChaCha8Rng) -> Self {
         let mut next = self.clone();
         for _ in 0..rng.random_range(1..=3) {
@@ -171,7 +204,7 @@ impl Sample {
     }
 }
 
-/// A random walk that keeps what is accepted, or what gets further than a missing part.
+/// A random walk that keeps what is accepted.
 #[test]
 fn no_node_causes_a_panic() {
     let seeds = std::env::var("IPU_SEEDS").unwrap_or("0..200".into());
@@ -181,22 +214,17 @@ fn no_node_causes_a_panic() {
     let folder = Rc::new(TempDir::new().unwrap());
     for seed in first..end {
         let (op, rng) = (&OPS[seed % OPS.len()], &mut ChaCha8Rng::seed_from_u64(seed as u64));
-        let x = counting(&[2, 2, 3, 4][..rng.random_range(1..=4)]);
-        let mut best = Sample {
-            opset: rng.random_range(op.since..=25),
-            operands: vec![Some((x, true))],
-            attributes: Vec::new(),
-            results: 1,
-        };
-        let mut is_sound = false;
+        let mut sound: Option<Sample> = None;
         for _ in 0..STEPS {
-            let sample = best.changed(op, rng);
+            let sample = match &sound {
+                Some(sound) => sound.changed(op, rng),
+                None => Sample::plausible(op, rng),
+            };
             match catch_unwind(AssertUnwindSafe(|| sample.refusal(op, &folder))) {
                 Ok(None) => {
-                    (best, is_sound) = (sample, true);
+                    sound = Some(sample);
                     accepted.push(op.name);
                 }
-                Ok(Some(why)) if !is_sound && why.contains("missing") => best = sample,
                 Ok(Some(_)) => {}
                 Err(_) => {
                     println!("seed {seed}: {} {sample:?}", op.name);

@@ -87,8 +87,11 @@ fn no_vertex_holds_more_than_fusion_counts_on() {
 
 #[test]
 fn each_op_alone_fits_the_smallest_register_file() {
-    let target =
-        Target::from_toml("base = 'ipu21'\nname = 'small'\nregisters.integer = 11").unwrap();
+    let target = Target::named("ipu21", None).unwrap();
+    for fewer in ["integer = 11", "float = 7"] {
+        let text = format!("base = 'ipu21'\nname = 'small'\nregisters.{fewer}");
+        assert!(Target::from_toml(&text).is_err(), "{fewer}");
+    }
     let mut kernels = vec!["map div($0:i64, $1:i64)".to_owned(), format!("amp {F8}")];
     for t in ["f16", "f32"] {
         kernels.extend(["erf", "gelu", "gelu_tanh"].map(|op| format!("map {op}($0:{t})")));
@@ -100,6 +103,7 @@ fn each_op_alone_fits_the_smallest_register_file() {
             format!("sum {t}"),
             format!("lookup {t} by i64"),
             format!("one_hot {t} by i64"),
+            format!("one_hot {t} by i64 in columns"),
             format!("zero {t}"),
             format!("softmax {t} by tile of $0:{t}"),
             format!("layer_norm epsilon 0.1 {t} by worker of $0:{t}"),

@@ -58,7 +58,7 @@ fn invented_target(rng: &mut ChaCha8Rng) -> String {
          exchange = {{ word_bytes = {word}, paired_word_bytes = {}, longest_transfer_words = {}, barrier_cycles = {} }}, \
          loops.load_bytes = {load}, amp = {{ alignment = {}, panel_cycles = {} }} }}",
         one_of(&[1, 2, 3, 8, 13]),
-        one_of(&[11, 12, 32]),
+        one_of(&[12, 13, 32]),
         one_of(&[8, 9, 32]),
         one_of(&[2048, 16384]),
         one_of(&[4096, 32768]),

@@ -7,7 +7,7 @@ use super::mutation;
 use crate::random_graphs::seeds;
 use crate::support::{block, compile, ones, testdata};
 use ipu_mlir::Module;
-use ipu_nn::ErrorKind;
+use ipu_nn::{ErrorKind, Graph};
 use ipu_package::Package;
 use ipu_profile::{Filter, Group, Order, Profile, Sample};
 use ipu_simulator::{Mode, Simulator, timing};
@@ -195,5 +195,27 @@ fn profiles_with_a_right_checksum() {
         profile.difference(&sound, &filter, group, order).to_text();
         profile.list(&filter, order).to_text();
         profile.write_trace(&filter, &mut std::io::sink()).is_ok()
+    });
+}
+
+#[test]
+fn case_files() {
+    let samples = [
+        include_str!("../../../../../benchmarks/casts.json"),
+        include_str!("../../../../../benchmarks/gather.json"),
+        include_str!("../../../../../benchmarks/layer-norm.json"),
+        include_str!("../../../../../benchmarks/products.json"),
+    ];
+    let is_small = |graph: &Graph| graph.nodes().iter().all(|node| node.ty.elements() < 1 << 16);
+    fuzz("case file", 2, |rng| {
+        let text = mutation::of_text(samples.choose(rng).unwrap(), rng);
+        let Ok(cases) = ipu_cases::read(text.as_bytes(), None) else { return false };
+        let Some(case) = cases.choose(rng) else { return false };
+        case.options();
+        if rng.random_ratio(1, 4) {
+            let model = case.import().ok().filter(|model| is_small(&model.graph));
+            model.iter().for_each(|model| drop(case.inputs(&model.graph)));
+        }
+        true
     });
 }
