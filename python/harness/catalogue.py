@@ -21,6 +21,9 @@ class Model:
     """Its logits share a large offset, which would hide their errors from a cosine."""
     survives_optimiser: bool = True
     """Dynamo's gives some of ResNet's convolutions a bias of the wrong length."""
+    exporters: tuple[str, ...] = EXPORTERS
+    has_open_batch: bool = False
+    """Its first axis is the symbolic dimension `batch`."""
 
     def onnx(self, folder: Path, exporter: str) -> Path:
         return folder / f"{self.name}.{exporter}.onnx"
@@ -38,6 +41,15 @@ class Model:
 
 
 _FEATURES = ("last_hidden_state", "pooler_output")
+
+SO400M = Model(
+    "so400m",
+    "google/siglip-so400m-patch14-384",
+    "SiglipVisionModel",
+    _FEATURES,
+    exporters=("torchscript",),
+    has_open_batch=True,
+)
 
 MODELS = {
     model.name: model

@@ -19,7 +19,7 @@ from PIL import Image
 
 from harness import arrays
 from harness.arrays import Arrays
-from harness.catalogue import EXPORTERS, MODELS, TOKENS, Model
+from harness.catalogue import EXPORTERS, MODELS, SO400M, TOKENS, Model
 
 # The packages that ship these credit each one: see `skimage.data` and scikit-learn's
 # datasets/images/README.txt.
@@ -109,6 +109,7 @@ def write_onnx(model: Model, folder: Path, exporter: str) -> None:
             output_names=list(model.outputs),
             dynamo=exporter == "dynamo",
             optimize=model.survives_optimiser,
+            dynamic_axes={name: {0: "batch"} for name in inputs} if model.has_open_batch else None,
         )
         # The model goes last, so that its weights are there whenever it is.
         for written in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
@@ -116,16 +117,17 @@ def write_onnx(model: Model, folder: Path, exporter: str) -> None:
 
 
 def main() -> None:
+    models = MODELS | {SO400M.name: SO400M}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("models", nargs="*", choices=list(MODELS), help="default: all")
+    parser.add_argument("models", nargs="*", choices=list(models), help="default: all")
     arguments = parser.parse_args()
     folder = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
     failures = []
     for exporter in EXPORTERS:
-        for model in [MODELS[name] for name in arguments.models or MODELS]:
-            if model.onnx(folder, exporter).exists():
+        for model in [models[name] for name in arguments.models or models]:
+            if exporter not in model.exporters or model.onnx(folder, exporter).exists():
                 continue
             print(f"exporting {model.repository} by {exporter}", file=sys.stderr)
             try:
