@@ -133,6 +133,20 @@ need_models() {
 
 python_module() { say "$*"; "$venv/bin/python" -m "$@"; }
 
+# in_examples COMMAND [ARGUMENTS]: runs cargo on the crates in examples/, which are outside the
+# workspace. Built where they stand they would compile all of it again, so they get a mirror of
+# the workspace, made of links, whose crates are the ones in target/.
+in_examples() {
+  local mirror=$target/mirror folder
+  mkdir -p "$mirror"
+  for folder in */ rustfmt.toml; do
+    [[ $folder == target/ ]] || ln -sfn "$root/${folder%/}" "$mirror/${folder%/}"
+  done
+  sed '/^exclude = /d; s|^members = \[|&"examples/*", |' Cargo.toml >"$mirror/Cargo.toml"
+  cp Cargo.lock "$mirror"
+  (cd "$mirror" && run cargo "$@")
+}
+
 x_build() {
   need_compilers
   # The whole workspace, so that features resolve as in the tests and nothing is built twice.
@@ -144,8 +158,8 @@ x_lint() {
   need_cargo_command fmt rustfmt
   need_cargo_command clippy clippy
   need_python run test
-  run cargo fmt --all --check
-  run cargo clippy --release --workspace --all-targets -- -D warnings
+  in_examples fmt --all --check
+  in_examples clippy --release --workspace --all-targets -- -D warnings
   python_module ruff check
   python_module ruff format --check
   python_module mypy
@@ -161,6 +175,8 @@ x_test() {
   x_build
   run cargo test --release --workspace
   PATH=$llvm/bin:$PATH run "$lit" --succinct --verbose --param "bin=$IPU_BIN_DIR" testdata
+  in_examples build --release --workspace --bins
+  PATH=$llvm/bin:$PATH run "$lit" --succinct --verbose --param "bin=$IPU_BIN_DIR" examples/*/testdata
   python_module pytest
 }
 

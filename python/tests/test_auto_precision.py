@@ -42,7 +42,7 @@ def auto(model, bound, *options):
 
 def choices(result):
     assert result.returncode == 0, result.stderr
-    return re.findall(r"^(f\d+) +contract ", result.stderr, re.MULTILINE)
+    return re.findall(r"^(f\S+) +contract ", result.stderr, re.MULTILINE)
 
 
 def test_a_tighter_bound_takes_more_cycles_and_each_is_met(model, tmp_path):
@@ -60,6 +60,32 @@ def test_a_tighter_bound_takes_more_cycles_and_each_is_met(model, tmp_path):
 
 def test_a_bound_beyond_f16_is_met_in_f32(model):
     assert choices(auto(model, 0.9999999999)) == ["f32", "f32"]
+
+
+def test_long_sums_that_drift_in_f16_get_f32_partial_sums(tmp_path):
+    # Each f16 sum grows until what a panel adds to it is rounded away unevenly.
+    random = np.random.default_rng(0)
+    x = random.uniform(0.5, 1, (1, 24, 4096)).astype(np.float16).astype(np.float32)
+    w = random.uniform(0.5, 1, (4096, 16)).astype(np.float16).astype(np.float32)
+    weights = {"w": w, "mean": (x[0] @ w).mean(keepdims=True)}
+    body = "[product] sums = MatMul(x, w)\n [centre] y = Sub(sums, mean)"
+    path = models.save(models.build(13, body, {"x": x[0]}, weights), tmp_path)
+    arrays.save(tmp_path / "samples.npz", {"x": x})
+    wide, exact = auto(path, 0.999999, "--json"), ipu("compile", path, "--precision=f32", "--json")
+    assert choices(wide) == ["f16-wide"]
+    assert json.loads(wide.stdout)["cycles"] < json.loads(exact.stdout)["cycles"]
+
+
+def test_a_choice_is_edited_in_the_ir(model, tmp_path):
+    chosen, edited = tmp_path / "chosen.mlir", tmp_path / "edited.mlir"
+    assert choices(auto(model, 0.99, "--emit", "precision", "-o", chosen)) == ["f8", "f8"]
+    for pin, operand in [("f32", "f32"), ("f16-wide", "f16"), ("f16", "f16")]:
+        attribute = rf'\1 {{ipu.pin = "{pin}"}} :'
+        edited.write_text(re.sub(r"(nn.contract [^:]*) :", attribute, chosen.read_text(), count=1))
+        result = ipu("compile", edited, "--emit", "precision")
+        taken = re.findall(r"nn.contract [^:]*: tensor<[\dx]*(f8|f\d+)", result.stdout)
+        assert taken == [operand, "f8"], result.stderr
+        assert ipu("run", edited, "--check", "--checked").returncode == 0
 
 
 def test_a_chip_without_f8_gets_none(model):

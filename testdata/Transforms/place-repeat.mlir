@@ -11,7 +11,7 @@
 !column = memref<200x1xf32, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
 
 module attributes {ipu.tiles = 1} {
-tile.vertex @sum #tile.kernel<row_sum f32 by worker of mul($0:f32, $1:f32)>
+tile.vertex @sum #tile.kernel<reduce f32 by worker of mul($0:f32, $1:f32) where (x:f32) {total = sum(x); out = total}>
 
 // CHECK: tile.repeat 3
 // CHECK-NEXT: each %[[W:.*]] = [%{{.*}}, %{{.*}}, %{{.*}}] : memref<200x200xf32, #layout{{.*}}> -> memref<200x1xf32

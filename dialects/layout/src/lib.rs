@@ -4,6 +4,7 @@
 //! works a layout out again. Offsets and strides here count elements, so one
 //! answer serves every element type.
 
+pub mod derive;
 mod host;
 mod layout;
 mod movement;
@@ -11,6 +12,7 @@ mod nest;
 mod pairing;
 mod shard;
 mod sharded;
+pub mod splits;
 mod syntax;
 mod view;
 mod window;

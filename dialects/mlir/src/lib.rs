@@ -15,8 +15,22 @@ mod tests;
 mod unit;
 mod verify;
 
+pub use ffi::{Dialect, register_dialect};
 pub use module::Module;
 pub use opt::opt_main;
 pub use pass::{Conversion, Direction, Pass, Pipeline, inform, warn};
 pub use pass::{register, register_conversion, register_pass};
 pub use unit::{Body, Unit};
+
+/// The [`Dialect`] that this crate's build script has compiled under a name: `dialect!(demo)`.
+#[macro_export]
+macro_rules! dialect {
+    ($name:ident) => {{
+        unsafe extern "C" {
+            // `Dialect.cpp.in` defines it, with no arguments and this result.
+            #[link_name = concat!("mlirGetDialectHandle__", stringify!($name), "__")]
+            safe fn handle() -> $crate::Dialect;
+        }
+        handle()
+    }};
+}

@@ -98,7 +98,7 @@ fn known_ahead(tensor: Value) -> Result<(), String> {
         if seen.insert(value.to_raw().ptr) {
             let source = OperationResult::try_from(value).map(|result| result.owner()).ok();
             let source = source
-                .filter(|source| name_of(*source).starts_with("nn."))
+                .filter(|source| convert::is_graph_op(&name_of(*source)))
                 .ok_or("needs a tensor that depends on weights alone; use tile.from_host")?;
             pending.extend(source.operands());
         }

@@ -160,12 +160,14 @@ def Nn_CastOp : Nn_OneOperandOp<"cast"> {
 // Ops that combine elements
 
 def Nn_ContractOp : Nn_ValueOp<"contract",
-    "$axes $lhs `,` $rhs (`plus` $accumulator^)? (`partials` $partials^)?"> {
+    "$axes $lhs `,` $rhs (`plus` $accumulator^)? (`partials` $partials^)? (`wide` $wide^)?"> {
   let summary = "A sum of products, in einsum notation";
   let description = [{
     `axes` has a letter for each axis. At least one letter is summed, and each
     operand has one that the other lacks. Operands of one f8 format give f16, and
     their scales must add up to between -32 and 31.
+
+    With `wide`, the operands are f16, and the sums and the result are f32.
 
     With `partials`, the result has a leading axis of terms whose sum is the
     contraction. The operands' layouts say which term holds what.
@@ -178,7 +180,8 @@ def Nn_ContractOp : Nn_ValueOp<"contract",
     ```
   }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
-                       Optional<AnyRankedTensor>:$accumulator, StrAttr:$axes, UnitAttr:$partials);
+                       Optional<AnyRankedTensor>:$accumulator, StrAttr:$axes, UnitAttr:$partials,
+                       UnitAttr:$wide);
 }
 
 def Nn_GatherOp
@@ -237,16 +240,17 @@ def Nn_ReduceOp : Nn_ValueOp<"reduce", "custom<Keyword>($kind) $input `axis` $ax
   let arguments = (ins AnyRankedTensor:$input, StrAttr:$kind, I64Attr:$axis);
 }
 
-def Nn_SoftmaxOp : Nn_ValueOp<"softmax", "$input `axis` $axis"> {
+def Nn_SoftmaxOp : Nn_ValueOp<"softmax", "$input `axis` $axis (`masked` $masked^)?"> {
   let summary = "The softmax along an axis";
   let description = [{
-    Each element's exponential, divided by the sum of those along `axis`.
+    Each element's exponential, divided by the sum of those along `axis`. With
+    `masked`, a row that is all -∞ gives zeros instead of NaN.
 
     ```mlir
     %0 = nn.softmax %x axis 1 : tensor<4x8xf32> -> tensor<4x8xf32>
     ```
   }];
-  let arguments = (ins AnyRankedTensor:$input, I64Attr:$axis);
+  let arguments = (ins AnyRankedTensor:$input, I64Attr:$axis, UnitAttr:$masked);
 }
 
 def Nn_LayerNormOp

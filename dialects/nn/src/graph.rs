@@ -62,8 +62,8 @@ impl Graph {
             layout.iter().try_for_each(|layout| layout.check(&ty.shape))?;
             Ok(ty)
         });
-        let ty = checked
-            .map_err(|rule| Error::invalid(location, format!("nn.{}: {rule}", op.mnemonic())))?;
+        let ty =
+            checked.map_err(|rule| Error::invalid(location, format!("{}: {rule}", op.name())))?;
         Ok(self.append(Node {
             op,
             operands: operands.to_vec(),

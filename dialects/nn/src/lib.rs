@@ -3,6 +3,7 @@
 //! A [`Graph`] holds exactly what a function in the dialect's IR holds, so an
 //! algorithm needs no MLIR. [`Op::result_type`] is the dialect's verifier.
 
+mod defined;
 mod einsum;
 mod error;
 mod f8;
@@ -15,12 +16,13 @@ mod types;
 mod typing;
 mod weight;
 
+pub use defined::{Defined, Signature};
 pub use einsum::Einsum;
 pub use error::{Error, ErrorKind, Location};
 pub use f8::{F8_SCALES, F8Format};
 pub use graph::{Graph, Node, NodeId, Output};
 pub use ipu_layout::Window;
-pub use op::{Binary, Float, MAX_INLINE_BYTES, Op, Reduction, Unary};
+pub use op::{Binary, Float, MAX_INLINE_BYTES, Op, Unary};
 pub use repeats::{MAX_TRIPS, Repeat};
 pub use rolled::{Argument, Loop, Rolled};
 pub use tensor::Tensor;

@@ -1,8 +1,9 @@
 //! The ops of the dialect. `NnOps.td` documents each one.
 
-use crate::{DType, Einsum, Tensor, TensorType, Weight};
+use crate::{DType, Defined, Einsum, Tensor, TensorType, Weight};
 use ipu_layout::Window;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 /// Larger constants are weights, which stay in their files.
@@ -96,28 +97,6 @@ impl Binary {
     }
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumIter,
-    EnumString,
-    IntoStaticStr,
-)]
-#[strum(serialize_all = "snake_case")]
-pub enum Reduction {
-    Sum,
-    Mean,
-    /// NaN if any element is.
-    Max,
-}
-
 /// An op and its attributes. With its operands' types, it fixes its result's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -141,6 +120,8 @@ pub enum Op {
     Contract {
         axes: Einsum,
         partials: Option<usize>,
+        /// The operands are f16, and the sums and the result f32.
+        wide: bool,
     },
     /// Operands: table, indices. Negative indices count from the end.
     /// `partials` is as for `Contract`: a term is zero where it lacks the row.
@@ -148,26 +129,8 @@ pub enum Op {
         axis: usize,
         partials: Option<usize>,
     },
-    /// Operands: indices, and the scalars `off` and `on`. A new `axis` is `on` at each index and
-    /// `off` elsewhere. Negative indices count from the end, and any out of range gives no `on`.
-    OneHot {
-        axis: usize,
-        depth: usize,
-    },
     /// Sums over the leading axis, and drops it.
     SumPartials,
-    /// Leaves `axis` with extent 1.
-    Reduce {
-        kind: Reduction,
-        axis: usize,
-    },
-    Softmax {
-        axis: usize,
-    },
-    /// Operands: x, scale, bias. Normalises the last axis, with f32 statistics.
-    LayerNorm {
-        epsilon: Float,
-    },
     /// Result axis `i` is operand axis `permutation[i]`.
     Transpose {
         permutation: Vec<usize>,
@@ -193,10 +156,32 @@ pub enum Op {
     Distribute,
     /// Moves a tensor from one layout to another.
     Relayout,
+    /// An op that `ipu-ops` or another crate defines.
+    Defined(Defined),
 }
 
 impl Op {
-    /// The op's name, without `nn.`.
+    /// A contraction with no partial results, whose sums have their usual type.
+    pub fn contract(axes: Einsum) -> Self {
+        Self::Contract { axes, partials: None, wide: false }
+    }
+
+    /// A slice of neighbours along one axis of a tensor of `shape`.
+    pub fn slice_along(shape: &[usize], axis: usize, range: Range<usize>) -> Self {
+        let (mut starts, mut shape) = (vec![0; shape.len()], shape.to_vec());
+        (starts[axis], shape[axis]) = (range.start, range.len());
+        Self::Slice { starts, steps: vec![1; shape.len()], shape }
+    }
+
+    /// The op's name in the IR.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Defined(defined) => defined.signature().name().into(),
+            _ => format!("nn.{}", self.mnemonic()),
+        }
+    }
+
+    /// The op's name, without `nn.`. Another dialect's op keeps its prefix.
     pub fn mnemonic(&self) -> &'static str {
         match self {
             Self::Input { .. } => "input",
@@ -208,11 +193,8 @@ impl Op {
             Self::Cast(_) => "cast",
             Self::Contract { .. } => "contract",
             Self::Gather { .. } => "gather",
-            Self::OneHot { .. } => "one_hot",
+
             Self::SumPartials => "sum_partials",
-            Self::Reduce { .. } => "reduce",
-            Self::Softmax { .. } => "softmax",
-            Self::LayerNorm { .. } => "layer_norm",
             Self::Transpose { .. } => "transpose",
             Self::Reshape { .. } => "reshape",
             Self::Slice { .. } => "slice",
@@ -220,6 +202,10 @@ impl Op {
             Self::Concat { .. } => "concat",
             Self::Distribute => "distribute",
             Self::Relayout => "relayout",
+            Self::Defined(defined) => {
+                let name = defined.signature().name();
+                name.strip_prefix("nn.").unwrap_or(name)
+            }
         }
     }
 

@@ -16,6 +16,10 @@ impl Op {
     /// The type of the result, or the rule that the operands break.
     pub fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String> {
         operands.iter().try_for_each(|operand| operand.check())?;
+        if let Self::Defined(defined) = self {
+            let result = defined.signature().result_type(operands)?;
+            return result.check().map(|()| result);
+        }
         self.check_element_types(operands)?;
         let result = match (self, operands) {
             (Self::Input { ty, .. }, []) => ty.clone(),
@@ -34,15 +38,21 @@ impl Op {
                 require!(product == **accumulator, "cannot add {product} to {accumulator}");
                 product
             }
+            (Self::Contract { wide: true, .. }, [first, ..]) => {
+                require!(
+                    first.dtype == DType::F16,
+                    "is wide, so it needs f16, not {}",
+                    first.dtype
+                );
+                TensorType::new(DType::F32, self.result_shape(operands)?)
+            }
             (Self::Contract { .. }, [first, ..]) => {
                 TensorType::new(first.dtype.of_product(), self.result_shape(operands)?)
             }
             (Self::Binary(function), [_, ..]) if function.is_comparison() => {
                 TensorType::new(DType::Bool, self.result_shape(operands)?)
             }
-            (Self::Select | Self::OneHot { .. }, [.., last]) => {
-                TensorType::new(last.dtype, self.result_shape(operands)?)
-            }
+            (Self::Select, [.., last]) => TensorType::new(last.dtype, self.result_shape(operands)?),
             (_, [first, ..]) => TensorType::new(first.dtype, self.result_shape(operands)?),
             _ => return Err("needs an operand".into()),
         };
@@ -93,14 +103,6 @@ impl Op {
                 &operands[..1]
             }
             (Self::Contract { .. }, [_, _, _]) => &operands[..2],
-            (Self::OneHot { .. }, [indices, values @ ..]) => {
-                let dtype = indices.dtype;
-                require!(
-                    dtype.is_signed_integer() || dtype == DType::U32,
-                    "needs integer indices, not {dtype}"
-                );
-                values
-            }
             (Self::Select, [condition, values @ ..]) => {
                 require!(
                     condition.dtype == DType::Bool,
@@ -117,15 +119,8 @@ impl Op {
         if let Err(Some((a, b))) = data.iter().map(compared).all_equal_value() {
             return Err(format!("mixes the element types {a} and {b}"));
         }
-        let needs_floats = matches!(
-            self,
-            Self::Unary(_)
-                | Self::Binary(Binary::Pow)
-                | Self::Contract { .. }
-                | Self::Reduce { .. }
-                | Self::Softmax { .. }
-                | Self::LayerNorm { .. }
-        );
+        let needs_floats =
+            matches!(self, Self::Unary(_) | Self::Binary(Binary::Pow) | Self::Contract { .. });
         match data.first() {
             Some(ty) if needs_floats && !ty.dtype.is_float() => {
                 Err(format!("needs floats, not {}", ty.dtype))
@@ -139,11 +134,8 @@ impl Op {
 
     /// Bools have logic but no arithmetic, and unsigned integers have neither.
     fn takes(&self, dtype: DType) -> bool {
-        let only_carries = self.is_movement()
-            || matches!(
-                self,
-                Self::Cast(_) | Self::Select | Self::OneHot { .. } | Self::Distribute
-            );
+        let only_carries =
+            self.is_movement() || matches!(self, Self::Cast(_) | Self::Select | Self::Distribute);
         let is_logic = matches!(self, Self::Binary(Binary::Max | Binary::Min | Binary::Equal));
         match dtype {
             DType::Bool => only_carries || is_logic,
@@ -181,11 +173,7 @@ impl Op {
         let with_partials = |partials: &Option<usize>, shape: Vec<usize>| {
             partials.iter().copied().chain(shape).collect()
         };
-        if let Self::Gather { axis, .. }
-        | Self::Reduce { axis, .. }
-        | Self::Softmax { axis }
-        | Self::Concat { axis } = self
-        {
+        if let Self::Gather { axis, .. } | Self::Concat { axis } = self {
             require!(
                 *axis < operands[0].rank(),
                 "has axis {axis}, but its operand is {}",
@@ -193,9 +181,7 @@ impl Op {
             );
         }
         Ok(match (self, operands) {
-            (Self::Unary(_) | Self::Softmax { .. } | Self::Distribute | Self::Relayout, [x]) => {
-                x.shape.clone()
-            }
+            (Self::Unary(_) | Self::Distribute | Self::Relayout, [x]) => x.shape.clone(),
             (Self::Binary(_), [a, b]) => broadcast_shapes(&a.shape, &b.shape)
                 .ok_or_else(|| format!("cannot broadcast {a} with {b}"))?,
             (Self::Select, [condition, a, b]) => broadcast_shapes(&a.shape, &b.shape)
@@ -205,36 +191,16 @@ impl Op {
                 View::Windows(windows.clone()).check(&x.shape, shape)?;
                 shape.clone()
             }
-            (Self::Contract { axes, partials }, [a, b]) => {
+            (Self::Contract { axes, partials, .. }, [a, b]) => {
                 with_partials(partials, axes.result_shape([&a.shape, &b.shape])?)
             }
             (Self::Gather { axis, partials }, [table, indices]) => with_partials(
                 partials,
                 [&table.shape[..*axis], &indices.shape, &table.shape[axis + 1..]].concat(),
             ),
-            (Self::OneHot { axis, depth }, [indices, off, on]) => {
-                require!(*axis <= indices.rank(), "has axis {axis}, but its indices are {indices}");
-                require!(off.rank() + on.rank() == 0, "needs two scalars, not {off} and {on}");
-                [&indices.shape[..*axis], &[*depth], &indices.shape[*axis..]].concat()
-            }
             (Self::SumPartials, [x]) => {
                 require!(x.rank() > 0, "needs a leading axis to sum");
                 x.shape[1..].to_vec()
-            }
-            (Self::Reduce { axis, .. }, [x]) => {
-                [&x.shape[..*axis], &[1], &x.shape[axis + 1..]].concat()
-            }
-            (Self::LayerNorm { epsilon }, [x, scale, bias]) => {
-                let row = &x.shape[x.rank().saturating_sub(1)..];
-                require!(
-                    x.rank() > 0 && scale.shape == row && bias.shape == row,
-                    "needs a scale and a bias as long as the last axis of {x}"
-                );
-                require!(
-                    epsilon.get().is_sign_positive() && epsilon.get().is_finite(),
-                    "needs a finite epsilon of at least 0"
-                );
-                x.shape.clone()
             }
             (Self::Transpose { permutation }, [x]) => {
                 require!(

@@ -41,7 +41,7 @@ impl Builder {
             let cast = Op::Cast(DType::F8 { format: F8Format::E4M3, scale });
             operands = operands.map(|operand| self.push(cast.clone(), &[operand]));
         }
-        self.push(Op::Contract { axes: "mk,kn->mn".parse().unwrap(), partials: None }, &operands)
+        self.push(Op::contract("mk,kn->mn".parse().unwrap()), &operands)
     }
 
     fn block(&mut self, x: NodeId, function: Unary, scale: Option<i8>) -> NodeId {

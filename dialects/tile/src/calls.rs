@@ -53,7 +53,7 @@ impl Kernel {
             Self::Amp(_) | Self::Sum(_) => 2,
             Self::Lookup { .. } => 4,
             Self::OneHot { .. } => 5,
-            Self::Rows { .. } | Self::Pack(_) => of_rows,
+            Self::Rows(_) | Self::Pack(_) => of_rows,
         }
     }
 
@@ -102,7 +102,7 @@ impl Call {
 impl<'a> Compute<'a> {
     /// The calls of every tile. The step must have passed [`Compute::check`], and
     /// its shards must fit in a tile.
-    pub(crate) fn on_all_tiles(self, target: &Target) -> Launch {
+    pub(crate) fn on_all_tiles(self) -> Launch {
         let movement = self.movement();
         let (mut variants, mut known) =
             (IndexSet::with_hasher(FxBuildHasher), FxHashMap::default());
@@ -123,7 +123,7 @@ impl<'a> Compute<'a> {
             let key: SmallVec<[_; 16]> = extents.chain([first_row]).collect();
             *known
                 .entry(key)
-                .or_insert_with(|| variants.insert_full(self.calls_on(&shards, target)).0 as u32)
+                .or_insert_with(|| variants.insert_full(self.calls_on(&shards)).0 as u32)
         };
         let of_tile = (0..self.output.layout.tiles()).map(variant).collect();
         Launch { variants: variants.into_iter().collect(), of_tile }
@@ -145,16 +145,15 @@ impl<'a> Compute<'a> {
                     .operands()
                     .map(|operand| operand.sharded().largest_shard())
                     .collect::<Vec<_>>(),
-                target,
             ),
         };
         calls.iter().map(|call| self.kernel.cycles(call, true, target)).sum()
     }
 
-    fn calls_on(self, shards: &[Shard], target: &Target) -> Vec<Call> {
+    fn calls_on(self, shards: &[Shard]) -> Vec<Call> {
         let (output, inputs) = (&shards[0], &shards[1..]);
         if let Geometry::Contract(axes) | Geometry::Accumulate(axes) = self.geometry {
-            return product::calls(self, axes, shards, target);
+            return product::calls(self, axes, shards);
         }
         let axes: Vec<_> = (0..inputs.len()).map(|input| self.axes_of(input)).collect();
         let followers: Vec<_> =
@@ -180,7 +179,7 @@ impl<'a> Compute<'a> {
             (&Kernel::OneHot { in_columns, .. }, &Geometry::OneHot { axis }) => {
                 self.one_hot_calls(axis, in_columns, output, &followers)
             }
-            (Kernel::Rows { .. }, _) => self.row_calls(output, &followers),
+            (Kernel::Rows(_), _) => self.row_calls(output, &followers),
             (kernel, _) if kernel.packs() => self.pack_calls(output, &followers, &[]),
             (Kernel::Zero(_), Geometry::Padding) => self.padding_calls(output),
             (Kernel::Zero(_), _) => {

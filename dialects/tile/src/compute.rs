@@ -1,6 +1,6 @@
 //! How a compute step's operands line up.
 
-use crate::{BufferType, Geometry, Kernel, RowFunction};
+use crate::{BufferType, Geometry, Kernel};
 use ipu_layout::PerAxis;
 use ipu_nn::DType;
 
@@ -77,7 +77,7 @@ impl<'a> Compute<'a> {
     }
 
     pub(crate) fn is_reduction(self) -> bool {
-        matches!(self.kernel, Kernel::Rows { function: RowFunction::Reduce(_), .. })
+        matches!(self.kernel, Kernel::Rows(rows) if rows.program.is_reduction())
     }
 
     /// The extent that the kernel runs over along an axis of the output. It is

@@ -1,10 +1,11 @@
 //! What a call costs: by its hardware formula if it has one, and otherwise by the
 //! issue slots of its busiest worker.
 
-use crate::{Call, Expr, Kernel, PACKED_PANEL, ROW_PANEL, RowFunction, Team, amp_mode};
+use crate::{Call, Expr, Kernel, PACKED_PANEL, ROW_PANEL};
 use ipu_layout::{GROUP, Loop, Nest, PerOperand};
-use ipu_nn::{Binary, DType, Reduction, Unary};
+use ipu_nn::{Binary, DType, Unary};
 use ipu_target::{Formula, Slots, Target};
+use itertools::Itertools;
 
 impl Kernel {
     /// `fast_weights` says that an AMP call's stationary input is in interleaved memory.
@@ -16,14 +17,12 @@ impl Kernel {
         let extra_rows = (rows - 1) * loops.row_cycles;
         let formulas = &target.formulas;
         match self {
-            Self::Amp(dtype) => amp_cycles(*dtype, extra(0), rows * trips, fast_weights, target),
+            Self::Amp(matrices) => matrices.cycles(extra(0), rows * trips, fast_weights, target),
             Self::Map(expr) => map_cycles(expr, rows, trips, target),
             Self::Pack(expr) => pack_cycles(expr, rows, trips, target),
             Self::SumThen { packs, expr } => sum_then_cycles(*packs, expr, call, target),
             Self::Paced { packs, expr } => paced_cycles(*packs, expr, call, target),
-            Self::Rows { function, result, team, of } => {
-                row_cycles(*function, *result, *team, of, (rows, trips, extra(0)), target)
-            }
+            Self::Rows(kernel) => kernel.cycles(call, target),
             Self::Sum(_) => {
                 let steps = bytes.div_ceil(loops.sum.step_bytes * workers);
                 let step_slots = loops.sum.step_slots + loops.sum.term_slots * extra(0);
@@ -183,20 +182,6 @@ fn bytes_per_trip(dtype: DType, call: &Call, target: &Target) -> u64 {
     }
 }
 
-/// One AMP call that streams `rows` past each of `panels`.
-pub fn amp_cycles(
-    dtype: DType,
-    rows: u64,
-    panels: u64,
-    fast_weights: bool,
-    target: &Target,
-) -> u64 {
-    let amp = &target.amp;
-    let load = if fast_weights { 0 } else { amp.standard_memory_panel_cycles };
-    amp.launch_cycles
-        + panels * (amp.panel_cycles + load + amp_mode(dtype, target).row_cycles * rows)
-}
-
 /// The hardware formula that fits an expression, and the slots that it needs beyond it.
 fn formula_of<'t>(expr: &Expr, rows: u64, target: &'t Target) -> Option<(&'t Formula, u64)> {
     let (formulas, slots) = (&target.formulas, &target.slots.f16);
@@ -237,77 +222,6 @@ fn is_add(expr: &Expr) -> bool {
     matches!(expr, Expr::Binary(Binary::Add, a, b) if is_input(a) && is_input(b))
 }
 
-/// `size` is the trips of the two outer loops together, the rows in the last, and their width.
-fn row_cycles(
-    function: RowFunction,
-    result: DType,
-    team: Team,
-    of: &Expr,
-    size: (u64, u64, u64),
-    target: &Target,
-) -> u64 {
-    let (outer, rows, width) = size;
-    let (loops, workers, groups) =
-        (&target.loops, target.workers as u64, width.div_ceil(GROUP as u64));
-    let (own, wide, out) = (slots(of.dtype(), target), &target.slots.f32, slots(result, target));
-    let cast = |from: DType, to: DType| if from == to { 0 } else { slots(to, target).cast };
-    let (read, load, store) =
-        (slots_of(of, target), access(of.dtype(), target), access(result, target));
-    let widen = cast(of.dtype(), DType::F32);
-    // Masks the lanes past the row's end, and combines the others.
-    let fold = 2 * wide.simple;
-    let (passes, group_slots) = match function {
-        RowFunction::Reduce(Reduction::Max) => (2, read + widen + wide.simple + wide.extreme),
-        RowFunction::Reduce(_) => (2, read + widen + fold),
-        RowFunction::Softmax => {
-            let largest = read + widen + fold;
-            let powers = read
-                + widen
-                + 2 * wide.simple
-                + fold
-                + cast(DType::F32, result)
-                + out.exp
-                + cast(result, DType::F32)
-                + store;
-            (3, largest + powers + 2 * store + out.multiply)
-        }
-        RowFunction::LayerNorm { .. } => {
-            let convert = if result.is_f8() {
-                // The whole loop of a cast on its own.
-                let normal = Expr::Input { index: 0, dtype: of.dtype(), splat: false };
-                slots_of(&Expr::Cast(result, Box::new(normal)), target)
-            } else {
-                cast(of.dtype(), result) + store.saturating_sub(load)
-            };
-            let beyond = |read: u64| 3 * read.saturating_sub(load) + convert;
-            if (team, of.dtype()) == (Team::Tile, DType::F16) {
-                // Any prologue with a second input is at least an add.
-                let (formula, read) = match of.inputs().len() {
-                    0 | 1 => (&target.formulas.layer_norm, read),
-                    _ => (&target.formulas.add_layer_norm, read.saturating_sub(load + own.simple)),
-                };
-                let more = workers * beyond(read) * groups.div_ceil(workers);
-                return formula.cycles(outer * rows, width) + outer * rows * more;
-            }
-            let statistics = 2 * (load + widen + fold) + wide.simple + wide.multiply;
-            (3, statistics + 4 * load + widen + 2 * (own.simple + own.multiply) + beyond(read))
-        }
-    };
-    loops.launch_cycles
-        + outer
-            * match team {
-                Team::Tile => {
-                    rows * (passes * loops.fan_out_cycles
-                        + workers * group_slots * groups.div_ceil(workers))
-                }
-                Team::Worker => {
-                    workers
-                        * rows.div_ceil(workers)
-                        * (passes * loops.worker_row_slots + group_slots * groups)
-                }
-            }
-}
-
 pub(crate) fn slots(dtype: DType, target: &Target) -> &Slots {
     match dtype {
         DType::F8 { .. } => &target.slots.f8,
@@ -320,11 +234,11 @@ pub(crate) fn slots(dtype: DType, target: &Target) -> &Slots {
 }
 
 /// Slots to load or store one group.
-fn access(dtype: DType, target: &Target) -> u64 {
+pub(crate) fn access(dtype: DType, target: &Target) -> u64 {
     ((GROUP * dtype.bytes()) as u64).div_ceil(target.loops.load_bytes)
 }
 
-fn unary_slots(function: Unary, slots: &Slots) -> u64 {
+pub(crate) fn unary_slots(function: Unary, slots: &Slots) -> u64 {
     match function {
         Unary::Sqrt => slots.sqrt,
         Unary::Erf => slots.erf,
@@ -340,36 +254,40 @@ fn unary_slots(function: Unary, slots: &Slots) -> u64 {
 }
 
 /// Slots to load an expression's inputs and evaluate it, for one group.
-fn slots_of(expr: &Expr, target: &Target) -> u64 {
+pub(crate) fn slots_of(expr: &Expr, target: &Target) -> u64 {
     let loads =
         expr.inputs().into_iter().map(|(dtype, splat)| access(dtype, target) + u64::from(splat));
     loads.sum::<u64>() + arithmetic_slots(expr, target)
 }
 
+/// Slots to evaluate an expression whose inputs are in registers.
 pub(crate) fn arithmetic_slots(expr: &Expr, target: &Target) -> u64 {
-    let arithmetic = expr.terms().into_iter().map(|term| {
-        let slots = slots(term.dtype(), target);
-        match term {
-            Expr::Input { .. } | Expr::Constant { .. } => 0,
-            Expr::Unary(function, _) => unary_slots(*function, slots),
-            Expr::Binary(Binary::Add | Binary::Sub, ..) => slots.simple,
-            Expr::Binary(Binary::Mul, ..) => slots.multiply,
-            Expr::Binary(Binary::Div, ..) => slots.divide,
-            Expr::Binary(Binary::Pow, ..) => slots.pow,
-            Expr::Binary(Binary::Max | Binary::Min, ..) => slots.extreme,
-            Expr::Binary(Binary::Equal | Binary::Less | Binary::LessEqual, x, _)
-            | Expr::Cast(DType::Bool, x) => self::slots(x.dtype(), target).compare,
-            Expr::Select(_) => slots.select,
-            // The chip converts f8 only to and from f16.
-            Expr::Cast(DType::F8 { .. }, x) if x.dtype() == DType::F32 => {
-                target.loops.round_to_odd_slots + slots.cast
-            }
-            Expr::Cast(DType::F32, x) if x.dtype().is_f8() => {
-                target.slots.f16.cast + slots.cast + slots.multiply
-            }
-            Expr::Cast(_, x) if x.dtype().is_float() => slots.cast,
-            Expr::Cast(_, x) => slots.cast + self::slots(x.dtype(), target).cast,
+    // The two sides of a square are evaluated once.
+    let operands = expr.operands().into_iter().dedup();
+    operands.map(|operand| arithmetic_slots(operand, target)).sum::<u64>() + own_slots(expr, target)
+}
+
+fn own_slots(term: &Expr, target: &Target) -> u64 {
+    let slots = slots(term.dtype(), target);
+    match term {
+        Expr::Input { .. } | Expr::Constant { .. } => 0,
+        Expr::Unary(function, _) => unary_slots(*function, slots),
+        Expr::Binary(Binary::Add | Binary::Sub, ..) => slots.simple,
+        Expr::Binary(Binary::Mul, ..) => slots.multiply,
+        Expr::Binary(Binary::Div, ..) => slots.divide,
+        Expr::Binary(Binary::Pow, ..) => slots.pow,
+        Expr::Binary(Binary::Max | Binary::Min, ..) => slots.extreme,
+        Expr::Binary(Binary::Equal | Binary::Less | Binary::LessEqual, x, _)
+        | Expr::Cast(DType::Bool, x) => self::slots(x.dtype(), target).compare,
+        Expr::Select(_) => slots.select,
+        // The chip converts f8 only to and from f16.
+        Expr::Cast(DType::F8 { .. }, x) if x.dtype() == DType::F32 => {
+            target.loops.round_to_odd_slots + slots.cast
         }
-    });
-    arithmetic.sum()
+        Expr::Cast(DType::F32, x) if x.dtype().is_f8() => {
+            target.slots.f16.cast + slots.cast + slots.multiply
+        }
+        Expr::Cast(_, x) if x.dtype().is_float() => slots.cast,
+        Expr::Cast(_, x) => slots.cast + self::slots(x.dtype(), target).cast,
+    }
 }

@@ -64,22 +64,35 @@ impl Expr {
         (0..).map_while(input).collect()
     }
 
+    /// The number of each input that it reads, as often as it does.
+    pub(crate) fn indices(&self) -> impl Iterator<Item = usize> {
+        self.terms().into_iter().filter_map(|term| match term {
+            Self::Input { index, .. } => Some(*index),
+            _ => None,
+        })
+    }
+
     /// Whether all that it does is to cast groups of f16 to f8.
     pub fn is_cast_to_f8(&self) -> bool {
         matches!(self, Self::Cast(DType::F8 { .. }, x)
             if matches!(**x, Self::Input { dtype: DType::F16, splat: false, .. }))
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check_inputs(&self) -> Result<(), String> {
         let inputs = self.inputs();
+        let is_amiss = |term: &&Self| {
+            matches!(term, Self::Input { index, dtype, splat }
+                if inputs.get(*index) != Some(&(*dtype, *splat)))
+        };
+        self.terms().into_iter().find(is_amiss).map_or(Ok(()), |term| {
+            Err(format!("`{term}` needs inputs numbered from $0 with no gap, each used in one way"))
+        })
+    }
+
+    fn check_types(&self) -> Result<(), String> {
         let scalar = |expr: &Expr| TensorType::new(expr.dtype(), []);
         for term in self.terms() {
             let typed = match term {
-                Self::Input { index, dtype, splat }
-                    if inputs.get(*index) != Some(&(*dtype, *splat)) =>
-                {
-                    Err("needs inputs numbered from $0 with no gap, each used in one way".into())
-                }
                 Self::Constant { dtype, .. } if !dtype.is_float() => Err("is not a float".into()),
                 Self::Constant { dtype, .. } if dtype.is_f8() => Err("cannot be f8".into()),
                 Self::Cast(dtype, x) => Op::Cast(*dtype).result_type(&[&scalar(x)]),
@@ -97,37 +110,68 @@ impl Expr {
         Ok(())
     }
 
+    /// Reads an expression whose inputs have names. A cast to a value's own type is left out.
+    pub(crate) fn with_names(text: &str, named: Names) -> Result<Self, String> {
+        Self::read(text, Some(named))
+    }
+
+    fn read(text: &str, named: Option<Names>) -> Result<Self, String> {
+        if text.matches('(').count() > MAX_OPS {
+            return Err(format!("an expression may have at most {MAX_OPS} ops"));
+        }
+        let compact: String = text.split_whitespace().collect();
+        let expr = Self::parse(&compact, named).ok_or_else(|| match named {
+            None => {
+                format!("expected an expression such as `add($0:f16, 1.0:f16)`, found `{text}`")
+            }
+            Some(_) => format!("expected an expression of the names so far, found `{text}`"),
+        })?;
+        if named.is_none() {
+            expr.check_inputs()?;
+        }
+        expr.check_types().map(|()| expr)
+    }
+
     /// Parses text with no spaces.
-    fn parse(text: &str) -> Option<Self> {
-        let Some((name, arguments)) = text.strip_suffix(')').and_then(|call| call.split_once('('))
+    fn parse(text: &str, named: Option<Names>) -> Option<Self> {
+        let Some((name, inside)) = text.strip_suffix(')').and_then(|call| call.split_once('('))
         else {
-            let (value, dtype) = text.split_once(':')?;
+            let Some((value, dtype)) = text.split_once(':') else { return named?(text) };
             let dtype = dtype.parse().ok()?;
-            return Some(match value.split_once('$') {
+            return Some(match value.split_once('$').filter(|_| named.is_none()) {
                 Some((form @ ("" | "splat"), index)) => {
                     Self::Input { index: index.parse().ok()?, dtype, splat: form == "splat" }
                 }
                 _ => Self::Constant { value: Float::new(value.parse().ok()?), dtype },
             });
         };
-        let mut depth = 0;
-        let arguments = arguments.split(|c| {
-            depth += i32::from(c == '(') - i32::from(c == ')');
-            c == ',' && depth == 0
-        });
-        let boxed = |text| Self::parse(text).map(Box::new);
-        Some(match (&arguments.collect::<Vec<_>>()[..], name.parse()) {
-            (&[condition, yes, no], _) if name == "select" => Self::Select(Box::new([
-                Self::parse(condition)?,
-                Self::parse(yes)?,
-                Self::parse(no)?,
-            ])),
+        let inner = |text| Self::parse(text, named);
+        let boxed = |text| inner(text).map(Box::new);
+        Some(match (&arguments(inside)[..], name.parse()) {
+            (&[condition, yes, no], _) if name == "select" => {
+                Self::Select(Box::new([inner(condition)?, inner(yes)?, inner(no)?]))
+            }
             (&[a, b], _) => Self::Binary(name.parse().ok()?, boxed(a)?, boxed(b)?),
-            (&[x], Ok(dtype)) => Self::Cast(dtype, boxed(x)?),
+            (&[x], Ok(dtype)) => match inner(x)? {
+                x if named.is_some() && x.dtype() == dtype => x,
+                x => Self::Cast(dtype, Box::new(x)),
+            },
             (&[x], Err(_)) => Self::Unary(name.parse().ok()?, boxed(x)?),
             _ => return None,
         })
     }
+}
+
+type Names<'a> = &'a dyn Fn(&str) -> Option<Expr>;
+
+/// Cuts a list at the commas that are outside every bracket.
+pub(crate) fn arguments(list: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let is_separator = |c| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        c == ',' && depth == 0
+    };
+    list.split(is_separator).collect()
 }
 
 impl fmt::Display for Expr {
@@ -151,14 +195,7 @@ impl FromStr for Expr {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.matches('(').count() > MAX_OPS {
-            return Err(format!("an expression may have at most {MAX_OPS} ops"));
-        }
-        let expr = Self::parse(&text.split_whitespace().collect::<String>()).ok_or_else(|| {
-            format!("expected an expression such as `add($0:f16, 1.0:f16)`, found `{text}`")
-        })?;
-        expr.check()?;
-        Ok(expr)
+        Self::read(text, None)
     }
 }
 

@@ -1,8 +1,8 @@
 //! What a vertex computes, and how it is laid over its operands.
 
-use crate::Expr;
+use crate::{Expr, Matrices, RowProgram};
 use ipu_layout::View;
-use ipu_nn::{DType, Einsum, Float, Reduction};
+use ipu_nn::{DType, Einsum};
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 use strum::{Display, EnumString};
@@ -12,8 +12,8 @@ use strum::{Display, EnumString};
 /// An f8 operand whose scale it does not name may have any. Only an expression can name one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kernel {
-    /// `amp f16`: a matrix product on panels. Input 0 streams past input 1.
-    Amp(DType),
+    /// `amp f16`, or `amp f16 wide`: a matrix product on panels. Input 0 streams past input 1.
+    Amp(Matrices),
     /// `map EXPR`
     Map(Expr),
     /// `pack EXPR`: a `map` into panels twice as wide as those of an f16 product's result.
@@ -23,10 +23,8 @@ pub enum Kernel {
     /// `paced_map EXPR` or `paced_pack EXPR`: a cast from f16 to f8 that loads and stores
     /// in one cycle, and so needs its input and its output in separate memory elements.
     Paced { packs: bool, expr: Expr },
-    /// `softmax f16 by worker of EXPR`: a function of each row of the expression,
-    /// giving that type. A layer norm's scale and bias follow the expression's inputs,
-    /// and it may give f8.
-    Rows { function: RowFunction, result: DType, team: Team, of: Expr },
+    /// `NAME f16 by worker of EXPR where PROGRAM`
+    Rows(Box<RowKernel>),
     /// `sum f16`: adds up partial results.
     Sum(DType),
     /// `lookup f16 by i64`: the table rows that this tile has, and zeros for others.
@@ -42,11 +40,42 @@ pub enum Kernel {
     Zero(DType),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum RowFunction {
-    Softmax,
-    LayerNorm { epsilon: Float },
-    Reduce(Reduction),
+/// A program that runs along each row.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RowKernel {
+    /// The op that it is for, as profiles show it.
+    pub name: String,
+    /// The element type of the output.
+    pub result: DType,
+    /// Who takes a row.
+    pub team: Team,
+    /// The program's first parameter. The inputs for the others follow this expression's own.
+    pub of: Expr,
+    /// What it does.
+    pub program: RowProgram,
+}
+
+impl RowKernel {
+    /// Checks that its parts suit each other.
+    pub fn check(&self) -> Result<(), String> {
+        let is_word = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
+        if !is_word || self.program.parameters().next() != Some(self.of.dtype()) {
+            return Err(
+                "a row kernel needs a name, and an expression of its first parameter's type".into(),
+            );
+        }
+        let stored = self.program.passes().iter().filter_map(|pass| pass.store.as_ref());
+        let can_write = match stored.map(Expr::dtype).next_back() {
+            _ if self.program.scratch().is_some() => self.program.scratch() == Some(self.result),
+            Some(last) if self.result.is_f8() => {
+                has_functions(&last) && !self.program.is_reduction()
+            }
+            _ => true,
+        };
+        can_write
+            .then_some(())
+            .ok_or_else(|| format!("this row program cannot write {}", self.result))
+    }
 }
 
 /// Who works on one row.
@@ -81,7 +110,7 @@ pub enum Geometry {
 
 impl Kernel {
     /// The kind of work, as profiles and vertex names show it.
-    pub fn family(&self) -> &'static str {
+    pub fn family(&self) -> &str {
         match self {
             Self::Amp(_) => "amp",
             Self::Map(_) => "map",
@@ -90,11 +119,7 @@ impl Kernel {
             Self::SumThen { packs: true, .. } => "sum_pack",
             Self::Paced { packs: false, .. } => "paced_map",
             Self::Paced { packs: true, .. } => "paced_pack",
-            Self::Rows { function: RowFunction::Softmax, .. } => "softmax",
-            Self::Rows { function: RowFunction::LayerNorm { .. }, .. } => "layer_norm",
-            Self::Rows { function: RowFunction::Reduce(Reduction::Sum), .. } => "row_sum",
-            Self::Rows { function: RowFunction::Reduce(Reduction::Mean), .. } => "row_mean",
-            Self::Rows { function: RowFunction::Reduce(Reduction::Max), .. } => "row_max",
+            Self::Rows(rows) => &rows.name,
             Self::Sum(_) => "sum",
             Self::Lookup { .. } => "lookup",
             Self::OneHot { .. } => "one_hot",
@@ -110,8 +135,8 @@ impl Kernel {
             Self::Map(expr)
             | Self::Pack(expr)
             | Self::SumThen { expr, .. }
-            | Self::Paced { expr, .. }
-            | Self::Rows { of: expr, .. } => Some(expr),
+            | Self::Paced { expr, .. } => Some(expr),
+            Self::Rows(rows) => Some(&rows.of),
             _ => None,
         }
     }
@@ -130,10 +155,9 @@ impl Kernel {
             | Self::Pack(expr)
             | Self::SumThen { expr, .. }
             | Self::Paced { expr, .. } => expr.dtype(),
-            Self::Amp(dtype) => dtype.of_product(),
-            Self::Rows { result: dtype, .. }
-            | Self::Lookup { table: dtype, .. }
-            | Self::OneHot { value: dtype, .. } => *dtype,
+            Self::Amp(matrices) => matrices.sums(),
+            Self::Rows(rows) => rows.result,
+            Self::Lookup { table: dtype, .. } | Self::OneHot { value: dtype, .. } => *dtype,
             Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) | Self::Zero(dtype) => {
                 *dtype
             }
@@ -144,15 +168,14 @@ impl Kernel {
         let of_expr =
             |expr: &Expr| expr.inputs().into_iter().map(|(dtype, _)| dtype).collect::<Vec<_>>();
         match self {
-            Self::Amp(dtype) => vec![*dtype; 2],
-            Self::Rows { function: RowFunction::LayerNorm { .. }, of, .. } => {
-                [of_expr(of), vec![of.dtype(); 2]].concat()
+            Self::Amp(matrices) => vec![matrices.operands; 2],
+            Self::Rows(rows) => {
+                of_expr(&rows.of).into_iter().chain(rows.program.parameters().skip(1)).collect()
             }
             Self::Map(expr)
             | Self::Pack(expr)
             | Self::SumThen { expr, .. }
-            | Self::Paced { expr, .. }
-            | Self::Rows { of: expr, .. } => of_expr(expr),
+            | Self::Paced { expr, .. } => of_expr(expr),
             Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) => vec![*dtype],
             Self::Lookup { table, index } => vec![*table, *index],
             Self::OneHot { value, index, .. } => vec![*index, *value, *value],
@@ -160,22 +183,17 @@ impl Kernel {
         }
     }
 
-    fn parse_rows(words: &[&str], of: Expr) -> Option<Self> {
-        let [function @ .., result, "by", team] = words else { return None };
-        let function = match function {
-            ["softmax"] => RowFunction::Softmax,
-            ["layer_norm", "epsilon", epsilon] => {
-                RowFunction::LayerNorm { epsilon: Float::new(epsilon.parse().ok()?) }
-            }
-            [name] => RowFunction::Reduce(name.strip_prefix("row_")?.parse().ok()?),
-            _ => return None,
+    fn parse_rows(words: &[&str]) -> Result<Option<Self>, String> {
+        let [name, result, "by", team, "of", rest @ ..] = words else { return Ok(None) };
+        let rest = rest.join(" ");
+        let (Some((of, program)), Ok(result), Ok(team)) =
+            (rest.split_once(" where "), result.parse(), team.parse())
+        else {
+            return Ok(None);
         };
-        // A softmax keeps its powers in its output, which f8 could not hold.
-        let is_norm = matches!(function, RowFunction::LayerNorm { .. });
-        let is_result = |dtype: &DType| has_functions(dtype) || is_norm && dtype.is_f8();
-        let result =
-            result.parse().ok().filter(is_result).filter(|_| has_functions(&of.dtype()))?;
-        Some(Self::Rows { function, result, team: team.parse().ok()?, of })
+        let (of, program) = (of.parse()?, program.parse()?);
+        let rows = RowKernel { name: name.to_string(), result, team, of, program };
+        rows.check().map(|()| Some(Self::Rows(Box::new(rows))))
     }
 }
 
@@ -203,12 +221,11 @@ impl fmt::Display for Kernel {
             | Self::Pack(expr)
             | Self::SumThen { expr, .. }
             | Self::Paced { expr, .. } => write!(f, "{expr}"),
-            Self::Amp(dtype) => write!(f, "{dtype}"),
-            Self::Rows { function, result, team, of } => {
-                if let RowFunction::LayerNorm { epsilon } = function {
-                    write!(f, "epsilon {:?} ", epsilon.get())?;
-                }
-                write!(f, "{result} by {team} of {of}")
+            Self::Amp(Matrices { operands, wide: false }) => write!(f, "{operands}"),
+            Self::Amp(Matrices { operands, wide: true }) => write!(f, "{operands} wide"),
+            Self::Rows(rows) => {
+                let RowKernel { result, team, of, program, .. } = &**rows;
+                write!(f, "{result} by {team} of {of} where {program}")
             }
             Self::Lookup { table, index } => write!(f, "{table} by {index}"),
             Self::OneHot { value, index, in_columns } => {
@@ -225,6 +242,7 @@ impl FromStr for Kernel {
     fn from_str(text: &str) -> Result<Self, String> {
         let words: Vec<_> = text.split_whitespace().collect();
         let kernel = match words[..] {
+            [_, _, "by", _, "of", ..] => Self::parse_rows(&words)?,
             ["map", ..] => Some(Self::Map(words[1..].join(" ").parse()?)),
             ["pack", ..] => Some(Self::Pack(words[1..].join(" ").parse()?)),
             [family @ ("sum_map" | "sum_pack"), ..] => {
@@ -237,7 +255,12 @@ impl FromStr for Kernel {
                 let expr: Expr = words[1..].join(" ").parse()?;
                 expr.is_cast_to_f8().then(|| Self::Paced { packs: family == "paced_pack", expr })
             }
-            ["amp", dtype] => unscaled(dtype).filter(|dtype| dtype.is_float()).map(Self::Amp),
+            ["amp", "f16", "wide"] => {
+                Some(Self::Amp(Matrices { operands: DType::F16, wide: true }))
+            }
+            ["amp", dtype] => unscaled(dtype)
+                .filter(|dtype| dtype.is_float())
+                .map(|dtype| Self::Amp(dtype.into())),
             ["sum", dtype] => summable(dtype).map(Self::Sum),
             ["copy", dtype] => unscaled(dtype).map(Self::Copy),
             ["shuffle", dtype] => unscaled(dtype).map(Self::Shuffle),
@@ -252,10 +275,7 @@ impl FromStr for Kernel {
             ["lookup", table, "by", index @ ("i32" | "i64")] => summable(table)
                 .zip(index.parse().ok())
                 .map(|(table, index)| Self::Lookup { table, index }),
-            _ => match words.iter().position(|word| *word == "of") {
-                Some(of) => Self::parse_rows(&words[..of], words[of + 1..].join(" ").parse()?),
-                None => None,
-            },
+            _ => None,
         };
         kernel.ok_or_else(|| format!("there is no kernel `{}`", text.trim()))
     }

@@ -2,7 +2,7 @@
 
 use crate::{Action, Call, Compute, Program, Step};
 use indexmap::IndexSet;
-use ipu_target::Target;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ impl Launch {
 }
 
 impl Launches {
-    pub fn of(program: &Program, target: &Target) -> Self {
+    pub fn of(program: &Program) -> Self {
         let mut keys = IndexSet::new();
         let ty = |buffer: &usize| &program.buffers[*buffer].ty;
         let intern = |step: &Step| match &step.action {
@@ -49,8 +49,7 @@ impl Launches {
         let of_step = program.steps.iter().map(intern).collect();
         let distinct =
             Vec::from_iter(keys).into_par_iter().map(|(kernel, geometry, inputs, output)| {
-                Compute { kernel, geometry: &geometry, inputs: &inputs, output }
-                    .on_all_tiles(target)
+                Compute { kernel, geometry: &geometry, inputs: &inputs, output }.on_all_tiles()
             });
         Self { distinct: distinct.collect(), of_step }
     }

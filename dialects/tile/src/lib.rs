@@ -14,6 +14,8 @@ mod product;
 mod program;
 mod registers;
 mod repeat;
+mod row_cycles;
+mod row_program;
 mod scales;
 mod verify;
 mod verify_compute;
@@ -21,16 +23,17 @@ mod work;
 
 pub use calls::{Call, LOOPS};
 pub use compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
-pub use cycles::{amp_cycles, shuffle_unit};
+pub use cycles::shuffle_unit;
 pub use expr::Expr;
-pub use kernel::{Geometry, Kernel, RowFunction, Team};
+pub use kernel::{Geometry, Kernel, RowKernel, Team};
 pub use launch::{Launch, Launches};
 pub use per_tile::PerTile;
-pub use product::amp_mode;
+pub use product::Matrices;
 pub use program::{
     Action, Buffer, BufferId, BufferType, Move, Program, Reservation, Step, Storage, Support,
     Vertex,
 };
 pub use repeat::{Carried, Repeat};
+pub use row_program::{Fold, RowPass, RowProgram};
 pub use verify::{check_addresses, check_compute, check_host_transfer, check_move, check_view};
 pub use work::Work;

@@ -4,13 +4,58 @@ use crate::{Call, Compute, Geometry};
 use ipu_layout::{Loop, Nest, PerOperand, Shard};
 use ipu_nn::{DType, Einsum};
 use ipu_target::{AmpMode, Target};
+use serde::{Deserialize, Serialize};
 
-/// The matrix unit's figures for one element type.
-pub fn amp_mode(dtype: DType, target: &Target) -> &AmpMode {
-    match dtype {
-        DType::F8 { .. } => &target.amp.f8,
-        DType::F16 => &target.amp.f16,
-        _ => &target.amp.f32,
+/// The types that the matrix unit works in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Matrices {
+    /// Of both operands, without a scale.
+    pub operands: DType,
+    /// Whether f16 operands have f32 sums.
+    pub wide: bool,
+}
+
+impl From<DType> for Matrices {
+    fn from(operands: DType) -> Self {
+        Self { operands: operands.unscaled(), wide: false }
+    }
+}
+
+impl Matrices {
+    /// Those of a product of `operands` that gives `result`.
+    pub fn between(operands: DType, result: DType) -> Self {
+        Self { wide: result != operands.of_product(), ..operands.into() }
+    }
+
+    /// The type of the partial sums, and of the result.
+    pub fn sums(self) -> DType {
+        if self.wide { DType::F32 } else { self.operands.of_product() }
+    }
+
+    /// The function that a vertex calls for one panel.
+    pub fn block_name(self) -> String {
+        format!("ipu.amp.{}{}", self.operands, if self.wide { ".f32" } else { "" })
+    }
+
+    /// The matrix unit's figures for them.
+    pub fn mode(self, target: &Target) -> &AmpMode {
+        match self.operands {
+            DType::F8 { .. } => &target.amp.f8,
+            DType::F16 => &target.amp.f16,
+            _ => &target.amp.f32,
+        }
+    }
+
+    /// The columns of a panel. Wide sums leave the unit room for half as many.
+    pub fn columns(self, target: &Target) -> usize {
+        target.amp.columns >> usize::from(self.wide)
+    }
+
+    /// The cycles of one call that streams `rows` past each of `panels`.
+    pub fn cycles(self, rows: u64, panels: u64, fast_weights: bool, target: &Target) -> u64 {
+        let amp = &target.amp;
+        let load = if fast_weights { 0 } else { amp.standard_memory_panel_cycles };
+        amp.launch_cycles + panels * (amp.panel_cycles + load + self.mode(target).row_cycles * rows)
     }
 }
 
@@ -27,11 +72,12 @@ pub(crate) fn letters(axes: &Einsum, partial_axes: usize) -> Vec<[Option<usize>;
 }
 
 /// The vertex's loops run over batches, column panels and depth panels.
-pub(crate) fn calls(step: Compute, axes: &Einsum, shards: &[Shard], target: &Target) -> Vec<Call> {
+pub(crate) fn calls(step: Compute, axes: &Einsum, shards: &[Shard]) -> Vec<Call> {
     // The planner prices an op with its own operands, of which an accumulator is the output.
     let step = Compute { inputs: &step.inputs[..2], ..step };
     let accumulates = matches!(step.geometry, Geometry::Accumulate(_));
     let depth = step.inputs[0].layout.panel_width().unwrap_or(1);
+    let width = step.output.layout.panel_width().unwrap_or(1);
     let empty = || Nest { starts: PerOperand::from_elem(0, 3), loops: Vec::new() };
     let [mut batches, mut rows, mut columns, mut depths] = [(); 4].map(|()| empty());
     for letter in letters(axes, step.partial_axes()) {
@@ -42,11 +88,7 @@ pub(crate) fn calls(step: Compute, axes: &Einsum, shards: &[Shard], target: &Tar
             }
             [Some(axis), None, _] => {
                 let in_panels = Some(axis) == step.output.layout.vector_axis();
-                (
-                    &mut columns,
-                    if in_panels { target.amp.columns } else { 1 },
-                    shards[0].extent(axis),
-                )
+                (&mut columns, if in_panels { width } else { 1 }, shards[0].extent(axis))
             }
             [_, Some(axis), None] => (&mut rows, 1, shards[1].extent(axis)),
             [_, axis, _] => (&mut batches, 1, axis.map_or(1, |axis| shards[1].extent(axis))),
@@ -59,7 +101,7 @@ pub(crate) fn calls(step: Compute, axes: &Einsum, shards: &[Shard], target: &Tar
     }
     depths.loops.sort_by_key(|one| std::cmp::Reverse(one.strides[1]));
     let [mut rows, mut columns, mut depths] = [rows, columns, depths].map(Nest::simplified);
-    let row_count = rows.take_loop(&[target.amp.columns as i64, depth as i64, 0]);
+    let row_count = rows.take_loop(&[width as i64, depth as i64, 0]);
     let (column_loop, depth_loop) = (columns.take_longest(), depths.take_longest());
     batches.loops.extend(rows.loops.into_iter().chain(columns.loops));
     let mut batches = batches.simplified();

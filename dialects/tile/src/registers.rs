@@ -21,10 +21,11 @@ impl Kernel {
         let converts_f8 =
             |term: &&Expr| matches!(term, Expr::Cast(to, x) if is_open(*to) || is_open(x.dtype()));
         let scales = expr.terms().into_iter().filter(converts_f8).count();
-        Some(match *self {
+        Some(match self {
             // The count of the terms, their stride and their counter.
             Self::SumThen { .. } => Registers { integer: integer + 3 + scales, float },
-            Self::Rows { result, .. } => {
+            Self::Rows(rows) => {
+                let result = rows.result;
                 // A pass that folds also holds the row's width, its total and a statistic.
                 let folding = walk(expr.inputs().len()) + 1;
                 let total_and_statistic = Registers::PER_VALUE + 1;

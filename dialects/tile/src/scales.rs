@@ -16,7 +16,7 @@ impl Kernel {
     /// The scales that end each call's arguments, from those of the output and the inputs.
     pub fn scale_arguments(&self, operands: &[i8]) -> Vec<i8> {
         match self {
-            Self::Amp(dtype) if dtype.is_f8() => vec![operands.iter().sum()],
+            Self::Amp(matrices) if matrices.operands.is_f8() => vec![operands.iter().sum()],
             _ => self.open_scales().into_iter().map(|operand| operands[operand]).collect(),
         }
     }
@@ -24,9 +24,9 @@ impl Kernel {
     /// The same kernel for operands of every scale.
     pub fn for_any_scales(mut self) -> Self {
         match &mut self {
-            Self::Rows { result, of, .. } => {
-                *result = result.unscaled();
-                open_inputs(of);
+            Self::Rows(rows) => {
+                rows.result = rows.result.unscaled();
+                open_inputs(&mut rows.of);
             }
             Self::Map(expr)
             | Self::Pack(expr)

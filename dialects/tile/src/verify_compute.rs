@@ -2,7 +2,7 @@
 
 use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
 use crate::product::letters;
-use crate::{BufferType, Expr, Geometry, Kernel, RowFunction, amp_mode, check_move};
+use crate::{BufferType, Expr, Geometry, Kernel, check_move};
 use ipu_layout::{Lanes, Sharded, View};
 use ipu_nn::{DType, Einsum, Op, TensorType, broadcast_shapes};
 use ipu_target::Target;
@@ -63,8 +63,9 @@ impl Compute<'_> {
 
     /// Checks the panels against a target's matrix unit.
     pub fn check_on(self, target: &Target) -> Result<(), String> {
-        let Kernel::Amp(dtype) = *self.kernel else { return Ok(()) };
-        let (depth, columns) = (amp_mode(dtype, target).depth, target.amp.columns);
+        let Kernel::Amp(matrices) = *self.kernel else { return Ok(()) };
+        let (depth, columns) = (matrices.mode(target).depth, matrices.columns(target));
+        let dtype = matrices.operands;
         let stationary = &self.inputs[1].layout;
         require(
             stationary.panel_width() == Some(depth)
@@ -122,7 +123,8 @@ impl Compute<'_> {
         require(!self.kernel.packs() || layout.panel_width() == Some(PACKED_PANEL), || {
             format!("a pack kernel writes panels of {PACKED_PANEL}")
         })?;
-        if let Kernel::Rows { .. } = self.kernel {
+        if let Kernel::Rows(rows) = self.kernel {
+            rows.check()?;
             let panel = result_panel(output.dtype);
             let is_whole =
                 |axis| layout.parts(axis) == 1 && (output.shape[axis] == 1 || !self.is_reduction());
@@ -152,13 +154,6 @@ impl Compute<'_> {
             })?;
             self.check_follows(input, splat, None)?;
         }
-        if let Kernel::Rows { function: RowFunction::LayerNorm { .. }, .. } = self.kernel {
-            let row = [output.shape[self.row_axis()]];
-            require(
-                self.inputs.iter().rev().take(2).all(|input| input.tensor.shape == row),
-                || "a layer norm needs a scale and a bias as long as a row".into(),
-            )?;
-        }
         Ok(())
     }
 
@@ -177,8 +172,12 @@ impl Compute<'_> {
     fn check_one_hot(self, axis: usize, in_columns: bool) -> Result<(), String> {
         let output = self.output.sharded();
         let depth = output.shape.get(axis).filter(|&&depth| depth <= i32::MAX as usize);
-        let depth = *depth.ok_or("a one-hot needs an axis of its output, shorter than 2^31")?;
-        self.check_result(Op::OneHot { axis, depth })?;
+        depth.ok_or("a one-hot needs an axis of its output, shorter than 2^31")?;
+        let others = [&output.shape[..axis], &output.shape[axis + 1..]].concat();
+        let shapes = self.inputs.iter().map(|input| &input.tensor.shape[..]);
+        require(shapes.eq([&others[..], &[], &[]]), || {
+            "a one-hot needs an index for each place along its other axes, and two scalars".into()
+        })?;
         let indices = self.inputs[0].sharded();
         let along = indices.layout.vector_axis().map(|own| own + usize::from(own >= axis));
         require(!in_columns || along.is_some() && along == output.layout.vector_axis(), || {
@@ -218,9 +217,7 @@ impl Compute<'_> {
         let partner = lane_axis.and_then(|axis| axes[axis]);
         let panels = own.lane_axis().and(own.layout.panel_width());
         let widest = match (self.kernel, output.layout.panel_width()) {
-            (Kernel::Rows { .. }, width) if width.is_some() || self.is_reduction() => {
-                Some(ROW_PANEL)
-            }
+            (Kernel::Rows(_), width) if width.is_some() || self.is_reduction() => Some(ROW_PANEL),
             (_, width) => width,
         };
         let is_half = self.kernel.packs() && panels == Some(ROW_PANEL);
@@ -237,7 +234,8 @@ impl Compute<'_> {
     }
 
     fn check_product(self, axes: &Einsum) -> Result<(), String> {
-        self.check_result(Op::Contract { axes: axes.clone(), partials: self.partials() })?;
+        let wide = matches!(self.kernel, Kernel::Amp(matrices) if matrices.wide);
+        self.check_result(Op::Contract { axes: axes.clone(), partials: self.partials(), wide })?;
         let sides = self.operands().map(|operand| operand.sharded()).collect_vec();
         let letters = letters(axes, self.partial_axes());
         let is_cut_alike = |letter: &[Option<usize>; 3]| {

@@ -1,8 +1,8 @@
 //! The real work of a compute step: what is left without padding, copies and overheads.
 
-use crate::cycles::{arithmetic_slots, map_cycles, slots};
+use crate::cycles::{arithmetic_slots, map_cycles};
 use crate::product::letters;
-use crate::{BufferType, Compute, Expr, Geometry, Kernel, RowFunction, amp_mode};
+use crate::{BufferType, Compute, Expr, Geometry, Kernel};
 use ipu_layout::GROUP;
 use ipu_target::Target;
 use serde::{Deserialize, Serialize};
@@ -24,9 +24,11 @@ impl Compute<'_> {
             let cycles = tiles.map(|tile| (cycles(tile) / copies) as f32).collect();
             Some(Work { on_matrix_unit, cycles })
         };
-        if let Geometry::Contract(axes) | Geometry::Accumulate(axes) = self.geometry {
-            let mode = amp_mode(self.inputs[0].tensor.dtype, target);
-            let rate = (mode.depth * target.amp.columns) as f64 / mode.row_cycles as f64;
+        if let (Geometry::Contract(axes) | Geometry::Accumulate(axes), Kernel::Amp(matrices)) =
+            (self.geometry, self.kernel)
+        {
+            let mode = matrices.mode(target);
+            let rate = (mode.depth * matrices.columns(target)) as f64 / mode.row_cycles as f64;
             let letters = letters(axes, self.partial_axes());
             return on_each_tile(true, &|tile| {
                 let streamed = self.inputs[0].sharded().shard(tile);
@@ -48,15 +50,7 @@ impl Compute<'_> {
                 return on_each_tile(false, &|tile| access(self.output, tile));
             }
             Kernel::Sum(_) | Kernel::Shuffle(_) => 0.0,
-            Kernel::Rows { function, of, .. } => {
-                let own = slots(of.dtype(), target);
-                let more = match function {
-                    RowFunction::Softmax => 3 * own.simple + own.multiply + own.exp,
-                    RowFunction::LayerNorm { .. } => 3 * (own.simple + own.multiply),
-                    RowFunction::Reduce(_) => own.simple,
-                };
-                least_slots(of, target) + more as f64
-            }
+            Kernel::Rows(rows) => least_slots(&rows.of, target) + rows.least_slots(target) as f64,
             kernel => least_slots(kernel.expression()?, target),
         };
         // A load, a store and a slot of arithmetic can all share a cycle.

@@ -4,6 +4,12 @@ use ipu_nn::{DType, TensorType};
 use ipu_target::Target;
 use ipu_tile::{BufferType, Compute};
 
+const SOFTMAX: &str = "softmax f16 by worker of $0:f16 where (x:f16) {
+    top = peak(x); out = exp(sub(x, top)); total = sum(out);
+    share = f16(div(1.0:f32, total)); out = mul(out, share)}";
+/// The name decides the price of a measured kernel.
+const NORM: &str = "where (x:f16, scale:f16, bias:f16) {out = add(mul(x, scale), bias)}";
+
 /// An f16 buffer on one tile.
 fn buffer(shape: &[usize], grain_and_order: &str) -> BufferType {
     let layout = format!("grid [], {grain_and_order}").parse().unwrap();
@@ -57,9 +63,9 @@ fn elementwise_kernels_follow_their_formulas() {
         222 + 3 * (228 + 90 * 48)
     );
     let norm =
-        cycles("layer_norm epsilon 1e-5 f16 by tile of $0:f16", "aligned", &[x, bias, bias], x);
+        cycles(&format!("layer_norm f16 by tile of $0:f16 {NORM}"), "aligned", &[x, bias, bias], x);
     assert_eq!(norm, 132 + 3 * (1419 + 12 * 24 + 102 * 48));
-    let fused = "layer_norm epsilon 1e-5 f16 by tile of add($0:f16, $1:f16)";
+    let fused = &format!("layer_norm f16 by tile of add($0:f16, $1:f16) {NORM}");
     assert_eq!(
         cycles(fused, "aligned", &[x, x, bias, bias], x),
         132 + 3 * (1476 + 30 * 24 + 126 * 48)
@@ -77,7 +83,7 @@ fn softmax_is_no_cheaper_than_the_chip_has_shown_without_the_division() {
     for (count, width) in [(1, 16), (6, 768), (23, 128)] {
         let x = &rows(count, width);
         let seen = 216 + 6 * count.div_ceil(6) * (38 + 41 * width / 16);
-        assert!(cycles("softmax f16 by worker of $0:f16", "aligned", &[x], x) >= seen as u64);
+        assert!(cycles(SOFTMAX, "aligned", &[x], x) >= seen as u64);
     }
 }
 
@@ -159,7 +165,7 @@ fn work_in_a_sum_saves_one_launch_a_store_and_at_most_a_load() {
 fn a_layer_norm_that_writes_f8_pays_for_the_loop_of_the_cast() {
     let (x, row) = (&rows(3, 1152), &buffer(&[1152], "grain [4], order [d0]"));
     let norm = |output: &BufferType| {
-        let kernel = format!("layer_norm epsilon 1e-5 {} by tile of $0:f16", output.tensor.dtype);
+        let kernel = format!("layer_norm {} by tile of $0:f16 {NORM}", output.tensor.dtype);
         cycles(&kernel, "aligned", &[x, row, row], output)
     };
     assert_eq!(norm(&in_f8(x.clone())), norm(x) + 3 * 24 * 24);

@@ -50,6 +50,6 @@ impl Nest {
         let axes = Einsum::new(&letters(&lhs), &letters(&rhs), &letters(&labels))?;
         let a = builder.reshape(factors[0].node, &self.shape(&lhs))?;
         let b = builder.reshape(factors[1].node, &self.shape(&rhs))?;
-        Ok(Field { node: builder.op(Op::Contract { axes, partials: None }, &[a, b])?, labels })
+        Ok(Field { node: builder.op(Op::contract(axes), &[a, b])?, labels })
     }
 }

@@ -1,14 +1,16 @@
 //! The nn ops that linalg spells out, and that no rewrite rule would put together again.
 
 use crate::builder::Builder;
-use ipu_nn::{Binary, DType, NodeId, Op, Reduction, Unary};
+use ipu_nn::{Binary, DType, NodeId, Op, Unary};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{Reduce, Reduction, Softmax};
 
 pub fn reduce(kind: Reduction, axis: usize) -> Op {
-    Op::Reduce { kind, axis }
+    Reduce { kind, axis }.into_op()
 }
 
 pub fn softmax(axis: usize) -> Op {
-    Op::Softmax { axis }
+    Softmax::along(axis).into_op()
 }
 
 /// tosa writes this where it means infinity.

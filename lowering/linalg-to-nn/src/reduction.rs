@@ -3,7 +3,8 @@
 use crate::nest::{Field, Label, Nest};
 use crate::recover::{self, largest_finite};
 use crate::{Fallible, builder::Builder, movement::Lazy, scalar};
-use ipu_nn::{Binary, NodeId, Reduction};
+use ipu_nn::{Binary, NodeId};
+use ipu_ops::nn::Reduction;
 
 /// Up to this many taps are joined elementwise, which keeps the channels in their groups.
 const MOST_SEPARATE_TAPS: usize = 5;

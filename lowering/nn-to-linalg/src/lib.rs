@@ -64,7 +64,7 @@ impl Writer {
             Op::Binary(function) => self.binary(*function, &x[0], &x[1]),
             Op::Select => self.select(x, ty),
             Op::Cast(dtype) => self.cast(&x[0], *dtype),
-            Op::Contract { axes, partials } => {
+            Op::Contract { axes, partials, .. } => {
                 let product = self.contract(axes, &x[0], &x[1], whole(partials));
                 let mut sums = self.first_among_zeros(&product, &ty.shape);
                 if let Some(accumulator) = x.get(2) {
@@ -90,7 +90,7 @@ impl Writer {
             Op::Distribute | Op::Relayout => x[0].clone(),
             op => self
                 .composite(op, x, ty)
-                .ok_or_else(|| format!("'nn.{}' op has no linalg form", op.mnemonic()))?,
+                .ok_or_else(|| format!("'{}' op has no linalg form", op.name()))?,
         })
     }
 }

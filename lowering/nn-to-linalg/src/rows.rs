@@ -3,20 +3,26 @@
 use crate::generic::loops;
 use crate::movement::with_extent;
 use crate::writer::{Value, Writer, element};
-use ipu_nn::{Binary, DType, Einsum, Op, Reduction, Tensor, TensorType, Unary};
+use ipu_nn::{Binary, DType, Einsum, Op, Tensor, TensorType, Unary};
+use ipu_ops::Definitions;
+use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax};
 use itertools::Itertools;
 
 impl Writer {
     /// The ops that are made of simpler ones. `None` for an op that has no linalg form.
     pub fn composite(&mut self, op: &Op, x: &[Value], ty: &TensorType) -> Option<Value> {
-        let wide = match op {
-            Op::OneHot { axis, .. } => self.one_hot(x, *axis, ty),
-            Op::Reduce { kind: Reduction::Sum, axis } => self.sum(&x[0], *axis),
-            Op::Reduce { kind: Reduction::Mean, axis } => self.mean(&x[0], *axis),
-            Op::Reduce { kind: Reduction::Max, axis } => self.largest(&x[0], *axis),
-            Op::Softmax { axis } => self.softmax(&x[0], *axis),
-            Op::LayerNorm { epsilon } => self.layer_norm(x, epsilon.get()),
-            _ => return None,
+        let wide = if let Some(&OneHot { axis, .. }) = op.get() {
+            self.one_hot(x, axis, ty)
+        } else if let Some(&Reduce { kind, axis }) = op.get() {
+            match kind {
+                Reduction::Sum => self.sum(&x[0], axis),
+                Reduction::Mean => self.mean(&x[0], axis),
+                Reduction::Max => self.largest(&x[0], axis),
+            }
+        } else if let Some(&softmax) = op.get() {
+            self.softmax(&x[0], softmax)
+        } else {
+            self.layer_norm(x, op.get::<LayerNorm>()?.epsilon)
         };
         Some(self.cast(&wide, ty.dtype))
     }
@@ -74,12 +80,21 @@ impl Writer {
         self.binary(Binary::Div, &sums, &count)
     }
 
-    fn softmax(&mut self, x: &Value, axis: usize) -> Value {
+    fn softmax(&mut self, x: &Value, Softmax { axis, masked }: Softmax) -> Value {
         let x = self.cast(x, DType::F32);
+        let at_least = |writer: &mut Self, value: Value, bound: f32| {
+            if !masked {
+                return value;
+            }
+            let bound = writer.scalar(bound);
+            writer.binary(Binary::Max, &value, &bound)
+        };
         let largest = self.largest(&x, axis);
+        let largest = at_least(self, largest, f32::MIN);
         let shifted = self.binary(Binary::Sub, &x, &largest);
         let powers = self.unary(Unary::Exp, &shifted);
         let total = self.sum(&powers, axis);
+        let total = at_least(self, total, 1.0);
         self.binary(Binary::Div, &powers, &total)
     }
 

@@ -274,8 +274,10 @@ impl Builder {
             return known;
         }
         let stem = |kernel: &Kernel| match kernel {
-            Kernel::Amp(dtype) => format!("amp_{dtype}"),
-            _ => format!("{}_{}", kernel.family(), kernel.output_type().unscaled()),
+            Kernel::Amp(_) => kernel.to_string().replace(' ', "_"),
+            _ => {
+                format!("{}_{}", kernel.family().replace('.', "_"), kernel.output_type().unscaled())
+            }
         };
         let name =
             match vertices.iter().filter(|vertex| stem(&vertex.kernel) == stem(&kernel)).count() {

@@ -1,10 +1,11 @@
-//! Moves elementwise work into the sum or the layer norm before it, where that is no slower.
+//! Moves elementwise work into the sum or the row op before it, where that is no slower.
 //!
 //! It can be slower: the workers share the sum as the later work's loops dictate.
 
 use crate::fusion::{Fused, Room, sum_in};
 use crate::kernels::select;
 use ipu_nn::{Graph, NodeId, Op};
+use ipu_ops::Definitions;
 use ipu_target::Target;
 use ipu_tile::{BufferType, Compute};
 use itertools::Itertools;
@@ -33,7 +34,7 @@ impl Epilogues<'_> {
                 Op::SumPartials => {
                     chain.iter().take_while(|&&end| self.can_sum_at(id, end)).count()
                 }
-                Op::LayerNorm { .. } => 1,
+                _ if node.op.is_row_op() => 1,
                 _ => continue,
             };
             self.take_cheapest(id, &chain[..longest], chain[chain.len() - 1]);

@@ -2,8 +2,9 @@
 
 use crate::buffer_type;
 use crate::epilogues::Epilogues;
-use crate::kernels::{apply, expression_kernels, is_row_op};
+use crate::kernels::{apply, expression_kernels};
 use ipu_nn::{DType, Float, Graph, Loop, Node, NodeId, Op};
+use ipu_ops::{Definitions, Lowering};
 use ipu_target::{Registers, Target};
 use ipu_tile::{BufferType, Expr, PACKED_PANEL, ROW_PANEL};
 use itertools::Itertools;
@@ -38,13 +39,12 @@ pub(crate) fn scalar(graph: &Graph, id: NodeId) -> Option<Float> {
 /// Whether `user` can run in one vertex with the op that produces its operand.
 ///
 /// It then does if it is the operand's only user, and the vertex has registers enough.
-/// Work after a sum, and a cast to f8 after a layer norm, stay apart if that is faster.
+/// Work after a sum, and a cast after a row op, stay apart if that is faster.
 fn fuses(producer: &Op, produced: &BufferType, user: &Op, result: &BufferType) -> bool {
     let (a, b) = (&produced.layout, &result.layout);
     let is_to_f8 = matches!(user, Op::Cast(DType::F8 { .. }));
     // The user visits each group of its operand once, in its own loops.
-    let in_step = (produced.tensor.shape == result.tensor.shape
-        || matches!(user, Op::Reduce { .. }))
+    let in_step = (produced.tensor.shape == result.tensor.shape || user.is_row_op())
         && (&a.grid, &a.grain, &a.order, a.lanes) == (&b.grid, &b.grain, &b.order, b.lanes);
     // Packed panels are made from rows and narrower panels as they lie.
     let packs = || {
@@ -56,11 +56,11 @@ fn fuses(producer: &Op, produced: &BufferType, user: &Op, result: &BufferType) -
     };
     match producer {
         Op::SumPartials => user.is_elementwise() && (in_step || packs()),
-        Op::LayerNorm { .. } if is_to_f8 => in_step && b.panel_width().is_none() || packs(),
-        _ if is_row_op(producer) => in_step && matches!(user, Op::Cast(DType::F16 | DType::F32)),
+        _ if producer.is_row_op() && is_to_f8 => in_step && b.panel_width().is_none() || packs(),
+        _ if producer.is_row_op() => in_step && matches!(user, Op::Cast(DType::F16 | DType::F32)),
         _ => {
             producer.is_elementwise()
-                && (user.is_elementwise() || is_row_op(user))
+                && (user.is_elementwise() || user.is_row_op())
                 && (in_step || packs())
         }
     }
@@ -79,7 +79,7 @@ pub(crate) fn fused_into_user(graph: &Graph, loops: &[Loop], target: &Target) ->
     let mut sizes: Vec<Option<usize>> = vec![None; uses.len()];
     for (id, node) in graph.nodes().iter().enumerate() {
         let Some(result) = &types[id] else { continue };
-        let operands = if is_row_op(&node.op) { &node.operands[..1] } else { &node.operands[..] };
+        let operands = if node.op.is_row_op() { &node.operands[..1] } else { &node.operands[..] };
         let mut size = 1;
         let is_private = |&operand: &NodeId| {
             let can_fuse = |produced| fuses(&graph[operand].op, produced, &node.op, result);
@@ -97,13 +97,21 @@ pub(crate) fn fused_into_user(graph: &Graph, loops: &[Loop], target: &Target) ->
                 } else {
                     fused[operand] = false;
                 }
-            } else if is_row_op(&graph[operand].op) && !node.ty.dtype.is_f8() {
+            } else if writes(graph, operand, node.ty.dtype) && !node.ty.dtype.is_f8() {
                 (fused[operand], ends_expression) = (true, false);
             }
         }
         sizes[id] = ends_expression.then_some(size);
     }
     Epilogues { graph, target, room, types, users, fused }.add()
+}
+
+/// Whether the node is a row op whose vertex can give `result`.
+fn writes(graph: &Graph, id: NodeId, result: DType) -> bool {
+    let (op, operands) = (&graph[id].op, &graph[id].operands);
+    let dtypes = operands.iter().map(|&operand| graph[operand].ty.dtype).collect_vec();
+    let lowering = op.definition().filter(|_| op.is_row_op()).map(|op| op.lower(&dtypes, result));
+    matches!(lowering, Some(Ok(Lowering::Rows(program))) if program.scratch().is_none_or(|own| own == result))
 }
 
 /// An op, with all that is fused into it.
@@ -117,7 +125,7 @@ pub(crate) struct Fused<'g> {
 impl<'g> Fused<'g> {
     pub fn ending_at(id: NodeId, graph: &'g Graph, fused: &[bool]) -> Self {
         let node = match graph[id].operands[..] {
-            [operand] if fused[operand] && is_row_op(&graph[operand].op) => &graph[operand],
+            [operand] if fused[operand] && graph[operand].op.is_row_op() => &graph[operand],
             _ => &graph[id],
         };
         let sum = sum_in(node, graph, fused);
@@ -125,7 +133,7 @@ impl<'g> Fused<'g> {
         let mut tree = Tree { graph, fused, inputs };
         let (expr, plain_operands) = match &node.op {
             op if op.is_elementwise() => (Some(tree.of_op(node)), &[][..]),
-            op if is_row_op(op) => (Some(tree.of_operand(node.operands[0])), &node.operands[1..]),
+            op if op.is_row_op() => (Some(tree.of_operand(node.operands[0])), &node.operands[1..]),
             _ => (None, &node.operands[..]),
         };
         let op = &sum.unwrap_or(node).op;

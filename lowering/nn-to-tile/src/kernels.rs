@@ -1,8 +1,11 @@
 //! The kernel that carries out each op.
 
-use ipu_nn::Op;
+use ipu_nn::{DType, Error, Graph, Node, Op};
+use ipu_ops::{Definitions, Lowering};
 use ipu_target::Target;
-use ipu_tile::{BufferType, Compute, Expr, Geometry, Kernel, PACKED_PANEL, RowFunction, Team};
+use ipu_tile::{
+    BufferType, Compute, Expr, Geometry, Kernel, Matrices, PACKED_PANEL, RowKernel, Team,
+};
 
 /// The kernel for one op on its own, or the rule that its layouts break.
 /// The planner prices what this returns.
@@ -16,13 +19,23 @@ pub fn kernel_of(
         |index: usize| Expr::Input { index, dtype: inputs[index].tensor.dtype, splat: false };
     let expr = match op {
         _ if op.is_elementwise() => Some(apply(op, (0..inputs.len()).map(input).collect())),
-        _ => is_row_op(op).then(|| input(0)),
+        _ => op.is_row_op().then(|| input(0)),
     };
     select(op, expr, inputs, output, target)
 }
 
-pub(crate) fn is_row_op(op: &Op) -> bool {
-    matches!(op, Op::Reduce { .. } | Op::Softmax { .. } | Op::LayerNorm { .. })
+/// Checks that each defined op that must run on tiles has a vertex, and names one that has not.
+pub fn check_lowerings(graph: &Graph) -> Result<(), Error> {
+    let needed = graph.needed_by(graph.outputs.iter().map(|output| output.node));
+    for (id, known_ahead) in graph.known_ahead().into_iter().enumerate() {
+        let Node { op, operands, ty, location, .. } = &graph[id];
+        if let Some(definition) = op.definition().filter(|_| needed[id] && !known_ahead) {
+            let dtypes: Vec<_> = operands.iter().map(|&operand| graph[operand].ty.dtype).collect();
+            let lowered = definition.lower(&dtypes, ty.dtype);
+            lowered.map_err(|why| Error::invalid(location, format!("{}: {why}", op.name())))?;
+        }
+    }
+    Ok(())
 }
 
 /// The expression for an elementwise op.
@@ -54,83 +67,121 @@ pub(crate) fn select(
         return Ok((kernel, Geometry::Accumulate(axes.clone())));
     }
     let (kernels, geometry) = match (op, expr) {
-        (Op::Contract { axes, .. }, _) => {
-            (vec![Kernel::Amp(inputs[0].tensor.dtype.unscaled())], Geometry::Contract(axes.clone()))
-        }
+        (Op::Contract { axes, .. }, _) => (
+            vec![Kernel::Amp(Matrices::between(inputs[0].tensor.dtype, dtype))],
+            Geometry::Contract(axes.clone()),
+        ),
         (&Op::Gather { axis, .. }, _) => (
             vec![Kernel::Lookup { table: dtype, index: inputs[1].tensor.dtype }],
             Geometry::Gather { axis },
         ),
         (Op::SumPartials, None) => (vec![Kernel::Sum(dtype)], Geometry::Aligned),
-        (&Op::OneHot { axis, .. }, _) => {
-            let (index, geometry) = (inputs[0].tensor.dtype, Geometry::OneHot { axis });
-            let [whole, columns] =
-                [false, true].map(|in_columns| Kernel::OneHot { value: dtype, index, in_columns });
-            let suits = Compute { kernel: &columns, geometry: &geometry, inputs, output }.check();
-            ([whole].into_iter().chain(suits.is_ok().then_some(columns)).collect(), geometry)
-        }
-        (_, Some(expr)) => (expression_kernels(op, expr, inputs, output)?, Geometry::Aligned),
+        (Op::Defined(_), first) => defined_kernels(op, first, inputs, output)?,
+        (_, Some(expr)) => (map_kernels(op, expr, inputs, output), Geometry::Aligned),
         _ => return Err("has no kernel".into()),
     };
     let step = |kernel| Compute { kernel, geometry: &geometry, inputs, output };
     step(&kernels[0]).check()?;
     step(&kernels[0]).check_on(target)?;
-    let fastest = match &kernels[..] {
-        [a, b] if step(b).worst_cycles(target) < step(a).worst_cycles(target) => b,
-        _ => &kernels[0],
+    let sound =
+        kernels[1..].iter().filter(|kernel| step(kernel).check().is_ok()).collect::<Vec<_>>();
+    let fastest = match sound.is_empty() {
+        true => &kernels[0],
+        false => {
+            let all = [&kernels[0]].into_iter().chain(sound);
+            all.min_by_key(|kernel| step(kernel).worst_cycles(target)).unwrap_or(&kernels[0])
+        }
     };
     Ok((fastest.clone(), geometry))
 }
 
+/// The kernels for an op that has `expr` fused into it.
 pub(crate) fn expression_kernels(
+    op: &Op,
+    expr: Expr,
+    inputs: &[&BufferType],
+    output: &BufferType,
+) -> Result<Vec<Kernel>, String> {
+    match op {
+        Op::Defined(_) => {
+            defined_kernels(op, Some(expr), inputs, output).map(|(kernels, _)| kernels)
+        }
+        _ => Ok(map_kernels(op, expr, inputs, output)),
+    }
+}
+
+/// `first` is what a row op takes as its first operand, whose inputs come before the others.
+fn defined_kernels(
+    op: &Op,
+    first: Option<Expr>,
+    inputs: &[&BufferType],
+    output: &BufferType,
+) -> Result<(Vec<Kernel>, Geometry), String> {
+    let definition = op.definition().ok_or("has no definition")?;
+    let others = &inputs[first.as_ref().map_or(0, |expr| expr.inputs().len())..];
+    let others = others.iter().map(|ty| ty.tensor.dtype);
+    let dtypes: Vec<DType> = first.iter().map(Expr::dtype).chain(others).collect();
+    let (result, axis) = (output.tensor.dtype, definition.row_axis(output.tensor.rank()));
+    let kernels = match (definition.lower(&dtypes, result)?, first.zip(axis)) {
+        (Lowering::Kernels(kernels, geometry), None) if !kernels.is_empty() => {
+            return Ok((kernels, geometry));
+        }
+        (Lowering::Map(expr), None) if expr.inputs().len() == inputs.len() => {
+            map_kernels(op, expr, inputs, output)
+        }
+        (Lowering::Map(_), None) => {
+            return Err("must lower to an expression of every operand".into());
+        }
+        (Lowering::Rows(_), Some((_, axis))) if output.layout.vector_axis() != Some(axis) => {
+            return Err(format!("d{axis} must be the vector axis"));
+        }
+        (Lowering::Rows(program), Some((mut of, _))) => {
+            mark_narrow_inputs(op, &mut of, inputs, output);
+            let rows =
+                RowKernel { name: op.mnemonic().into(), result, team: Team::Tile, of, program };
+            let by = |team| Kernel::Rows(Box::new(RowKernel { team, ..rows.clone() }));
+            vec![by(Team::Tile), by(Team::Worker)]
+        }
+        _ => return Err("must lower to a row program if it has a row axis, and only then".into()),
+    };
+    Ok((kernels, Geometry::Aligned))
+}
+
+fn map_kernels(
     op: &Op,
     mut expr: Expr,
     inputs: &[&BufferType],
     output: &BufferType,
-) -> Result<Vec<Kernel>, String> {
-    let rank = output.tensor.rank();
-    let row = match *op {
-        Op::Softmax { axis } => Some((RowFunction::Softmax, axis)),
-        Op::LayerNorm { epsilon } => Some((RowFunction::LayerNorm { epsilon }, rank - 1)),
-        Op::Reduce { kind, axis } => Some((RowFunction::Reduce(kind), axis)),
-        _ => None,
-    };
-    let vector_axis = output.layout.vector_axis();
-    let is_wide = |ty: &BufferType| {
-        let own = vector_axis.and_then(|axis| (axis + ty.tensor.rank()).checked_sub(rank));
-        own.is_some_and(|axis| ty.tensor.shape[axis] > 1)
-    };
-    let is_sum = |index: usize| index == 0 && *op == Op::SumPartials;
-    let fills_lanes = inputs.iter().copied().chain([output]).any(is_wide);
-    mark_splats(&mut expr, &|index| {
-        !is_sum(index)
-            && !is_wide(inputs[index])
-            && (fills_lanes || inputs[index].sharded().lane_axis().is_some())
-    });
+) -> Vec<Kernel> {
+    mark_narrow_inputs(op, &mut expr, inputs, output);
     let has_other_panels =
-        |ty: &&BufferType| is_wide(ty) && ty.layout.panel_width() != Some(PACKED_PANEL);
+        |ty: &&BufferType| is_wide(ty, output) && ty.layout.panel_width() != Some(PACKED_PANEL);
     let packs =
         output.layout.panel_width() == Some(PACKED_PANEL) && inputs.iter().any(has_other_panels);
-    match row {
-        None if *op == Op::SumPartials => Ok(vec![Kernel::SumThen { packs, expr }]),
-        None => {
-            let paced = expr.is_cast_to_f8().then(|| Kernel::Paced { packs, expr: expr.clone() });
-            let plain = if packs { Kernel::Pack(expr) } else { Kernel::Map(expr) };
-            Ok([plain].into_iter().chain(paced).collect())
-        }
-        Some((_, axis)) if vector_axis != Some(axis) => {
-            Err(format!("d{axis} must be the vector axis"))
-        }
-        Some((function, _)) => {
-            let by = |team| Kernel::Rows {
-                function,
-                result: output.tensor.dtype,
-                team,
-                of: expr.clone(),
-            };
-            Ok(vec![by(Team::Tile), by(Team::Worker)])
-        }
+    if *op == Op::SumPartials {
+        return vec![Kernel::SumThen { packs, expr }];
     }
+    let paced = expr.is_cast_to_f8().then(|| Kernel::Paced { packs, expr: expr.clone() });
+    let plain = if packs { Kernel::Pack(expr) } else { Kernel::Map(expr) };
+    [plain].into_iter().chain(paced).collect()
+}
+
+/// Whether `ty` has more than one element along the output's vector axis.
+fn is_wide(ty: &BufferType, output: &BufferType) -> bool {
+    let axis = output.layout.vector_axis();
+    let own = axis.and_then(|axis| (axis + ty.tensor.rank()).checked_sub(output.tensor.rank()));
+    own.is_some_and(|axis| ty.tensor.shape[axis] > 1)
+}
+
+/// An input that is broadcast along the vector axis is a splat.
+fn mark_narrow_inputs(op: &Op, expr: &mut Expr, inputs: &[&BufferType], output: &BufferType) {
+    let is_sum = |index: usize| index == 0 && *op == Op::SumPartials;
+    let fills_lanes = inputs.iter().copied().chain([output]).any(|ty| is_wide(ty, output));
+    mark_splats(expr, &|index| {
+        !is_sum(index)
+            && !is_wide(inputs[index], output)
+            && (fills_lanes || inputs[index].sharded().lane_axis().is_some())
+    });
 }
 
 fn mark_splats(expr: &mut Expr, is_splat: &impl Fn(usize) -> bool) {

@@ -11,7 +11,7 @@ mod fusion;
 mod kernels;
 mod repeat;
 
-pub use kernels::kernel_of;
+pub use kernels::{check_lowerings, kernel_of};
 
 use builder::Builder;
 use fusion::Fused;
@@ -77,7 +77,7 @@ fn buffer_type(node: &Node) -> Result<BufferType, Error> {
     let unplanned = || {
         Error::invalid(
             &node.location,
-            format!("nn.{} has no layout; run ipu-plan first", node.op.mnemonic()),
+            format!("{} has no layout; run ipu-plan first", node.op.name()),
         )
     };
     Ok(BufferType { tensor: node.ty.clone(), layout: node.layout.clone().ok_or_else(unplanned)? })
@@ -163,7 +163,7 @@ impl Lowering<'_> {
                 let types: Vec<_> =
                     inputs.iter().map(|&input| self.builder.type_of(input)).collect();
                 let located =
-                    |rule| Error::invalid(location, format!("nn.{}: {rule}", fused.op.mnemonic()));
+                    |rule| Error::invalid(location, format!("{}: {rule}", fused.op.name()));
                 let (kernel, geometry) =
                     kernels::select(fused.op, fused.expr, &types, &ty, self.target)
                         .map_err(located)?;

@@ -103,7 +103,7 @@ impl Builder<'_> {
     }
 
     pub fn contract(&mut self, a: NodeId, b: NodeId, axes: Einsum) -> Fallible<NodeId> {
-        let product = self.op(Op::Contract { axes, partials: None }, &[a, b]);
+        let product = self.op(Op::contract(axes), &[a, b]);
         product.map_err(|why| format!("cannot multiply {} by {}: {why}", self.ty(a), self.ty(b)))
     }
 }

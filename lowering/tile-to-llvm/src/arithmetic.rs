@@ -55,15 +55,28 @@ impl<'c> Emitter<'c, '_> {
         )
     }
 
+    /// As [`Self::evaluate`], where the inputs that are in `loaded` need no address.
+    pub fn evaluate_with(
+        &self,
+        expr: &Expr,
+        addresses: &[IntValue<'c>],
+        loaded: &mut Vec<Option<Group<'c>>>,
+    ) -> Group<'c> {
+        let mut inputs = Inputs { addresses, terms: None, loaded: std::mem::take(loaded) };
+        let value = self.on_inputs(expr, &mut inputs);
+        *loaded = inputs.loaded;
+        value
+    }
+
     /// Works in the order that `ipu_tile::Kernel::registers` counts on.
     fn on_inputs(&self, expr: &Expr, inputs: &mut Inputs<'c, '_>) -> Group<'c> {
         match expr {
             &Expr::Input { index, dtype, splat } => {
-                let (address, terms) = (inputs.addresses[index], inputs.terms);
+                let (addresses, terms) = (inputs.addresses, inputs.terms);
                 *inputs.loaded[index].get_or_insert_with(|| match terms {
-                    Some(terms) if index == 0 => terms.sum(self, dtype, address),
-                    _ if splat => self.splat(self.load_element(dtype, address)),
-                    _ => self.load_group(dtype, address),
+                    Some(terms) if index == 0 => terms.sum(self, dtype, addresses[0]),
+                    _ if splat => self.splat(self.load_element(dtype, addresses[index])),
+                    _ => self.load_group(dtype, addresses[index]),
                 })
             }
             Expr::Constant { value, dtype } => self.constant(*dtype, value.get().into()),
@@ -103,7 +116,10 @@ impl<'c> Emitter<'c, '_> {
     ) -> [Group<'c>; N] {
         let mut values = [None; N];
         for place in expr.evaluation_order(inputs.terms.is_some()) {
-            values[place] = Some(self.on_inputs(expr.operands()[place], inputs));
+            let operands = expr.operands();
+            let is_square = place > 0 && operands[place - 1] == operands[place];
+            let same = values[place.saturating_sub(1)].filter(|_| is_square);
+            values[place] = same.or_else(|| Some(self.on_inputs(operands[place], inputs)));
         }
         values.map(|value| value.expect("the order has every operand"))
     }

@@ -115,14 +115,12 @@ fn build<'c>(context: &'c Context, vertex: &Vertex, target: &Target) -> Module<'
         &open_scales,
     );
     match &vertex.kernel {
-        Kernel::Amp(dtype) => simple::amp(&e, *dtype),
+        Kernel::Amp(matrices) => simple::amp(&e, *matrices),
         Kernel::Map(expr) | Kernel::Paced { packs: false, expr } => simple::map(&e, expr, false),
         Kernel::Pack(expr) | Kernel::Paced { packs: true, expr } => f8::pack(&e, expr, false),
         Kernel::SumThen { packs: false, expr } => simple::map(&e, expr, true),
         Kernel::SumThen { packs: true, expr } => f8::pack(&e, expr, true),
-        Kernel::Rows { function, result, team, of } => {
-            rows::RowKernel { function: *function, result: *result, of }.emit(&e, *team)
-        }
+        Kernel::Rows(kernel) => rows::rows(&e, kernel),
         Kernel::Sum(dtype) => simple::sum(&e, *dtype),
         Kernel::Lookup { table, index } => simple::lookup(&e, *table, *index),
         Kernel::OneHot { value, index, in_columns: false } => one_hot::one_hot(&e, *value, *index),

@@ -5,19 +5,19 @@ use crate::nest::Nest;
 use crate::terms::Terms;
 use inkwell::{IntPredicate, values::BasicValueEnum};
 use ipu_nn::DType;
-use ipu_tile::{Expr, shuffle_unit};
+use ipu_tile::{Expr, Matrices, shuffle_unit};
 
 /// The supervisor steps through the panels; the AMP block loads each and fans its rows out.
-pub(crate) fn amp(e: &Emitter, dtype: DType) {
+pub(crate) fn amp(e: &Emitter, matrices: Matrices) {
     let nest = Nest::read(e);
     let (rows, continues) = (nest.extra(0, "rows"), nest.extra(1, "continues"));
-    let scale = dtype.is_f8().then(|| nest.extra(2, "scale"));
+    let scale = matrices.operands.is_f8().then(|| nest.extra(2, "scale"));
     nest.all(|at, depth| {
         let accumulate = e.compare(IntPredicate::NE, e.add(depth, continues), e.int(0));
         let [sums, streamed, panel] = [0, 1, 2].map(|operand| e.at(at[operand]).into());
         let mut arguments = vec![sums, streamed, panel, rows.into(), accumulate.into()];
         arguments.extend(scale.map(BasicValueEnum::from));
-        e.call(&format!("ipu.amp.{dtype}"), None, &arguments);
+        e.call(&matrices.block_name(), None, &arguments);
     });
 }
 

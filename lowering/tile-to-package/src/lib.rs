@@ -32,7 +32,7 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
     }
     let program = &program;
     let (launches, phases) =
-        (Launches::of(program, target), scheduled(Phases::of(program, target), target));
+        (Launches::of(program), scheduled(Phases::of(program, target), target));
     let needs = SupportBytes::of(program, &launches, &phases, target)?;
     check_reservations(program, &needs.with_address_tables(program, target), target)?;
     let work = useful_work(program, &launches, target);

@@ -9,7 +9,7 @@ use ipu_tile::{Action, Launches, Move, Program, Step};
 use std::ops::Range;
 
 pub(crate) fn least_cycles(program: &Program, target: &Target) -> u64 {
-    let launches = Launches::of(program, target);
+    let launches = Launches::of(program);
     let on_each_tile = |(index, step): (usize, &Step)| match (&step.action, launches.of_step[index])
     {
         (Action::Exchange(moves), _) => receiving(program, moves, target),

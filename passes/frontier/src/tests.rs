@@ -13,7 +13,7 @@ fn mlp(rows: usize, width: usize, hidden: usize, blocks: u64) -> Graph {
         let ty = TensorType::new(DType::F16, shape);
         let weight = Weight { file: "w".into(), offset, varint_bytes: None, hash: 0, ty };
         let weight = graph.push(Op::Weight(weight), &[], nowhere).unwrap();
-        let product = Op::Contract { axes: "mk,kn->mn".parse().unwrap(), partials: None };
+        let product = Op::contract("mk,kn->mn".parse().unwrap());
         node = graph.push(product, &[node, weight], nowhere).unwrap();
         node = graph.push(Op::Unary(Unary::GeluTanh), &[node], nowhere).unwrap();
     }

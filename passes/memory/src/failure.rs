@@ -77,7 +77,7 @@ impl Failure {
         failure.is_over_budget = class.peak > options.budget;
         let running = program.steps.get(failure.explanation.step as usize).map(|step| &step.action);
         let is_row_kernel =
-            |vertex: &usize| matches!(program.vertices[*vertex].kernel, Kernel::Rows { .. });
+            |vertex: &usize| matches!(program.vertices[*vertex].kernel, Kernel::Rows(_));
         if matches!(running, Some(Action::Compute { vertex, .. }) if is_row_kernel(vertex))
             && !failure.of_code
         {

@@ -70,8 +70,7 @@ impl<'a> Demands<'a> {
             .buffers
             .iter()
             .all(|buffer| buffer.ty.bytes_per_tile() <= target.memory.usable.len());
-        let listed =
-            can_be_listed.then(|| (Launches::of(program, target), Phases::of(program, target)));
+        let listed = can_be_listed.then(|| (Launches::of(program), Phases::of(program, target)));
         let support = match &listed {
             Some((launches, phases)) => SupportBytes::of(program, launches, phases, target)?,
             None => SupportBytes::least(target),

@@ -15,30 +15,62 @@ fn invalid(message: impl Into<String>) -> Error {
 
 pub(crate) fn assign(body: &Body, settings: &Settings) -> Result<Body, Error> {
     let graph = crate::graph(body);
-    let pins_f8 = settings.precision_pins.iter().any(|(_, pinned)| *pinned == Precision::F8);
-    let narrowest = if pins_f8 { Precision::F8 } else { settings.precision };
-    if narrowest == Precision::F8 && !settings.target.has_f8 {
-        return Err(invalid(format!("{} has no f8; use f16, f32 or auto", settings.target.name)));
-    }
+    check_f8(settings.precision, &settings.precision_pins, settings)?;
     if settings.is_auto || settings.min_cosine.is_some() || !settings.outputs.is_empty() {
         return choose(graph, settings);
     }
-    let samples = match (narrowest, &settings.calibration) {
-        (Precision::F8, Some(path)) => read_samples(path, graph)?,
-        (Precision::F8, None) => {
-            ipu_mlir::warn(
-                "f8 scales come from seeded normal inputs, and real ones may saturate; give --calibration IN.npz",
-            );
-            Vec::new()
-        }
+    let pins = &settings.precision_pins;
+    let samples = samples_for(graph, settings.precision, pins, settings)?;
+    ipu_precision::assign_pinned(graph, settings.precision, &samples, pins).map(Body::Graph)
+}
+
+/// Applies pins that come after the pass has run.
+pub(crate) fn revise(
+    body: &Body,
+    pins: &[(String, Precision)],
+    settings: &Settings,
+) -> Result<Body, Error> {
+    let graph = crate::graph(body);
+    check_f8(Precision::F16, pins, settings)?;
+    let samples = match narrowest(Precision::F16, pins) == Precision::F8 {
+        true => samples_for(graph, Precision::F8, pins, settings)?,
+        false => Vec::new(),
+    };
+    ipu_precision::revise(graph, &samples, pins).map(Body::Graph)
+}
+
+fn narrowest(precision: Precision, pins: &[(String, Precision)]) -> Precision {
+    if pins.iter().any(|(_, pinned)| *pinned == Precision::F8) { Precision::F8 } else { precision }
+}
+
+fn check_f8(
+    precision: Precision,
+    pins: &[(String, Precision)],
+    settings: &Settings,
+) -> Result<(), Error> {
+    if narrowest(precision, pins) == Precision::F8 && !settings.target.has_f8 {
+        return Err(invalid(format!("{} has no f8; use f16, f32 or auto", settings.target.name)));
+    }
+    Ok(())
+}
+
+fn samples_for(
+    graph: &Graph,
+    precision: Precision,
+    pins: &[(String, Precision)],
+    settings: &Settings,
+) -> Result<Vec<Vec<Tensor>>, Error> {
+    match (narrowest(precision, pins), &settings.calibration) {
+        (Precision::F8, Some(path)) => return read_samples(path, graph),
+        (Precision::F8, None) => ipu_mlir::warn(
+            "f8 scales come from seeded normal inputs, and real ones may saturate; give --calibration IN.npz",
+        ),
         (precision, Some(_)) => {
             ipu_mlir::warn(&format!("the calibration is not used: {precision} has no scales"));
-            Vec::new()
         }
-        (_, None) => Vec::new(),
-    };
-    ipu_precision::assign_pinned(graph, settings.precision, &samples, &settings.precision_pins)
-        .map(Body::Graph)
+        (_, None) => {}
+    }
+    Ok(Vec::new())
 }
 
 /// Adds to a failure to fit the pins that keep ops wider than they would be.

@@ -17,7 +17,7 @@ type Key = (&'static str, &'static str);
 pub(crate) const DISABLE: Key = ("disable", "Rules to leave out, with commas between, or all");
 pub(crate) const STATISTICS: Key = ("statistics", "true to tell how often each rule fired");
 pub(crate) const MAX_NODES: Key = ("max-nodes", "The size at which the e-graph stops growing");
-pub(crate) const PRECISION: Key = ("precision", "f8, f16 (the default), f32 or auto");
+pub(crate) const PRECISION: Key = ("precision", "f8, f16 (the default), f16-wide, f32 or auto");
 pub(crate) const MIN_COSINE: Key = ("min-cosine", "The accuracy that auto must keep, as 0.995");
 pub(crate) const OUTPUTS: Key =
     ("outputs", "The outputs that min-cosine is for, with commas between");
@@ -156,8 +156,8 @@ fn resolved_target(name: &str) -> Result<String, Error> {
     })
 }
 
-/// Records options in a module. Pins join those that it has. Changing an option whose last
-/// pass has run is an error.
+/// Records options in a module. Pins join those that it has, and one of precision changes its op
+/// if that has a type already. Changing any other option whose last pass has run is an error.
 pub fn configure(unit: &mut Unit, options: &BTreeMap<String, String>) -> Result<(), Error> {
     let stage = Stage::of(unit)?;
     let to_come = &crate::PIPELINE.passes[stage as usize..];
@@ -177,11 +177,15 @@ pub fn configure(unit: &mut Unit, options: &BTreeMap<String, String>) -> Result<
         unit.settings.insert(attribute(key), whole);
         let after = Settings::of(unit)?;
         let is_settled = !to_come.iter().flat_map(|pass| pass.options).any(|(own, _)| own == key)
-            || (stage >= Stage::Precision && after.precision_pins != before.precision_pins);
+            || (stage > Stage::Precision && after.precision_pins != before.precision_pins);
         if after != before && is_settled {
             return Err(invalid(format!(
                 "it is too late to set {key} to {value}: this IR is already at the stage `{stage}`"
             )));
+        }
+        let new_pins = after.precision_pins.get(before.precision_pins.len()..).unwrap_or_default();
+        if stage == Stage::Precision && !new_pins.is_empty() {
+            unit.body = crate::precision::revise(&unit.body, new_pins, &after)?;
         }
     }
     Ok(())

@@ -235,10 +235,7 @@ impl Writer<'_, '_> {
     ) -> NodeId {
         let (Some((axis, passes)), Some(supply)) = (need.passes, supply) else { return whole };
         let piece = passes.pieces().nth(pass).expect("both operands have as many pieces");
-        let mut shape = self.space.ty(need.ty).tensor.shape.clone();
-        let (mut starts, steps) = (vec![0; shape.len()], vec![1; shape.len()]);
-        (starts[axis], shape[axis]) = (piece.start, piece.len());
-        let slice = Op::Slice { starts, steps, shape };
+        let slice = Op::slice_along(&self.space.ty(need.ty).tensor.shape, axis, piece);
         match supply.home.filter(|_| self.nodes[whole].layout.is_none()) {
             None => self.push(slice, vec![whole], Some(need.ty), user),
             Some(home) => {

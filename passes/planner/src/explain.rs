@@ -84,7 +84,7 @@ pub(crate) fn explain(space: &mut Space, tasks: &Tasks, found: &Found) -> Vec<Ex
                 });
             explanations.push(Explanation {
                 name: name_of(&tasks.graph, &tasks.origins, task.node),
-                op: format!("nn.{}", node.op.mnemonic()),
+                op: node.op.name(),
                 result: node.ty.to_string(),
                 trips: task.trips as usize,
                 pinned: task.pin.is_some(),

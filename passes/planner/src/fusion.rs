@@ -6,6 +6,7 @@ use crate::choices::Choice;
 use crate::space::{Space, TypeId};
 use indexmap::IndexMap;
 use ipu_nn::{Error, Graph, Location, NodeId, Op, Output};
+use ipu_ops::Definitions;
 use ipu_tile::{Action, Compute};
 use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
@@ -30,8 +31,7 @@ pub(crate) struct Chains(IndexMap<Link, Option<f64>, FxBuildHasher>);
 
 /// Whether `op` may share a vertex with its neighbours.
 pub(crate) fn may_fuse(op: &Op) -> bool {
-    op.is_elementwise()
-        || matches!(op, Op::Reduce { .. } | Op::Softmax { .. } | Op::LayerNorm { .. })
+    op.is_elementwise() || op.is_row_op()
 }
 
 impl Space<'_> {

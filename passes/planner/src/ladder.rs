@@ -54,10 +54,39 @@ pub(crate) fn descend(
         loop {
             let beam =
                 if found.is_empty() { (2 * tasks.list.len()).clamp(BEAM, TOP_BEAM) } else { BEAM };
-            let mut search = Search::new(space, tasks, room, &prices, beam);
+            let top: Vec<Price> = std::env::var("P")
+                .unwrap_or("0.0078,0.0625,0.5".into())
+                .split(',')
+                .map(|p| Price(p.parse().unwrap()))
+                .collect(); //KNOB
+            let beam = std::env::var("B")
+                .ok()
+                .filter(|_| found.is_empty())
+                .map_or(beam, |b| b.parse().unwrap()); //KNOB
+            let t0 = std::time::Instant::now(); //KNOB
+            let mut search = Search::new(
+                space,
+                tasks,
+                room,
+                if prices[0].0 < 0.01 { &top } else { &prices },
+                beam,
+            );
             let decisions = search.run()?;
             priced += search.priced;
             let cost = decisions.last().map_or(Cost::default(), |last| last.total);
+            if std::env::var("D").is_ok() {
+                eprintln!(
+                    "form {form} room {} price {} -> {:.0} cycles, peak {:.0} = {:.0} + {:.0}, prog {:.0}; {:.2}s",
+                    room.bytes,
+                    prices[0].0,
+                    cost.cycles,
+                    chip.peak(&cost),
+                    cost.resident,
+                    cost.working,
+                    cost.program,
+                    t0.elapsed().as_secs_f64()
+                );
+            } //KNOB
             found.push(Found { form, decisions, cost, room, price: prices[0] });
             if room.excess(&cost, 0.0) == 0.0 {
                 room = chip.limited_to(rung_below(chip.peak(&cost)));

@@ -11,7 +11,6 @@ mod cost;
 mod explain;
 mod fusion;
 mod ladder;
-mod layouts;
 mod long_rows;
 mod moves;
 mod parted;
@@ -20,7 +19,6 @@ mod pins;
 mod route;
 mod search;
 mod space;
-mod splits;
 mod state;
 mod supply;
 mod tasks;
@@ -82,6 +80,7 @@ pub struct Plans<'a> {
 impl<'a> Plans<'a> {
     /// Plans `graph`, which has no layouts yet. There is at least one plan, though none may fit.
     pub fn search(graph: &Graph, options: Options<'a>) -> Result<Self, Error> {
+        ipu_lower::check_lowerings(graph)?;
         let graph = long_rows::split_long_reductions(&graph.pruned())?.ordered_for_repeats();
         let mut space = Space::new(options.target, options.host);
         let parted = parted::parted(&graph)?;

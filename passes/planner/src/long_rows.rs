@@ -1,9 +1,9 @@
 //! A row kernel has each row on one tile, so a few long rows would leave the chip
 //! idle, or not fit at all. Long reductions are done in two levels instead.
 
-use ipu_nn::{
-    Binary, DType, Error, Graph, Location, NodeId, Op, Output, Reduction, Tensor, TensorType,
-};
+use ipu_nn::{Binary, DType, Error, Graph, Location, NodeId, Op, Output, Tensor, TensorType};
+use ipu_ops::nn::{Reduce, Reduction};
+use ipu_ops::{Definitions, OpDefinition};
 
 /// The length of a piece: long enough to outweigh a launch, and a whole number of groups.
 const PIECE: usize = 1024;
@@ -14,8 +14,8 @@ pub(crate) fn split_long_reductions(graph: &Graph) -> Result<Graph, Error> {
     for (node, known_ahead) in graph.nodes().iter().zip(graph.known_ahead()) {
         let operands: Vec<NodeId> = node.operands.iter().map(|&operand| new_ids[operand]).collect();
         let mut writer = Writer { graph: &mut split, location: &node.location };
-        new_ids.push(match node.op {
-            Op::Reduce { kind, axis }
+        new_ids.push(match node.op.get() {
+            Some(&Reduce { kind, axis })
                 if !known_ahead && graph[node.operands[0]].ty.shape[axis] > LONGEST_ROW =>
             {
                 writer.reduce(kind, operands[0], axis)?
@@ -66,13 +66,9 @@ impl Writer<'_> {
         let with_extents =
             |extents: &[usize]| [&shape[..axis], extents, &shape[axis + 1..]].concat();
         if shape[axis] <= LONGEST_ROW {
-            return self.push(Op::Reduce { kind, axis }, &[x]);
+            return self.push(Reduce { kind, axis }.into_op(), &[x]);
         }
-        let slice = |start: usize, extent: usize| Op::Slice {
-            starts: (0..shape.len()).map(|other| if other == axis { start } else { 0 }).collect(),
-            steps: vec![1; shape.len()],
-            shape: with_extents(&[extent]),
-        };
+        let slice = |start: usize, extent| Op::slice_along(&shape, axis, start..start + extent);
         let whole = if rest == 0 { x } else { self.push(slice(0, pieces * PIECE), &[x])? };
         let folded = self.push(Op::Reshape { shape: with_extents(&[pieces, PIECE]) }, &[whole])?;
         let sums = self.total(kind, folded, axis + 1)?;

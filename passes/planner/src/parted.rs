@@ -66,9 +66,7 @@ impl Parting<'_> {
     ) -> Option<NodeId> {
         let (old, node) = (self.old, &self.old[id]);
         if self.known_ahead[id] {
-            let (mut starts, mut shape) = (vec![0; node.ty.rank()], node.ty.shape.clone());
-            (starts[axis], shape[axis]) = (range.start, range.len());
-            let slice = Op::Slice { steps: vec![1; shape.len()], starts, shape };
+            let slice = Op::slice_along(&node.ty.shape, axis, range.clone());
             return self.new.push(slice, &[self.copies[id]], &node.location).ok();
         }
         let own_axis = |side: usize| match &node.op {

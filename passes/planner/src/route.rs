@@ -1,6 +1,6 @@
 //! The layouts that a tensor may pass through on its way from one to another.
 
-use crate::layouts::{along, shared_out, spread};
+use ipu_layout::derive::{along, shared_out, spread};
 use ipu_layout::{GROUP, Layout};
 use ipu_tile::BufferType;
 

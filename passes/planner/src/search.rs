@@ -13,7 +13,7 @@ use crate::space::{Origin, Space, TypeId};
 use crate::state::{Decision, State};
 use crate::supply::{Source, Supply};
 use crate::tasks::{Goal, Loop, Task, Tasks, Use};
-use ipu_nn::Error;
+use ipu_nn::{Error, Node};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -228,13 +228,16 @@ impl<'s, 'a> Search<'s, 'a> {
                 self.history.push((decision, beam[parent].latest));
             }
         }
-        let location = &self.tasks.graph[task.node].location;
+        let Node { op, location, .. } = &self.tasks.graph[task.node];
         match &task.pin {
             _ if !next.is_empty() => Ok(next),
             Some(pin) => Err(
                 pin.cannot_hold(location, "the op's kernel cannot be cut that way, or that finely")
             ),
-            None => Err(Error::invalid(location, "the planner has no way to run this op on tiles")),
+            None => Err(Error::invalid(
+                location,
+                format!("{} has no layout that its vertex can walk", op.name()),
+            )),
         }
     }
 

@@ -2,10 +2,10 @@
 //! relayouts that follow.
 
 use crate::cost::Cost;
-use crate::layouts::{is_plain, plain, shared_out, spreads, ungridded};
 use crate::passes::Passes;
 use crate::route::paths;
 use crate::space::{Origin, Space, TypeId};
+use ipu_layout::derive::{is_plain, plain, shared_out, spreads, ungridded};
 use ipu_layout::{Layout, View};
 use itertools::Itertools;
 use std::rc::Rc;

@@ -5,9 +5,9 @@
 use crate::HostLayout;
 use crate::choices::{Kind, KindId, Operand};
 use crate::fusion::may_fuse;
-use crate::layouts::on_grid;
 use crate::pins::{Pin, Pinned};
 use crate::space::{Origin, Space, TypeId};
+use ipu_layout::derive::on_grid;
 use ipu_nn::{Error, Graph, NodeId, Op, Repeat};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};

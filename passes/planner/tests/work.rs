@@ -2,6 +2,8 @@
 
 use ipu_layout::MemoryClass;
 use ipu_nn::{DType, Graph, Location, NodeId, Op, Output, TensorType, Unary, Weight};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::Softmax;
 use ipu_planner::{HostLayout, Options, Plans};
 use ipu_target::Target;
 
@@ -22,7 +24,7 @@ fn times_weight(graph: &mut Graph, x: NodeId, columns: usize) -> NodeId {
         Op::Weight(Weight { file: "w".into(), offset, varint_bytes: None, hash: 0, ty }),
         &[],
     );
-    push(graph, Op::Contract { axes: "mk,kn->mn".parse().unwrap(), partials: None }, &[x, w])
+    push(graph, Op::contract("mk,kn->mn".parse().unwrap()), &[x, w])
 }
 
 /// The work for each plan, and the fastest plan.
@@ -39,7 +41,7 @@ fn operand(graph: &mut Graph, index: usize) -> NodeId {
     let x = input(graph, DType::F16, [32, 32]);
     push(
         graph,
-        if index.is_multiple_of(2) { Op::Unary(Unary::Tanh) } else { Op::Softmax { axis: 0 } },
+        if index.is_multiple_of(2) { Op::Unary(Unary::Tanh) } else { Softmax::along(0).into_op() },
         &[x],
     )
 }

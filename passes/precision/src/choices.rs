@@ -3,7 +3,7 @@
 use crate::pins::Pins;
 use crate::ranges::Ranges;
 use crate::{Precision, mixed, retype, scales};
-use ipu_nn::{DType, Error, Graph, NodeId, Op};
+use ipu_nn::{DType, Error, Graph, Node, NodeId, Op};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +12,8 @@ pub struct Choices {
     types: Vec<DType>,
     /// The products that take f8.
     quantised: BTreeSet<NodeId>,
+    /// The products of f16 that have f32 sums.
+    wide: BTreeSet<NodeId>,
 }
 
 impl Choices {
@@ -19,33 +21,52 @@ impl Choices {
     pub fn uniform(graph: &Graph, precision: Precision) -> Result<Self, Error> {
         let types = match precision {
             Precision::F32 => vec![DType::F32; graph.nodes().len()],
-            Precision::F16 | Precision::F8 => mixed::choose_types(graph)?,
+            _ => mixed::choose_types(graph)?,
         };
-        let known = graph.known_ahead();
-        let is_quantised = |&id: &NodeId| {
-            precision == Precision::F8
-                && !known[id]
-                && types[id] == DType::F16
-                && can_quantise(graph, id)
+        let mut choices = Self { types, ..Self::as_they_are(graph) };
+        for (id, known_ahead) in graph.known_ahead().into_iter().enumerate() {
+            let is_narrow = !known_ahead && choices.types[id] == DType::F16;
+            if is_narrow && matches!(precision, Precision::F8 | Precision::F16Wide) {
+                choices.set(graph, id, precision);
+            }
+        }
+        choices.wide.retain(|&id| choices.types[id] == DType::F16);
+        Ok(choices)
+    }
+
+    /// Those that change nothing.
+    pub fn as_they_are(graph: &Graph) -> Self {
+        let taken = |node: &Node| {
+            let mut dtypes = node.operands.iter().map(|&operand| graph[operand].ty.dtype);
+            dtypes.find(|dtype| matches!(dtype, DType::F16 | DType::F32)).unwrap_or(DType::F32)
         };
-        Ok(Self { quantised: (0..types.len()).filter(is_quantised).collect(), types })
+        let is_wide = |&id: &NodeId| matches!(graph[id].op, Op::Contract { wide: true, .. });
+        Self {
+            types: graph.nodes().iter().map(taken).collect(),
+            quantised: BTreeSet::new(),
+            wide: (0..graph.nodes().len()).filter(is_wide).collect(),
+        }
     }
 
     pub fn of(&self, id: NodeId) -> Precision {
         match self.types[id] {
             _ if self.quantised.contains(&id) => Precision::F8,
+            _ if self.wide.contains(&id) => Precision::F16Wide,
             DType::F32 => Precision::F32,
             _ => Precision::F16,
         }
     }
 
-    /// An op that has no f8 form takes f16 instead.
+    /// Only a product has an f8 or a wide form. Any other op takes f16 instead.
     pub fn set(&mut self, graph: &Graph, id: NodeId, precision: Precision) {
         self.types[id] = if precision == Precision::F32 { DType::F32 } else { DType::F16 };
-        if precision == Precision::F8 && can_quantise(graph, id) {
-            self.quantised.insert(id);
-        } else {
-            self.quantised.remove(&id);
+        for (set, own) in
+            [(&mut self.quantised, Precision::F8), (&mut self.wide, Precision::F16Wide)]
+        {
+            match precision == own && can_quantise(graph, id) {
+                true => set.insert(id),
+                false => set.remove(&id),
+            };
         }
     }
 
@@ -61,7 +82,8 @@ impl Choices {
     /// The retyped graph. A product that no scales can hold stays in f16.
     pub fn apply(&self, graph: &Graph, ranges: &Ranges) -> Result<Graph, Error> {
         let scaled = |&id: &NodeId| Some((id, scales::choose(&graph[id], ranges)?));
-        retype::retype(graph, &self.types, &self.quantised.iter().filter_map(scaled).collect())
+        let quantised = self.quantised.iter().filter_map(scaled).collect();
+        retype::retype(graph, &self.types, &quantised, &self.wide)
     }
 }
 

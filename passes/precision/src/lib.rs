@@ -9,6 +9,7 @@ mod mixed;
 mod pins;
 mod ranges;
 mod retype;
+mod revise;
 mod scales;
 mod seeded;
 
@@ -19,12 +20,15 @@ use ipu_nn::{Error, Graph, Tensor};
 use ranges::Ranges;
 use strum::{Display, EnumString};
 
-/// The type that float ops run in. Written `f32`, `f16` or `f8`.
+/// The type that float ops run in. Written `f32`, `f16-wide`, `f16` or `f8`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Precision {
     /// Every float op runs in f32.
     F32,
+    /// As `F16`, but products have f32 partial sums.
+    #[strum(serialize = "f16-wide")]
+    F16Wide,
     /// Float ops run in f16, except where that could overflow or flush to zero.
     F16,
     /// As `F16`, but the operands of f16 products are f8.
@@ -55,8 +59,29 @@ pub fn assign_pinned(
     pins: &[(String, Precision)],
 ) -> Result<Graph, Error> {
     let graph = &unplanned(graph)?;
+    with_pins(graph, Choices::uniform(graph, precision)?, samples, pins)
+}
+
+/// Changes the ops in `pins` of a graph that has been through [`assign`] or [`choose`].
+///
+/// # Errors
+/// As for [`assign_pinned`].
+pub fn revise(
+    graph: &Graph,
+    samples: &[Vec<Tensor>],
+    pins: &[(String, Precision)],
+) -> Result<Graph, Error> {
+    let graph = &revise::widened(&unplanned(graph)?, pins)?;
+    with_pins(graph, Choices::as_they_are(graph), samples, pins)
+}
+
+fn with_pins(
+    graph: &Graph,
+    mut choices: Choices,
+    samples: &[Vec<Tensor>],
+    pins: &[(String, Precision)],
+) -> Result<Graph, Error> {
     let pins = pins::resolve(graph, pins)?;
-    let mut choices = Choices::uniform(graph, precision)?;
     choices.pin(graph, &pins);
     let operands = choices.quantised_operands(graph);
     let ranges = match samples {

@@ -2,9 +2,13 @@
 
 use crate::magnitude::{self, copied_operands};
 use ipu_nn::{Binary, DType, Error, Graph, Node, NodeId, Op, Unary};
+use ipu_ops::nn::{LayerNorm, Softmax};
+use ipu_ops::{Definitions, Range};
 
 pub const F16_LARGEST: f32 = 65504.0;
 const F16_SMALLEST_NORMAL: f32 = 1.0 / 16384.0;
+/// A larger addend would round away too much of a score, in a row that is wholly masked.
+const LARGEST_MILD_MASK: f32 = 16.0;
 
 /// Why a value should not be rounded to f16. Later reasons reach further.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,8 +25,9 @@ enum Risk {
 /// The float type that each node takes its operands as.
 pub fn choose_types(graph: &Graph) -> Result<Vec<DType>, Error> {
     let known = graph.known_ahead();
-    let at_risk = at_risk(graph, &known, &magnitude::measure(graph, &known)?);
-    let feeds_softmax = feeds_softmax(graph, &known);
+    let magnitudes = magnitude::measure(graph, &known)?;
+    let at_risk = at_risk(graph, &known, &magnitudes);
+    let feeds_softmax = feeds_softmax(graph, &known, &magnitudes);
     let feeds_integer = feeds_integer(graph);
     let only_carries = only_carries(graph, &known);
     let choose = |(id, node): (NodeId, &Node)| {
@@ -69,10 +74,17 @@ fn at_risk(graph: &Graph, known: &[bool], magnitudes: &[Option<f32>]) -> Vec<boo
 }
 
 fn is_addend(node: &Node, position: usize) -> bool {
-    matches!(
-        (&node.op, position),
-        (Op::Binary(Binary::Add | Binary::Sub), _) | (Op::LayerNorm { .. }, 2)
-    )
+    matches!(node.op, Op::Binary(Binary::Add | Binary::Sub))
+        || node.op.is::<LayerNorm>() && position == 2
+}
+
+fn range(op: &Op) -> Range {
+    match op {
+        Op::Binary(Binary::Pow) | Op::Unary(Unary::Exp) => Range::Statistic,
+        Op::Unary(Unary::Tanh | Unary::Erf | Unary::Sigmoid) => Range::Bounded,
+
+        _ => op.definition().map_or(Range::OfOperands, |definition| definition.range()),
+    }
 }
 
 /// Whether `node` must run in f32, and the risk of its result.
@@ -80,39 +92,43 @@ fn transfer(graph: &Graph, node: &Node, operands: &[Risk]) -> (bool, Risk) {
     let worst_of = |risks: &[Risk]| risks.iter().copied().max().unwrap_or(Risk::None);
     let worst = worst_of(operands);
     let is_square = node.op == Op::Binary(Binary::Mul) && node.operands[0] == node.operands[1];
+    let range = range(&node.op);
+    let rounds_statistics =
+        matches!(node.op, Op::Contract { .. } | Op::Gather { .. }) || range == Range::Normalised;
     match node.op {
         // The model itself rounds here.
         Op::Cast(DType::F16) => (false, Risk::None),
         Op::Cast(_) if !graph[node.operands[0]].ty.dtype.is_float() => (true, Risk::Integer),
-        Op::Reduce { .. } | Op::Binary(Binary::Pow) | Op::Unary(Unary::Exp) => {
-            (true, worst.max(Risk::Statistic))
-        }
-        _ if is_square => (true, worst.max(Risk::Statistic)),
-        Op::Unary(Unary::Tanh | Unary::Erf | Unary::Sigmoid) | Op::Softmax { .. } => {
-            (worst > Risk::None, Risk::None)
-        }
-        Op::Contract { .. } | Op::LayerNorm { .. } | Op::Gather { .. }
-            if worst <= Risk::Statistic =>
-        {
-            (false, Risk::None)
-        }
+        _ if is_square || range == Range::Statistic => (true, worst.max(Risk::Statistic)),
+        _ if range == Range::Bounded => (worst > Risk::None, Risk::None),
+        _ if rounds_statistics && worst <= Risk::Statistic => (false, Risk::None),
         Op::Contract { .. } if worst == Risk::Integer => (true, Risk::Statistic),
-        // Normalising bounds x, but not the scale or the bias.
-        Op::LayerNorm { .. } => (true, worst_of(&operands[1..])),
+        _ if range == Range::Normalised => (true, worst_of(&operands[1..])),
         _ => (worst > Risk::None, worst),
     }
 }
 
-/// Each softmax and the chain before it, where masks are added.
-fn feeds_softmax(graph: &Graph, known: &[bool]) -> Vec<bool> {
+/// Each softmax whose scores may have a large, finite mask added to them, and the chain before it.
+fn feeds_softmax(graph: &Graph, known: &[bool], magnitudes: &[Option<f32>]) -> Vec<bool> {
+    let ends_chain = |node: &Node| {
+        matches!(node.op, Op::Contract { .. }) || range(&node.op) == Range::Normalised
+    };
+    let mut may_mask: Vec<bool> = Vec::with_capacity(known.len());
+    for (id, node) in graph.nodes().iter().enumerate() {
+        may_mask.push(match node.op {
+            _ if node.ty.dtype == DType::Bool => false,
+            _ if known[id] => magnitudes[id].is_none_or(|largest| largest > LARGEST_MILD_MASK),
+            Op::Input { .. } => true,
+            _ => !ends_chain(node) && node.operands.iter().any(|&operand| may_mask[operand]),
+        });
+    }
     let joins_chain = |node: &Node| match node.op {
-        Op::Contract { .. } | Op::LayerNorm { .. } => false,
         Op::Gather { .. } => !known[node.operands[0]],
-        _ => node.ty.dtype.is_float(),
+        _ => !ends_chain(node) && node.ty.dtype.is_float(),
     };
     let mut feeds = vec![false; known.len()];
     for (id, node) in graph.nodes().iter().enumerate().rev() {
-        feeds[id] |= matches!(node.op, Op::Softmax { .. });
+        feeds[id] |= node.op.is::<Softmax>() && may_mask[id];
         if feeds[id] {
             node.operands.iter().for_each(|&id| feeds[id] = joins_chain(&graph[id]));
         }
@@ -136,7 +152,7 @@ fn only_carries(graph: &Graph, known: &[bool]) -> Vec<bool> {
                 from.iter().any(|&id| from_input[id])
                     && from.iter().all(|&id| from_input[id] || known[id])
             }
-            None => matches!(node.op, Op::Input { .. } | Op::OneHot { .. }),
+            None => matches!(node.op, Op::Input { .. }) || range(&node.op) == Range::Copied,
         };
     }
     let mut carries = vec![false; known.len()];

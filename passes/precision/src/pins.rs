@@ -30,12 +30,13 @@ pub fn resolve(graph: &Graph, named: &[(String, Precision)]) -> Result<Pins, Err
         if ops.is_empty() {
             return refuse("the op does not compute on f16 or f32 at run time");
         }
-        if *precision == Precision::F8 && !ops.iter().any(|&id| choices::can_quantise(graph, id)) {
-            return refuse("only a product can take f8");
+        let is_for_products = matches!(precision, Precision::F8 | Precision::F16Wide);
+        if is_for_products && !ops.iter().any(|&id| choices::can_quantise(graph, id)) {
+            return refuse(&format!("only a product can take {precision}"));
         }
         let operands = ops.iter().flat_map(|&id| &graph[id].operands);
         let largest = operands.filter_map(|&id| magnitudes[id]).fold(0.0, f32::max);
-        if *precision == Precision::F16 && largest > F16_LARGEST {
+        if matches!(precision, Precision::F16 | Precision::F16Wide) && largest > F16_LARGEST {
             return refuse(&format!("the op reads {largest:e}, which is too large for f16"));
         }
         for id in ops {

@@ -1,14 +1,15 @@
 //! Rebuilds a graph with the chosen types, and the fewest casts.
 
 use ipu_nn::{DType, Error, Graph, Location, MAX_INLINE_BYTES, NodeId, Op, Output};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 /// `types[id]` is what node `id` takes its float operands as. Casts ignore it, and so do
-/// the products in `quantised`, which gives a type for each operand.
+/// the products in `quantised`, which gives a type for each operand. Those in `wide` get f32 sums.
 pub fn retype(
     graph: &Graph,
     types: &[DType],
     quantised: &HashMap<NodeId, [DType; 2]>,
+    wide: &BTreeSet<NodeId>,
 ) -> Result<Graph, Error> {
     let mut builder = Builder::default();
     let mut new_ids: Vec<NodeId> = Vec::with_capacity(types.len());
@@ -25,7 +26,11 @@ pub fn retype(
                         *operand = builder.convert(*operand, dtype, None)?;
                     }
                 }
-                builder.graph.push(node.op.clone(), &operands, &node.location)?
+                let mut op = node.op.clone();
+                if let Op::Contract { wide: is_wide, .. } = &mut op {
+                    *is_wide = wide.contains(&id);
+                }
+                builder.graph.push(op, &operands, &node.location)?
             }
         });
     }

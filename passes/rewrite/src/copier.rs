@@ -46,10 +46,7 @@ impl<'a> Copier<'a> {
         range: std::ops::Range<usize>,
         origin: NodeId,
     ) -> Result<NodeId, Error> {
-        let mut shape = self.new[of].ty.shape.clone();
-        let (mut starts, steps) = (vec![0; shape.len()], vec![1; shape.len()]);
-        (starts[axis], shape[axis]) = (range.start, range.len());
-        self.push(Op::Slice { starts, steps, shape }, &[of], origin)
+        self.push(Op::slice_along(&self.new[of].ty.shape, axis, range), &[of], origin)
     }
 
     pub fn finish(mut self) -> Result<Graph, Error> {

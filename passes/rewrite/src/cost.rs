@@ -5,6 +5,7 @@
 use crate::Chip;
 use ipu_layout::GROUP;
 use ipu_nn::{Binary, DType, Einsum, Graph, Op, TensorType, Unary};
+use ipu_ops::{Definitions, Work};
 
 /// Cycles, times [`UNITS_PER_CYCLE`]. Sums of integers do not depend on their order.
 pub type Cost = i128;
@@ -46,19 +47,16 @@ impl Chip<'_> {
     }
 
     fn cycles(&self, op: &Op, operands: &[&TensorType], result: &TensorType) -> f64 {
-        let (loops, slots) = (&self.target.loops, &self.target.slots);
-        let (narrow, wide) = (&slots.f16, &slots.f32);
+        if let Some(definition) = op.definition() {
+            return definition.rough_cycles(Work { operands, result, target: self.target });
+        }
+        let (loops, narrow) = (&self.target.loops, &self.target.slots.f16);
         let launch = (loops.launch_cycles + loops.row_cycles) as f64;
         // The workers take turns, so the tile as a whole issues one slot in a cycle.
         let issue = |ty: &TensorType, slots: u64| {
             ty.elements() as f64 * slots as f64 / (GROUP * self.target.tiles) as f64
         };
         let fused = |slots| launch / OPS_PER_LAUNCH + issue(result, slots);
-        // Each pass loads a row and widens it, and the last one stores.
-        let by_rows = |passes: u64, slots: u64| {
-            (loops.launch_cycles + passes * loops.fan_out_cycles / 2) as f64
-                + issue(operands[0], passes * (1 + wide.cast) + slots)
-        };
         let without_units = |ty: &TensorType| {
             ty.shape.iter().copied().filter(|&extent| extent > 1).collect::<Vec<_>>()
         };
@@ -80,9 +78,6 @@ impl Chip<'_> {
             Op::Select => fused(narrow.select),
             Op::Cast(_) => fused(narrow.cast),
             _ if op.is_elementwise() => fused(narrow.simple),
-            Op::Reduce { .. } => by_rows(2, 2 * wide.simple),
-            Op::LayerNorm { .. } => by_rows(3, 2 * (narrow.simple + narrow.multiply)),
-            Op::Softmax { .. } => by_rows(3, 6 * wide.simple + narrow.exp + narrow.multiply),
             Op::Reshape { .. } if without_units(operands[0]) == without_units(result) => {
                 RENAMING_CYCLES
             }

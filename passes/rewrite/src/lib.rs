@@ -20,8 +20,9 @@ mod term;
 use ipu_nn::{Error, Graph, Location, Node};
 use ipu_target::Target;
 
+pub use matching::{Expr, Match};
 pub use report::{Report, Stop, listing};
-pub use rules::{Rule, rules};
+pub use rules::{Rule, register, rules};
 
 /// In [`Options::disabled`], stands for every rule.
 pub const ALL: &str = "all";
@@ -72,7 +73,7 @@ impl Scope<'_> {
 /// # Errors
 /// If a disabled rule does not exist, or if the graph already has layouts.
 pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, Report), Error> {
-    let names = || rules().iter().map(|rule| rule.name).chain([ALL]);
+    let names = || rules().into_iter().map(|rule| rule.name).chain([ALL]);
     if let Some(unknown) = options.disabled.iter().find(|name| names().all(|n| n != *name)) {
         let known = names().collect::<Vec<_>>().join(", ");
         let message = format!("there is no rewrite rule {unknown:?}; the rules are {known}");
@@ -85,24 +86,23 @@ pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, R
     let graph = graph.pruned();
     let default_limit = BASE_NODE_LIMIT + NODE_LIMIT_PER_OP * graph.nodes().len();
     let max_nodes = options.max_nodes.unwrap_or(default_limit);
-    let is_enabled =
-        |rule: &usize| !options.disabled.iter().any(|it| it == ALL || it == rules()[*rule].name);
-    let enabled: Vec<_> = (0..rules().len()).filter(is_enabled).collect();
+    let mut enabled = rules();
+    enabled.retain(|rule| !options.disabled.iter().any(|it| it == ALL || it == rule.name));
 
     let scope = Scope { chip, pinned: &options.pinned };
-    let mut fired = vec![0; rules().len()];
+    let mut fired = vec![0; enabled.len()];
     let transform =
         |mut graph: Graph, when: fn(&Rule) -> Option<rules::Transform>, fired: &mut [usize]| {
-            for &rule in &enabled {
-                if let Some(transform) = when(&rules()[rule]) {
-                    (graph, fired[rule]) = transform(&graph, &scope)?;
+            for (rule, fired) in enabled.iter().zip(fired) {
+                if let Some(transform) = when(rule) {
+                    (graph, *fired) = transform(&graph, &scope)?;
                 }
             }
             Ok::<_, Error>(graph)
         };
     let prepared = transform(graph.clone(), Rule::before, &mut fired)?;
     let mut equalities = egraph::Equalities::new(&prepared);
-    let (stop, iterations) = saturate::saturate(&mut equalities, &enabled, max_nodes, &mut fired);
+    let (stop, iterations) = saturate::saturate(&mut equalities, &enabled, max_nodes, &mut fired)?;
     let rewritten =
         transform(emit::cheapest(&equalities, &prepared, &chip)?, Rule::after, &mut fired)?;
 
@@ -110,7 +110,7 @@ pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, R
     let is_better =
         !enabled.is_empty() && chip.cost_of_graph(&rewritten) < chip.cost_of_graph(&graph);
     let result = if is_better { rewritten } else { graph };
-    let fired = enabled.iter().map(|&rule| (rules()[rule].name, fired[rule])).collect();
+    let fired = enabled.iter().map(|rule| rule.name).zip(fired).collect();
     let ops = [ops_before, run_time_ops(&result)];
     Ok((result, Report { stop, iterations, nodes: equalities.size(), ops, fired }))
 }

@@ -8,26 +8,30 @@ use std::borrow::Cow;
 /// A small tree of new ops over existing classes.
 #[derive(Clone, Debug)]
 pub enum Expr {
+    /// A value that a pattern has bound.
     Class(Id),
+    /// A new op, and its operands.
     Op(Op, Vec<Expr>),
 }
 
 impl Expr {
+    /// `op` of `operands`.
     pub fn op(op: Op, operands: impl Into<Vec<Self>>) -> Self {
         Self::Op(op, operands.into())
     }
 
+    /// `function` of `a` and `b`.
     pub fn binary(function: Binary, a: Self, b: Self) -> Self {
         Self::op(Op::Binary(function), [a, b])
     }
 
-    pub fn filled(ty: TensorType, value: f32) -> Self {
+    pub(crate) fn filled(ty: TensorType, value: f32) -> Self {
         let values = vec![value; ty.elements()];
         Self::op(Op::Constant(Tensor::from_f32(ty, &values)), [])
     }
 
     /// The type of the result, if every op is well typed.
-    pub fn ty(&self, egraph: &EGraph) -> Option<TensorType> {
+    pub(crate) fn ty(&self, egraph: &EGraph) -> Option<TensorType> {
         match self {
             Self::Class(class) => Some(term::facts(egraph, *class).ty.clone()),
             Self::Op(op, operands) => {
@@ -40,10 +44,10 @@ impl Expr {
 
 /// One place where a rule's pattern matched.
 pub struct Match<'a> {
-    pub egraph: &'a EGraph,
-    pub pattern: &'a PatternAst<term::Term>,
-    pub bindings: &'a Subst,
-    pub root: Id,
+    pub(crate) egraph: &'a EGraph,
+    pub(crate) pattern: &'a PatternAst<term::Term>,
+    pub(crate) bindings: &'a Subst,
+    pub(crate) root: Id,
 }
 
 impl Match<'_> {
@@ -56,6 +60,7 @@ impl Match<'_> {
         self.class(variable).is_some()
     }
 
+    /// The value that `variable` is bound to.
     pub fn value(&self, variable: &str) -> Option<Expr> {
         self.class(variable).map(Expr::Class)
     }
@@ -66,20 +71,21 @@ impl Match<'_> {
     }
 
     /// Whether one way to compute `variable` is a contraction.
-    pub fn is_product(&self, variable: &str) -> bool {
+    pub(crate) fn is_product(&self, variable: &str) -> bool {
         self.ways(variable).any(|(op, _)| matches!(*op, Op::Contract { .. }))
     }
 
     /// The op and operands of each way to compute `variable`.
-    pub fn ways(&self, variable: &str) -> impl Iterator<Item = (Cow<'_, Op>, &[Id])> {
+    pub(crate) fn ways(&self, variable: &str) -> impl Iterator<Item = (Cow<'_, Op>, &[Id])> {
         let terms = self.class(variable).into_iter().flat_map(|class| self.egraph[class].iter());
         terms.filter_map(|term| term::decode(self.egraph, term))
     }
 
-    pub fn facts(&self, variable: &str) -> Option<&Facts> {
+    pub(crate) fn facts(&self, variable: &str) -> Option<&Facts> {
         self.egraph[self.class(variable)?].data.as_ref()
     }
 
+    /// The shape of `variable`.
     pub fn shape(&self, variable: &str) -> Option<&[usize]> {
         Some(&self.facts(variable)?.ty.shape)
     }
@@ -94,6 +100,7 @@ impl Match<'_> {
         term::attributes(self.egraph, self.class(variable)?)
     }
 
+    /// The order of the transpose that `variable` is bound to.
     pub fn permutation(&self, variable: &str) -> Option<&[usize]> {
         match self.op(variable)? {
             Op::Transpose { permutation } => Some(permutation),
@@ -101,15 +108,16 @@ impl Match<'_> {
         }
     }
 
+    /// The axes of the contraction that `variable` is bound to.
     pub fn einsum(&self, variable: &str) -> Option<&Einsum> {
         match self.op(variable)? {
-            Op::Contract { axes, partials: None } => Some(axes),
+            Op::Contract { axes, partials: None, wide: false } => Some(axes),
             _ => None,
         }
     }
 
     /// The cast `?to`, or else the innermost `Unary` or `Binary` op of this spelling of the pattern.
-    pub fn arithmetic(&self) -> Option<Op> {
+    pub(crate) fn arithmetic(&self) -> Option<Op> {
         self.op("?to").cloned().or_else(|| {
             self.pattern.iter().find_map(|node| match node {
                 ENodeOrVar::ENode(term::Term::Op(mnemonic, _)) => term::arithmetic(mnemonic),
@@ -124,7 +132,7 @@ impl Match<'_> {
         scalar.ty().dtype.is_float().then(|| scalar.to_f32()[0])
     }
 
-    pub fn is_false(&self, variable: &str) -> bool {
+    pub(crate) fn is_false(&self, variable: &str) -> bool {
         let scalar = self.facts(variable).and_then(|facts| facts.uniform.as_ref());
         scalar.is_some_and(|it| it.ty().dtype == DType::Bool && it.to_i64() == [0])
     }
@@ -147,7 +155,7 @@ impl Match<'_> {
     }
 
     /// `variable` in another shape, and whether that takes a new reshape at run time.
-    pub fn reshaped(&self, variable: &str, shape: &[usize]) -> Option<(Expr, bool)> {
+    pub(crate) fn reshaped(&self, variable: &str, shape: &[usize]) -> Option<(Expr, bool)> {
         let class = self.class(variable)?;
         let reshapes = self.ways(variable).filter(|(op, _)| matches!(**op, Op::Reshape { .. }));
         let sources = reshapes.map(|(_, operands)| operands[0]);

@@ -48,7 +48,7 @@ impl fmt::Display for Report {
 pub fn listing() -> String {
     let width = rules().iter().map(|rule| rule.name.len()).max().unwrap_or(0);
     let line = |name, rounding, summary| format!("{name:width$}  {rounding:8}  {summary}\n");
-    let lines = rules().iter().map(|rule| {
+    let lines = rules().into_iter().map(|rule| {
         line(rule.name, if rule.changes_rounding { "changes" } else { "same" }, rule.summary)
     });
     [line("rule", "rounding", "what it does")].into_iter().chain(lines).collect()

@@ -5,10 +5,10 @@
 use crate::Stop;
 use crate::egraph::Equalities;
 use crate::matching::{Expr, Match};
-use crate::rules::{compiled_patterns, rules};
+use crate::rules::Rule;
 use crate::term::{self, Term};
-use egg::{ENodeOrVar, Id, Language, Searcher};
-use ipu_nn::NodeId;
+use egg::{ENodeOrVar, Id, Language, Pattern, Searcher};
+use ipu_nn::{Error, NodeId};
 
 const MAX_ITERATIONS: usize = 64;
 
@@ -24,10 +24,11 @@ struct Proposal {
 /// Counts each rule's new equalities in `fired`. Returns why it stopped, and after how many rounds.
 pub fn saturate(
     equalities: &mut Equalities,
-    enabled: &[usize],
+    enabled: &[Rule],
     max_nodes: usize,
     fired: &mut [usize],
-) -> (Stop, usize) {
+) -> Result<(Stop, usize), Error> {
+    let patterns = enabled.iter().map(Rule::compiled).collect::<Result<Vec<_>, _>>()?;
     let mut iterations = 0;
     let stop = loop {
         if iterations == MAX_ITERATIONS {
@@ -36,8 +37,8 @@ pub fn saturate(
         iterations += 1;
         let mut proposals = Vec::new();
         let mut is_full = false;
-        for &rule in enabled {
-            is_full |= search(equalities, rule, max_nodes, &mut proposals);
+        for (place, (rule, patterns)) in enabled.iter().zip(&patterns).enumerate() {
+            is_full |= search(equalities, (place, rule), patterns, max_nodes, &mut proposals);
         }
         let mut changed = false;
         for proposal in &proposals {
@@ -58,25 +59,31 @@ pub fn saturate(
             break Stop::Saturated;
         }
     };
-    (stop, iterations)
+    Ok((stop, iterations))
 }
 
 /// Adds what `rule` proposes. Returns whether a pattern had too many matches to list.
-fn search(equalities: &Equalities, rule: usize, limit: usize, found: &mut Vec<Proposal>) -> bool {
+fn search(
+    equalities: &Equalities,
+    (place, rule): (usize, &Rule),
+    patterns: &[Pattern<Term>],
+    limit: usize,
+    found: &mut Vec<Proposal>,
+) -> bool {
     let egraph = &equalities.egraph;
     let mut is_cut_short = false;
-    for pattern in compiled_patterns(rule) {
+    for pattern in patterns {
         let matches = pattern.search_with_limit(egraph, limit);
         is_cut_short |= matches.iter().map(|class| class.substs.len()).sum::<usize>() >= limit;
         // What packaging computes costs nothing, so it is left as the model wrote it.
         for class in matches.iter().filter(|class| !term::facts(egraph, class.eclass).known_ahead) {
             for bindings in &class.substs {
                 let at = Match { egraph, pattern: &pattern.ast, bindings, root: class.eclass };
-                for replacement in rules()[rule].replacements(&at) {
+                for replacement in rule.replacements(&at) {
                     // This one check keeps every rule from dropping a broadcast.
                     if replacement.ty(egraph).as_ref() == Some(at.result()) {
                         let matched = matched_terms(equalities, &at);
-                        found.push(Proposal { rule, root: at.root, replacement, matched });
+                        found.push(Proposal { rule: place, root: at.root, replacement, matched });
                     }
                 }
             }

@@ -3,11 +3,14 @@
 use crate::measurements::{Date, Parameters, Refusal, unsupported};
 use crate::report::{Basis, Replay};
 use ipu_layout::{GROUP, Lanes, Layout, View};
+use ipu_nn::Op;
 use ipu_nn::{DType, F8Format, Location, TensorType};
+use ipu_ops::nn::{LayerNorm, Softmax};
+use ipu_ops::{Definitions, Lowering, OpDefinition};
 use ipu_target::Target;
 use ipu_tile::{
-    Action, Buffer, BufferType, Call, Geometry, Kernel, LOOPS, Launches, PACKED_PANEL, Program,
-    ROW_PANEL, Step, Storage, Team, Vertex, amp_mode, check_compute,
+    Action, Buffer, BufferType, Call, Geometry, Kernel, LOOPS, Launches, Matrices, PACKED_PANEL,
+    Program, ROW_PANEL, Step, Storage, Team, Vertex, check_compute,
 };
 
 /// Neither the format nor the scale changes a kernel's cycles.
@@ -114,7 +117,15 @@ fn work(op: &str, point: Parameters, target: &Target) -> Result<Work, Refusal> {
         spaced
     };
     let (first, sum) = (format!("$0:{dtype}"), format!("add($0:{dtype}, $1:{dtype})"));
-    let layer_norm = |of: &str| format!("layer_norm epsilon 1e-5 {dtype} by tile of {of}");
+    let rows = |op: Op, team: Team, of: &str| {
+        let lowering = op.definition().map(|definition| definition.lower(&[dtype; 3], dtype));
+        let program = match lowering {
+            Some(Ok(Lowering::Rows(program))) => program.to_string(),
+            _ => String::new(),
+        };
+        format!("{} {dtype} by {team} of {of} where {program}", op.mnemonic())
+    };
+    let layer_norm = |of: &str| rows(LayerNorm { epsilon: 1e-5 }.into_op(), Team::Tile, of);
     match op {
         "gemm" => product(point, dtype, target),
         "reduce" => {
@@ -187,7 +198,7 @@ fn work(op: &str, point: Parameters, target: &Target) -> Result<Work, Refusal> {
             let (x, _) = &matrix_and_row()?;
             let is_split = point.optional("schedule")? == Some("split_rows");
             let team = if is_split { Team::Tile } else { Team::Worker };
-            aligned(format!("softmax {dtype} by {team} of {first}"), &[x, x])
+            aligned(rows(Softmax::along(1).into_op(), team, &first), &[x, x])
         }
         _ => unsupported(format!("we have no {op} kernel")),
     }
@@ -203,7 +214,7 @@ fn product(point: Parameters, dtype: DType, target: &Target) -> Result<Work, Ref
     };
     let layouts = product_layouts(dtype, target);
     Ok(Work {
-        kernel: Kernel::Amp(dtype),
+        kernel: Kernel::Amp(dtype.into()),
         geometry: "contract mk,kn->mn".parse().map_err(Refusal::Unsupported)?,
         operands: [[m, k], [k, n], [m, n]]
             .into_iter()
@@ -216,7 +227,7 @@ fn product(point: Parameters, dtype: DType, target: &Target) -> Result<Work, Ref
 
 /// The activations, the weights and the result of `mk,kn->mn`, on one tile.
 pub(crate) fn product_layouts(dtype: DType, target: &Target) -> [Layout; 3] {
-    let (depth, columns) = (amp_mode(dtype, target).depth, target.amp.columns);
+    let (depth, columns) = (Matrices::from(dtype).mode(target).depth, target.amp.columns);
     let panels = |axis: usize, width| {
         Layout::on_one_tile(vec![axis, 1 - axis], Lanes::Panels { axis, width })
     };
@@ -249,7 +260,7 @@ impl Work {
             steps: vec![Step { action, location: Location::Unknown }],
             ..Program::default()
         };
-        let launches = Launches::of(&program, target);
+        let launches = Launches::of(&program);
         let input_bytes = program.buffers[0].ty.tensor.dtype.bytes();
         let trip = match kernel {
             Kernel::Map(_) | Kernel::Paced { packs: false, .. } => Some(GROUP),

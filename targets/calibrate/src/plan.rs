@@ -170,7 +170,8 @@ impl Writer<'_> {
         ];
         let axes = "mk,kn->mn".parse().map_err(Refusal::Unsupported)?;
         let partials = Some(pins.grid[1]).filter(|&terms| terms > 1);
-        let result = self.push(Op::Contract { axes, partials }, &operands, computed)?;
+        let result =
+            self.push(Op::Contract { axes, partials, wide: false }, &operands, computed)?;
         self.location = Location::Name(partials_phase.into());
         if partials.is_some() { self.sum_in_rounds(result, pins) } else { Ok(result) }
     }

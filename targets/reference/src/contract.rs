@@ -4,6 +4,12 @@ use crate::movement::transpose;
 use ipu_nn::{DType, Einsum, Tensor, TensorType};
 use rayon::prelude::*;
 
+/// The rows of one task, which share each strip of the right operand.
+const BLOCK_ROWS: usize = 128;
+/// The sums that stay in registers.
+const ROWS: usize = 4;
+const COLUMNS: usize = 32;
+
 pub fn contract(axes: &Einsum, lhs: &Tensor, rhs: &Tensor, ty: TensorType) -> Tensor {
     let (a, b, c) = (axes.lhs(), axes.rhs(), axes.result());
     let select = |from: &[u8], keep: &dyn Fn(&u8) -> bool| {
@@ -23,15 +29,41 @@ pub fn contract(axes: &Einsum, lhs: &Tensor, rhs: &Tensor, ty: TensorType) -> Te
 
     let (left_values, right_values) = (left.to_f32(), right.to_f32());
     let mut product = vec![0.0; ty.elements()];
-    product.par_chunks_mut(n).zip(left_values.par_chunks(k)).enumerate().for_each(
-        |(row, (sums, factors))| {
-            for (factor, others) in factors.iter().zip(right_values[row / m * k * n..].chunks(n)) {
-                sums.iter_mut().zip(others).for_each(|(sum, other)| *sum += factor * other);
-            }
-        },
-    );
+    let batches = product.par_chunks_mut(m * n).zip(left_values.par_chunks(m * k));
+    batches.zip(right_values.par_chunks(k * n)).for_each(|((sums, left), right)| {
+        let blocks = sums.par_chunks_mut(BLOCK_ROWS * n).zip(left.par_chunks(BLOCK_ROWS * k));
+        blocks.for_each(|(sums, left)| multiply(sums, left, right, k));
+    });
     let product = Tensor::from_f32(TensorType::new(ty.dtype, [outer, width].concat()), &product);
     reorder(&product, &[batch, rows, columns].concat(), c)
+}
+
+/// Each sum takes its terms in order, with no fused multiply, so every host gives the same bits.
+#[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn multiply(sums: &mut [f32], left: &[f32], right: &[f32], depth: usize) {
+    let width = right.len() / depth;
+    let mut strip = vec![[0.0; COLUMNS]; depth];
+    for first in (0..width).step_by(COLUMNS) {
+        let columns = first..width.min(first + COLUMNS);
+        for (packed, row) in strip.iter_mut().zip(right.chunks(width)) {
+            packed[..columns.len()].copy_from_slice(&row[columns.clone()]);
+        }
+        for (sums, left) in sums.chunks_mut(ROWS * width).zip(left.chunks(ROWS * depth)) {
+            let last = left.len() / depth - 1;
+            let rows: [_; ROWS] =
+                std::array::from_fn(|row| &left[row.min(last) * depth..][..depth]);
+            let mut block = [[0.0f32; COLUMNS]; ROWS];
+            for (term, others) in strip.iter().enumerate() {
+                for (totals, row) in block.iter_mut().zip(rows) {
+                    let factor = row[term];
+                    totals.iter_mut().zip(others).for_each(|(sum, other)| *sum += factor * other);
+                }
+            }
+            for (row, totals) in sums.chunks_mut(width).zip(&block) {
+                row[columns.clone()].copy_from_slice(&totals[..columns.len()]);
+            }
+        }
+    }
 }
 
 /// Of partial results, the first takes the whole product.

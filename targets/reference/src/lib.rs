@@ -6,9 +6,9 @@
 mod arithmetic;
 mod contract;
 mod movement;
-mod rows;
 
 use ipu_nn::{Error, Graph, NodeId, Op, Tensor, WeightFiles};
+use ipu_ops::Definitions;
 use std::collections::HashMap;
 
 /// The largest result that is computed. It is twice what a chip holds.
@@ -97,28 +97,24 @@ pub fn apply(op: &Op, operands: &[&Tensor]) -> Result<Tensor, String> {
         Op::Contract { axes, .. } if operands.len() == 3 => {
             contract::accumulate(axes, operands[0], operands[1], operands[2])
         }
-        Op::Contract { axes, partials: None } => {
+        Op::Contract { axes, partials: None, .. } => {
             contract::contract(axes, operands[0], operands[1], ty)
         }
         Op::Gather { axis, partials: None } => {
             movement::gather(operands[0], operands[1], *axis, ty)?
         }
         // Any terms with the right sum will do, so the first holds it all.
-        Op::Contract { axes, .. } => movement::pad_with_zeros(
-            &apply(&Op::Contract { axes: axes.clone(), partials: None }, operands)?,
+        &Op::Contract { ref axes, wide, .. } => movement::pad_with_zeros(
+            &apply(&Op::Contract { axes: axes.clone(), partials: None, wide }, operands)?,
             ty,
         ),
         Op::Gather { axis, .. } => movement::pad_with_zeros(
             &apply(&Op::Gather { axis: *axis, partials: None }, operands)?,
             ty,
         ),
-        Op::OneHot { axis, .. } => movement::one_hot(operands, *axis, ty),
+
         Op::SumPartials => arithmetic::sum_partials(operands[0], ty),
-        Op::Reduce { kind, axis } => rows::reduce(*kind, operands[0], *axis, ty),
-        Op::Softmax { axis } => rows::softmax(operands[0], *axis),
-        Op::LayerNorm { epsilon } => {
-            rows::layer_norm(operands[0], operands[1], operands[2], epsilon.get())
-        }
+        Op::Defined(_) => op.definition().ok_or("has no definition")?.evaluate(operands, ty),
         Op::Transpose { permutation } => movement::transpose(operands[0], permutation),
         Op::Slice { starts, steps, .. } => movement::slice(operands[0], starts, steps, ty),
         Op::Windows { windows, shape } => movement::windows(operands[0], windows, shape),

@@ -108,20 +108,6 @@ pub fn gather(
     Ok(Tensor::from_bytes(ty, data))
 }
 
-pub fn one_hot(operands: &[&Tensor], axis: usize, ty: TensorType) -> Tensor {
-    let (depth, inner) = (ty.shape[axis] as i64, strides(&ty.shape)[axis] as usize);
-    let mut data = Vec::with_capacity(ty.bytes());
-    for indices in operands[0].to_i64().chunks(inner) {
-        for place in 0..depth {
-            for &index in indices {
-                let is_on = index == place || index == place - depth;
-                data.extend_from_slice(operands[1 + usize::from(is_on)].bytes());
-            }
-        }
-    }
-    Tensor::from_bytes(ty, data)
-}
-
 pub fn pad_with_zeros(x: &Tensor, ty: TensorType) -> Tensor {
     let mut data = x.bytes().to_vec();
     data.resize(ty.bytes(), 0);

@@ -1,6 +1,8 @@
 //! Each op against values worked out on paper, or by a plain loop.
 
-use ipu_nn::{Binary, DType, Float, Op, Reduction, Tensor, TensorType, Unary, Window};
+use ipu_nn::{Binary, DType, Op, Tensor, TensorType, Unary, Window};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax};
 use ipu_reference::apply;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
@@ -48,7 +50,7 @@ fn contractions_match_a_loop_over_every_index() {
         let [lhs, rhs, result] = axes.map(|it| it.iter().map(|&a| a as u8).collect::<Vec<_>>());
         let axes = ipu_nn::Einsum::new(&lhs, &rhs, &result).unwrap();
         let operands = [&floats(&shapes[0], &x), &floats(&shapes[1], &y)];
-        let found = apply(&Op::Contract { axes, partials: None }, &operands).unwrap();
+        let found = apply(&Op::contract(axes), &operands).unwrap();
         assert_eq!(found.to_f32(), sums, "seed {seed}");
         assert_eq!(found.ty().shape, shapes[2]);
     }
@@ -58,7 +60,7 @@ fn contractions_match_a_loop_over_every_index() {
 fn an_f16_contraction_rounds_once() {
     let [x, y] = [floats(&[1, 3], &[2048.0, 1.0, 1.0]), floats(&[3, 1], &[1.0; 3])]
         .map(|tensor| tensor.cast(DType::F16));
-    let op = Op::Contract { axes: "ab,bc->ac".parse().unwrap(), partials: None };
+    let op = Op::contract("ab,bc->ac".parse().unwrap());
     assert_close(apply(&op, &[&x, &y]), &[2050.0]);
 }
 
@@ -115,18 +117,24 @@ fn the_two_gelus_differ() {
 #[test]
 fn softmax_and_reductions_follow_their_axis() {
     let x = floats(&[2, 2], &[1.0, 3.0, 2.0, 2.0].map(f32::ln));
-    assert_close(apply(&Op::Softmax { axis: 1 }, &[&x]), &[0.25, 0.75, 0.5, 0.5]);
-    assert_close(apply(&Op::Softmax { axis: 0 }, &[&x]), &[1.0 / 3.0, 0.6, 2.0 / 3.0, 0.4]);
+    assert_close(apply(&Softmax::along(1).into_op(), &[&x]), &[0.25, 0.75, 0.5, 0.5]);
+    assert_close(apply(&Softmax::along(0).into_op(), &[&x]), &[1.0 / 3.0, 0.6, 2.0 / 3.0, 0.4]);
     let x = counting(&[2, 3]).cast(DType::F32);
-    assert_close(apply(&Op::Reduce { kind: Reduction::Sum, axis: 0 }, &[&x]), &[3.0, 5.0, 7.0]);
-    assert_close(apply(&Op::Reduce { kind: Reduction::Mean, axis: 1 }, &[&x]), &[1.0, 4.0]);
+    assert_close(
+        apply(&Reduce { kind: Reduction::Sum, axis: 0 }.into_op(), &[&x]),
+        &[3.0, 5.0, 7.0],
+    );
+    assert_close(apply(&Reduce { kind: Reduction::Mean, axis: 1 }.into_op(), &[&x]), &[1.0, 4.0]);
 }
 
 #[test]
 fn softmax_of_masked_rows() {
     let masked = f32::NEG_INFINITY;
     let x = floats(&[3, 2], &[0.0, masked, masked, masked, f32::MIN, f32::MIN]);
-    assert_close(apply(&Op::Softmax { axis: 1 }, &[&x]), &[1.0, 0.0, f32::NAN, f32::NAN, 0.5, 0.5]);
+    assert_close(
+        apply(&Softmax::along(1).into_op(), &[&x]),
+        &[1.0, 0.0, f32::NAN, f32::NAN, 0.5, 0.5],
+    );
 }
 
 #[test]
@@ -134,7 +142,7 @@ fn layer_norm_adds_epsilon_to_the_biased_variance() {
     // The first row has mean 4 and variance 9, so its deviation is √(9 + 16) = 5.
     let x = floats(&[2, 2], &[1.0, 7.0, 5.0, 5.0]);
     let (scale, bias) = (floats(&[2], &[1.0, 2.0]), floats(&[2], &[0.0, 1.0]));
-    let op = Op::LayerNorm { epsilon: Float::new(16.0) };
+    let op = LayerNorm { epsilon: 16.0 }.into_op();
     assert_close(apply(&op, &[&x, &scale, &bias]), &[-0.6, 2.2, 0.0, 1.0]);
 }
 

@@ -7,6 +7,7 @@
 
 use crate::f8;
 use ipu_nn::DType;
+use ipu_tile::Matrices;
 use std::fmt::{self, Formatter};
 
 /// Rows that are widened to f32 at a time. They stay in the first-level cache.
@@ -16,7 +17,7 @@ const TILE: &str = "ptr addrspace(1)";
 
 /// `depth` and `columns` are powers of two.
 pub(crate) struct AmpBlock {
-    pub dtype: DType,
+    pub matrices: Matrices,
     pub depth: usize,
     pub columns: usize,
     pub rows_at_once: usize,
@@ -24,11 +25,12 @@ pub(crate) struct AmpBlock {
 
 impl fmt::Display for AmpBlock {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { dtype, depth, rows_at_once, .. } = *self;
+        let Self { matrices, depth, rows_at_once, .. } = *self;
+        let (dtype, name) = (matrices.operands, matrices.block_name());
         let scale = if dtype.is_f8() { ", i32 %scale" } else { "" };
         writeln!(
             f,
-            "define void @ipu.amp.{dtype}({TILE} %sums, {TILE} %streamed, {TILE} %panel, i32 %count, i1 %accumulate{scale}) noinline {{"
+            "define void @{name}({TILE} %sums, {TILE} %streamed, {TILE} %panel, i32 %count, i1 %accumulate{scale}) noinline {{"
         )?;
         writeln!(
             f,
@@ -99,7 +101,7 @@ impl AmpBlock {
     /// A panel holds each column's weights together; the host wants each depth's.
     /// One perfect shuffle moves one bit of the column to the bottom of the index.
     fn load_panel(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { dtype, depth, columns, .. } = *self;
+        let Self { matrices: Matrices { operands: dtype, .. }, depth, columns, .. } = *self;
         if dtype.is_f8() {
             writeln!(f, "{}", f8::power_of_two("%scale", columns))?;
         }
@@ -136,7 +138,7 @@ impl AmpBlock {
         count: usize,
     ) -> fmt::Result {
         let Self { depth, columns, .. } = *self;
-        let (sums, row) = (self.dtype.of_product(), stored(self.dtype, depth));
+        let (sums, row) = (self.matrices.sums(), stored(self.matrices.operands, depth));
         let (sum, stored) = (format!("<{columns} x float>"), stored(sums, columns));
         writeln!(
             f,
@@ -169,15 +171,15 @@ impl AmpBlock {
             )?;
         }
         // The rows that come next, in this panel or the following one, are seldom in cache.
-        for line in (0..count * depth * self.dtype.bytes()).step_by(CACHE_LINE_BYTES) {
+        for line in (0..count * depth * self.matrices.operands.bytes()).step_by(CACHE_LINE_BYTES) {
             let ahead = format!("%{name}.ahead{line}");
-            let distance = CHUNK_ROWS * depth * self.dtype.bytes() + line;
+            let distance = CHUNK_ROWS * depth * self.matrices.operands.bytes() + line;
             writeln!(f, "  {ahead}.row = getelementptr {row}, {TILE} %streamed, i64 %{name}.row")?;
             writeln!(f, "  {ahead} = getelementptr i8, {TILE} {ahead}.row, i64 {distance}")?;
             writeln!(f, "  call void @llvm.prefetch.p1({TILE} {ahead}, i32 0, i32 2, i32 1)")?;
         }
         // A product of two f16 or f8 values is exact in f32, so there fusing changes nothing.
-        let fma = if sums == DType::F16 { "fmuladd" } else { "fma" };
+        let fma = if self.matrices.operands == DType::F32 { "fma" } else { "fmuladd" };
         for (k, r) in (0..depth).flat_map(|k| (0..count).map(move |r| (k, r))) {
             let (x, weights) = (format!("%{name}.x{r}.{k}"), format!("%w{}.{k}", columns.ilog2()));
             writeln!(

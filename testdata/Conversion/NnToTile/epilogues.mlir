@@ -45,7 +45,7 @@ func.func @a_slower_vertex_is_not_made(%a: tensor<16x1x32xf16>) -> !y {
 
 // A layer norm would do the add in each of its passes.
 // CHECK-DAG: #tile.kernel<sum_map add($0:f16, $1:f16)>
-// CHECK-DAG: #tile.kernel<layer_norm epsilon 1e-5 f8E4M3FNUZ by tile of $0:f16>
+// CHECK-DAG: #tile.kernel<layer_norm f8E4M3FNUZ by tile of $0:f16 where {{.*}}>
 // CHECK-LABEL: @a_chain_between_two_kernels_goes_to_the_cheaper
 // CHECK-COUNT-2: tile.compute
 // CHECK-NOT: tile.compute

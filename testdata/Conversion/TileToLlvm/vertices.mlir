@@ -25,7 +25,7 @@ tile.vertex @scale #tile.kernel<map tanh(mul($0:f16, splat $1:f16))>
 // CHECK-LABEL: define internal void @vertex.norm.worker0(
 // CHECK: fpext <4 x half> %{{.*}} to <4 x float>
 // CHECK: fadd <4 x float>
-tile.vertex @norm #tile.kernel<layer_norm epsilon 1e-5 f16 by tile of $0:f16>
+tile.vertex @norm #tile.kernel<layer_norm f16 by tile of $0:f16 where (x:f16, scale:f16, bias:f16) {total = sum(x); out = add(mul(sub(x, f16(total)), scale), bias)}>
 
 // A bool is a byte.
 // CHECK-LABEL: define internal void @vertex.gate.worker0(
@@ -55,16 +55,16 @@ tile.vertex @marks #tile.kernel<one_hot f32 by ui32>
 tile.vertex @columns #tile.kernel<one_hot f32 by i32 in columns>
 
 // The rest are valid LLVM too.
-tile.vertex @a #tile.kernel<softmax f16 by worker of sqrt(splat $0:f32)>
+tile.vertex @a #tile.kernel<softmax f16 by worker of sqrt(splat $0:f32) where (x:f32) {top = peak(x); out = exp(f16(sub(x, top))); total = sum(out); out = mul(out, f16(div(1.0:f32, total)))}>
 tile.vertex @k #tile.kernel<map pow(erf($0:f32), sqrt(splat $1:f32))>
-tile.vertex @b #tile.kernel<row_mean f32 by tile of relu($0:f16)>
+tile.vertex @b #tile.kernel<reduce f32 by tile of relu($0:f16) where (x:f16) {total = sum(x); out = total}>
 tile.vertex @l #tile.kernel<map gelu(gelu_tanh(relu($0:f16)))>
 tile.vertex @c #tile.kernel<map f16(div(i64($0:f32), i64($1:i32)))>
 tile.vertex @d #tile.kernel<lookup i64 by i32>
 tile.vertex @e #tile.kernel<sum i32>
 tile.vertex @f #tile.kernel<shuffle f32>
 tile.vertex @g #tile.kernel<copy i64>
-tile.vertex @i #tile.kernel<row_max f16 by tile of sub(floor($0:f16), log(f16($1:ui32)))>
+tile.vertex @i #tile.kernel<reduce f16 by tile of sub(floor($0:f16), log(f16($1:ui32))) where (x:f16) {total = max(x); out = total}>
 tile.vertex @j #tile.kernel<map ui32(max(i1($0:f32), less_equal($1:i64, splat $2:i64)))>
 tile.vertex @h #tile.kernel<zero f16>
 

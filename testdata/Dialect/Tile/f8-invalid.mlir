@@ -11,7 +11,7 @@ tile.vertex @v #tile.kernel<amp f8E4M3FNUZ[1]>
 // -----
 
 // expected-error @below {{there is no kernel}}
-tile.vertex @v #tile.kernel<softmax f8E4M3FNUZ by tile of $0:f16>
+tile.vertex @v #tile.kernel<softmax f8E4M3FNUZ by tile of $0:f16 where (x:f16) {top = peak(x); out = exp(sub(x, top)); total = sum(out); out = mul(out, f16(div(1.0:f32, total)))}>
 
 // -----
 
@@ -114,7 +114,7 @@ func.func @no_axis_of_terms(%x: !x, %y: !x) {
 !x = memref<4x32xf16, #narrow>
 !row = memref<32xf16, #nn.layout<grid [], grain [16], order [d0/16]>>
 !y = memref<4x32xf8E4M3FNUZ, #narrow>
-tile.vertex @v #tile.kernel<layer_norm epsilon 1e-5 f8E4M3FNUZ by tile of $0:f16>
+tile.vertex @v #tile.kernel<layer_norm f8E4M3FNUZ by tile of $0:f16 where (x:f16, scale:f16, bias:f16) {total = sum(x); out = add(mul(sub(x, f16(total)), scale), bias)}>
 func.func @f8_rows_in_narrow_panels(%x: !x, %row: !row, %y: !y) {
   // expected-error @below {{contiguous or in panels of 32}}
   tile.compute @v ins(%x, %row, %row : !x, !row, !row) outs(%y : !y)

@@ -341,7 +341,7 @@ func.func @terms_in_one_group(%a: memref<4x8xf32, #flipped>, %out: memref<8xf32,
 // -----
 
 #columns = #nn.layout<grid [d1:2], grain [1, 4], order [d0, d1]>
-tile.vertex @vertex #tile.kernel<softmax f32 by worker of $0:f32>
+tile.vertex @vertex #tile.kernel<softmax f32 by worker of $0:f32 where (x:f32) {top = peak(x); out = exp(sub(x, top)); total = sum(out); out = mul(out, div(1.0:f32, total))}>
 func.func @split_row(%a: memref<4x8xf32, #columns>, %out: memref<4x8xf32, #columns>) {
   // expected-error @below {{a row is the vector axis, whole}}
   tile.compute @vertex ins(%a : memref<4x8xf32, #columns>)
@@ -401,7 +401,7 @@ func.func @input_groups(%a: memref<4x8xf32, #flipped>, %out: memref<4x8xf32, #wh
 
 #whole = #nn.layout<grid [], grain [1, 4], order [d0, d1]>
 #vector = #nn.layout<grid [], grain [4], order [d0]>
-tile.vertex @vertex #tile.kernel<layer_norm epsilon 0.1 f32 by tile of $0:f32>
+tile.vertex @vertex #tile.kernel<layer_norm f32 by tile of $0:f32 where (x:f32, scale:f32, bias:f32) {total = sum(x); out = add(mul(sub(x, total), scale), bias)}>
 func.func @matrix_bias(%a: memref<4x8xf32, #whole>, %b: memref<8xf32, #vector>, %c: memref<4x8xf32, #whole>, %out: memref<4x8xf32, #whole>) {
   // expected-error @below {{a layer norm needs a scale and a bias as long as a row}}
   tile.compute @vertex ins(%a, %b, %c : memref<4x8xf32, #whole>, memref<8xf32, #vector>, memref<4x8xf32, #whole>)

@@ -15,9 +15,9 @@
 // CHECK:      tile.vertex @amp #tile.kernel<amp f16> code_bytes 412
 // CHECK-NEXT: tile.vertex @map #tile.kernel<map f32(gelu(add(f16($0:f32), -0.5:f16)))>{{$}}
 // CHECK-NEXT: tile.vertex @splat #tile.kernel<map mul($0:f32, splat $1:f32)>
-// CHECK-NEXT: tile.vertex @softmax #tile.kernel<softmax f32 by worker of $0:f32>
-// CHECK-NEXT: tile.vertex @norm #tile.kernel<layer_norm epsilon 1e-12 f32 by tile of $0:f32>
-// CHECK-NEXT: tile.vertex @mean #tile.kernel<row_mean f32 by worker of $0:f32>
+// CHECK-NEXT: tile.vertex @softmax #tile.kernel<softmax f32 by worker of $0:f32 where (x:f32) {top = peak(x); out = exp(sub(x, top)); total = sum(out); out = mul(out, div(1.0:f32, total))}>
+// CHECK-NEXT: tile.vertex @norm #tile.kernel<layer_norm f32 by tile of $0:f32 where (x:f32, scale:f32, bias:f32) {total = sum(x); out = add(mul(sub(x, total), scale), bias)}>
+// CHECK-NEXT: tile.vertex @mean #tile.kernel<reduce f32 by worker of $0:f32 where (x:f32) {total = sum(x); out = total}>
 // CHECK-NEXT: tile.vertex @sum #tile.kernel<sum f32>
 // CHECK-NEXT: tile.vertex @lookup #tile.kernel<lookup f32 by i64>
 // CHECK-NEXT: tile.vertex @copy #tile.kernel<copy f32>
@@ -26,9 +26,9 @@
 tile.vertex @amp #tile.kernel<amp f16> code_bytes 412
 tile.vertex @map #tile.kernel< map f32(gelu( add(f16($0:f32),-.5:f16) )) >
 tile.vertex @splat #tile.kernel<map mul($0:f32, splat $1:f32)>
-tile.vertex @softmax #tile.kernel<softmax f32 by worker of $0:f32>
-tile.vertex @norm #tile.kernel<layer_norm epsilon 1e-12 f32 by tile of $0:f32>
-tile.vertex @mean #tile.kernel<row_mean f32 by worker of $0:f32>
+tile.vertex @softmax #tile.kernel<softmax f32 by worker of $0:f32 where (x:f32) {top = peak(x); out = exp(sub(x, top)); total = sum(out); out = mul(out, div(1.0:f32, total))}>
+tile.vertex @norm #tile.kernel<layer_norm f32 by tile of $0:f32 where (x:f32, scale:f32, bias:f32) {total = sum(x); out = add(mul(sub(x, total), scale), bias)}>
+tile.vertex @mean #tile.kernel<reduce f32 by worker of $0:f32 where (x:f32) {total = sum(x); out = total}>
 tile.vertex @sum #tile.kernel<sum f32>
 tile.vertex @lookup #tile.kernel<lookup f32 by i64>
 tile.vertex @copy #tile.kernel<copy f32>

@@ -89,7 +89,7 @@ pub struct Passes {
     #[arg(long, value_name = "N")]
     tiles: Option<usize>,
     /// The element type to compute in. `auto` chooses one for each op [default: f16]
-    #[arg(long, value_parser = ["f8", "f16", "f32", "auto"])]
+    #[arg(long, value_parser = ["f8", "f16", "f16-wide", "f32", "auto"])]
     precision: Option<String>,
     /// The least cosine to the f32 result that `auto` may leave, on any calibration sample
     #[arg(long, value_name = "C")]

@@ -3,6 +3,7 @@
 //! Readers trust nothing, since verification can be switched off.
 
 mod attributes;
+mod defined;
 mod locations;
 pub mod nn_ops;
 mod pins;
@@ -34,6 +35,11 @@ const PROGRAM: &str = "tile.program";
 
 pub fn name_of(op: Operation) -> String {
     ffi::identifier_text(op.name())
+}
+
+/// Whether an op of this name can be a node of a graph.
+pub fn is_graph_op(name: &str) -> bool {
+    name.starts_with("nn.") || ipu_ops::is_registered(name)
 }
 
 fn operations<'c>(block: BlockRef<'c, 'c>) -> impl Iterator<Item = Operation<'c>> {

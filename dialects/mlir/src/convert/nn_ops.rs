@@ -1,7 +1,7 @@
 //! The attributes of each nn op. What the result's type says is not repeated in them.
 
-use super::attributes::{Attributes, Encoder, keyword, optional, required};
-use super::{Operation, name_of};
+use super::attributes::{Attributes, Encoder, optional, required};
+use super::{Operation, defined, name_of};
 use crate::ffi;
 use ipu_nn::{DType, MAX_INLINE_BYTES, Op, Tensor, TensorType, Weight, Window};
 use melior::ir::operation::OperationLike;
@@ -15,23 +15,21 @@ pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
         (false, _) => Ok(None),
     };
     let name = name_of(op);
+    if let Some(defined) = ipu_ops::read(&name, &defined::Source(op), ty) {
+        return defined;
+    }
     Ok(match name.strip_prefix("nn.").unwrap_or_default() {
         "weight" => Op::Weight(read_weight(op, ty)?),
         "constant" => Op::Constant(read_constant(op, ty)?),
         "select" => Op::Select,
         "cast" => Op::Cast(ty.dtype),
-        "contract" => {
-            Op::Contract { axes: required::<String>(op, "axes")?.parse()?, partials: partials()? }
-        }
+        "contract" => Op::Contract {
+            axes: required::<String>(op, "axes")?.parse()?,
+            partials: partials()?,
+            wide: op.has_attribute("wide"),
+        },
         "gather" => Op::Gather { axis: axis()?, partials: partials()? },
-        "one_hot" => {
-            let depth = ty.shape.get(axis()?).ok_or("has an axis that its result lacks")?;
-            Op::OneHot { axis: axis()?, depth: *depth }
-        }
         "sum_partials" => Op::SumPartials,
-        "reduce" => Op::Reduce { kind: keyword(op, "kind")?, axis: axis()? },
-        "softmax" => Op::Softmax { axis: axis()? },
-        "layer_norm" => Op::LayerNorm { epsilon: required(op, "epsilon")? },
         "transpose" => Op::Transpose { permutation: required(op, "permutation")? },
         "reshape" => Op::Reshape { shape: ty.shape.clone() },
         "slice" => Op::Slice {
@@ -45,7 +43,7 @@ pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
         "relayout" => Op::Relayout,
         mnemonic => (mnemonic.parse().map(Op::Unary))
             .or_else(|_| mnemonic.parse().map(Op::Binary))
-            .map_err(|_| "has no counterpart in Rust")?,
+            .map_err(|_| "has no definition in Rust; register one with `ipu_ops::register`")?,
     })
 }
 
@@ -117,17 +115,15 @@ pub fn write<'c, 'e>(encoder: &'e Encoder<'c>, op: &Op) -> Result<Attributes<'c,
                 ffi::dense_attribute(ty, &dense_bytes(tensor)).ok_or("has malformed elements")?;
             Ok(none.with_raw("value", value))
         }
-        Op::Contract { axes, partials } => {
-            none.with_flag("partials", partials.is_some()).with("axes", &axes.to_string())
-        }
+        Op::Contract { axes, partials, wide } => none
+            .with_flag("wide", *wide)
+            .with_flag("partials", partials.is_some())
+            .with("axes", &axes.to_string()),
         Op::Gather { axis, partials } => {
             none.with_flag("partials", partials.is_some()).with("axis", axis)
         }
-        Op::Reduce { kind, axis } => none.with("kind", &kind.to_string())?.with("axis", axis),
-        Op::Softmax { axis } | Op::Concat { axis } | Op::OneHot { axis, depth: _ } => {
-            none.with("axis", axis)
-        }
-        Op::LayerNorm { epsilon } => none.with("epsilon", epsilon),
+        Op::Concat { axis } => none.with("axis", axis),
+        Op::Defined(_) => defined::write(none, op),
         Op::Transpose { permutation } => none.with("permutation", permutation),
         Op::Slice { starts, steps, shape: _ } => none.with("starts", starts)?.with("steps", steps),
         Op::Windows { windows, shape: _ } => {

@@ -109,7 +109,7 @@ impl Reader {
         for op in operations(block) {
             match name_of(op).split_once('.') {
                 Some(("nn", "repeat")) => self.nn_repeat(op)?,
-                Some(("nn", _)) => {
+                _ if super::is_graph_op(&name_of(op)) => {
                     let (kind, layout) = self.read_nn_op(op)?;
                     self.push_nn_op(op, kind, layout)?;
                 }
@@ -233,7 +233,7 @@ impl Reader {
         }
         if let Some(placed) = self.program.host.nodes().iter().find(|node| node.layout.is_some()) {
             let rule = "has a layout, but the nn ops of a tile program run on the host";
-            let message = format!("'nn.{}' op {rule}", placed.op.mnemonic());
+            let message = format!("'{}' op {rule}", placed.op.name());
             return Err(Error::invalid(&placed.location, message));
         }
         if !terminator.operands().map(id).eq(self.outputs.iter().map(|(value, _)| *value)) {

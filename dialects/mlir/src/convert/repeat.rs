@@ -56,8 +56,9 @@ pub fn read(op: Operation<'_>) -> Result<Parts<'_>, String> {
     let end = body.pop().filter(|end| name_of(*end) == format!("{dialect}yield"));
     let end = end.ok_or_else(|| format!("needs a body that ends with {dialect}yield"))?;
     let can_repeat = |name: &String| match name.strip_prefix(dialect) {
-        Some("repeat" | "yield") | None => false,
-        Some(_) if dialect == "nn." => true,
+        Some("repeat" | "yield") => false,
+        _ if dialect == "nn." => super::is_graph_op(name),
+        None => false,
         Some(mnemonic) => matches!(mnemonic, "buffer" | "view" | "compute" | "exchange"),
     };
     if let Some(other) = body.iter().map(|op| name_of(*op)).find(|name| !can_repeat(name)) {

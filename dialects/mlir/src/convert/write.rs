@@ -123,7 +123,7 @@ impl<'c, 'e> Writer<'c, 'e> {
     }
 
     fn node(&mut self, node: &Node, scales: Option<&Vec<i8>>) -> Result<(), Error> {
-        let name = format!("nn.{}", node.op.mnemonic());
+        let name = node.op.name();
         let value = self.value(&name, node, scales).map_err(at(&node.location, &name))?;
         self.nodes.push(value);
         Ok(())

@@ -6,11 +6,27 @@ use ipu_nn::{Error, Location};
 use melior::{Context, dialect::DialectRegistry, ir, pass::PassManager};
 use mlir_sys::*;
 use std::ffi::{CString, c_void};
+use std::sync::{Mutex, PoisonError};
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
 unsafe extern "C" {
     safe fn mlirGetDialectHandle__nn__() -> MlirDialectHandle;
     safe fn mlirGetDialectHandle__tile__() -> MlirDialectHandle;
+}
+
+/// A dialect that `ipu_dialect_build` has compiled. [`dialect!`](crate::dialect) gives it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Dialect(*const c_void);
+
+// SAFETY: it points to a constant table of functions.
+unsafe impl Send for Dialect {}
+
+static REGISTERED: Mutex<Vec<Dialect>> = Mutex::new(Vec::new());
+
+/// Loads a dialect in every context that is made from now on.
+pub fn register_dialect(dialect: Dialect) {
+    REGISTERED.lock().unwrap_or_else(PoisonError::into_inner).push(dialect);
 }
 
 /// Adds the dialects that our passes read and write.
@@ -24,6 +40,9 @@ pub(super) unsafe extern "C" fn ipu_insert_dialects(registry: MlirDialectRegistr
         mlirDialectHandleInsertDialect(mlirGetDialectHandle__func__(), registry);
         mlirDialectHandleInsertDialect(mlirGetDialectHandle__nn__(), registry);
         mlirDialectHandleInsertDialect(mlirGetDialectHandle__tile__(), registry);
+        for &Dialect(ptr) in &*REGISTERED.lock().unwrap_or_else(PoisonError::into_inner) {
+            mlirDialectHandleInsertDialect(MlirDialectHandle { ptr }, registry);
+        }
     }
 }
 

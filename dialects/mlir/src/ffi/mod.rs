@@ -7,7 +7,7 @@ mod ir;
 mod registry;
 mod upstream;
 
-pub use context::{OwnedModule, emit_error, first_error, parse_file};
+pub use context::{Dialect, OwnedModule, emit_error, first_error, parse_file, register_dialect};
 pub use hooks::catch_panic;
 pub use ir::*;
 pub use registry::{Tool, register, register_pipeline, tool_main};

@@ -2,8 +2,10 @@
 
 use crate::{Body, Unit};
 use ipu_layout::{Layout, View};
-use ipu_nn::{Binary, DType, Float, Graph, Location, Op, Output, Reduction, Tensor};
+use ipu_nn::{Binary, DType, Graph, Location, Op, Output, Tensor};
 use ipu_nn::{TensorType, Unary, Weight, Window};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax};
 use ipu_tile::{Action, Buffer, BufferType, Geometry, Move, Program, Reservation};
 use ipu_tile::{Step, Storage, Support, Vertex};
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
@@ -74,13 +76,13 @@ pub fn graph() -> Graph {
     constants().into_iter().for_each(|tensor| _ = add(Op::Constant(tensor), &[]));
     Unary::iter().for_each(|function| _ = add(Op::Unary(function), &[x]));
     Binary::iter().for_each(|function| _ = add(Op::Binary(function), &[x, row]));
-    Reduction::iter().for_each(|kind| _ = add(Op::Reduce { kind, axis: 1 }, &[x]));
+    Reduction::iter().for_each(|kind| _ = add(Reduce { kind, axis: 1 }.into_op(), &[x]));
     for partials in [None, Some(1), Some(2)] {
-        add(Op::Contract { axes: "mk,nk->nm".parse().unwrap(), partials }, &[x, x]);
+        add(Op::Contract { axes: "mk,nk->nm".parse().unwrap(), partials, wide: false }, &[x, x]);
         add(Op::Gather { axis: 1, partials }, &[x, ids]);
     }
     for epsilon in [1e-12, 0.0, f32::from_bits(1)] {
-        add(Op::LayerNorm { epsilon: Float::new(epsilon) }, &[x, row, row]);
+        add(LayerNorm { epsilon }.into_op(), &[x, row, row]);
     }
     add(Op::Cast(DType::F16), &[x]);
     let condition = add(Op::Cast(DType::Bool), &[x]);
@@ -88,9 +90,9 @@ pub fn graph() -> Graph {
     let windows = vec![Window { axis: 1, stride: 2, dilation: 3, before: 4 }];
     add(Op::Windows { windows, shape: vec![4, 2, 5] }, &[x]);
     let scalar = add(Op::Constant(Tensor::from_f32(TensorType::new(DType::F32, []), &[2.0])), &[]);
-    add(Op::OneHot { axis: 0, depth: 5 }, &[ids, scalar, scalar]);
+    add(OneHot { axis: 0, depth: 5 }.into_op(), &[ids, scalar, scalar]);
     add(Op::SumPartials, &[x]);
-    add(Op::Softmax { axis: 1 }, &[x]);
+    add(Softmax::along(1).into_op(), &[x]);
     add(Op::Transpose { permutation: vec![1, 0] }, &[x]);
     add(Op::Reshape { shape: vec![2, 16] }, &[x]);
     add(Op::Slice { starts: vec![3, 1], steps: vec![-1, i64::MIN], shape: vec![2, 1] }, &[x]);

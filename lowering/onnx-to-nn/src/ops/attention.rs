@@ -5,6 +5,8 @@ use super::logic::diagonals;
 use crate::movement::along;
 use crate::{Fallible, builder::Builder, call::Call, element_type::element_type};
 use ipu_nn::{Binary, DType, NodeId, Op, Unary};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::Softmax;
 
 /// Between the order of tokens and then heads, and that of heads and then tokens.
 fn swap_heads(builder: &mut Builder, x: NodeId) -> Fallible<NodeId> {
@@ -45,7 +47,7 @@ pub fn attention(builder: &mut Builder, call: &mut Call) -> Results {
     let dtype = builder.ty(scores).dtype;
     let precision = call.int("softmax_precision")?.map(element_type).transpose()?;
     let wide = builder.cast(scores, precision.unwrap_or(dtype))?;
-    let shares = builder.op(Op::Softmax { axis: 3 }, &[wide])?;
+    let shares = builder.op(Softmax::along(3).into_op(), &[wide])?;
     let shares = builder.cast(shares, dtype)?;
 
     let same_type = builder.cast(values, dtype)?;

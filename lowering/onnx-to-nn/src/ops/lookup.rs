@@ -4,7 +4,9 @@ use super::{Results, one};
 use crate::call::{Call, extents, missing, resolve_axis};
 use crate::movement::along;
 use crate::{Fallible, builder::Builder};
-use ipu_nn::{Binary, DType, NodeId, Op, TensorType};
+use ipu_nn::{Binary, DType, NodeId, TensorType};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::OneHot;
 
 pub fn gather(builder: &mut Builder, call: &mut Call) -> Results {
     let (table, indices) = (call.operand(0)?, call.operand(1)?);
@@ -68,7 +70,7 @@ pub fn one_hot(builder: &mut Builder, call: &mut Call) -> Results {
         let value = builder.part(values, 0, index..index + 1)?;
         builder.reshape(value, [])
     });
-    one(builder.op(Op::OneHot { axis, depth }, &[indices, off?, on?])?)
+    one(builder.op(OneHot { axis, depth }.into_op(), &[indices, off?, on?])?)
 }
 
 /// Indexes the leading axes of `table`, by one tensor each. Those broadcast together.

@@ -4,7 +4,9 @@ use super::{Results, one};
 use crate::call::{Call, missing, resolve_axes, resolve_axis};
 use crate::movement::along;
 use crate::{Fallible, builder::Builder};
-use ipu_nn::{Binary, DType, NodeId, Op, Reduction, Unary};
+use ipu_nn::{Binary, DType, NodeId, Unary};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{Reduce, Reduction};
 
 /// Reduces a tensor over some axes, which rise, and leaves each with extent 1.
 pub type Reducer = fn(&mut Builder, NodeId, &[usize]) -> Fallible<NodeId>;
@@ -45,7 +47,7 @@ fn by_rows(builder: &mut Builder, kind: Reduction, x: NodeId, axes: &[usize]) ->
     let is_summed_again = kind != Reduction::Max && axes.len() > 1;
     let mut reduced = if is_summed_again { builder.widened(x)? } else { x };
     for &axis in axes.iter().rev() {
-        reduced = builder.op(Op::Reduce { kind, axis }, &[reduced])?;
+        reduced = builder.op(Reduce { kind, axis }.into_op(), &[reduced])?;
     }
     builder.cast(reduced, dtype)
 }

@@ -4,7 +4,9 @@ use super::reduce::log_of_summed_powers;
 use super::{Results, one};
 use crate::call::{Call, resolve_axis};
 use crate::{Fallible, builder::Builder, element_type::element_type};
-use ipu_nn::{Binary, DType, Float, NodeId, Op, Reduction, Unary};
+use ipu_nn::{Binary, DType, NodeId, Unary};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax};
 
 /// `function` takes the rows and their axis.
 fn over_rows(
@@ -24,12 +26,12 @@ fn over_rows(
 }
 
 pub fn softmax(builder: &mut Builder, call: &mut Call) -> Results {
-    over_rows(builder, call, |builder, x, axis| builder.op(Op::Softmax { axis }, &[x]))
+    over_rows(builder, call, |builder, x, axis| builder.op(Softmax::along(axis).into_op(), &[x]))
 }
 
 pub fn log_softmax(builder: &mut Builder, call: &mut Call) -> Results {
     over_rows(builder, call, |builder, x, axis| {
-        let largest = builder.op(Op::Reduce { kind: Reduction::Max, axis }, &[x])?;
+        let largest = builder.op(Reduce { kind: Reduction::Max, axis }.into_op(), &[x])?;
         let centred = builder.binary(Binary::Sub, x, largest)?;
         let total = log_of_summed_powers(builder, centred, &[axis])?;
         builder.binary(Binary::Sub, centred, total)
@@ -67,7 +69,7 @@ pub fn rms_normalization(builder: &mut Builder, call: &mut Call) -> Results {
     let rows = builder.merge_from(x, axis)?;
     let rows = builder.widened(rows)?;
     let squares = builder.binary(Binary::Mul, rows, rows)?;
-    let mean = builder.op(Op::Reduce { kind: Reduction::Mean, axis }, &[squares])?;
+    let mean = builder.op(Reduce { kind: Reduction::Mean, axis }.into_op(), &[squares])?;
     let root = deviation(builder, mean, call.float("epsilon")?.unwrap_or(1e-5))?;
     let normalised = builder.binary(Binary::Div, rows, root)?;
     let normalised = builder.cast(normalised, builder.ty(scale).dtype)?;
@@ -110,7 +112,7 @@ pub fn layer_normalization(builder: &mut Builder, call: &mut Call) -> Results {
     };
     let (row_scale, row_bias) = (row_or(fused_scale, 1.0)?, row_or(fused_bias, 0.0)?);
     let rows = builder.merge_from(x, axis)?;
-    let op = Op::LayerNorm { epsilon: Float::new(epsilon) };
+    let op = LayerNorm { epsilon }.into_op();
     let normalised = builder.op(op, &[rows, row_scale, row_bias])?;
     let mut y = builder.reshape(normalised, ty.shape.clone())?;
     if fused_scale.is_none() {
@@ -135,7 +137,7 @@ fn mean_and_inverse_deviation(
     rows: NodeId,
     epsilon: f32,
 ) -> Fallible<[NodeId; 2]> {
-    let average = Op::Reduce { kind: Reduction::Mean, axis: builder.ty(rows).rank() - 1 };
+    let average = Reduce { kind: Reduction::Mean, axis: builder.ty(rows).rank() - 1 }.into_op();
     let rows = builder.cast(rows, DType::F32)?;
     let mean = builder.op(average.clone(), &[rows])?;
     let centred = builder.binary(Binary::Sub, rows, mean)?;

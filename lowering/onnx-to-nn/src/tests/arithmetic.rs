@@ -75,7 +75,7 @@ fn mat_mul_takes_vectors_and_broadcasts() {
 fn a_product_with_a_matrix_is_one_contraction() {
     let graph = mat_mul(&[1, 3, 4], &[4, 5]).import();
     assert_eq!(mnemonics(&graph), ["contract"]);
-    assert_eq!(graph[2].op, Op::Contract { axes: "abc,cd->abd".parse().unwrap(), partials: None });
+    assert_eq!(graph[2].op, Op::contract("abc,cd->abd".parse().unwrap()));
 }
 
 #[test]

@@ -4,9 +4,9 @@
 use super::partials::{self, Terms};
 use super::{Choice, Kind, Operand};
 use crate::cost::{Cost, Price};
-use crate::layouts::{along, following, plain};
 use crate::space::{Origin, Space};
-use crate::splits::{Split, for_each_grid, useful_splits};
+use ipu_layout::derive::{along, following, plain};
+use ipu_layout::splits::{Split, for_each_grid, useful_splits};
 use ipu_layout::{GROUP, GridDim, Layout};
 use ipu_nn::Op;
 use itertools::Itertools;

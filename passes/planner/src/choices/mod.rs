@@ -1,10 +1,10 @@
 //! The ways to run each op: one file for each family.
 
-mod elementwise;
 mod gather;
 mod movement;
-mod one_hot;
+
 mod partials;
+mod placed;
 mod product;
 mod quantise;
 
@@ -12,11 +12,11 @@ pub(crate) use product::Allowance;
 
 use crate::HostLayout;
 use crate::cost::Cost;
-use crate::layouts::{is_plain, plain, spreads};
 use crate::space::{Origin, Space, TypeId};
 use crate::supply::Need;
 use indexmap::IndexSet;
 use ipu_layout::Layout;
+use ipu_layout::derive::{is_plain, plain, spreads};
 use ipu_nn::{Op, TensorType};
 use ipu_tile::{BufferType, Compute, LOOPS};
 use itertools::Itertools;
@@ -185,16 +185,13 @@ impl Space<'_> {
         let choices = match &kind.op {
             None => self.output_choices(&operands[0]),
             Some(Op::Gather { axis, .. }) => gather::choices(self, *axis, &operands, &kind),
-            Some(op @ Op::OneHot { axis, .. }) => {
-                one_hot::choices(self, op, *axis, &operands, &kind)
-            }
             Some(op) if op.is_movement() => movement::choices(self, op, &operands, result),
             Some(op @ Op::Cast(to)) if to.is_f8() => {
                 let mut choices = quantise::choices(self, op, &operands[0], result);
-                choices.extend(elementwise::choices(self, op, &operands, &kind));
+                choices.extend(placed::choices(self, op, &operands, &kind));
                 choices
             }
-            Some(op) => elementwise::choices(self, op, &operands, &kind),
+            Some(op) => placed::choices(self, op, &operands, &kind),
         };
         let choices = self.as_pinned(&kind, choices.into_iter().map(Rc::new).collect());
         self.choices.choices.entry((id, current.clone())).or_insert(choices).clone()

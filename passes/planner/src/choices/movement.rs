@@ -5,8 +5,8 @@
 
 use super::{Choice, Operand};
 use crate::cost::Cost;
-use crate::layouts::{along, following, plain, spread, spreads};
 use crate::space::Space;
+use ipu_layout::derive::{along, following, plain, spread, spreads};
 use ipu_layout::{Layout, Sharded, View, keeps_groups, reshape_groups};
 use ipu_nn::{Op, TensorType};
 use itertools::Itertools;

@@ -2,9 +2,9 @@
 
 use super::{Choice, Round};
 use crate::cost::Cost;
-use crate::layouts::{following, shared_out, spread};
 use crate::moves::{CONTENTION, phase_cycles};
 use crate::space::{Space, TypeId};
+use ipu_layout::derive::{following, shared_out, spread};
 use ipu_layout::{GridDim, Layout, View};
 use ipu_nn::{MAX_RANK, Op, TensorType};
 use ipu_target::Target;

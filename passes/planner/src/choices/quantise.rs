@@ -2,8 +2,8 @@
 //! exchanged afterwards is f8, in long runs.
 
 use super::{Choice, Operand};
-use crate::layouts::{along, in_whole_packed_panels, spreads};
 use crate::space::Space;
+use ipu_layout::derive::{along, in_whole_panels, spreads};
 use ipu_layout::{Lanes, Layout, Sharded};
 use ipu_nn::{Op, TensorType};
 use ipu_tile::{PACKED_PANEL, ROW_PANEL};
@@ -48,7 +48,7 @@ pub(super) fn choices(
 /// The layout in f8 panels that is nearest to `layout`.
 fn packed(layout: &Layout, shape: &[usize]) -> Option<Layout> {
     let axis = layout.vector_axis()?;
-    let mut packed = in_whole_packed_panels(layout, shape);
+    let mut packed = in_whole_panels(layout, shape, PACKED_PANEL);
     if layout.lanes == Lanes::Rows {
         packed.order.rotate_right(1);
     }

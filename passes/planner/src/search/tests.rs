@@ -1,6 +1,8 @@
 use super::*;
 use crate::HostLayout;
 use ipu_nn::{Binary, DType, Graph, Location, NodeId, Op, Output, TensorType, Unary, Weight};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::Softmax;
 use ipu_target::Target;
 use rand::{RngExt, SeedableRng};
 
@@ -41,8 +43,8 @@ fn small_graph(rows: usize, width: usize, is_diamond: bool) -> Graph {
         &[],
     );
     let top = push(Op::Unary(Unary::Relu), &[x]);
-    let left = push(Op::Contract { axes: "mk,kn->mn".parse().unwrap(), partials: None }, &[top, w]);
-    let mut node = push(Op::Softmax { axis: 1 }, &[if is_diamond { top } else { left }]);
+    let left = push(Op::contract("mk,kn->mn".parse().unwrap()), &[top, w]);
+    let mut node = push(Softmax::along(1).into_op(), &[if is_diamond { top } else { left }]);
     if is_diamond {
         node = push(Op::Binary(Binary::Add), &[left, node]);
     }

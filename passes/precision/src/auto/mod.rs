@@ -84,19 +84,30 @@ pub fn choose(
                 Err(error) => Err(error),
             }
         });
-    let (from, to, groups) = if search.fits_but_misses(&narrow)? {
-        (wide, Precision::F16, units::segments(graph, &in_f16))
-    } else {
-        let products = in_f16.iter().filter(|it| goal.has_f8 && can_quantise(graph, it[0]));
-        (narrow, Precision::F8, products.map(|&it| it.clone()).collect())
+    let mut lower = |search: &mut Search<_>, from: &Choices, groups, to| {
+        let groups = units::at_most(search::MOST_GROUPS, groups);
+        reasons.add_effects(&groups, &search.lower(from, &groups, to)?, to);
+        Ok::<_, Error>(search.best().unwrap_or(from).clone())
     };
-    let groups = units::at_most(search::MOST_GROUPS, groups);
-    let effects = search.lower(&from, &groups, to)?;
+    let products = |choices: &Choices, precision| {
+        let is_product =
+            |it: &&Vec<_>| can_quantise(graph, it[0]) && choices.of(it[0]) == precision;
+        units.iter().filter(is_product).cloned().collect::<Vec<_>>()
+    };
+    let mut best = narrow.clone();
+    if search.fits_but_misses(&narrow)? {
+        best = lower(&mut search, &wide, units::segments(graph, &in_f16), Precision::F16)?;
+    }
+    let mut in_f32 = products(&best, Precision::F32);
+    in_f32.retain(|unit| largest(graph, operands(graph, unit), &ranges) <= F16_LARGEST.into());
+    best = lower(&mut search, &best, in_f32, Precision::F16Wide)?;
+    if goal.has_f8 {
+        lower(&mut search, &best, products(&best, Precision::F16), Precision::F8)?;
+    }
 
     let trials = search.trials();
     match search.finish() {
         Some((choices, outcome)) if outcome.worst_loss() <= 1.0 - goal.min_cosine => {
-            reasons.add_effects(&groups, &effects, to);
             let report =
                 Report::new(graph, &choices, &ranges, (&units, &pins, &reasons), &outcome, trials);
             Ok((choices.apply(graph, &ranges)?, report))
@@ -120,9 +131,17 @@ fn needs_f32(graph: &Graph, unit: &[NodeId], by_rule: &Choices, ranges: &Ranges)
     if unit.iter().any(|&id| by_rule.of(id) == Precision::F32) {
         return Some("f16 may not hold its values, whatever the samples show".into());
     }
-    let values = unit.iter().flat_map(|id| graph[*id].operands.iter().chain([id]));
-    let floats = values.filter(|&&id| graph[id].ty.dtype.is_float());
-    let largest = floats.map(|&id| ranges.to_allow_for(id)).fold(0.0, f64::max);
+    let largest = largest(graph, operands(graph, unit).chain(unit), ranges);
     (largest > F16_LARGEST.into())
         .then(|| format!("it needs room for {largest:.1e}, which f16 lacks"))
+}
+
+fn operands<'g>(graph: &'g Graph, unit: &'g [NodeId]) -> impl Iterator<Item = &'g NodeId> {
+    unit.iter().flat_map(|&id| &graph[id].operands)
+}
+
+/// The magnitude that a type must hold for all the floats among `values`.
+fn largest<'g>(graph: &Graph, values: impl Iterator<Item = &'g NodeId>, ranges: &Ranges) -> f64 {
+    let floats = values.filter(|&&id| graph[id].ty.dtype.is_float());
+    floats.map(|&id| ranges.to_allow_for(id)).fold(0.0, f64::max)
 }

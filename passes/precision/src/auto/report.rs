@@ -34,7 +34,8 @@ pub struct Reasons(HashMap<NodeId, String>);
 
 impl Reasons {
     pub fn insert(&mut self, id: NodeId, reason: String) {
-        self.0.insert(id, reason);
+        let earlier = self.0.remove(&id).map_or(String::new(), |earlier| earlier + "; ");
+        self.0.insert(id, earlier + &reason);
     }
 
     pub fn add_effects(

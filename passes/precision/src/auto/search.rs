@@ -128,9 +128,18 @@ impl<'a, F: FnMut(&Choices) -> Result<Option<Outcome>, Error>> Search<'a, F> {
         self.tried.len()
     }
 
-    /// The fastest trial within the bound, or else the most accurate that fits.
+    /// The choices of the fastest trial within the bound, or else of the most accurate that fits.
+    pub fn best(&self) -> Option<&Choices> {
+        self.best_trial().map(|(choices, _)| choices)
+    }
+
+    /// [`Self::best`], and what it did.
     pub fn finish(self) -> Option<(Choices, Outcome)> {
-        let fitting = self.tried.into_iter().filter_map(|(choices, it)| Some((choices, it?)));
+        self.best_trial().map(|(choices, outcome)| (choices.clone(), outcome.clone()))
+    }
+
+    fn best_trial(&self) -> Option<(&Choices, &Outcome)> {
+        let fitting = self.tried.iter().filter_map(|(choices, it)| Some((choices, it.as_ref()?)));
         let excess = |it: &Outcome| it.worst_loss().max(self.allowed_loss);
         fitting
             .min_by(|(_, a), (_, b)| excess(a).total_cmp(&excess(b)).then(a.cycles.cmp(&b.cycles)))

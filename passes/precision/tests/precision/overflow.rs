@@ -2,11 +2,12 @@
 
 use crate::support::{Builder, floats};
 use ipu_nn::Binary::{Add, Div, Mul, Pow, Sub};
-use ipu_nn::{DType, Float, NodeId, Op, Tensor, TensorType, Unary, Weight};
+use ipu_nn::{DType, NodeId, Op, Tensor, TensorType, Unary, Weight};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{LayerNorm, Softmax};
 use ipu_precision::{Precision, assign};
 
 const LOWEST: f32 = f32::MIN;
-const SOFTMAX: Op = Op::Softmax { axis: 1 };
 
 fn decomposed_layer_norm(b: &mut Builder, x: NodeId, epsilon: f32) -> NodeId {
     let mean = b.mean(x);
@@ -20,7 +21,7 @@ fn decomposed_layer_norm(b: &mut Builder, x: NodeId, epsilon: f32) -> NodeId {
 
 fn layer_norm(b: &mut Builder, x: NodeId) -> NodeId {
     let (scale, bias) = (b.constant(&[4], &[1.0; 4]), b.constant(&[4], &[0.0; 4]));
-    b.push(Op::LayerNorm { epsilon: Float::new(1e-5) }, &[x, scale, bias])
+    b.push(LayerNorm { epsilon: 1e-5 }.into_op(), &[x, scale, bias])
 }
 
 #[test]
@@ -61,7 +62,7 @@ fn a_float_min_mask_may_be_a_constant_or_an_input() {
         let mask = make_mask(&mut b, &[2, 2], &[0.0, LOWEST, LOWEST, LOWEST]);
         let mask = b.push(Op::Transpose { permutation: vec![1, 0] }, &[mask]);
         let masked = b.binary(Add, scores, mask);
-        let y = b.push(SOFTMAX, &[masked]);
+        let y = b.push(Softmax::along(1).into_op(), &[masked]);
         b.gives(y, &[1.0, 0.0, 0.5, 0.5]);
         assert!(b.program(Precision::F16).starts_with("cast:f16 contract:f16"));
     }
@@ -75,7 +76,7 @@ fn a_mask_may_be_scaled_from_ones_and_zeros() {
         let (keep, one) = (b.push(Op::Cast(DType::F32), &[keep]), b.constant(&[], &[1.0]));
         let drop = b.binary(Sub, one, keep);
         let mask = b.with_scalar(Mul, drop, LOWEST);
-        let y = b.push(SOFTMAX, &[mask]);
+        let y = b.push(Softmax::along(1).into_op(), &[mask]);
         b.gives(y, &[1.0, 0.0]);
     }
 }
@@ -84,7 +85,7 @@ fn a_mask_may_be_scaled_from_ones_and_zeros() {
 fn a_row_of_minus_infinity_is_nan() {
     let mut b = Builder::default();
     let x = b.input(&[2, 2], &[0.0, -f32::INFINITY, -f32::INFINITY, -f32::INFINITY]);
-    let y = b.push(SOFTMAX, &[x]);
+    let y = b.push(Softmax::along(1).into_op(), &[x]);
     b.gives(y, &[1.0, 0.0, f32::NAN, f32::NAN]);
 }
 

@@ -3,6 +3,8 @@
 use crate::support::{Builder, checked, floats};
 use ipu_nn::Binary::{Add, Mul, Pow, Sub};
 use ipu_nn::{DType, NodeId, Op, Tensor, Unary};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::Softmax;
 use ipu_precision::Precision;
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
@@ -21,7 +23,7 @@ fn random_op(b: &mut Builder, rng: &mut ChaCha8Rng, x: NodeId, other: NodeId) ->
         0 | 1 => b.binary(*[Add, Sub, Mul].choose(rng).unwrap(), x, y),
         2 => b.product(x, y),
         3 => b.push(Op::Unary(*[Unary::Tanh, Unary::Relu, Unary::Gelu].choose(rng).unwrap()), &[x]),
-        4 => b.push(Op::Softmax { axis: rng.random_range(0..2) }, &[x]),
+        4 => b.push(Softmax::along(rng.random_range(0..2)).into_op(), &[x]),
         5 => b.push(Op::Transpose { permutation: vec![1, 0] }, &[x]),
         6 => b.push(Op::Cast(*[DType::F16, DType::F32].choose(rng).unwrap()), &[x]),
         7 if dtype == DType::F32 => {

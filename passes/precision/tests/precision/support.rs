@@ -1,6 +1,8 @@
 //! A terse way to build graphs, and to look at them.
 
-use ipu_nn::{Binary, DType, Graph, Location, NodeId, Op, Output, Reduction, Tensor, TensorType};
+use ipu_nn::{Binary, DType, Graph, Location, NodeId, Op, Output, Tensor, TensorType};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{Reduce, Reduction};
 use ipu_precision::{Precision, assign};
 use std::collections::HashSet;
 
@@ -46,11 +48,11 @@ impl Builder {
     }
 
     pub fn mean(&mut self, x: NodeId) -> NodeId {
-        self.push(Op::Reduce { kind: Reduction::Mean, axis: 1 }, &[x])
+        self.push(Reduce { kind: Reduction::Mean, axis: 1 }.into_op(), &[x])
     }
 
     pub fn product(&mut self, a: NodeId, b: NodeId) -> NodeId {
-        self.push(Op::Contract { axes: "ab,bc->ac".parse().unwrap(), partials: None }, &[a, b])
+        self.push(Op::contract("ab,bc->ac".parse().unwrap()), &[a, b])
     }
 
     /// `x` times an identity matrix: a contraction whose result is easy to foresee.

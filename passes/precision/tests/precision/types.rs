@@ -2,7 +2,9 @@
 
 use crate::support::{Builder, checked, floats};
 use ipu_nn::Binary::{Add, Mul};
-use ipu_nn::{DType, Float, Op, Unary};
+use ipu_nn::{DType, Op, Unary};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{LayerNorm, Softmax};
 use ipu_precision::Precision::{self, F16, F32};
 
 #[test]
@@ -29,24 +31,37 @@ fn an_mlp_is_all_f16() {
 }
 
 #[test]
-fn attention_is_f32_from_its_scores_to_its_softmax() {
+fn attention_is_f32_only_beside_a_large_finite_mask() {
+    let in_f32 =
+        "cast:f16 contract:f16 cast:f32 add:f32 softmax:f32 cast:f16 contract:f16 cast:f32";
+    let in_f16 = "cast:f16 contract:f16 add:f16 softmax:f16 contract:f16 cast:f32";
+    for (hidden, expected) in [(-10_000.0, in_f32), (f32::NEG_INFINITY, in_f16), (-2.0, in_f16)] {
+        let mut b = Builder::default();
+        let (x, mask) = (b.input(&[2, 2], &[1.0; 4]), b.constant(&[2], &[0.0, hidden]));
+        let y = b.product(x, x);
+        let y = b.binary(Add, y, mask);
+        let y = b.push(Softmax::along(1).into_op(), &[y]);
+        let y = b.product(y, x);
+        b.output(y);
+        assert_eq!(b.program(F16), expected, "{hidden}");
+    }
+}
+
+#[test]
+fn wide_products_take_f16_and_give_f32() {
     let mut b = Builder::default();
-    let x = b.input(&[2, 2], &[1.0; 4]);
-    let y = b.product(x, x);
-    let y = b.with_scalar(Mul, y, 0.125);
-    let y = b.push(Op::Softmax { axis: 1 }, &[y]);
-    let y = b.product(y, x);
+    let x = b.input(&[1, 2], &[1.0, 2.0]);
+    let y = b.through_product(x);
+    let y = b.push(Op::Unary(Unary::Relu), &[y]);
     b.output(y);
-    assert_eq!(
-        b.program(F16),
-        "cast:f16 contract:f16 cast:f32 mul:f32 softmax:f32 cast:f16 contract:f16 cast:f32"
-    );
+    assert_eq!(b.program(Precision::F16Wide), "cast:f16 contract:f32 cast:f16 relu:f16 cast:f32");
 }
 
 #[test]
 fn f16_resumes_after_a_bounded_function() {
-    let epsilon = Float::new(1e-5);
-    for bounded in [Op::Unary(Unary::Tanh), Op::Unary(Unary::Erf), Op::LayerNorm { epsilon }] {
+    let epsilon = 1e-5;
+    for bounded in [Op::Unary(Unary::Tanh), Op::Unary(Unary::Erf), LayerNorm { epsilon }.into_op()]
+    {
         let mut b = Builder::default();
         let (x, row) = (b.input(&[1, 2], &[1.0, 2.0]), b.constant(&[2], &[1.0; 2]));
         let large = b.with_scalar(Mul, x, 1e6);

@@ -42,7 +42,9 @@ impl<'a> Survey<'a> {
     }
 
     fn projection(&self, node: NodeId) -> Option<Projection<'a>> {
-        let Op::Contract { axes, partials: None } = &self.graph[node].op else { return None };
+        let Op::Contract { axes, partials: None, wide: false } = &self.graph[node].op else {
+            return None;
+        };
         let operands = &self.graph[node].operands;
         let side = operands.iter().position(|&id| self.known[id]).filter(|_| !self.known[node])?;
         Some(Projection { node, axes, side, x: operands[1 - side], weight: operands[side] })

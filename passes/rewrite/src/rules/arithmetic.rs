@@ -1,7 +1,9 @@
 //! Cheaper spellings of single elementwise ops.
 
 use crate::matching::{Expr, Match};
-use ipu_nn::{Binary, DType, Op, Reduction, TensorType, Unary};
+use ipu_nn::{Binary, DType, Op, TensorType, Unary};
+use ipu_ops::nn::{Reduce, Reduction};
+use ipu_ops::{Definitions, OpDefinition};
 
 const F16_NORMAL: std::ops::RangeInclusive<f32> = 1.0 / 16384.0..=65504.0;
 
@@ -34,9 +36,9 @@ pub fn select_not(at: &Match) -> Option<Expr> {
 }
 
 pub fn mean(at: &Match) -> Option<Expr> {
-    let &Op::Reduce { kind: Reduction::Sum, axis } = at.op("?sum")? else { return None };
+    let &Reduce { kind: Reduction::Sum, axis } = at.op("?sum")?.get()? else { return None };
     let count = at.shape("?x")?[axis] as f64;
-    let mean = Expr::op(Op::Reduce { kind: Reduction::Mean, axis }, [at.value("?x")?]);
+    let mean = Expr::op(Reduce { kind: Reduction::Mean, axis }.into_op(), [at.value("?x")?]);
     at.has_constants(&[("?count", count), ("?share", count.recip())]).then_some(mean)
 }
 

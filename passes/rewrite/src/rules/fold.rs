@@ -106,7 +106,7 @@ fn with_scaled_weight(
         return None;
     }
     operands[position] = scaled;
-    Some(Expr::op(Op::Contract { axes: axes.clone(), partials: None }, operands))
+    Some(Expr::op(Op::contract(axes.clone()), operands))
 }
 
 /// `value` has `shape` and broadcasts against axes labelled `from`. The result does the same

@@ -12,12 +12,13 @@ use crate::Scope;
 use crate::matching::{Expr, Match};
 use crate::term::Term;
 use egg::Pattern;
-use ipu_nn::{Error, Graph};
-use std::sync::LazyLock;
+use ipu_nn::{Error, Graph, Location};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use table::{RULES, SPELLINGS};
 
 /// One family of equalities.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Rule {
     /// What [`Options::disabled`](crate::Options::disabled) calls it.
     pub name: &'static str,
@@ -29,7 +30,7 @@ pub struct Rule {
 }
 
 /// Checks a rule's conditions and builds what the match equals.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 enum Replace {
     One(fn(&Match) -> Option<Expr>),
     Many(fn(&Match) -> Option<Vec<Expr>>),
@@ -42,12 +43,54 @@ enum Replace {
 /// Gives the new graph, and the number of changes.
 pub type Transform = fn(&Graph, &Scope) -> Result<(Graph, usize), Error>;
 
+static REGISTERED: RwLock<Vec<Rule>> = RwLock::new(Vec::new());
+
+/// Adds a rule after the others. A name that is taken keeps its first meaning.
+pub fn register(rule: Rule) {
+    if rules().iter().all(|known| known.name != rule.name) {
+        REGISTERED.write().unwrap_or_else(PoisonError::into_inner).push(rule);
+    }
+}
+
 /// Every rule, in the order that they are tried.
-pub fn rules() -> &'static [Rule] {
-    RULES
+pub fn rules() -> Vec<Rule> {
+    [RULES, &REGISTERED.read().unwrap_or_else(PoisonError::into_inner)].concat()
 }
 
 impl Rule {
+    /// A rule that may change rounding. `replace` gives what a match of a pattern equals, if
+    /// the rule's conditions hold. `docs/rewrites.md` has the syntax of patterns.
+    pub const fn new(
+        name: &'static str,
+        summary: &'static str,
+        patterns: &'static [&'static str],
+        replace: fn(&Match) -> Option<Expr>,
+    ) -> Self {
+        Self { name, summary, changes_rounding: true, patterns, replace: Replace::One(replace) }
+    }
+
+    /// The same rule, which says that it changes no result.
+    pub const fn exact(self) -> Self {
+        Self { changes_rounding: false, ..self }
+    }
+
+    /// Every spelling of its patterns.
+    pub(crate) fn compiled(&self) -> Result<Arc<[Pattern<Term>]>, Error> {
+        type Known = BTreeMap<&'static str, Arc<[Pattern<Term>]>>;
+        static KNOWN: Mutex<Known> = Mutex::new(BTreeMap::new());
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        if !known.contains_key(self.name) {
+            let spellings = self.patterns.iter().flat_map(|pattern| spell_out(pattern));
+            let parsed = spellings.map(|text| text.parse()).collect::<Result<_, _>>();
+            let parsed = parsed.map_err(|why| {
+                let message = format!("the rule `{}` has a bad pattern: {why}", self.name);
+                Error::invalid(&Location::Unknown, message)
+            })?;
+            known.insert(self.name, parsed);
+        }
+        Ok(known[self.name].clone())
+    }
+
     pub(crate) fn replacements(&self, at: &Match) -> Vec<Expr> {
         match self.replace {
             Replace::One(replace) => replace(at).into_iter().collect(),
@@ -63,18 +106,6 @@ impl Rule {
     pub(crate) fn after(&self) -> Option<Transform> {
         if let Replace::After(transform) = self.replace { Some(transform) } else { None }
     }
-}
-
-/// Every spelling of the patterns of the rule at `index`.
-pub fn compiled_patterns(index: usize) -> &'static [Pattern<Term>] {
-    static COMPILED: LazyLock<Vec<Vec<Pattern<Term>>>> = LazyLock::new(|| {
-        let compile = |rule: &Rule| {
-            let spellings = rule.patterns.iter().flat_map(|pattern| spell_out(pattern));
-            spellings.map(|text| text.parse().expect("the table's patterns parse")).collect()
-        };
-        RULES.iter().map(compile).collect()
-    });
-    &COMPILED[index]
 }
 
 fn spell_out(pattern: &str) -> Vec<String> {

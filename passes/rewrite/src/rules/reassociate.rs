@@ -56,7 +56,7 @@ pub fn products(at: &Match) -> Option<Vec<Expr>> {
         if size(&kept) > room || inner_work + work(&outside.labels, &kept) >= work_before {
             return None;
         }
-        let contract = |axes, operands| Expr::op(Op::Contract { axes, partials: None }, operands);
+        let contract = |axes, operands| Expr::op(Op::contract(axes), operands);
         let first = Einsum::new(&inside.labels, &c.labels, &kept).ok()?;
         let first = contract(first, [inside.value.clone(), c.value.clone()]);
         let second = Einsum::new(&outside.labels, &kept, outer.result()).ok()?;

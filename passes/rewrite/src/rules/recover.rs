@@ -2,7 +2,9 @@
 
 use super::arithmetic::reciprocal;
 use crate::matching::{Expr, Match};
-use ipu_nn::{Binary, Float, MAX_INLINE_BYTES, Op, Reduction, TensorType, Unary};
+use ipu_nn::{Binary, MAX_INLINE_BYTES, Op, TensorType, Unary};
+use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax};
+use ipu_ops::{Definitions, OpDefinition};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
 /// `√(2/π)`
@@ -43,11 +45,11 @@ fn activation(at: &Match, function: Unary) -> Option<Expr> {
 
 pub fn layer_norm(at: &Match) -> Option<Expr> {
     let (&width, outer) = at.shape("?x")?.split_last()?;
-    let mean_of_rows = Op::Reduce { kind: Reduction::Mean, axis: outer.len() };
+    let mean_of_rows = Reduce { kind: Reduction::Mean, axis: outer.len() }.into_op();
     if *at.op("?mean")? != mean_of_rows || !at.has_constants(CONSTANTS) {
         return None;
     }
-    let op = Op::LayerNorm { epsilon: Float::new(at.scalar("?epsilon")?) };
+    let op = LayerNorm { epsilon: at.scalar("?epsilon")? }.into_op();
     let (scale, bias) = (row(at, "?scale", width, 1.0)?, row(at, "?bias", width, 0.0)?);
     Some(Expr::op(op, [at.value("?x")?, scale, bias]))
 }
@@ -59,10 +61,19 @@ pub fn unguarded_softmax(at: &Match) -> Option<Expr> {
     at.is_false("?false").then_some(shares)
 }
 
+/// The only NaNs of finite scores are those of a row that the mask hides.
+pub fn masked_softmax(at: &Match) -> Option<Expr> {
+    let op = Softmax { masked: true, ..*at.op("?rows")?.get()? }.into_op();
+    let scores = Expr::binary(Binary::Add, at.value("?scores")?, at.value("?mask")?);
+    at.has_constants(CONSTANTS).then(|| Expr::op(op, [scores]))
+}
+
 /// The dialect has no such op. This form squares by a product, and divides once for each row.
 pub fn rms_norm(at: &Match) -> Option<Expr> {
     let (x, mean) = (at.value("?x")?, at.op("?mean")?);
-    if !matches!(mean, Op::Reduce { kind: Reduction::Mean, .. }) || !at.has_constants(CONSTANTS) {
+    if !matches!(mean.get(), Some(Reduce { kind: Reduction::Mean, .. }))
+        || !at.has_constants(CONSTANTS)
+    {
         return None;
     }
     let mean = Expr::op(mean.clone(), [Expr::binary(Binary::Mul, x.clone(), x.clone())]);

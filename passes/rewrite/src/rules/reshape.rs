@@ -114,7 +114,7 @@ fn split_contraction(
     let (x, x_runs) = operand("?x", axes.lhs(), shapes[0])?;
     let (y, y_runs) = operand("?y", axes.rhs(), shapes[1])?;
     let [lhs, rhs, result] = [axes.lhs(), axes.rhs(), axes.result()].map(relabel);
-    let op = Op::Contract { axes: Einsum::new(&lhs, &rhs, &result).ok()?, partials: None };
+    let op = Op::contract(Einsum::new(&lhs, &rhs, &result).ok()?);
     (usize::from(x_runs) + usize::from(y_runs) == run_time_reshapes).then(|| Expr::op(op, [x, y]))
 }
 

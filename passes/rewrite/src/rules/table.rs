@@ -267,6 +267,13 @@ pub const RULES: &[Rule] = &[
         replace: Replace::One(recover::unguarded_softmax),
     },
     Rule {
+        name: "masked-softmax",
+        summary: "Moves the guard against wholly masked rows into the softmax",
+        changes_rounding: true,
+        patterns: &["(select (equal $masked $masked) $masked ?zero ?select)"],
+        replace: Replace::One(recover::masked_softmax),
+    },
+    Rule {
         name: "select-not",
         summary: "Swaps the choices of a selection instead of negating its condition",
         changes_rounding: false,
@@ -323,6 +330,7 @@ pub const SPELLINGS: &[(&str, &[&str])] = &[
         &["sqrt", "erf", "tanh", "relu", "gelu", "gelu_tanh", "exp", "log", "sigmoid", "floor"],
     ),
     ("$binary", &["add", "sub", "mul", "div", "pow", "max", "min"]),
+    ("$masked", &["(softmax (add ?scores ?mask) ?rows)"]),
     ("$shares", &["(softmax $product ?rows)"]),
     ("$affine", &["$product", "(add $product ?bias)"]),
     ("$product", &["(contract ?x ?y ?axes)"]),

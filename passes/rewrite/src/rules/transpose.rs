@@ -3,6 +3,8 @@
 use super::{fold::aligned, reshape::splits};
 use crate::matching::{Expr, Match};
 use ipu_nn::{Einsum, Op};
+use ipu_ops::nn::{Reduce, Softmax};
+use ipu_ops::{Definitions, OpDefinition};
 
 pub fn identity(at: &Match) -> Option<Expr> {
     at.value("?x").filter(|_| at.permutation("?order").is_some_and(<[usize]>::is_sorted))
@@ -63,11 +65,10 @@ fn untransposed(at: &Match, variable: &str) -> Option<Expr> {
 
 pub fn past_rows(at: &Match) -> Option<Expr> {
     let order = at.permutation("?order")?;
-    let op = match *at.op("?rows")? {
-        Op::Softmax { axis } => Op::Softmax { axis: order[axis] },
-        Op::Reduce { kind, axis } => Op::Reduce { kind, axis: order[axis] },
-        _ => return None,
-    };
+    let rows = at.op("?rows")?;
+    let softmax = rows.get().map(|&op: &Softmax| Softmax { axis: order[op.axis], ..op }.into_op());
+    let reduce = rows.get().map(|&op: &Reduce| Reduce { axis: order[op.axis], ..op }.into_op());
+    let op = softmax.or(reduce)?;
     Some(Expr::op(at.op("?order")?.clone(), [Expr::op(op, [at.value("?x")?])]))
 }
 
@@ -92,7 +93,7 @@ pub fn into_result(at: &Match) -> Option<Expr> {
 }
 
 fn contract(at: &Match, lhs: &[u8], rhs: &[u8], result: &[u8]) -> Option<Expr> {
-    let op = Op::Contract { axes: Einsum::new(lhs, rhs, result).ok()?, partials: None };
+    let op = Op::contract(Einsum::new(lhs, rhs, result).ok()?);
     Some(Expr::op(op, [at.value("?x")?, at.value("?y")?]))
 }
 

@@ -2,7 +2,9 @@
 
 use crate::support::{Builder, TARGET, checked, checked_with, fired, run_time_ops, without};
 use ipu_nn::Binary::{Add, Div, Mul};
-use ipu_nn::{Graph, NodeId, Op};
+use ipu_nn::{Graph, NodeId};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::Softmax;
 use ipu_rewrite::{Chip, Options, Stop};
 use ipu_target::{DEFAULT_TARGET, Target};
 use rand::RngExt;
@@ -53,7 +55,7 @@ fn layer(b: &mut Builder, x: NodeId, mask: NodeId, spelling: [bool; 4]) -> NodeI
         scores = b.with_scalar(Div, scores, 64.0);
     }
     let scores = b.binary(Add, scores, mask);
-    let shares = b.push(Op::Softmax { axis: 3 }, &[scores]);
+    let shares = b.push(Softmax::along(3).into_op(), &[scores]);
     let y = b.contract("abcd,abde->abce", shares, v);
     let y = b.transpose(y, &[0, 2, 1, 3]);
     let y = b.reshape(y, &[batch, LENGTH, WIDTH]);

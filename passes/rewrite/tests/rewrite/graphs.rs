@@ -3,6 +3,8 @@
 use crate::support::{Builder, checked, checked_with, rewrite, run_time_ops, without};
 use ipu_nn::Binary::{Add, Div, Mul, Sub};
 use ipu_nn::{Graph, NodeId, Op, Unary};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::Softmax;
 use ipu_rewrite::{Options, Stop};
 use rand::{RngExt, seq::IndexedRandom, seq::SliceRandom};
 
@@ -44,7 +46,7 @@ impl Encoder {
         });
         let y = b.contract("abcd,abde->abce", q, k);
         let y = b.with_scalar(Div, y, 8.0);
-        let y = b.push(Op::Softmax { axis: 3 }, &[y]);
+        let y = b.push(Softmax::along(3).into_op(), &[y]);
         let y = b.contract("abcd,abde->abce", y, v);
         let y = b.transpose(y, &[0, 2, 1, 3]);
         let y = b.reshape(y, &[self.batch, self.length, width]);

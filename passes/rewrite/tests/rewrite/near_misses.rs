@@ -3,7 +3,9 @@
 use crate::spellings::BEND;
 use crate::support::{Builder, checked, fired, run_time_ops};
 use ipu_nn::Binary::{Add, Div, Mul, Pow};
-use ipu_nn::{DType, NodeId, Op, Reduction};
+use ipu_nn::{DType, NodeId, Op};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{Reduce, Reduction};
 use std::f64::consts::SQRT_2;
 
 /// `build` gets a square input, so that shapes alone cannot tell its axes apart.
@@ -42,8 +44,8 @@ fn gelu_that_gates_another_value() {
 
 #[test]
 fn layer_norm_with_a_wrong_reduction_or_epsilon() {
-    let mean = |axis| Op::Reduce { kind: Reduction::Mean, axis };
-    let sum = Op::Reduce { kind: Reduction::Sum, axis: 1 };
+    let mean = |axis| Reduce { kind: Reduction::Mean, axis }.into_op();
+    let sum = Reduce { kind: Reduction::Sum, axis: 1 }.into_op();
     for reductions in [[mean(0), mean(0)], [mean(1), mean(0)], [sum.clone(), sum]] {
         never_fires("layer-norm", |b, x| b.normalise_with(x, reductions.clone(), 1e-2));
     }
@@ -84,7 +86,7 @@ fn other_powers_and_divisors() {
     never_fires("root", |b, x| b.with_scalar(Pow, x, 1.5));
     never_fires("arithmetic-identity", |b, x| b.with_scalar(Add, x, 1.0));
     never_fires("mean", |b, x| {
-        let sum = b.push(Op::Reduce { kind: Reduction::Sum, axis: 1 }, &[x]);
+        let sum = b.push(Reduce { kind: Reduction::Sum, axis: 1 }.into_op(), &[x]);
         b.with_scalar(Div, sum, 3.0)
     });
     never_fires("cube", |b, x| b.with_scalar(Pow, x, -3.0));
@@ -212,4 +214,15 @@ fn a_mask_that_hides_something_keeps_its_guard() {
             b.guarded_softmax(masked)
         });
     }
+}
+
+#[test]
+fn a_guard_that_gives_anything_but_zeros_stays() {
+    never_fires("masked-softmax", |b, x| {
+        let (mask, one) = (b.mask(b.shape(x)[1], 3.0), b.filled(&[], 1.0));
+        let scores = b.binary(Add, x, mask);
+        let shares = b.push(ipu_ops::nn::Softmax::along(1).into_op(), &[scores]);
+        let is_number = b.binary(ipu_nn::Binary::Equal, shares, shares);
+        b.push(Op::Select, &[is_number, shares, one])
+    });
 }

@@ -3,7 +3,9 @@
 use crate::spellings::BEND;
 use crate::support::{Builder, checked, checked_with, fired, run_time_ops, without};
 use ipu_nn::Binary::{Add, Div, Less, Mul, Pow, Sub};
-use ipu_nn::{DType, NodeId, Op, Reduction, Unary};
+use ipu_nn::{DType, NodeId, Op, Unary};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{Reduce, Reduction, Softmax};
 use ipu_rewrite::{ALL, rules};
 use rand::{RngExt, seq::IndexedRandom};
 
@@ -50,8 +52,8 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
         }
         "transpose-past-rows" => {
             let (y, axis) = (b.transpose(x, &[1, 2, 0]), b.rng.random_range(0..3));
-            let y = b.push(Op::Softmax { axis }, &[y]);
-            let y = b.push(Op::Reduce { kind: Reduction::Sum, axis: (axis + 1) % 3 }, &[y]);
+            let y = b.push(Softmax::along(axis).into_op(), &[y]);
+            let y = b.push(Reduce { kind: Reduction::Sum, axis: (axis + 1) % 3 }.into_op(), &[y]);
             (b.transpose(y, &[2, 0, 1]), &["softmax", "reduce"])
         }
         "arithmetic-identity" => {
@@ -67,7 +69,7 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
             (b.push(Op::Cast(DType::F16), &[y]), &["reshape"])
         }
         "mean" => {
-            let sum = b.push(Op::Reduce { kind: Reduction::Sum, axis: 1 }, &[x]);
+            let sum = b.push(Reduce { kind: Reduction::Sum, axis: 1 }.into_op(), &[x]);
             let cases = [(Div, q as f64), (Mul, 1.0 / q as f64)];
             let &(function, factor) = cases.choose(&mut b.rng).unwrap();
             (b.with_scalar(function, sum, factor), &["reduce"])
@@ -98,6 +100,13 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
         "attention-guard" => {
             let scores = b.contract("abc,adc->abd", x, x);
             (b.guarded_softmax(scores), &["contract", "softmax"])
+        }
+        "masked-softmax" => {
+            // It hides every row, or about half of each.
+            let shift = [3.0, 0.0][usize::from(b.rng.random::<bool>())];
+            let mask = b.mask(b.shape(x)[2], shift);
+            let scores = b.binary(Add, x, mask);
+            (b.guarded_softmax(scores), &["add", "softmax"])
         }
         "select-not" => {
             let (is_negative, y) = (b.with_scalar(Less, x, 0.0), b.input(&[r]));

@@ -2,7 +2,9 @@
 
 use crate::support::Builder;
 use ipu_nn::Binary::{Add, Div, Equal, Less, Mul, Pow, Sub};
-use ipu_nn::{DType, NodeId, Op, Reduction, Unary};
+use ipu_nn::{DType, NodeId, Op, Unary};
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{Reduce, Reduction, Softmax};
 use rand::RngExt;
 use std::f64::consts::{PI, SQRT_2};
 
@@ -31,7 +33,7 @@ impl Builder {
     }
 
     pub fn normalise(&mut self, x: NodeId) -> NodeId {
-        let mean = Op::Reduce { kind: Reduction::Mean, axis: self.shape(x).len() - 1 };
+        let mean = Reduce { kind: Reduction::Mean, axis: self.shape(x).len() - 1 }.into_op();
         self.normalise_with(x, [mean.clone(), mean], 1e-2)
     }
 
@@ -50,9 +52,9 @@ impl Builder {
         let mut shape = self.shape(x);
         let (width, axis) = (shape.pop().unwrap(), shape.len());
         let mean_of = |b: &mut Self, y| match b.rng.random() {
-            true => b.push(Op::Reduce { kind: Reduction::Mean, axis }, &[y]),
+            true => b.push(Reduce { kind: Reduction::Mean, axis }.into_op(), &[y]),
             false => {
-                let sum = b.push(Op::Reduce { kind: Reduction::Sum, axis }, &[y]);
+                let sum = b.push(Reduce { kind: Reduction::Sum, axis }.into_op(), &[y]);
                 b.with_scalar(Div, sum, width as f64)
             }
         };
@@ -85,7 +87,7 @@ impl Builder {
             true => self.with_scalar(Pow, x, 2.0),
             false => self.binary(Mul, x, x),
         };
-        let mean = self.push(Op::Reduce { kind, axis: self.shape(x).len() - 1 }, &[squared]);
+        let mean = self.push(Reduce { kind, axis: self.shape(x).len() - 1 }.into_op(), &[squared]);
         let padded = self.with_scalar(Add, mean, 1e-2);
         self.unary(Unary::Sqrt, padded)
     }
@@ -107,7 +109,7 @@ impl Builder {
 
     /// A softmax of the last axis that gives zeros for a row that is wholly masked.
     pub fn guarded_softmax(&mut self, scores: NodeId) -> NodeId {
-        let shares = self.push(Op::Softmax { axis: self.shape(scores).len() - 1 }, &[scores]);
+        let shares = self.push(Softmax::along(self.shape(scores).len() - 1).into_op(), &[scores]);
         let is_number = self.binary(Equal, shares, shares);
         let (is_nan, zero) = (self.not(is_number), self.filled(&[], 0.0));
         self.push(Op::Select, &[is_nan, zero, shares])

@@ -104,7 +104,7 @@ impl Builder {
     }
 
     pub fn contract(&mut self, axes: &str, a: NodeId, b: NodeId) -> NodeId {
-        self.push(Op::Contract { axes: axes.parse().unwrap(), partials: None }, &[a, b])
+        self.push(Op::contract(axes.parse().unwrap()), &[a, b])
     }
 
     /// `x·W + b` over the last of two or three axes.

@@ -48,7 +48,7 @@ fn product(rows: usize, depth: usize, columns: usize, of_inputs: bool) -> Genera
     let mut case = Generator::new(0);
     let x = case.input(&[rows, depth]);
     let w = if of_inputs { case.input(&[depth, columns]) } else { case.weight(&[depth, columns]) };
-    let y = case.push(Op::Contract { axes: "mk,kn->mn".parse().unwrap(), partials: None }, &[x, w]);
+    let y = case.push(Op::contract("mk,kn->mn".parse().unwrap()), &[x, w]);
     case.output(y);
     case
 }

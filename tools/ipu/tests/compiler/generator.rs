@@ -1,9 +1,11 @@
 //! Random well-conditioned graphs over every op, with odd and prime shapes.
 
 use ipu_nn::{
-    Binary, DType, Einsum, F8Format, Float, Graph, Location, Node, NodeId, Op, Output, Reduction,
+    Binary, DType, Einsum, F8Format, Graph, Location, Node, NodeId, Op, Output,
     Tensor, TensorType, Unary, Weight, Window,
 };
+use ipu_ops::OpDefinition;
+use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax};
 use itertools::Itertools;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -129,7 +131,7 @@ impl Generator {
         for columns in [4, shape.iter().product()] {
             let depth = self.graph[x].ty.shape[1];
             let (weight, axes) = (self.weight(&[depth, columns]), "mk,kn->mn".parse().unwrap());
-            let product = self.push(Op::Contract { axes, partials: None }, &[x, weight]);
+            let product = self.push(Op::contract(axes), &[x, weight]);
             x = self.with_scalar(Binary::Mul, product, 0.5 * (depth as f32).powf(-0.5));
         }
         self.push(Op::Reshape { shape: shape.to_vec() }, &[x])
@@ -229,16 +231,16 @@ impl Generator {
             }
             2..=4 => self.binary(x, &shape),
             5..=7 => self.contract(x, &shape)?,
-            8 => self.push(Op::Softmax { axis: axis? }, &[x]),
+            8 => self.push(Softmax::along(axis?).into_op(), &[x]),
             9 => {
                 let operands =
                     [x, self.operand(&[*shape.last()?]), self.operand(&[*shape.last()?])];
-                self.push(Op::LayerNorm { epsilon: Float::new(0.25) }, &operands)
+                self.push(LayerNorm { epsilon: 0.25 }.into_op(), &operands)
             }
             10 => {
                 let kind = if shape[axis?] < 8 { Reduction::Sum } else { Reduction::Mean };
                 let kind = *[kind, kind, Reduction::Max].choose(&mut self.rng)?;
-                self.push(Op::Reduce { kind, axis: axis? }, &[x])
+                self.push(Reduce { kind, axis: axis? }.into_op(), &[x])
             }
             11 => {
                 let mut permutation = (0..shape.len()).collect_vec();
@@ -461,7 +463,7 @@ impl Generator {
         let (y, axes) = (self.operand(&other_shape), Einsum::new(&own, &other, &result).unwrap());
         let (axes, operands) =
             if self.rng.random() { (axes, [x, y]) } else { (axes.swapped(), [y, x]) };
-        let product = self.push(Op::Contract { axes, partials: None }, &operands);
+        let product = self.push(Op::contract(axes), &operands);
         Some(self.with_scalar(Binary::Mul, product, (depth as f32).powf(-0.5)))
     }
 
@@ -507,7 +509,7 @@ impl Generator {
             (0..ty.elements()).map(|_| self.rng.random_range(-reach..=reach)).collect_vec();
         let operands =
             [self.input_of(Tensor::from_i64(ty, &indices)), self.operand(&[]), self.operand(&[])];
-        let marks = self.push(Op::OneHot { axis, depth: shape[axis] }, &operands);
+        let marks = self.push(OneHot { axis, depth: shape[axis] }.into_op(), &operands);
         self.push(Op::Binary(Binary::Add), &[x, marks])
     }
 

@@ -7,6 +7,7 @@ mod calibrate;
 mod checked_mode;
 mod corrupted_plans;
 mod epilogues;
+mod extension;
 mod fuzz;
 mod generator;
 mod memory;

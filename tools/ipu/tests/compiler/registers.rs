@@ -1,5 +1,7 @@
 //! The register file: what fusion counts on against what the generated code holds.
 
+use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax};
+use ipu_ops::{Lowering, OpDefinition};
 use crate::generator::Generator;
 use crate::planned::count;
 use crate::random_graphs::agree;
@@ -19,6 +21,13 @@ fn held_by(kernel: &Kernel, target: &Target) -> Registers {
     let ir = ipu_vertices::generate(&vertex, target).ir;
     let module = ipu_vertex_ir::Module::parse(&ir, "v", kernel.argument_count(), target);
     module.unwrap_or_else(|why| panic!("{kernel}: {why}\n{ir}")).registers()
+}
+
+/// The kernel that `op` lowers to.
+fn rows(op: impl OpDefinition, own: &str, result: &str, team: &str, of: &str) -> String {
+    let lowering = op.lower(&[own.parse().unwrap(); 3], result.parse().unwrap());
+    let Ok(Lowering::Rows(program)) = lowering else { panic!("{op:?} is no row op") };
+    format!("{} {result} by {team} of {of} where {program}", op.into_op().mnemonic())
 }
 
 /// `inputs` has the type of each input so far.
@@ -71,10 +80,10 @@ fn no_vertex_holds_more_than_fusion_counts_on() {
             3 => format!("pack {F8}({expr})"),
             4 => format!("sum_map {expr}"),
             5 => format!("sum_pack {F8}({expr})"),
-            6 => format!("softmax f16 by {team} of {expr}"),
-            7 => format!("row_max f32 by {team} of {expr}"),
-            8 => format!("layer_norm epsilon 0.1 {dtype} by {team} of {expr}"),
-            _ => format!("layer_norm epsilon 0.1 {F8} by {team} of {expr}"),
+            6 => rows(Softmax { axis: 0, masked: rng.random() }, dtype, ["f16", F8][depth % 2], team, &expr),
+            7 => rows(Reduce { kind: Reduction::Max, axis: 0 }, dtype, "f32", team, &expr),
+            8 => rows(LayerNorm { epsilon: 0.1 }, dtype, dtype, team, &expr),
+            _ => rows(LayerNorm { epsilon: 0.1 }, dtype, F8, team, &expr),
         };
         let Ok(kernel) = text.parse::<Kernel>() else { continue };
         let (bound, held) = (kernel.registers().unwrap(), held_by(&kernel, &target));
@@ -105,8 +114,8 @@ fn each_op_alone_fits_the_smallest_register_file() {
             format!("one_hot {t} by i64"),
             format!("one_hot {t} by i64 in columns"),
             format!("zero {t}"),
-            format!("softmax {t} by tile of $0:{t}"),
-            format!("layer_norm epsilon 0.1 {t} by worker of $0:{t}"),
+            rows(Softmax::along(0), t, t, "tile", &format!("$0:{t}")),
+            rows(LayerNorm { epsilon: 0.1 }, t, t, "worker", &format!("$0:{t}")),
         ]);
     }
     for kernel in kernels {

@@ -22,11 +22,11 @@ fn three_products(rows: usize) -> Graph {
             let values = vec![value; ty.elements()];
             push(&mut graph, Op::Constant(Tensor::from_f32(ty, &values)), &[])
         });
-        let product = Op::Contract { axes: "ab,bc->ac".parse().unwrap(), partials: None };
+        let product = Op::contract("ab,bc->ac".parse().unwrap());
         let y = push(&mut graph, product, &[x, weight]);
         push(&mut graph, Op::Binary(Binary::Add), &[y, bias])
     });
-    let contract = |axes: &str| Op::Contract { axes: axes.parse().unwrap(), partials: None };
+    let contract = |axes: &str| Op::contract(axes.parse().unwrap());
     let mixed = push(&mut graph, contract("ab,ac->bc"), &[k, v]);
     let node = push(&mut graph, contract("ab,bc->ac"), &[q, mixed]);
     graph.outputs.push(Output { name: "y".into(), node });

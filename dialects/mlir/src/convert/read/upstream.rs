@@ -88,7 +88,7 @@ impl Reader {
         let firsts = op.regions().map(|region| region.first_block());
         let blocks = firsts.flat_map(|first| successors(first, BlockLike::next_in_region));
         let read_nn = || nn_ops::read(op, &result_of(op).and_then(tensor_type)?.0);
-        let is_nn = name.starts_with("nn.") && op.region_count() == 0;
+        let is_nn = crate::convert::is_graph_op(&name) && op.region_count() == 0;
         Ok(ipu_upstream::Operation {
             operands: op.operands().map(|value| self.value(value)).collect(),
             results: op.results().map(|result| self.value(result.into())).collect(),

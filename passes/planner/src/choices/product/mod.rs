@@ -9,15 +9,15 @@ pub(crate) use shortlist::Allowance;
 use super::partials::Terms;
 use super::{Choice, Choices, Current, Kind};
 use crate::cost::Cost;
-use crate::layouts::{in_whole_packed_panels, spread};
 use crate::passes::Passes;
 use crate::space::{Space, TypeId};
-use crate::splits::finest_split;
 use crate::supply::Need;
+use ipu_layout::derive::{in_whole_panels, spread};
+use ipu_layout::splits::finest_split;
 use ipu_layout::{GridDim, PerAxis};
 use ipu_nn::{Einsum, Op, TensorType};
 use ipu_target::Target;
-use ipu_tile::{BufferType, Compute, Geometry, Kernel, PACKED_PANEL};
+use ipu_tile::{BufferType, Compute, Geometry, Kernel, Matrices, PACKED_PANEL};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use shape::{BATCH, COLUMNS, DEPTH, Parts, Product, ROWS, Roles, numbers};
@@ -43,7 +43,8 @@ impl Grids {
         let sides = [(false, axes.clone(), [lhs, rhs]), (true, axes.swapped(), [rhs, lhs])];
         // Columns that are cut at whole f8 panels can be cast for the next product where they lie.
         let packed = lhs.ty.dtype.is_f8().then_some(PACKED_PANEL);
-        let column_grains = [space.target.amp.columns].into_iter().chain(packed);
+        let matrices = Matrices::between(lhs.ty.dtype, kind.result.dtype);
+        let column_grains = [matrices.columns(space.target)].into_iter().chain(packed);
         let grids =
             |((swapped, axes, operands), column_grain): ((bool, Einsum, [&_; 2]), usize)| {
                 let product =
@@ -144,7 +145,12 @@ impl Grids {
         );
         // The result of one f8 product is likely to be cast for the next.
         if product.operands[0].ty.dtype.is_f8() && terms.terms > 1 {
-            more.push(spread(&in_whole_packed_panels(&terms.block, shape), shape, tiles, None));
+            more.push(spread(
+                &in_whole_panels(&terms.block, shape, PACKED_PANEL),
+                shape,
+                tiles,
+                None,
+            ));
         }
         let whole = [
             space.intern(&product.operands[0].ty, lhs),
@@ -165,7 +171,11 @@ impl Grids {
         terms: &Terms,
         passes: Option<([usize; 2], Passes)>,
     ) -> Option<Choice> {
-        let op = Op::Contract { axes: self.product.axes.clone(), partials: terms.partials() };
+        let op = Op::Contract {
+            axes: self.product.axes.clone(),
+            partials: terms.partials(),
+            wide: self.product.matrices().wide,
+        };
         let computed = terms.computed(space);
         let (mut cost, mut inputs) = (Cost::default(), whole.map(Need::from));
         if let Some((axes, passes)) = passes {

@@ -1,13 +1,13 @@
 //! A contraction as the matrix unit sees it: each letter's role, extent and grain.
 
 use crate::choices::Operand;
-use crate::layouts::following;
 use crate::passes::Passes;
-use crate::splits::finest_split;
+use ipu_layout::derive::following;
+use ipu_layout::splits::finest_split;
 use ipu_layout::{GridDim, Lanes, Layout, MemoryClass, PerAxis};
 use ipu_nn::{Einsum, TensorType};
 use ipu_target::Target;
-use ipu_tile::amp_mode;
+use ipu_tile::Matrices;
 use itertools::Itertools;
 
 pub(super) const BATCH: usize = 0;
@@ -61,9 +61,10 @@ impl Product {
             select(&lhs, &|letter| !out.contains(letter)),
         ];
         let mut grain = vec![1; extents.len()];
-        for (role, width) in
-            [(COLUMNS, column_grain), (DEPTH, amp_mode(operands[0].ty.dtype, target).depth)]
-        {
+        for (role, width) in [
+            (COLUMNS, column_grain),
+            (DEPTH, Matrices::from(operands[0].ty.dtype).mode(target).depth),
+        ] {
             // The last letter goes in panels, unless another wastes much less of them.
             let waste =
                 |letter: &usize| 4 * extents[*letter].next_multiple_of(width) / extents[*letter];
@@ -83,6 +84,10 @@ impl Product {
             extents,
             grain,
         }
+    }
+
+    pub fn matrices(&self) -> Matrices {
+        Matrices::between(self.operands[0].ty.dtype, self.result.dtype)
     }
 
     pub fn grains_of(&self, letter: usize) -> usize {
@@ -149,7 +154,8 @@ impl Product {
             let axis = self.panel_letter(panels);
             let order =
                 [BATCH, panels, rows].iter().flat_map(|&role| self.roles[role].clone()).collect();
-            let width = if panels == COLUMNS { target.amp.columns } else { self.grain[axis] };
+            let width =
+                if panels == COLUMNS { self.matrices().columns(target) } else { self.grain[axis] };
             let over_letters = Layout {
                 grid: grid.to_vec(),
                 grain: self.grain.clone(),

@@ -5,10 +5,10 @@ use crate::choices::partials;
 use crate::cost::{Cost, Price};
 use crate::moves::{CONTENTION, phase_cycles};
 use crate::space::Origin;
-use crate::splits::{Split, for_each_grid, useful_splits};
+use ipu_layout::splits::{Split, for_each_grid, useful_splits};
 use ipu_nn::DType;
 use ipu_target::Target;
-use ipu_tile::amp_cycles;
+
 use itertools::Itertools;
 
 /// The grids that are kept, and of those the ones that get an exact price: of all,
@@ -71,9 +71,9 @@ impl Rough {
             batch as f64 * a as f64 * b as f64 * dtype.bytes() as f64
         };
         let output = bytes(rows, width, product.result.dtype);
-        let panels = batch * (width / target.amp.columns) * depth;
+        let panels = batch * (width / product.matrices().columns(target)) * depth;
         let mut work = partials::rough_cost(target, output, tiles[DEPTH]);
-        work.cycles += amp_cycles(dtype, rows as u64, panels as u64, true, target) as f64;
+        work.cycles += product.matrices().cycles(rows as u64, panels as u64, true, target) as f64;
         Self {
             parts,
             tiles,

@@ -1,13 +1,13 @@
 //! The ways worth considering to cut some axes over tiles.
 
-use ipu_layout::PerAxis;
+use crate::PerAxis;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::cmp::Reverse;
 
 /// One way to cut a list of axes.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Split {
+pub struct Split {
     pub parts: PerAxis<usize>,
     /// The product of `parts`.
     pub tiles: usize,
@@ -25,7 +25,7 @@ fn useful_parts(count: usize, tiles: usize) -> impl Iterator<Item = usize> {
 /// For axes of so many grains each, every split onto at most `tiles` that has a
 /// smaller largest piece than all splits with fewer tiles. Fewest tiles first;
 /// ties go to cutting earlier axes.
-pub(crate) fn useful_splits(grains: &[usize], tiles: usize) -> Vec<Split> {
+pub fn useful_splits(grains: &[usize], tiles: usize) -> Vec<Split> {
     let mut splits = vec![Split { parts: PerAxis::new(), tiles: 1, volume: 1 }];
     for &count in grains {
         // For each number of tiles: the least volume, the split that it extends, and this axis's parts.
@@ -57,7 +57,7 @@ pub(crate) fn useful_splits(grains: &[usize], tiles: usize) -> Vec<Split> {
 }
 
 /// The last of [`useful_splits`], found without the others.
-pub(crate) fn finest_split(grains: &[usize], tiles: usize) -> Split {
+pub fn finest_split(grains: &[usize], tiles: usize) -> Split {
     thread_local! {
         /// A search asks about the same few shapes again and again.
         static KNOWN: RefCell<FxHashMap<(PerAxis<usize>, usize), Split>> = RefCell::default();
@@ -94,7 +94,7 @@ fn find_finest(grains: &[usize], tiles: usize) -> Split {
 }
 
 /// Calls `visit` with each pick of one split per role that fits on `tiles`.
-pub(crate) fn for_each_grid<'a, const N: usize>(
+pub fn for_each_grid<'a, const N: usize>(
     roles: &'a [Vec<Split>; N],
     tiles: usize,
     mut visit: impl FnMut([&'a Split; N]),

@@ -1,35 +1,29 @@
-//! Layouts that the planner derives from shapes and from other layouts.
+//! Layouts that follow from shapes and from other layouts, for layout rules.
 
 use crate::splits::finest_split;
-use ipu_layout::{GROUP, GridDim, Lanes, Layout, MemoryClass};
-use ipu_tile::PACKED_PANEL;
+use crate::{GROUP, GridDim, Lanes, Layout, MemoryClass};
 use itertools::Itertools;
 
 /// On one tile, in row-major order but with `axis` innermost; spaced without one.
-pub(crate) fn along(rank: usize, axis: Option<usize>) -> Layout {
+pub fn along(rank: usize, axis: Option<usize>) -> Layout {
     let order = (0..rank).filter(|&other| Some(other) != axis).chain(axis).collect();
     Layout::on_one_tile(order, if axis.is_some() { Lanes::Rows } else { Lanes::Spaced })
 }
 
 /// Row-major on one tile, with no lane wasted on a trailing axis of extent 1.
-pub(crate) fn plain(shape: &[usize]) -> Layout {
+pub fn plain(shape: &[usize]) -> Layout {
     along(shape.len(), shape.iter().rposition(|&extent| extent > 1))
 }
 
 /// Whether a shard holds its elements in the host's order.
-pub(crate) fn is_plain(layout: &Layout, shape: &[usize]) -> bool {
+pub fn is_plain(layout: &Layout, shape: &[usize]) -> bool {
     layout.copies() == 1
         && layout.panel_width().is_none()
         && layout.order.iter().filter(|&&axis| shape[axis] > 1).is_sorted()
 }
 
 /// `layout`'s order and grain, cut as finely as `tiles` allow but never along `whole`.
-pub(crate) fn spread(
-    layout: &Layout,
-    shape: &[usize],
-    tiles: usize,
-    whole: Option<usize>,
-) -> Layout {
+pub fn spread(layout: &Layout, shape: &[usize], tiles: usize, whole: Option<usize>) -> Layout {
     let axes = layout.order.iter().copied().filter(|&axis| Some(axis) != whole).collect_vec();
     let grains = axes.iter().map(|&axis| shape[axis].div_ceil(layout.grain[axis])).collect_vec();
     let parts = finest_split(&grains, tiles).parts;
@@ -39,7 +33,7 @@ pub(crate) fn spread(
 }
 
 /// [`spread`] over all the tiles, and over ever fewer: small shards mean many transfers.
-pub(crate) fn spreads(
+pub fn spreads(
     layout: &Layout,
     shape: &[usize],
     tiles: usize,
@@ -51,7 +45,7 @@ pub(crate) fn spreads(
 }
 
 /// `layout` with each shard divided among its copies, but never along `whole`.
-pub(crate) fn shared_out(layout: &Layout, shape: &[usize], whole: Option<usize>) -> Layout {
+pub fn shared_out(layout: &Layout, shape: &[usize], whole: Option<usize>) -> Layout {
     let axes = layout.order.iter().copied().filter(|&axis| Some(axis) != whole).collect_vec();
     let grains =
         axes.iter().map(|&axis| shape[axis].div_ceil(layout.grain[axis]) / layout.parts(axis));
@@ -62,15 +56,15 @@ pub(crate) fn shared_out(layout: &Layout, shape: &[usize], whole: Option<usize>)
 }
 
 /// `layout` with so many parts of each axis, and no copies.
-pub(crate) fn cut_into(layout: Layout, parts: &[usize]) -> Layout {
+pub fn cut_into(layout: Layout, parts: &[usize]) -> Layout {
     layout.with_grid(parts.iter().enumerate().map(|(axis, &parts)| GridDim::Split { axis, parts }))
 }
 
-/// `layout` with its vector axis cut only where a cast to f8 can fill its panels.
-pub(crate) fn in_whole_packed_panels(layout: &Layout, shape: &[usize]) -> Layout {
+/// `layout` with its vector axis cut only at multiples of `width`.
+pub fn in_whole_panels(layout: &Layout, shape: &[usize], width: usize) -> Layout {
     let mut coarser = layout.clone();
     if let Some(axis) = layout.vector_axis() {
-        coarser.grain[axis] = layout.grain[axis].next_multiple_of(PACKED_PANEL);
+        coarser.grain[axis] = layout.grain[axis].next_multiple_of(width);
     }
     let grid = layout.grid.iter().map(|&dim| match dim {
         GridDim::Split { axis, parts } => {
@@ -82,7 +76,7 @@ pub(crate) fn in_whole_packed_panels(layout: &Layout, shape: &[usize]) -> Layout
 }
 
 /// `layout`'s order and lanes on one tile, with the finest grain.
-pub(crate) fn ungridded(layout: &Layout) -> Layout {
+pub fn ungridded(layout: &Layout) -> Layout {
     Layout::on_one_tile(layout.order.clone(), layout.lanes)
 }
 
@@ -90,7 +84,7 @@ pub(crate) fn ungridded(layout: &Layout) -> Layout {
 ///
 /// `own_axis` gives its axis for each of the leader's. It is replicated where it
 /// has none, and spaced if it lacks the vector axis.
-pub(crate) fn following(
+pub fn following(
     leader: &Layout,
     rank: usize,
     own_axis: impl Fn(usize) -> Option<usize>,
@@ -117,14 +111,14 @@ pub(crate) fn following(
 }
 
 /// The layout of an operand that is broadcast to a result in `leader`.
-pub(crate) fn broadcast_operand(leader: &Layout, result: &[usize], operand: &[usize]) -> Layout {
+pub fn broadcast_operand(leader: &Layout, result: &[usize], operand: &[usize]) -> Layout {
     following(leader, operand.len(), |axis| {
         (axis + operand.len()).checked_sub(result.len()).filter(|&own| operand[own] == result[axis])
     })
 }
 
 /// A layout with so many parts of each axis, and the last vector axis that allows them.
-pub(crate) fn on_grid(shape: &[usize], parts: &[usize]) -> Layout {
+pub fn on_grid(shape: &[usize], parts: &[usize]) -> Layout {
     let allows = |&axis: &usize| shape[axis] > 1 && parts[axis] <= shape[axis].div_ceil(GROUP);
     cut_into(along(shape.len(), (0..shape.len()).rfind(allows)), parts)
 }

@@ -1,0 +1,80 @@
+use crate::rows::mean;
+use crate::{Attribute, Attributes, Lowering, OpDefinition, Placement, Range, Site, Work};
+use crate::{map_rows, require_floats};
+use ipu_nn::{DType, Tensor, TensorType};
+
+/// `nn.layer_norm` of x, a scale and a bias. It normalises the last axis, with f32 statistics.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LayerNorm {
+    /// Added to the variance.
+    pub epsilon: f32,
+}
+
+impl OpDefinition for LayerNorm {
+    fn name() -> &'static str {
+        "nn.layer_norm"
+    }
+
+    fn read(attributes: &dyn Attributes, _: &TensorType) -> Result<Self, String> {
+        Ok(Self { epsilon: attributes.float("epsilon")? })
+    }
+
+    fn attributes(&self) -> Vec<(&'static str, Attribute)> {
+        vec![("epsilon", Attribute::Float(self.epsilon))]
+    }
+
+    fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String> {
+        let [x, scale, bias] = require_floats(operands)?;
+        let row = &x.shape[x.rank().saturating_sub(1)..];
+        if x.rank() == 0 || scale.shape != row || bias.shape != row {
+            Err(format!("needs a scale and a bias as long as the last axis of {x}"))
+        } else if !(self.epsilon.is_sign_positive() && self.epsilon.is_finite()) {
+            Err("needs a finite epsilon of at least 0".into())
+        } else {
+            Ok(x.clone())
+        }
+    }
+
+    fn evaluate(&self, operands: &[&Tensor], result: TensorType) -> Tensor {
+        let (scale, bias) = (operands[1].to_f32(), operands[2].to_f32());
+        map_rows(operands[0], result.rank() - 1, result, |row| {
+            let centre = mean(row.iter().copied());
+            let variance = mean(row.iter().map(|x| (x - centre) * (x - centre)));
+            let deviation = (variance + f64::from(self.epsilon)).sqrt();
+            let normalise =
+                |i: usize| (row[i] - centre) / deviation * f64::from(scale[i]) + f64::from(bias[i]);
+            (0..row.len()).map(normalise).collect()
+        })
+    }
+
+    fn range(&self) -> Range {
+        Range::Normalised
+    }
+
+    fn rough_cycles(&self, work: Work) -> f64 {
+        let slots = &work.target.slots.f16;
+        work.in_passes(3, 2 * (slots.simple + slots.multiply))
+    }
+
+    fn row_axis(&self, rank: usize) -> Option<usize> {
+        Some(rank - 1)
+    }
+
+    fn placements(&self, site: &Site) -> Vec<Placement> {
+        site.whole_rows(site.result.rank() - 1)
+    }
+
+    fn lower(&self, operands: &[DType], _: DType) -> Result<Lowering, String> {
+        let (own, epsilon) = (operands[0], self.epsilon);
+        let program = format!(
+            "(x:{own}, scale:{own}, bias:{own}) {{
+                total = sum(x);
+                mean = div(total, width);
+                squares = sum(mul(sub(f32(x), mean), sub(f32(x), mean)));
+                gain = div(1.0:f32, sqrt(add(div(squares, width), {epsilon:e}:f32)));
+                out = add(mul({own}(mul(sub(f32(x), mean), gain)), scale), bias)
+            }}"
+        );
+        program.parse().map(Lowering::Rows)
+    }
+}

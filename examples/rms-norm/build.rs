@@ -1,0 +1,3 @@
+fn main() {
+    ipu_dialect_build::compile_dialect("demo", "td/DemoOps.td");
+}

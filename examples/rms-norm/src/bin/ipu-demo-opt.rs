@@ -1,0 +1,4 @@
+fn main() -> std::process::ExitCode {
+    ipu_demo::register();
+    ipu::opt_main()
+}

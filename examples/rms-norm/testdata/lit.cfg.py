@@ -1,0 +1,22 @@
+"""Run with `lit --param bin=DIR testdata`, where DIR holds this crate's two tools."""
+
+import os
+from pathlib import Path
+
+import lit.formats
+
+# lit defines these two before it runs this file.
+config = globals()["config"]
+lit_config = globals()["lit_config"]
+
+binaries = Path(lit_config.params["bin"]).resolve()
+llvm = Path(os.environ.get("MLIR_SYS_220_PREFIX", "/usr/lib/llvm-22"))
+
+config.name = "demo"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir"]
+config.test_source_root = str(Path(__file__).parent)
+config.test_exec_root = str(binaries / "lit-demo")
+config.environment["PATH"] = os.pathsep.join(
+    [str(binaries), str(llvm / "bin"), config.environment["PATH"]]
+)

@@ -1,0 +1,74 @@
+// RUN: ipu-opt %s --split-input-file --verify-diagnostics
+
+// expected-error @+1 {{expected `(x:f16)}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where out = x>
+
+// -----
+
+// expected-error @+1 {{`x` is not a new name}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {x = sum(x); out = x}>
+
+// -----
+
+// expected-error @+1 {{`y` cannot be f8}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16, y:f8E4M3FNUZ) {out = x}>
+
+// -----
+
+// expected-error @+1 {{cannot use f8; the last store is cast to it}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {out = f8E4M3FNUZ(x)}>
+
+// -----
+
+// expected-error @+1 {{expected an expression of the names so far}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {out = add(x, out)}>
+
+// -----
+
+// expected-error @+1 {{mixes the element types f16 and f32}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {total = sum(x); out = div(x, total)}>
+
+// -----
+
+// expected-error @+1 {{`count` must fold floats}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {count = sum(i32(x)); out = x}>
+
+// -----
+
+// expected-error @+1 {{a pass stores once}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {out = x; out = x}>
+
+// -----
+
+// expected-error @+1 {{`out` already holds f16}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {out = x; total = sum(out); out = f32(out)}>
+
+// -----
+
+// expected-error @+1 {{`twice` must follow a fold, and read no element}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {top = max(x); twice = add(x, x); out = x}>
+
+// -----
+
+// expected-error @+1 {{a row program must end in}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {total = sum(x)}>
+
+// -----
+
+// expected-error @+1 {{a reduction's output has no room for a row}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {out = x; top = max(out); out = top}>
+
+// -----
+
+// expected-error @+1 {{an expression of its first parameter's type}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f32) {out = x}>
+
+// -----
+
+// expected-error @+1 {{this row program cannot write f32}}
+tile.vertex @v #tile.kernel<f f32 by tile of $0:f16 where (x:f16) {out = x; top = max(out); out = sub(out, top)}>
+
+// -----
+
+// expected-error @+1 {{a row program has at most 16 names}}
+tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {a = max(x); b = max(x); c = max(x); d = max(x); e = max(x); f = max(x); g = max(x); h = max(x); i = max(x); j = max(x); k = max(x); l = max(x); m = max(x); n = max(x); o = max(x); p = max(x); out = x}>
