@@ -245,7 +245,10 @@ x_bench() {
   if is_debian_12; then install_debian_packages chromium; fi
   run cargo build --release --workspace --example large_profile
   python_module harness.instruments "${paths[@]:0:1}"
-  if need_models; then python_module harness.everyday "$models"; fi
+  if need_models; then
+    python_module harness.everyday "$models"
+    python_module harness.large "$models"
+  fi
   if (($#)); then
     run cargo build --release --workspace --example bench
     run "$IPU_BIN_DIR/examples/bench" "${paths[@]}"

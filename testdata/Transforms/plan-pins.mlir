@@ -45,7 +45,7 @@
 // ROOM: does not fit
 // ROOM: drop a pin: `up=grid 2x1x4`
 
-// RUN: ipu compile %s --emit precision -o %t.mlir
+// RUN: ipu compile %s --emit planned -o %t.mlir
 // RUN: not ipu compile %t.mlir --pin rows=f32 2>&1 | FileCheck %s --check-prefix=LATE
 // LATE: it is too late to set pin to rows=f32
 

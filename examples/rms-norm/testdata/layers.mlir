@@ -2,6 +2,9 @@
 // RUN: FileCheck %s < %t.mlir
 // RUN: ipu-demo run %t.mlir --check --checked
 // RUN: ipu-demo run %s --tiles 4 --precision f8 --check --checked
+// RUN: not ipu-demo-opt %s --convert-nn-to-linalg 2>&1 | FileCheck %s --check-prefix=LINALG
+
+// LINALG: 'demo.rms_norm' op has no linalg form
 
 // Identical layers become one loop, with the op in its body.
 // CHECK: nn.repeat

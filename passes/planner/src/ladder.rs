@@ -16,6 +16,9 @@ const RUNGS_PER_DOUBLING: f64 = 4.0;
 const TOP_BEAM: usize = 64;
 pub(crate) const BEAM: usize = 16;
 const PRICES: [f64; 2] = [1.0 / 128.0, 0.5];
+/// A loop's weights fill a tile, so there the beam is shared among more prices: one at which only
+/// the weights that save most have copies, and one that spares the exchange programs.
+const PRICES_WITH_LOOPS: [f64; 4] = [PRICES[0], 1.0 / 16.0, PRICES[1], 4.0];
 /// How much dearer memory gets when a rung is missed: once, or more if nothing fits the chip.
 const RAISE: f64 = 32.0;
 const RAISES: usize = 2;
@@ -54,39 +57,15 @@ pub(crate) fn descend(
         loop {
             let beam =
                 if found.is_empty() { (2 * tasks.list.len()).clamp(BEAM, TOP_BEAM) } else { BEAM };
-            let top: Vec<Price> = std::env::var("P")
-                .unwrap_or("0.0078,0.0625,0.5".into())
-                .split(',')
-                .map(|p| Price(p.parse().unwrap()))
-                .collect(); //KNOB
-            let beam = std::env::var("B")
-                .ok()
-                .filter(|_| found.is_empty())
-                .map_or(beam, |b| b.parse().unwrap()); //KNOB
-            let t0 = std::time::Instant::now(); //KNOB
-            let mut search = Search::new(
-                space,
-                tasks,
-                room,
-                if prices[0].0 < 0.01 { &top } else { &prices },
-                beam,
-            );
+            let more = PRICES_WITH_LOOPS.map(Price);
+            let (used, beam) = match !tasks.loops.is_empty() && prices[0] == more[0] {
+                true => (&more[..], beam / 2),
+                false => (&prices[..], beam),
+            };
+            let mut search = Search::new(space, tasks, room, used, beam);
             let decisions = search.run()?;
             priced += search.priced;
             let cost = decisions.last().map_or(Cost::default(), |last| last.total);
-            if std::env::var("D").is_ok() {
-                eprintln!(
-                    "form {form} room {} price {} -> {:.0} cycles, peak {:.0} = {:.0} + {:.0}, prog {:.0}; {:.2}s",
-                    room.bytes,
-                    prices[0].0,
-                    cost.cycles,
-                    chip.peak(&cost),
-                    cost.resident,
-                    cost.working,
-                    cost.program,
-                    t0.elapsed().as_secs_f64()
-                );
-            } //KNOB
             found.push(Found { form, decisions, cost, room, price: prices[0] });
             if room.excess(&cost, 0.0) == 0.0 {
                 room = chip.limited_to(rung_below(chip.peak(&cost)));

@@ -20,6 +20,7 @@ mod route;
 mod search;
 mod space;
 mod state;
+mod streamed;
 mod supply;
 mod tasks;
 
@@ -83,13 +84,16 @@ impl<'a> Plans<'a> {
         ipu_lower::check_lowerings(graph)?;
         let graph = long_rows::split_long_reductions(&graph.pruned())?.ordered_for_repeats();
         let mut space = Space::new(options.target, options.host);
-        let parted = parted::parted(&graph)?;
+        let smaller = parted::parted(&graph)?
+            .into_iter()
+            .chain(streamed::streamed(&graph, options.target.tiles)?);
+        let smaller = smaller.collect_vec();
         let mut forms = vec![Tasks::of(graph, options.pins, &mut space)?];
-        let keeps_pins = |graph: &Graph| {
-            options.pins.iter().all(|pin| pin.means_the_same(&forms[0].graph, graph))
-        };
-        let parted = parted.filter(keeps_pins);
-        forms.extend(parted.map(|graph| Tasks::of(graph, options.pins, &mut space)).transpose()?);
+        for graph in smaller {
+            if options.pins.iter().all(|pin| pin.means_the_same(&forms[0].graph, &graph)) {
+                forms.push(Tasks::of(graph, options.pins, &mut space)?);
+            }
+        }
         let (found, priced) = ladder::descend(&mut space, &forms, chip(&forms[0], options.target))?;
         Ok(Self { space, forms, found, priced })
     }

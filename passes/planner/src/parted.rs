@@ -55,6 +55,21 @@ fn range_of(graph: &Graph, id: NodeId) -> Option<(usize, Range<usize>)> {
     steps.iter().all(|&step| step == 1).then(|| (axis, starts[axis]..starts[axis] + shape[axis]))
 }
 
+/// The axis of an operand that runs along `axis` of a product, or of an op that broadcasts.
+pub(crate) fn axis_of_operand(
+    graph: &Graph,
+    id: NodeId,
+    side: usize,
+    axis: usize,
+) -> Option<usize> {
+    let node = &graph[id];
+    if let Op::Contract { axes, .. } = &node.op {
+        return [axes.lhs(), axes.rhs()][side].iter().position(|&it| it == axes.result()[axis]);
+    }
+    let shape = &graph[node.operands[side]].ty.shape;
+    (axis + shape.len()).checked_sub(node.ty.rank()).filter(|&own| shape[own] > 1)
+}
+
 impl Parting<'_> {
     /// A range of an old node, if the slicing can be left to weights alone.
     fn part(
@@ -69,26 +84,20 @@ impl Parting<'_> {
             let slice = Op::slice_along(&node.ty.shape, axis, range.clone());
             return self.new.push(slice, &[self.copies[id]], &node.location).ok();
         }
-        let own_axis = |side: usize| match &node.op {
-            Op::Contract { axes, .. } => Some(
-                [axes.lhs(), axes.rhs()][side]
-                    .iter()
-                    .position(|&letter| letter == axes.result()[axis]),
-            ),
-            op if op.is_elementwise() => {
-                let shape = &old[node.operands[side]].ty.shape;
-                Some((axis + shape.len()).checked_sub(node.ty.rank()).filter(|&own| shape[own] > 1))
-            }
-            _ => None,
-        };
-        let operand = |(side, &operand): (usize, &NodeId)| match own_axis(side)? {
-            None => Some(self.copies[operand]),
-            Some(own) if self.known_ahead[operand] => self.part(operand, own, range, depth),
-            Some(own) if node.op.is_elementwise() && self.uses[operand] == 1 && depth < DEEPEST => {
-                self.part(operand, own, range, depth + 1)
-            }
-            Some(_) => None,
-        };
+        if !(node.op.is_elementwise() || matches!(node.op, Op::Contract { .. })) {
+            return None;
+        }
+        let operand =
+            |(side, &operand): (usize, &NodeId)| match axis_of_operand(old, id, side, axis) {
+                None => Some(self.copies[operand]),
+                Some(own) if self.known_ahead[operand] => self.part(operand, own, range, depth),
+                Some(own)
+                    if node.op.is_elementwise() && self.uses[operand] == 1 && depth < DEEPEST =>
+                {
+                    self.part(operand, own, range, depth + 1)
+                }
+                Some(_) => None,
+            };
         let operands: Vec<_> =
             node.operands.iter().enumerate().map(operand).collect::<Option<_>>()?;
         (!operands.is_empty())

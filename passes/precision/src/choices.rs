@@ -2,7 +2,7 @@
 
 use crate::pins::Pins;
 use crate::ranges::Ranges;
-use crate::{Precision, mixed, retype, scales};
+use crate::{Precision, mixed, retype, scales, work};
 use ipu_nn::{DType, Error, Graph, Node, NodeId, Op};
 use std::collections::BTreeSet;
 
@@ -29,6 +29,9 @@ impl Choices {
             if is_narrow && matches!(precision, Precision::F8 | Precision::F16Wide) {
                 choices.set(graph, id, precision);
             }
+        }
+        for id in work::minor_products(graph) {
+            choices.quantised.remove(&id);
         }
         choices.wide.retain(|&id| choices.types[id] == DType::F16);
         Ok(choices)

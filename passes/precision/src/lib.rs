@@ -12,6 +12,7 @@ mod retype;
 mod revise;
 mod scales;
 mod seeded;
+mod work;
 
 pub use auto::{Goal, Report, Trial, choose};
 

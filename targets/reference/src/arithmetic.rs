@@ -2,6 +2,7 @@
 
 use crate::movement::broadcast;
 use ipu_nn::{Binary, Tensor, TensorType, Unary};
+use rayon::prelude::*;
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 pub fn unary(function: Unary, x: &Tensor) -> Tensor {
@@ -20,7 +21,8 @@ pub fn unary(function: Unary, x: &Tensor) -> Tensor {
         Unary::Sigmoid => 1.0 / (1.0 + libm::exp(-x)),
         Unary::Floor => x.floor(),
     };
-    let values: Vec<_> = x.to_f32().into_iter().map(|x| apply(x.into()) as f32).collect();
+    let values: Vec<_> =
+        x.to_f32().into_par_iter().with_min_len(1 << 14).map(|x| apply(x.into()) as f32).collect();
     Tensor::from_f32(x.ty().clone(), &values)
 }
 

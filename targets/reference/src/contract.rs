@@ -38,32 +38,45 @@ pub fn contract(axes: &Einsum, lhs: &Tensor, rhs: &Tensor, ty: TensorType) -> Te
     reorder(&product, &[batch, rows, columns].concat(), c)
 }
 
-/// Each sum takes its terms in order, with no fused multiply, so every host gives the same bits.
-#[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn multiply(sums: &mut [f32], left: &[f32], right: &[f32], depth: usize) {
     let width = right.len() / depth;
+    let mut factors = vec![[0.0; ROWS]; (left.len() / depth).div_ceil(ROWS) * depth];
+    for (row, values) in left.chunks(depth).enumerate() {
+        let packed = factors[row / ROWS * depth..].iter_mut();
+        packed.zip(values).for_each(|(packed, &value)| packed[row % ROWS] = value);
+    }
     let mut strip = vec![[0.0; COLUMNS]; depth];
     for first in (0..width).step_by(COLUMNS) {
         let columns = first..width.min(first + COLUMNS);
         for (packed, row) in strip.iter_mut().zip(right.chunks(width)) {
             packed[..columns.len()].copy_from_slice(&row[columns.clone()]);
         }
-        for (sums, left) in sums.chunks_mut(ROWS * width).zip(left.chunks(ROWS * depth)) {
-            let last = left.len() / depth - 1;
-            let rows: [_; ROWS] =
-                std::array::from_fn(|row| &left[row.min(last) * depth..][..depth]);
-            let mut block = [[0.0f32; COLUMNS]; ROWS];
-            for (term, others) in strip.iter().enumerate() {
-                for (totals, row) in block.iter_mut().zip(rows) {
-                    let factor = row[term];
-                    totals.iter_mut().zip(others).for_each(|(sum, other)| *sum += factor * other);
-                }
-            }
-            for (row, totals) in sums.chunks_mut(width).zip(&block) {
+        for (sums, factors) in sums.chunks_mut(ROWS * width).zip(factors.chunks(depth)) {
+            for (row, totals) in sums.chunks_mut(width).zip(&block(factors, &strip)) {
                 row[columns.clone()].copy_from_slice(&totals[..columns.len()]);
             }
         }
     }
+}
+
+/// Each sum takes its terms in order, with no fused multiply, so every host gives the same bits.
+#[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn block(factors: &[[f32; ROWS]], strip: &[[f32; COLUMNS]]) -> [[f32; COLUMNS]; ROWS] {
+    // Written out, since only then does the compiler keep the sums in vector registers.
+    #[inline(always)]
+    fn add(totals: &mut [f32; COLUMNS], factor: f32, others: &[f32; COLUMNS]) {
+        for column in 0..COLUMNS {
+            totals[column] += factor * others[column];
+        }
+    }
+    let mut block = [[0.0; COLUMNS]; ROWS];
+    for (factors, others) in factors.iter().zip(strip) {
+        add(&mut block[0], factors[0], others);
+        add(&mut block[1], factors[1], others);
+        add(&mut block[2], factors[2], others);
+        add(&mut block[3], factors[3], others);
+    }
+    block
 }
 
 /// Of partial results, the first takes the whole product.

@@ -25,7 +25,7 @@ tile.vertex @scale #tile.kernel<map tanh(mul($0:f16, splat $1:f16))>
 // CHECK-LABEL: define internal void @vertex.norm.worker0(
 // CHECK: fpext <4 x half> %{{.*}} to <4 x float>
 // CHECK: fadd <4 x float>
-tile.vertex @norm #tile.kernel<layer_norm f16 by tile of $0:f16 where (x:f16, scale:f16, bias:f16) {total = sum(x); out = add(mul(sub(x, f16(total)), scale), bias)}>
+tile.vertex @norm #tile.kernel<layer_norm f16 by tile of $0:f16 where (x:f16, scale:f16, bias:f16) {total = sum(x); top = peak(x); out = add(mul(sub(x, f16(total)), scale), bias)}>
 
 // A bool is a byte.
 // CHECK-LABEL: define internal void @vertex.gate.worker0(

@@ -10,7 +10,7 @@ tile.vertex @v #tile.kernel<amp f8E4M3FNUZ[1]>
 
 // -----
 
-// expected-error @below {{there is no kernel}}
+// expected-error @below {{this row program cannot write f8E4M3FNUZ}}
 tile.vertex @v #tile.kernel<softmax f8E4M3FNUZ by tile of $0:f16 where (x:f16) {top = peak(x); out = exp(sub(x, top)); total = sum(out); out = mul(out, f16(div(1.0:f32, total)))}>
 
 // -----

@@ -402,9 +402,9 @@ func.func @input_groups(%a: memref<4x8xf32, #flipped>, %out: memref<4x8xf32, #wh
 #whole = #nn.layout<grid [], grain [1, 4], order [d0, d1]>
 #vector = #nn.layout<grid [], grain [4], order [d0]>
 tile.vertex @vertex #tile.kernel<layer_norm f32 by tile of $0:f32 where (x:f32, scale:f32, bias:f32) {total = sum(x); out = add(mul(sub(x, total), scale), bias)}>
-func.func @matrix_bias(%a: memref<4x8xf32, #whole>, %b: memref<8xf32, #vector>, %c: memref<4x8xf32, #whole>, %out: memref<4x8xf32, #whole>) {
-  // expected-error @below {{a layer norm needs a scale and a bias as long as a row}}
-  tile.compute @vertex ins(%a, %b, %c : memref<4x8xf32, #whole>, memref<8xf32, #vector>, memref<4x8xf32, #whole>)
+func.func @short_bias(%a: memref<4x8xf32, #whole>, %b: memref<8xf32, #vector>, %c: memref<1xf32, #vector>, %out: memref<4x8xf32, #whole>) {
+  // expected-error @below {{the groups of input 2 do not line up}}
+  tile.compute @vertex ins(%a, %b, %c : memref<4x8xf32, #whole>, memref<8xf32, #vector>, memref<1xf32, #vector>)
       outs(%out : memref<4x8xf32, #whole>)
   return
 }

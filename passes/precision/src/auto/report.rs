@@ -4,8 +4,8 @@ use super::search::{Effect, Outcome};
 use crate::choices::Choices;
 use crate::pins::Pins;
 use crate::ranges::Ranges;
-use crate::{Precision, scales};
-use ipu_nn::{Graph, NodeId, Op};
+use crate::{Precision, scales, work};
+use ipu_nn::{Graph, NodeId};
 use std::collections::HashMap;
 use std::fmt;
 
@@ -108,15 +108,8 @@ impl Report {
 
 /// The multiply-adds of a run-time product with a weight, and 0 for any other node.
 fn work_with_weight(graph: &Graph, known: &[bool], id: NodeId) -> f64 {
-    let node = &graph[id];
-    match &node.op {
-        Op::Contract { axes, .. } if !known[id] && node.operands.iter().any(|&it| known[it]) => {
-            let extents = axes.lhs().iter().zip(&graph[node.operands[0]].ty.shape);
-            let summed = extents.filter(|(label, _)| !axes.result().contains(label));
-            summed.fold(node.ty.elements() as f64, |work, (_, &extent)| work * extent as f64)
-        }
-        _ => 0.0,
-    }
+    let has_weight = !known[id] && graph[id].operands.iter().any(|&it| known[it]);
+    if has_weight { work::multiply_adds(graph, id) } else { 0.0 }
 }
 
 /// Rounded down, so that a bound of what is printed can be met.

@@ -109,3 +109,20 @@ fn an_explicit_cast_to_f16_still_rounds() {
     assert_eq!(b.run(&checked(&b.graph, F32)), [2049.0]);
     assert_eq!(b.program(F16), "cast:f16 add:f16 cast:f32");
 }
+
+#[test]
+fn f8_spares_the_products_that_do_under_a_hundredth_of_the_work() {
+    for (layers, first) in [(2, "cast:f8"), (40, "cast:f16")] {
+        let mut b = Builder::default();
+        let (x, narrow) = (b.input(&[2, 1], &[1.0, 2.0]), b.constant(&[1, 4], &[0.25; 4]));
+        let embedded = b.product(x, narrow);
+        let y = (0..layers).fold(embedded, |y, _| {
+            let weight = b.constant(&[4, 4], &[0.25; 16]);
+            b.product(y, weight)
+        });
+        b.output(y);
+        let program = b.program(Precision::F8);
+        assert!(program.starts_with(first), "{program}");
+        assert!(program.matches("cast:f8").count() >= layers, "{program}");
+    }
+}

@@ -1,13 +1,13 @@
 //! The register file: what fusion counts on against what the generated code holds.
 
-use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax};
-use ipu_ops::{Lowering, OpDefinition};
 use crate::generator::Generator;
 use crate::planned::count;
 use crate::random_graphs::agree;
 use crate::support::{compile, module_of};
 use ipu_mlir::Module;
 use ipu_nn::{Binary, Op};
+use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax};
+use ipu_ops::{Lowering, OpDefinition};
 use ipu_target::{Registers, Target};
 use ipu_tile::{Kernel, Vertex};
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
@@ -80,7 +80,13 @@ fn no_vertex_holds_more_than_fusion_counts_on() {
             3 => format!("pack {F8}({expr})"),
             4 => format!("sum_map {expr}"),
             5 => format!("sum_pack {F8}({expr})"),
-            6 => rows(Softmax { axis: 0, masked: rng.random() }, dtype, ["f16", F8][depth % 2], team, &expr),
+            6 => rows(
+                Softmax { axis: 0, masked: rng.random() },
+                dtype,
+                ["f16", F8][depth % 2],
+                team,
+                &expr,
+            ),
             7 => rows(Reduce { kind: Reduction::Max, axis: 0 }, dtype, "f32", team, &expr),
             8 => rows(LayerNorm { epsilon: 0.1 }, dtype, dtype, team, &expr),
             _ => rows(LayerNorm { epsilon: 0.1 }, dtype, F8, team, &expr),
