@@ -178,7 +178,7 @@ fn measure(
         settings.precision,
     )?;
     let target = &package.target;
-    let mode = ipu_tile::amp_mode(product_type(&package).unwrap_or(DType::F16), target);
+    let mode = ipu_tile::Matrices::from(product_type(&package).unwrap_or(DType::F16)).mode(target);
     let products = (mode.depth * target.amp.columns * target.tiles) as f64 / mode.row_cycles as f64;
     Ok(Figures {
         cycles: ipu_simulator::timing(&package).cycles,

@@ -1,8 +1,8 @@
 //! Random well-conditioned graphs over every op, with odd and prime shapes.
 
 use ipu_nn::{
-    Binary, DType, Einsum, F8Format, Graph, Location, Node, NodeId, Op, Output,
-    Tensor, TensorType, Unary, Weight, Window,
+    Binary, DType, Einsum, F8Format, Graph, Location, Node, NodeId, Op, Output, Tensor, TensorType,
+    Unary, Weight, Window,
 };
 use ipu_ops::OpDefinition;
 use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax};
@@ -231,7 +231,7 @@ impl Generator {
             }
             2..=4 => self.binary(x, &shape),
             5..=7 => self.contract(x, &shape)?,
-            8 => self.push(Softmax::along(axis?).into_op(), &[x]),
+            8 => self.push(Softmax { axis: axis?, masked: shape.len() == 2 }.into_op(), &[x]),
             9 => {
                 let operands =
                     [x, self.operand(&[*shape.last()?]), self.operand(&[*shape.last()?])];

@@ -87,6 +87,7 @@ impl Case {
         let precision = match rng.random_range(0..60) {
             0 => "auto",
             1..=30 if has_product => "f8",
+            31..=36 if has_product => "f16-wide",
             roll if roll % 2 == 0 => "f16",
             _ => "f32",
         };
