@@ -1,7 +1,8 @@
 // RUN: ipu compile %s --tiles 4 --emit planned | FileCheck %s --check-prefix=WHOLE
 // RUN: ipu compile %s --tiles 4 --budget 192k --emit planned | FileCheck %s --check-prefix=PIECES
 // RUN: ipu run %s --tiles 4 --budget 192k --check --checked
-// RUN: ipu run %s --tiles 4 --budget 192k --precision f8 --check --checked
+// RUN: ipu compile %s --tiles 4 --precision f8 --emit precision -o %t.mlir
+// RUN: ipu run %t.mlir --budget 192k --check --checked
 
 // A tile's share of the scores is 192 KiB, so under that budget they are never whole.
 // WHOLE: nn.softmax {{.*}} -> tensor<2x384x512xf16

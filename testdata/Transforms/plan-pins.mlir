@@ -52,7 +52,7 @@
 // RUN: sed 's/nn.softmax \(.*\) axis 1/& {ipu.pin = "f32"}/' %t.mlir >%t.edited.mlir
 // RUN: not ipu compile %t.edited.mlir 2>&1 | FileCheck %s --check-prefix=LATE
 
-// RUN: ipu compile %s --tiles 8 --pin "turn=grid 1x7" --pin "rows:nn.cast=grid 3x2" --explain | FileCheck %s --check-prefix=OTHERS
+// RUN: ipu compile %s --tiles 8 --pin "turn=grid 1x7" --pin rows=f32 --pin "rows:nn.cast=grid 3x2" --explain | FileCheck %s --check-prefix=OTHERS
 // OTHERS: "rows:nn.cast": nn.cast
 // OTHERS-NEXT: pinned grid 3x2
 // OTHERS: "turn": nn.transpose
