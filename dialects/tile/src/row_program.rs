@@ -96,14 +96,6 @@ impl RowProgram {
         last.is_some_and(|expr| !self.reads_elements(expr))
     }
 
-    /// Whether any statement reads `width`.
-    pub fn reads_width(&self) -> bool {
-        let mut expressions = self.passes.iter().flat_map(|pass| {
-            pass.store.iter().chain(pass.fold.iter().map(|(_, expr)| expr)).chain(&pass.derived)
-        });
-        expressions.any(|expr| expr.indices().contains(&self.parameters))
-    }
-
     /// The parameters that a pass loads, and `out` if it loads that.
     pub fn loads(&self, pass: &RowPass) -> Vec<usize> {
         let stored = pass.store.iter().flat_map(Expr::indices);

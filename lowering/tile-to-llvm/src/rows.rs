@@ -11,7 +11,7 @@ use inkwell::values::{FloatValue, IntValue};
 use ipu_layout::GROUP;
 use ipu_nn::Binary::{Add, Max};
 use ipu_nn::DType::{self, F32};
-use ipu_tile::{Fold, ROW_PANEL, RowKernel, RowPass, Team, result_panel};
+use ipu_tile::{Expr, Fold, ROW_PANEL, RowKernel, RowPass, Team, result_panel};
 use std::ops::Range;
 
 pub(crate) fn rows(e: &Emitter, kernel: &RowKernel) {
@@ -101,11 +101,7 @@ impl<'c, 'e> Row<'c, 'e> {
     fn read(e: &'e Emitter<'c, 'e>, kernel: &'e RowKernel, nest: &Nest<'c, '_>) -> Self {
         let panel_strides =
             (1..=e.operands).map(|extra| nest.extra(extra, "panel_stride")).collect();
-        let (width, out) = (nest.extra(0, "width"), kernel.program.out());
-        let mut values = vec![None; out + 1];
-        if kernel.program.reads_width() {
-            values[out - 1] = Some(e.cast(e.splat(width.into()), DType::I32, F32));
-        }
+        let (width, values) = (nest.extra(0, "width"), vec![None; kernel.program.out() + 1]);
         Self { e, kernel, starts: Vec::new(), panel_strides, width, values }
     }
 
@@ -116,12 +112,29 @@ impl<'c, 'e> Row<'c, 'e> {
         }
     }
 
+    /// `width` is converted where it is read, so that it takes no register in between.
+    fn evaluate(
+        &self,
+        expr: &Expr,
+        addresses: &[IntValue<'c>],
+        values: &mut Vec<Option<Group<'c>>>,
+    ) -> Group<'c> {
+        let (e, width) = (self.e, self.kernel.program.out() - 1);
+        let is_width = |term: &&Expr| matches!(term, Expr::Input { index, .. } if *index == width);
+        values[width] = expr
+            .terms()
+            .iter()
+            .any(is_width)
+            .then(|| e.cast(e.splat(self.width.into()), DType::I32, F32));
+        e.evaluate_with(expr, addresses, values)
+    }
+
     /// `total` is in f32.
     fn add_statistics(&mut self, pass: &RowPass, total: Group<'c>) {
         let folded = pass.fold.iter().map(|(fold, expr)| fold.result(expr.dtype()));
         self.values.extend(folded.map(|dtype| Some(self.e.cast(total, F32, dtype))));
         for expr in &pass.derived {
-            let value = self.e.evaluate_with(expr, &[], &mut self.values);
+            let value = self.evaluate(expr, &[], &mut self.values.clone());
             self.values.push(Some(value));
         }
     }
@@ -156,11 +169,11 @@ impl<'c, 'e> Row<'c, 'e> {
         // The first parameter and `width` need none, so any will do.
         let addresses = [&at[of.inputs().len()..], &[at[0]; 2]].concat();
         if let Some(expr) = &pass.store {
-            let value = e.evaluate_with(expr, &addresses, &mut values);
+            let value = self.evaluate(expr, &addresses, &mut values);
             e.store_group(at[0], e.cast(value, expr.dtype(), *result));
             values[program.out()] = Some(value);
         }
-        pass.fold.as_ref().map(|(_, expr)| e.evaluate_with(expr, &addresses, &mut values))
+        pass.fold.as_ref().map(|(_, expr)| self.evaluate(expr, &addresses, &mut values))
     }
 
     fn addresses(&self, group: IntValue<'c>) -> Addresses<'c> {

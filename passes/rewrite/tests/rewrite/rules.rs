@@ -102,9 +102,9 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
             (b.guarded_softmax(scores), &["contract", "softmax"])
         }
         "masked-softmax" => {
-            // It hides every row, or about half of each.
-            let shift = [3.0, 0.0][usize::from(b.rng.random::<bool>())];
-            let mask = b.mask(b.shape(x)[2], shift);
+            // It hides every row, or only weighs the scores.
+            let width = b.shape(x)[2];
+            let mask = if b.rng.random() { b.mask(width, 3.0) } else { b.input(&[width]) };
             let scores = b.binary(Add, x, mask);
             (b.guarded_softmax(scores), &["add", "softmax"])
         }
