@@ -1,9 +1,12 @@
 """Models that a plain conversion to f16 gets wrong."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
-from harness import models
+from harness import models, tools
+from harness.oracle import Oracle
 
 LOWEST = np.finfo(np.float32).min
 
@@ -61,3 +64,57 @@ def test_a_computed_mask_is_not_zero_times_infinity(check):
 def test_only_a_row_of_minus_infinity_gives_nan(check):
     x = [[0, -np.inf], [-np.inf, -np.inf]]
     check(13, "y = Softmax(x)", {"x": x}, {}, [[1, 0], [np.nan, np.nan]])
+
+
+def saved(folder, body, x, weights):
+    inputs = {"x": np.float32(x)}
+    weights = {name: np.float32(values) for name, values in weights.items()}
+    return models.save(models.build(13, body, inputs, weights), folder), inputs
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "weights"),
+    [
+        (
+            "half = Cast<to=10>(x)\n back = Cast<to=1>(half)\n [op] y = Sub(x, back)",
+            [[1.0001, 3.1415926]],
+            {},
+        ),
+        ("[op] y = MatMul(x, w)", [[300, 400]], {"w": [[200], [100]]}),
+    ],
+)
+def test_a_pin_to_f32_means_the_same_before_and_after_the_pass(body, x, weights, tmp_path):
+    (model, inputs), typed = saved(tmp_path, body, x, weights), tmp_path / "typed.mlir"
+    tools.call(tools.IPU, "compile", model, "--emit", "precision", "-o", typed)
+    for source in model, typed:
+        ours = tools.simulate(source, inputs, "--tiles", 2, "--pin", "op=f32").outputs["y"]
+        np.testing.assert_array_equal(ours, Oracle(model).run(inputs)["y"])
+
+
+def test_the_logarithm_of_a_small_share_is_finite(tmp_path):
+    body = "scores = MatMul(x, w)\n shares = Softmax(scores)\n y = Log(shares)"
+    model, inputs = saved(tmp_path, body, [[1, 2]], {"w": [[10, 0], [10, 0]]})
+    ours = tools.simulate(model, inputs, "--tiles", 2).outputs["y"]
+    np.testing.assert_allclose(ours, [[0, -30]], atol=1e-3)
+
+
+def test_check_allows_for_a_narrow_pin(tmp_path):
+    random = np.random.default_rng(0)
+    x, w = random.standard_normal((8, 64)), random.standard_normal((64, 16))
+    model, inputs = saved(tmp_path, "[op] y = MatMul(x, w)", x, {"w": w})
+    for pin in "op=f8", "op=f16":
+        tools.simulate(model, inputs, "--tiles", 2, "--precision=f32", "--pin", pin, "--check")
+
+
+def test_an_overflow_within_one_vertex_is_warned_of(tmp_path, capfd):
+    model, inputs = saved(tmp_path, "y = Add(x, x)", [[40000] * 4], {})
+    tools.simulate(model, inputs, "--tiles", 1)
+    assert "f16 overflowed" in capfd.readouterr().err
+
+
+def test_one_output_that_cannot_be_written_leaves_no_other(tmp_path):
+    model, _ = saved(tmp_path, "y = Relu(x)", [[1] * 4], {})
+    outputs = ["--profile", tmp_path / "p", "-o", tmp_path / "missing" / "y.npz"]
+    with pytest.raises(subprocess.CalledProcessError):
+        tools.call(tools.IPU, "run", model, "--tiles", 1, *outputs)
+    assert not (tmp_path / "p").exists()

@@ -39,8 +39,8 @@ pub(crate) fn revise(
     ipu_precision::revise(graph, &samples, pins).map(Body::Graph)
 }
 
-fn narrowest(precision: Precision, pins: &[(String, Precision)]) -> Precision {
-    if pins.iter().any(|(_, pinned)| *pinned == Precision::F8) { Precision::F8 } else { precision }
+pub(crate) fn narrowest(precision: Precision, pins: &[(String, Precision)]) -> Precision {
+    pins.iter().map(|(_, pinned)| *pinned).fold(precision, Precision::max)
 }
 
 fn check_f8(

@@ -143,6 +143,11 @@ impl Settings {
         })
     }
 
+    /// The narrowest precision that any op may have, pins included.
+    pub fn narrowest(&self) -> Precision {
+        crate::precision::narrowest(self.precision, &self.precision_pins)
+    }
+
     pub(crate) fn memory(&self) -> ipu_memory::Options<'_> {
         ipu_memory::Options { target: &self.target, budget: self.budget, effort: self.effort }
     }

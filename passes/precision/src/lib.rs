@@ -21,8 +21,8 @@ use ipu_nn::{Error, Graph, Tensor};
 use ranges::Ranges;
 use strum::{Display, EnumString};
 
-/// The type that float ops run in. Written `f32`, `f16-wide`, `f16` or `f8`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString)]
+/// The type that float ops run in. Written `f32`, `f16-wide`, `f16` or `f8`; the narrower is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Precision {
     /// Every float op runs in f32.

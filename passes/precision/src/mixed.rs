@@ -28,7 +28,7 @@ pub fn choose_types(graph: &Graph) -> Result<Vec<DType>, Error> {
     let magnitudes = magnitude::measure(graph, &known)?;
     let at_risk = at_risk(graph, &known, &magnitudes);
     let feeds_softmax = feeds_softmax(graph, &known, &magnitudes);
-    let feeds_integer = feeds_integer(graph);
+    let (feeds_integer, is_logged) = (feeds_integer(graph), logged_shares(graph));
     let only_carries = only_carries(graph, &known);
     let choose = |(id, node): (NodeId, &Node)| {
         if matches!(node.op, Op::Binary(function) if function.is_comparison()) {
@@ -37,7 +37,7 @@ pub fn choose_types(graph: &Graph) -> Result<Vec<DType>, Error> {
         } else if known[id] {
             // Packaging computes it as the model says, and rounds once at the end.
             node.ty.dtype
-        } else if at_risk[id] || feeds_softmax[id] || feeds_integer[id] {
+        } else if at_risk[id] || feeds_softmax[id] || feeds_integer[id] || is_logged[id] {
             DType::F32
         } else if only_carries[id] {
             node.ty.dtype
@@ -134,6 +134,26 @@ fn feeds_softmax(graph: &Graph, known: &[bool], magnitudes: &[Option<f32>]) -> V
         }
     }
     feeds
+}
+
+/// Each logarithm of a softmax or a sigmoid, and the way between: f16 would flush small shares to 0.
+fn logged_shares(graph: &Graph) -> Vec<bool> {
+    let is_share =
+        |id: NodeId| graph[id].op.is::<Softmax>() || graph[id].op == Op::Unary(Unary::Sigmoid);
+    let mut from_share = Vec::with_capacity(graph.nodes().len());
+    for (id, node) in graph.nodes().iter().enumerate() {
+        let passes_on = node.op.is_elementwise() || copied_operands(node).is_some();
+        from_share
+            .push(is_share(id) || passes_on && node.operands.iter().any(|&it| from_share[it]));
+    }
+    let mut is_logged = vec![false; from_share.len()];
+    for (id, node) in graph.nodes().iter().enumerate().rev() {
+        is_logged[id] |= node.op == Op::Unary(Unary::Log) && from_share[id];
+        if is_logged[id] && !is_share(id) {
+            node.operands.iter().for_each(|&operand| is_logged[operand] |= from_share[operand]);
+        }
+    }
+    is_logged
 }
 
 /// Everything that a floor or a cast to an integer depends on: any rounding could change an index.

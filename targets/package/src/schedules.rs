@@ -20,26 +20,12 @@ struct Stream {
 
 /// The package must have passed the check of its references.
 pub(crate) fn check(package: &Package, events: &[Event]) -> Result<(), String> {
-    let fabric = &package.target.exchange;
     let mut is_checked = vec![false; package.phases.len()];
     for step in events.iter().filter_map(Event::step) {
-        let Action::Exchange { phase, moves } = &step.action else { continue };
+        let Action::Exchange { phase, .. } = &step.action else { continue };
         let located = |why: String| format!("in the exchange of {:?}, {why}", step.name);
         if !std::mem::replace(&mut is_checked[*phase], true) {
             check_phase(&package.phases[*phase], &package.target).map_err(located)?;
-        }
-        for (traffic, &(from, to)) in package.phases[*phase].moves.iter().zip(moves) {
-            let is_paired = traffic.transfers.iter().any(|transfer| transfer.paired);
-            let width = if is_paired { fabric.paired_word_bytes } else { fabric.word_bytes };
-            for buffer in [&package.buffers[from], &package.buffers[to]] {
-                if buffer.addresses.runs().iter().any(|(_, address)| !address.is_multiple_of(width))
-                {
-                    let name = &buffer.name;
-                    return Err(located(format!(
-                        "{name:?} does not start at a multiple of {width}"
-                    )));
-                }
-            }
         }
     }
     match is_checked.iter().position(|is_checked| !is_checked) {

@@ -137,9 +137,9 @@ fn runs_that_are_not_aligned() {
 #[test]
 fn a_paired_stream_into_a_buffer_at_an_odd_word() {
     let mut package = all_gather();
-    package.target.loops.load_bytes = 4;
+
     package.buffers[1].addresses = vec![(0, 0x80004)].try_into().unwrap();
-    assert!(package.verify().unwrap_err().contains("does not start at a multiple of 8"));
+    assert!(package.verify().unwrap_err().contains("is misaligned"));
 }
 
 #[test]

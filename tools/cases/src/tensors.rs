@@ -111,9 +111,21 @@ fn flatten(values: &[Value]) -> Vec<&Value> {
         .collect()
 }
 
+/// Whether each list of lists is as long as its axis. The innermost may hold several axes.
+fn is_nested_as(values: &[Value], shape: &[usize]) -> bool {
+    let is_whole = |value: &Value| value.as_array().is_some_and(|it| is_nested_as(it, &shape[1..]));
+    match values.iter().any(Value::is_array) {
+        true => shape.first() == Some(&values.len()) && values.iter().all(is_whole),
+        false => values.len() == shape.iter().product::<usize>(),
+    }
+}
+
 fn listed(ty: TensorType, values: &[Value]) -> Result<Tensor, Fault> {
     const FIELD: &str = "data.values";
-    let values = flatten(values);
+    let (is_nested, values) = (is_nested_as(values, &ty.shape), flatten(values));
+    if values.len() == ty.elements() && !is_nested {
+        return fault(FIELD, format!("the lists are not nested as the shape {:?} is", ty.shape));
+    }
     if values.len() != ty.elements() {
         return fault(
             FIELD,

@@ -175,7 +175,7 @@ fn measure(
         &package.outputs,
         &outputs.map_err(Error::msg)?,
         &expected,
-        settings.precision,
+        settings.narrowest(),
     )?;
     let target = &package.target;
     let mode = ipu_tile::Matrices::from(product_type(&package).unwrap_or(DType::F16)).mode(target);

@@ -7,7 +7,7 @@ use crate::summary::Summary;
 use crate::{files, model};
 use anyhow::{Context, Error, Result, bail, ensure};
 use ipu_mlir::{Body, Unit};
-use ipu_nn::{DType, Graph, Tensor};
+use ipu_nn::{Graph, Tensor};
 use ipu_npz::Arrays;
 use ipu_package::{Action, Package, Port};
 use ipu_simulator::{Mode, Simulator};
@@ -34,7 +34,7 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
         }
         let (package, settings) = model::package(unit, &arguments.passes, &progress)?;
         summary.add_seconds("compile", std::mem::replace(&mut started, Instant::now()).elapsed());
-        (package, graph.map(|graph| (graph, settings.precision)))
+        (package, graph.map(|graph| (graph, settings.narrowest())))
     } else {
         let (package, path) =
             (read_package(&arguments.model, &arguments.passes)?, arguments.model.path.display());
@@ -69,14 +69,17 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
             summary.add_agreement(&port.name, &agreement);
         }
     }
+    let mut staged = Vec::new();
     if let Some(path) = &arguments.profile {
         let profile = ipu_simulator::profile(&package).map_err(Error::msg)?;
-        files::write_with(path, |to| profile.write(to))?;
+        staged.push(files::stage(path, |to| profile.write(to))?);
     }
     if let Some(path) = &arguments.output {
         let names = package.outputs.iter().map(|port| port.name.as_str());
-        files::write(path, &ipu_npz::archive(names.zip(&outputs))?)?;
+        let archive = ipu_npz::archive(names.zip(&outputs))?;
+        staged.push(files::stage(path, |to| to.write_all(&archive))?);
     }
+    staged.into_iter().try_for_each(files::Staged::commit)?;
     drop(progress);
     warn_of_overflow(&package, &inputs, &outputs);
     summary.print(json)?;
@@ -97,7 +100,8 @@ pub fn interpret(arguments: &Interpret, json: bool) -> Result<ExitCode> {
 
 fn warn_of_overflow(package: &Package, inputs: &[Tensor], outputs: &[Tensor]) {
     let is_finite = |tensor: &Tensor| tensor.to_f32().iter().all(|value| value.is_finite());
-    let uses_f16 = package.buffers.iter().any(|buffer| buffer.ty.tensor.dtype == DType::F16);
+    // Fused work may compute in f16 and have no buffer of it.
+    let uses_f16 = package.vertices.iter().any(|vertex| vertex.kernel.to_string().contains("f16"));
     let suspect = package.outputs.iter().zip(outputs).find(|(_, output)| !is_finite(output));
     if let Some((port, _)) = suspect.filter(|_| uses_f16 && inputs.iter().all(is_finite)) {
         eprintln!(
