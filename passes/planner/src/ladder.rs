@@ -24,6 +24,8 @@ const RAISE: f64 = 32.0;
 const RAISES: usize = 2;
 /// In multiples of the tensors that the last plan holds at once, weights apart.
 const HEAD_START: f64 = 3.0;
+/// A plan that fills more of a tile than this may leave no room for gaps, so this is a rung too.
+const TIGHT: f64 = 0.96;
 /// A plan that is no faster than this beside a smaller one is not worth a trial.
 const LEAST_GAIN: f64 = 0.005;
 
@@ -68,7 +70,12 @@ pub(crate) fn descend(
             let cost = decisions.last().map_or(Cost::default(), |last| last.total);
             found.push(Found { form, decisions, cost, room, price: prices[0] });
             if room.excess(&cost, 0.0) == 0.0 {
-                room = chip.limited_to(rung_below(chip.peak(&cost)));
+                let is_tight = chip.peak(&cost) > TIGHT * chip.bytes;
+                room = chip.limited_to(if is_tight {
+                    (TIGHT * chip.bytes).floor()
+                } else {
+                    rung_below(chip.peak(&cost))
+                });
             } else if raises.next().is_some_and(|done| done == 0 || room.bytes == chip.bytes) {
                 prices = [prices[1], Price(prices[1].0 * RAISE)];
             } else {
