@@ -165,19 +165,28 @@ x_lint() {
   python_module mypy
 }
 
-x_test() {
-  x_lint
-  local lit
-  lit=$(PATH=$llvm/bin:$PATH command -v lit) || fail "install LLVM's lit"
+need_test_tools() {
   if is_debian_12; then install_debian_packages "${TEST_PACKAGES[@]}"; fi
   have llvm-as-15 || fail "install LLVM 15's llvm-as, as llvm-as-15"
   python_module harness.minilm
+}
+
+x_test() {
+  need_compilers
+  need_python run test
+  local lit installing
+  lit=$(PATH=$llvm/bin:$PATH command -v lit) || fail "install LLVM's lit"
+  # Downloads need no core, so they go on beside the compilers.
+  need_test_tools &
+  installing=$!
+  x_lint
   x_build
+  wait $installing
   run cargo test --release --workspace
   PATH=$llvm/bin:$PATH run "$lit" --succinct --verbose --param "bin=$IPU_BIN_DIR" testdata
   in_examples build --release --workspace --bins
   PATH=$llvm/bin:$PATH run "$lit" --succinct --verbose --param "bin=$IPU_BIN_DIR" examples/*/testdata
-  python_module pytest
+  python_module pytest --numprocesses auto --dist worksteal
 }
 
 x_docs() {
