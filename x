@@ -153,19 +153,28 @@ x_build() {
   run cargo build --release --workspace --bins
 }
 
-x_lint() {
-  need_compilers
+lint_rust() {
   need_cargo_command fmt rustfmt
   need_cargo_command clippy clippy
-  need_python run test
   in_examples fmt --all --check
   in_examples clippy --release --workspace --all-targets -- -D warnings
+}
+
+lint_python() {
   python_module ruff check
   python_module ruff format --check
   python_module mypy
 }
 
+x_lint() {
+  need_compilers
+  need_python run test
+  lint_rust
+  lint_python
+}
+
 need_test_tools() {
+  need_python run test
   if is_debian_12; then install_debian_packages "${TEST_PACKAGES[@]}"; fi
   have llvm-as-15 || fail "install LLVM 15's llvm-as, as llvm-as-15"
   python_module harness.minilm
@@ -173,15 +182,15 @@ need_test_tools() {
 
 x_test() {
   need_compilers
-  need_python run test
   local lit installing
   lit=$(PATH=$llvm/bin:$PATH command -v lit) || fail "install LLVM's lit"
   # Downloads need no core, so they go on beside the compilers.
   need_test_tools &
   installing=$!
-  x_lint
+  lint_rust
   x_build
   wait $installing
+  lint_python
   run cargo test --release --workspace
   PATH=$llvm/bin:$PATH run "$lit" --succinct --verbose --param "bin=$IPU_BIN_DIR" testdata
   in_examples build --release --workspace --bins

@@ -65,10 +65,10 @@ def test_a_bound_beyond_f16_is_met_in_f32(model):
 def test_long_sums_that_drift_in_f16_get_f32_partial_sums(tmp_path):
     # Each f16 sum grows until what a panel adds to it is rounded away unevenly.
     random = np.random.default_rng(0)
-    x = random.uniform(0.5, 1, (1, 24, 4096)).astype(np.float16).astype(np.float32)
+    x = random.uniform(0.5, 1, (1, 24, 4096)).astype(np.float16)
     w = random.uniform(0.5, 1, (4096, 16)).astype(np.float16).astype(np.float32)
     weights = {"w": w, "mean": (x[0] @ w).mean(keepdims=True)}
-    body = "[product] sums = MatMul(x, w)\n [centre] y = Sub(sums, mean)"
+    body = "wide = Cast<to=1>(x)\n [product] sums = MatMul(wide, w)\n y = Sub(sums, mean)"
     path = models.save(models.build(13, body, {"x": x[0]}, weights), tmp_path)
     arrays.save(tmp_path / "samples.npz", {"x": x})
     wide, exact = auto(path, 0.999999, "--json"), ipu("compile", path, "--precision=f32", "--json")

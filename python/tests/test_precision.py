@@ -76,7 +76,7 @@ def saved(folder, body, x, weights):
     ("body", "x", "weights"),
     [
         (
-            "half = Cast<to=10>(x)\n back = Cast<to=1>(half)\n [op] y = Sub(x, back)",
+            "half = Cast<to=10>(x)\n back = Cast<to=1>(half)\n [op] y = Mul(back, back)",
             [[1.0001, 3.1415926]],
             {},
         ),
