@@ -44,6 +44,8 @@ pub struct Refusal {
 /// All that one search has found for a graph.
 pub struct Frontier<'a> {
     plans: Plans<'a>,
+    /// As it was given.
+    graph: Graph,
     estimates: Vec<Estimate>,
     pins: &'a [Pin],
     trials: Trials<'a>,
@@ -57,9 +59,15 @@ impl<'a> Frontier<'a> {
         effort: u64,
     ) -> Result<Self, Error> {
         let trials = Trials::new(options.target, effort);
-        ipu_memory::check_chip(graph, trials.memory(u64::MAX))?;
+        ipu_memory::check_chip(graph, ipu_planner::MOST_PIECES, trials.memory(u64::MAX))?;
         let plans = Plans::search(graph, options)?;
-        Ok(Self { estimates: plans.estimates(), plans, pins: options.pins, trials })
+        Ok(Self {
+            estimates: plans.estimates(),
+            plans,
+            graph: graph.clone(),
+            pins: options.pins,
+            trials,
+        })
     }
 
     /// The plan with the fewest simulated cycles whose placed bytes are within `budget`.
@@ -130,6 +138,9 @@ impl<'a> Frontier<'a> {
         let ((is_unplaced, bytes), plan) = closest;
         let smallest_budget = (!is_unplaced).then_some(bytes);
         let mut failure = self.trials.failure(plan, if is_unplaced { chip } else { budget })?;
+        if is_unplaced {
+            failure.advise_f8(&self.graph, self.trials.memory(chip).target);
+        }
         if !self.pins.is_empty() {
             failure.advise(format!(
                 "drop a pin: {}",

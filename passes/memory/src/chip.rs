@@ -1,15 +1,17 @@
 //! Refuses, before any planning, what the whole chip could not hold.
 
-use crate::failure::within_budget;
 use crate::problem::{request, wide};
 use crate::{Failure, Options};
 use ipu_alloc::{Answer, Problem};
-use ipu_nn::{DType, Error, Graph, Node, Op, TensorType};
+use ipu_nn::{DType, Error, Graph, Node, NodeId, Op, TensorType};
+use ipu_ops::Definitions;
+use ipu_ops::nn::Softmax;
+use ipu_target::Target;
 use itertools::Itertools;
 
 /// Checks that the weights and the largest stored result fit when each is spread
-/// perfectly. No plan can do better.
-pub fn check_chip(graph: &Graph, options: Options) -> Result<(), Error> {
+/// perfectly, and attention's scores are in `most_pieces`. No plan can do better.
+pub fn check_chip(graph: &Graph, most_pieces: usize, options: Options) -> Result<(), Error> {
     let graph = &graph.pruned();
     let (known_ahead, uses) = (graph.known_ahead(), graph.use_counts());
     let on_tiles = || (0..uses.len()).filter(|&id| !known_ahead[id] && uses[id] > 0);
@@ -29,8 +31,16 @@ pub fn check_chip(graph: &Graph, options: Options) -> Result<(), Error> {
         // It may be stored only after a cast.
         _ => TensorType::new(f8.unwrap_or(DType::F16), node.ty.shape.clone()),
     };
-    let largest =
-        stored.map(|id| (&graph[id], narrowest(&graph[id]))).max_by_key(|(_, ty)| ty.bytes());
+    let softmaxes = graph.nodes().iter().filter(|node| node.op.is::<Softmax>());
+    let scores = softmaxes.map(|node| &node.ty.shape).unique().collect_vec();
+    let at_once = |id: NodeId| {
+        let mut ty = narrowest(&graph[id]);
+        if scores.contains(&&ty.shape) && !outputs().contains(&id) {
+            ty.shape = vec![ty.elements().div_ceil(most_pieces)];
+        }
+        (&graph[id], ty)
+    };
+    let largest = stored.map(at_once).max_by_key(|(_, ty)| ty.bytes());
 
     let sizes = weights.map(|node| (node, node.ty.clone())).chain(largest).collect_vec();
     let share = |(node, ty): &(&Node, TensorType)| ipu_alloc::Buffer {
@@ -41,10 +51,8 @@ pub fn check_chip(graph: &Graph, options: Options) -> Result<(), Error> {
     if buffers.iter().map(|buffer| buffer.size).sum::<u64>() <= options.budget {
         return Ok(());
     }
-    let problem = within_budget(
-        &Problem { free: vec![wide(&options.target.memory.usable)], buffers, ..Problem::default() },
-        options,
-    );
+    let free = vec![wide(&options.target.memory.usable)];
+    let problem = Problem { free, buffers, ..Problem::default() };
     match ipu_alloc::solve(&problem, 0) {
         Ok(answer @ Answer::Impossible(_)) => {
             let culprit = sizes
@@ -53,8 +61,29 @@ pub fn check_chip(graph: &Graph, options: Options) -> Result<(), Error> {
                 .map(|(node, _)| node.location.clone())
                 .unwrap_or_default();
             let dtype = |index: usize| Some(sizes[index].1.dtype);
-            Err(Failure::new(None, &problem, &answer, |_| culprit.clone(), dtype, options).into())
+            let mut failure =
+                Failure::new(None, &problem, &answer, |_| culprit.clone(), dtype, options);
+            failure.advise_f8(graph, options.target);
+            Err(failure.into())
         }
         _ => Ok(()),
+    }
+}
+
+impl Failure {
+    /// Suggests f8, if what it would take off the weights of `graph` is all that is lacking.
+    pub fn advise_f8(&mut self, graph: &Graph, target: &Target) {
+        let known_ahead = graph.known_ahead();
+        let products = graph.nodes().iter().zip(&known_ahead);
+        let products =
+            products.filter(|(node, known)| !**known && matches!(node.op, Op::Contract { .. }));
+        let weights = products.flat_map(|(node, _)| &node.operands).unique();
+        let halved = weights.filter(|&&id| known_ahead[id] && graph[id].ty.dtype == DType::F16);
+        let saved = halved.map(|&id| graph[id].ty.elements()).sum::<usize>() / target.tiles;
+        if target.has_f8 && saved as u64 > self.bytes_short() {
+            self.advise(format!(
+                "use --precision f8, which takes {saved} bytes of weights off each tile"
+            ));
+        }
     }
 }

@@ -26,6 +26,7 @@ mod tasks;
 
 pub use explain::Explanation;
 pub use pins::Pin;
+pub use streamed::MOST_PIECES;
 
 use cost::Room;
 use ipu_layout::MemoryClass;

@@ -15,8 +15,8 @@ use ipu_tile::PACKED_PANEL;
 use itertools::Itertools;
 use std::ops::Range;
 
-/// Each piece has its own exchange programs.
-const MOST_PIECES: usize = 8;
+/// The most pieces that an attention is cut into. Each has its own exchange programs.
+pub const MOST_PIECES: usize = 8;
 /// Smaller scores than this on a tile are not worth the search.
 const LEAST_BYTES: usize = 4096;
 
