@@ -1,3 +1,5 @@
+//! Finds LLVM and MLIR 22, or stops the build and says what to install.
+
 use std::{env, path::PathBuf, process::Command};
 
 /// The bindings read these, and without them run the `llvm-config` on PATH.

@@ -12,7 +12,12 @@ pub const GROUP: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum GridDim {
     /// Tiles along this dimension hold different parts of `axis`.
-    Split { axis: usize, parts: usize },
+    Split {
+        /// An axis of the tensor. No other dimension of the grid may split it.
+        axis: usize,
+        /// How many pieces the axis is cut into, one for each tile along this dimension.
+        parts: usize,
+    },
     /// Tiles along this dimension hold the same elements.
     Copies(usize),
 }
@@ -34,7 +39,12 @@ pub enum Lanes {
     Rows,
     /// Neighbours along `axis`, which is cut into panels. The panel index takes
     /// the axis's place in the order, and `width` elements lie innermost.
-    Panels { axis: usize, width: usize },
+    Panels {
+        /// The vector axis. Its grain must be a multiple of `width`.
+        axis: usize,
+        /// Elements across a panel: a multiple of [`GROUP`].
+        width: usize,
+    },
     /// None: each element starts a group, so it can be exchanged alone.
     Spaced,
 }
@@ -42,6 +52,7 @@ pub enum Lanes {
 /// Where in a tile's memory a shard may lie.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum MemoryClass {
+    /// Wherever there is room.
     #[default]
     Any,
     /// The region that allows 128-bit loads.
@@ -60,7 +71,9 @@ pub struct Layout {
     pub grain: Vec<usize>,
     /// The axes in storage order, outermost first.
     pub order: Vec<usize>,
+    /// It decides the vector axis.
     pub lanes: Lanes,
+    /// The memory planner must place every shard within it.
     pub class: MemoryClass,
 }
 
@@ -86,6 +99,7 @@ impl Layout {
         layout
     }
 
+    /// The number of axes of the tensors that it can hold.
     pub fn rank(&self) -> usize {
         self.order.len()
     }
@@ -116,6 +130,7 @@ impl Layout {
         }
     }
 
+    /// Elements across a panel. `None` if the layout has no panels.
     pub fn panel_width(&self) -> Option<usize> {
         match self.lanes {
             Lanes::Panels { width, .. } => Some(width),

@@ -11,8 +11,11 @@ use smallvec::smallvec;
 /// A stretch of elements that is contiguous in both shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {
+    /// Where it starts in the source shard, in elements.
     pub from: usize,
+    /// Where it starts in the destination shard, in elements.
     pub to: usize,
+    /// In elements.
     pub length: usize,
 }
 
@@ -20,7 +23,9 @@ pub struct Run {
 /// their first holders.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
+    /// The lowest tile that holds the source shard.
     pub from: usize,
+    /// The lowest tile that holds the destination shard.
     pub to: usize,
     /// A place in [`Messages::patterns`].
     pub pattern: usize,
@@ -68,6 +73,7 @@ impl<'a> Movement<'a> {
         Self { from, to, pairings: pairings.collect(), lanes, receivers: to.copy_offsets() }
     }
 
+    /// Every piece that is not local, with its runs.
     pub fn messages(&self) -> Messages {
         // Shards that store the same extents have the same strides.
         let mut kinds = IndexSet::with_hasher(FxBuildHasher);
@@ -94,12 +100,14 @@ impl<'a> Movement<'a> {
         Messages { list, patterns: examples.into_par_iter().map(pattern).collect() }
     }
 
+    /// Whether any piece crosses tiles. It works out no runs.
     pub fn has_messages(&self) -> bool {
         self.to
             .first_holders()
             .any(|to| self.sources(to).iter().any(|(from, _)| !self.is_local(*from, to)))
     }
 
+    /// Whether any tile already holds a piece that it needs.
     pub fn has_local_pieces(&self) -> bool {
         self.to.first_holders().any(|to| !self.local_pieces(to).is_empty())
     }

@@ -5,16 +5,21 @@ use smallvec::{SmallVec, smallvec};
 /// One number for each buffer that a nest touches.
 pub type PerOperand = SmallVec<[i64; 4]>;
 
+/// One level of a [`Nest`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loop {
+    /// The number of trips.
     pub count: usize,
+    /// What each trip adds to each buffer's offset.
     pub strides: PerOperand,
 }
 
 /// The offsets `starts + Σ index·strides`, for every index of every loop.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Nest {
+    /// Each buffer's offset in the first trip.
     pub starts: PerOperand,
+    /// Outermost first.
     pub loops: Vec<Loop>,
 }
 

@@ -25,6 +25,7 @@ pub struct Shard {
 /// A buffer that is walked in step with a shard.
 #[derive(Clone, Copy)]
 pub struct Follower<'a> {
+    /// Its piece, which gives its strides.
     pub shard: &'a Shard,
     /// For each axis of the walked shard, the follower's axis that moves with it.
     pub axes: &'a [Option<usize>],
@@ -43,6 +44,7 @@ impl Shard {
         }
     }
 
+    /// How many indices of `axis` lie here, without padding.
     pub fn extent(&self, axis: usize) -> usize {
         self.ranges[axis].len()
     }

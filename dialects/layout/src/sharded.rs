@@ -6,7 +6,9 @@ use std::ops::Range;
 /// A shape, and a layout that has passed [`Layout::check`] for it.
 #[derive(Clone, Copy, Debug)]
 pub struct Sharded<'a> {
+    /// The extents of the whole tensor, without padding.
     pub shape: &'a [usize],
+    /// It has as many axes as `shape`.
     pub layout: &'a Layout,
 }
 

@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 /// One way to cut a list of axes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Split {
+    /// For each axis, how many pieces it is cut into.
     pub parts: PerAxis<usize>,
     /// The product of `parts`.
     pub tiles: usize,

@@ -12,9 +12,19 @@ pub enum View {
     /// The one at the same row-major position.
     Reshape,
     /// Along each axis, destination index `i` is source index `start + i·step`.
-    Slice { starts: Vec<usize>, steps: Vec<i64> },
+    Slice {
+        /// For each axis, the source index of destination index 0.
+        starts: Vec<usize>,
+        /// One for each axis. A negative step runs backwards.
+        steps: Vec<i64>,
+    },
     /// The whole source lands at `offset` along `axis`; the rest is left alone.
-    Insert { axis: usize, offset: usize },
+    Insert {
+        /// The one axis along which the destination may be longer.
+        axis: usize,
+        /// The destination index of source index 0.
+        offset: usize,
+    },
     /// By rising axis. An element with no source is left alone.
     Windows(Vec<Window>),
 }

@@ -12,9 +12,13 @@ const LARGEST: usize = 1 << 20;
 /// outside the axis, the element has no source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
+    /// An axis of the source.
     pub axis: usize,
+    /// Indices from one position to the next.
     pub stride: usize,
+    /// Indices from one tap to the next.
     pub dilation: usize,
+    /// Indices of padding ahead of the axis's first.
     pub before: usize,
 }
 

@@ -18,6 +18,7 @@ type OptionHelp = &'static [(&'static str, &'static str)];
 pub struct Pass {
     /// As on the command line, such as `ipu-plan`.
     pub name: &'static str,
+    /// One line for `--help`.
     pub summary: &'static str,
     /// The key and the help of each option.
     pub options: &'static [(&'static str, &'static str)],
@@ -30,8 +31,11 @@ pub struct Pass {
 /// It has all of their options, and hands each to the passes that declare it.
 #[derive(Clone, Copy, Debug)]
 pub struct Pipeline {
+    /// As on the command line.
     pub name: &'static str,
+    /// One line for `--help`.
     pub summary: &'static str,
+    /// In the order in which they run.
     pub passes: &'static [Pass],
 }
 

@@ -12,6 +12,7 @@ pub struct Unit {
     pub name: String,
     /// The module's attributes `ipu.KEY`, apart from `ipu.version`.
     pub settings: BTreeMap<String, String>,
+    /// What the function does.
     pub body: Body,
 }
 

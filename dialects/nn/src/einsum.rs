@@ -39,14 +39,17 @@ impl Einsum {
         Ok(Self { operands: [rename(lhs), rename(rhs)], result: rename(result) })
     }
 
+    /// The ASCII letter of each axis of the first operand.
     pub fn lhs(&self) -> &[u8] {
         &self.operands[0]
     }
 
+    /// The ASCII letter of each axis of the second operand.
     pub fn rhs(&self) -> &[u8] {
         &self.operands[1]
     }
 
+    /// The ASCII letter of each axis of the result. Those that it lacks are summed.
     pub fn result(&self) -> &[u8] {
         &self.result
     }

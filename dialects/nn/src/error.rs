@@ -5,15 +5,24 @@ use std::fmt;
 /// Where an op came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Location {
+    /// An error with this location prints its message alone.
     #[default]
     Unknown,
     /// The name of an ONNX node, input or weight.
     Name(String),
     /// A place in an IR file.
-    File { path: String, line: u32, column: u32 },
+    File {
+        /// As messages print it.
+        path: String,
+        /// Counted from 1.
+        line: u32,
+        /// Counted from 1.
+        column: u32,
+    },
 }
 
 impl Location {
+    /// `None` for a place in a file, or an unknown one.
     pub fn name(&self) -> Option<&str> {
         match self {
             Self::Name(name) => Some(name),
@@ -43,14 +52,18 @@ pub enum ErrorKind {
 /// A message for the user, and the op that it is about.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Error {
+    /// Whether the input or the chip's memory is at fault.
     pub kind: ErrorKind,
+    /// It prints ahead of the message.
     pub location: Location,
+    /// What is wrong, without the location.
     pub message: String,
     /// The same failure as a JSON document, where there is more to say than a sentence.
     pub report: Option<Box<str>>,
 }
 
 impl Error {
+    /// An error of the kind [`ErrorKind::Invalid`], with no report.
     pub fn invalid(location: &Location, message: impl Into<String>) -> Self {
         Self {
             kind: ErrorKind::Invalid,
@@ -60,6 +73,7 @@ impl Error {
         }
     }
 
+    /// An error of the kind [`ErrorKind::DoesNotFit`], with no report.
     pub fn does_not_fit(location: &Location, message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::DoesNotFit, ..Self::invalid(location, message) }
     }

@@ -16,13 +16,16 @@ const NAN: u8 = SIGN;
     Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter, EnumString, Serialize, Deserialize,
 )]
 pub enum F8Format {
+    /// Four bits of exponent and three of mantissa: the more precise.
     #[strum(serialize = "f8E4M3FNUZ")]
     E4M3,
+    /// Five bits of exponent and two of mantissa: the wider range.
     #[strum(serialize = "f8E5M2FNUZ")]
     E5M2,
 }
 
 impl F8Format {
+    /// The stored ones, without the implicit leading 1.
     pub fn mantissa_bits(self) -> i32 {
         match self {
             Self::E4M3 => 3,
@@ -30,6 +33,7 @@ impl F8Format {
         }
     }
 
+    /// The stored exponent of 1.0 at scale 0.
     pub fn bias(self) -> i32 {
         1 << (6 - self.mantissa_bits())
     }

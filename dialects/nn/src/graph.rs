@@ -10,18 +10,24 @@ pub type NodeId = usize;
 /// An op and the one tensor that it yields.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
+    /// What it computes, with the attributes.
     pub op: Op,
+    /// Earlier nodes, in the order in which the op takes them.
     pub operands: Vec<NodeId>,
+    /// The result's, which follows from the op and its operands.
     pub ty: TensorType,
     /// Set by the planner for tensors on tiles. The others are on the host.
     pub layout: Option<Layout>,
+    /// Where the op came from, for errors and for options that name it.
     pub location: Location,
 }
 
 /// A named result of the graph.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Output {
+    /// What the model calls it.
     pub name: String,
+    /// The node whose tensor it is.
     pub node: NodeId,
 }
 
@@ -29,6 +35,7 @@ pub struct Output {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Graph {
     nodes: Vec<Node>,
+    /// In the order of the function's results.
     pub outputs: Vec<Output>,
 }
 
@@ -84,6 +91,7 @@ impl Graph {
         self.nodes.iter().any(|node| node.layout.is_some())
     }
 
+    /// Indexed by [`NodeId`].
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }

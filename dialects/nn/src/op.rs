@@ -14,10 +14,12 @@ pub const MAX_INLINE_BYTES: usize = 1024;
 pub struct Float(u32);
 
 impl Float {
+    /// Keeps every bit, so `0.0` and `-0.0` are not equal.
     pub fn new(value: f32) -> Self {
         Self(value.to_bits())
     }
 
+    /// The value that it was made from, bit for bit.
     pub fn get(self) -> f32 {
         f32::from_bits(self.0)
     }
@@ -40,8 +42,11 @@ impl Float {
 )]
 #[strum(serialize_all = "snake_case")]
 pub enum Unary {
+    /// NaN below zero.
     Sqrt,
+    /// Gauss's error function.
     Erf,
+    /// The hyperbolic tangent.
     Tanh,
     /// Keeps a NaN.
     Relu,
@@ -49,10 +54,13 @@ pub enum Unary {
     Gelu,
     /// `x/2 · (1 + tanh(√(2/π) · (x + 0.044715·x³)))`
     GeluTanh,
+    /// To the base e.
     Exp,
+    /// The natural logarithm.
     Log,
     /// `1 / (1 + exp(-x))`
     Sigmoid,
+    /// Rounds towards minus infinity. The result is still a float.
     Floor,
 }
 
@@ -76,17 +84,25 @@ pub enum Unary {
 )]
 #[strum(serialize_all = "snake_case")]
 pub enum Binary {
+    /// `a + b`
     Add,
+    /// `a - b`
     Sub,
+    /// `a · b`
     Mul,
+    /// `a / b`
     Div,
+    /// `a` to the power `b`.
     Pow,
     /// NaN if either operand is.
     Max,
     /// NaN if either operand is.
     Min,
+    /// `a = b`, as a bool.
     Equal,
+    /// `a < b`, as a bool.
     Less,
+    /// `a ≤ b`, as a bool.
     LessEqual,
 }
 
@@ -102,23 +118,30 @@ impl Binary {
 pub enum Op {
     /// An argument of the function.
     Input {
+        /// The name by which a run is given its value.
         name: String,
+        /// The type that its value must have.
         ty: TensorType,
     },
+    /// A tensor that is known ahead, and stays in its file.
     Weight(Weight),
     /// At most [`MAX_INLINE_BYTES`].
     Constant(Tensor),
+    /// Applies the function to each element.
     Unary(Unary),
     /// Broadcasts as NumPy does.
     Binary(Binary),
     /// Operands: a condition, the value where it holds, and the value elsewhere. They broadcast.
     Select,
+    /// Converts each element to this type.
     Cast(DType),
     /// With `partials`, the result has a leading axis of that many terms, whose
     /// sum is the contraction. The operands' layouts say which term holds what.
     /// On tiles it may take a third operand, to which it adds the product.
     Contract {
+        /// Which axes meet, and which are summed.
         axes: Einsum,
+        /// `None` for the whole sum, with no axis of terms.
         partials: Option<usize>,
         /// The operands are f16, and the sums and the result f32.
         wide: bool,
@@ -126,30 +149,42 @@ pub enum Op {
     /// Operands: table, indices. Negative indices count from the end.
     /// `partials` is as for `Contract`: a term is zero where it lacks the row.
     Gather {
+        /// The table's axis that the indices pick along. Their axes take its place.
         axis: usize,
+        /// `None` for whole rows, with no axis of terms.
         partials: Option<usize>,
     },
     /// Sums over the leading axis, and drops it.
     SumPartials,
     /// Result axis `i` is operand axis `permutation[i]`.
     Transpose {
+        /// It names each of the operand's axes once.
         permutation: Vec<usize>,
     },
+    /// The same elements, in the same row-major order.
     Reshape {
+        /// The result's, which has as many elements as the operand.
         shape: Vec<usize>,
     },
     /// Along each axis, result index `i` is operand index `start + i·step`.
     Slice {
+        /// For each axis, the operand index of result index 0.
         starts: Vec<usize>,
+        /// One for each axis. A negative step runs backwards.
         steps: Vec<i64>,
+        /// The result's, which says how many steps each axis takes.
         shape: Vec<usize>,
     },
     /// Each window's axis becomes two, for taps and for positions. A tap outside the operand is 0.
     Windows {
+        /// By rising axis.
         windows: Vec<Window>,
+        /// The result's, which gives the numbers of taps and of positions.
         shape: Vec<usize>,
     },
+    /// Joins its operands end to end, in order.
     Concat {
+        /// The one axis along which the operands' extents may differ.
         axis: usize,
     },
     /// Puts a host tensor on tiles: once for a weight, each run for an input.

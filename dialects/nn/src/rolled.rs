@@ -10,15 +10,18 @@ pub struct Rolled {
     /// A value enters or leaves a body through an `nn.relayout` that keeps its layout, so no op
     /// fuses across a loop's edge. Only a constant of one float is read directly.
     pub graph: Graph,
+    /// In the order of their nodes.
     pub loops: Vec<Loop>,
 }
 
 /// Its arguments, its body and its results are consecutive nodes of [`Rolled::graph`].
 /// The results have the last trip's types, and the others the first's.
 pub struct Loop {
+    /// How many times the body runs.
     pub trips: usize,
     /// Carried values come first, and sequences next.
     pub arguments: Vec<(NodeId, Argument)>,
+    /// The ops of one trip.
     pub body: Range<NodeId>,
     /// The next value of each carried argument, and then what else is used after the loop.
     pub results: Range<NodeId>,
@@ -38,6 +41,7 @@ pub enum Argument {
 }
 
 impl Loop {
+    /// Its arguments, its body and its results together.
     pub fn nodes(&self) -> Range<NodeId> {
         self.body.start - self.arguments.len()..self.results.end
     }

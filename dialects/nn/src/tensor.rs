@@ -57,14 +57,17 @@ impl Tensor {
         Self::from_bytes(ty, cast_slice::<T, u8>(elements).to_vec())
     }
 
+    /// It says how the bytes are to be read.
     pub fn ty(&self) -> &TensorType {
         &self.ty
     }
 
+    /// Exactly as many as the type needs. They need not be aligned.
     pub fn bytes(&self) -> &Bytes {
         &self.data
     }
 
+    /// The elements in row-major order, with any f8 scale applied. Large integers round.
     pub fn to_f32(&self) -> Vec<f32> {
         match self.ty.dtype {
             DType::F32 => self.elements(),
@@ -76,6 +79,7 @@ impl Tensor {
         }
     }
 
+    /// The elements in row-major order. Floats round towards zero.
     pub fn to_i64(&self) -> Vec<i64> {
         match self.ty.dtype {
             DType::I64 => self.elements(),

@@ -13,9 +13,13 @@ pub const MAX_ELEMENTS: usize = 1 << 40;
 /// brackets: `f8E4M3FNUZ[-4]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DType {
+    /// IEEE 754 half precision.
     F16,
+    /// IEEE 754 single precision.
     F32,
+    /// Signed. Its arithmetic wraps.
     I32,
+    /// Signed. Its arithmetic wraps.
     I64,
     /// Converted and moved, but not computed with.
     U32,
@@ -23,12 +27,15 @@ pub enum DType {
     Bool,
     /// A value is what its bits say, times `2^scale`.
     F8 {
+        /// How the bits divide into exponent and mantissa.
         format: F8Format,
+        /// One for the whole tensor, from -32 to 31.
         scale: i8,
     },
 }
 
 impl DType {
+    /// The size of one element.
     pub fn bytes(self) -> usize {
         match self {
             Self::F8 { .. } | Self::Bool => 1,
@@ -38,6 +45,7 @@ impl DType {
         }
     }
 
+    /// Whether it is f8, f16 or f32.
     pub fn is_float(self) -> bool {
         matches!(self, Self::F8 { .. } | Self::F16 | Self::F32)
     }
@@ -47,6 +55,7 @@ impl DType {
         matches!(self, Self::I32 | Self::I64)
     }
 
+    /// Whether it is either 8-bit float, at any scale.
     pub fn is_f8(self) -> bool {
         matches!(self, Self::F8 { .. })
     }
@@ -107,23 +116,29 @@ impl FromStr for DType {
 /// An element type and a static shape.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TensorType {
+    /// With its scale, for f8.
     pub dtype: DType,
+    /// The extents, outermost first. A scalar has none.
     pub shape: Vec<usize>,
 }
 
 impl TensorType {
+    /// Checks nothing: [`TensorType::check`] has the limits.
     pub fn new(dtype: DType, shape: impl Into<Vec<usize>>) -> Self {
         Self { dtype, shape: shape.into() }
     }
 
+    /// The number of axes, which is 0 for a scalar.
     pub fn rank(&self) -> usize {
         self.shape.len()
     }
 
+    /// The product of the extents. It saturates instead of overflowing.
     pub fn elements(&self) -> usize {
         self.shape.iter().fold(1, |count, &extent| extent.saturating_mul(count))
     }
 
+    /// The size with no padding, as on the host. It saturates instead of overflowing.
     pub fn bytes(&self) -> usize {
         self.elements().saturating_mul(self.dtype.bytes())
     }

@@ -9,13 +9,16 @@ use std::{fs::File, io, sync::Mutex};
 /// A tensor that stays in its file until packaging.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Weight {
+    /// It is read again whenever the values are needed, so it must not change.
     pub file: PathBuf,
+    /// In bytes, from the start of the file.
     pub offset: u64,
     /// `None` for plain little-endian elements. Otherwise the length in bytes of
     /// a run of protobuf varints, each the bits of one element.
     pub varint_bytes: Option<u64>,
     /// [`Weight::hash_of`] the stored bytes, to notice a file that has changed.
     pub hash: u64,
+    /// The type of the stored elements, which lie in row-major order.
     pub ty: TensorType,
 }
 
@@ -43,6 +46,7 @@ pub fn map_file(path: &Path) -> io::Result<Bytes> {
 pub struct WeightFiles(Mutex<HashMap<PathBuf, Bytes>>);
 
 impl WeightFiles {
+    /// Fails if the file is unreadable or too short, or the stored bytes have changed.
     pub fn load(&self, weight: &Weight) -> Result<Tensor, String> {
         let path = weight.file.display();
         let file = self

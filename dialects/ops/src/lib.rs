@@ -4,8 +4,6 @@
 //! [`register`] them. Only the ops that passes take apart algebraically are variants of
 //! [`Op`](ipu_nn::Op): elementwise arithmetic, products, look-ups and data movement.
 
-#![warn(missing_docs)]
-
 mod attributes;
 mod definition;
 pub mod nn;

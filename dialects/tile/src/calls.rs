@@ -94,6 +94,7 @@ impl Call {
         self.extras[2]
     }
 
+    /// How many words [`Call::arguments`] gives.
     pub fn argument_count(&self) -> usize {
         self.offsets.len() * (1 + LOOPS) + LOOPS + self.extras.len()
     }

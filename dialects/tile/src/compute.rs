@@ -19,9 +19,13 @@ pub fn result_panel(dtype: DType) -> usize {
 /// A kernel and the types that it runs on.
 #[derive(Clone, Copy)]
 pub struct Compute<'a> {
+    /// What each call computes.
     pub kernel: &'a Kernel,
+    /// How the inputs line up with the output.
     pub geometry: &'a Geometry,
+    /// In the order of [`Kernel::input_types`].
     pub inputs: &'a [&'a BufferType],
+    /// Its layout says which tiles take part.
     pub output: &'a BufferType,
 }
 

@@ -13,18 +13,27 @@ const MAX_OPS: usize = 64;
 pub enum Expr {
     /// A group of input `index` or, with `splat`, one element in every lane.
     Input {
+        /// The number after `$`. Inputs are numbered from 0, with no gap.
         index: usize,
+        /// The type that it is stored in. Every use of one input gives the same.
         dtype: DType,
+        /// Every use of one input must agree on it.
         splat: bool,
     },
+    /// One float in every lane.
     Constant {
+        /// Held as an f32, whatever `dtype` is.
         value: Float,
+        /// f16 or f32.
         dtype: DType,
     },
+    /// Its value has the operand's type.
     Unary(Unary, Box<Expr>),
+    /// Its value has the operands' type, or is a bool for a comparison.
     Binary(Binary, Box<Expr>, Box<Expr>),
     /// The condition, the value where it holds, and the value elsewhere.
     Select(Box<[Expr; 3]>),
+    /// Written with the new type as a function: `f32(...)`.
     Cast(DType, Box<Expr>),
 }
 

@@ -19,19 +19,41 @@ pub enum Kernel {
     /// `pack EXPR`: a `map` into panels twice as wide as those of an f16 product's result.
     Pack(Expr),
     /// `sum_map EXPR` or `sum_pack EXPR`: input 0 holds partial results, and `$0` is their sum.
-    SumThen { packs: bool, expr: Expr },
+    SumThen {
+        /// Whether it writes packed panels, as `pack` does.
+        packs: bool,
+        /// What it computes from the sum and the other inputs.
+        expr: Expr,
+    },
     /// `paced_map EXPR` or `paced_pack EXPR`: a cast from f16 to f8 that loads and stores
     /// in one cycle, and so needs its input and its output in separate memory elements.
-    Paced { packs: bool, expr: Expr },
+    Paced {
+        /// Whether it writes packed panels, as `pack` does.
+        packs: bool,
+        /// It must satisfy [`Expr::is_cast_to_f8`].
+        expr: Expr,
+    },
     /// `NAME f16 by worker of EXPR where PROGRAM`
     Rows(Box<RowKernel>),
     /// `sum f16`: adds up partial results.
     Sum(DType),
     /// `lookup f16 by i64`: the table rows that this tile has, and zeros for others.
-    Lookup { table: DType, index: DType },
+    Lookup {
+        /// The element type of input 0, and of the output.
+        table: DType,
+        /// The element type of input 1: i32 or i64.
+        index: DType,
+    },
     /// `one_hot f16 by i64`: fills the shard, and then marks the indices that fall in it.
     /// With `in columns` a worker does both for one group of indices at a time, in one launch.
-    OneHot { value: DType, index: DType, in_columns: bool },
+    OneHot {
+        /// The element type of the output, and of inputs 1 and 2.
+        value: DType,
+        /// The element type of input 0: i32, ui32 or i64.
+        index: DType,
+        /// Whether a trip is a group of indices, not a single one.
+        in_columns: bool,
+    },
     /// `copy f16`: moves whole groups within a tile.
     Copy(DType),
     /// `shuffle f16`: moves single elements within a tile.
@@ -99,9 +121,15 @@ pub enum Geometry {
     /// `accumulate ab,bc->ac`: a contraction that adds to what the output holds.
     Accumulate(Einsum),
     /// `gather d0`
-    Gather { axis: usize },
+    Gather {
+        /// The table's axis that the indices pick along.
+        axis: usize,
+    },
     /// `one_hot d0`: the indices have every axis of the output but that one.
-    OneHot { axis: usize },
+    OneHot {
+        /// The output's axis that the indices point into.
+        axis: usize,
+    },
     /// `local VIEW`: the part of a move that needs no exchange.
     Local(View),
     /// `padding`: the output's padding alone.
@@ -149,6 +177,7 @@ impl Kernel {
         )
     }
 
+    /// The element type that it stores.
     pub fn output_type(&self) -> DType {
         match self {
             Self::Map(expr)
@@ -164,6 +193,7 @@ impl Kernel {
         }
     }
 
+    /// The element type of each input, in the order of a step's inputs.
     pub fn input_types(&self) -> Vec<DType> {
         let of_expr =
             |expr: &Expr| expr.inputs().into_iter().map(|(dtype, _)| dtype).collect::<Vec<_>>();

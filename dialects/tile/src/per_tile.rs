@@ -10,6 +10,7 @@ use std::{fmt, str::FromStr};
 pub struct PerTile(Vec<(usize, u32)>);
 
 impl PerTile {
+    /// The value on `tile`. The last run has no end.
     pub fn get(&self, tile: usize) -> u32 {
         self.0[self.0.partition_point(|(first, _)| *first <= tile) - 1].1
     }

@@ -12,11 +12,14 @@ pub type BufferId = usize;
 /// A tensor and the layout that it is stored in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct BufferType {
+    /// The type of the whole, not of a shard.
     pub tensor: TensorType,
+    /// Which tiles hold which elements, and in what order.
     pub layout: Layout,
 }
 
 impl BufferType {
+    /// Its shape and its layout together, to ask where elements lie.
     pub fn sharded(&self) -> Sharded<'_> {
         Sharded { shape: &self.tensor.shape, layout: &self.layout }
     }
@@ -39,19 +42,25 @@ impl BufferType {
         self.sharded().largest_shard().size.saturating_mul(self.tensor.dtype.bytes())
     }
 
+    /// Checks the tensor's limits, and that the layout can hold it.
     pub fn check(&self) -> Result<(), String> {
         self.tensor.check()?;
         self.layout.check(&self.tensor.shape)
     }
 }
 
+/// A tensor's shards, one on each tile of its layout.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Buffer {
+    /// For a view, how it reads the bytes that it shares.
     pub ty: BufferType,
+    /// Whether it owns its bytes.
     pub storage: Storage,
+    /// Where its tensor came from, for messages.
     pub location: Location,
 }
 
+/// Whose bytes a buffer has.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Storage {
     /// Bytes of its own. The memory planner gives their address on each tile.
@@ -63,7 +72,9 @@ pub enum Storage {
 /// The code of one kernel.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Vertex {
+    /// Its symbol in the IR, without the `@`.
     pub name: String,
+    /// All that its code is generated from.
     pub kernel: Kernel,
     /// Known once the code has been generated.
     pub code_bytes: Option<u32>,
@@ -72,28 +83,59 @@ pub struct Vertex {
 /// The part of a tensor's journey between two buffers that crosses tiles.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Move {
+    /// The buffer that is sent from.
     pub from: BufferId,
+    /// The buffer that is received into.
     pub to: BufferId,
+    /// Which element of `from` each element of `to` is.
     pub view: View,
 }
 
+/// What a step does.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Fills a buffer when the package is loaded. It stays for every run.
-    Preload { from: NodeId, to: BufferId },
+    Preload {
+        /// A node of [`Program::host`] that is known ahead.
+        from: NodeId,
+        /// No other buffer may take its bytes.
+        to: BufferId,
+    },
     /// Fills a buffer from an input, in every run.
-    FromHost { from: NodeId, to: BufferId },
+    FromHost {
+        /// A node of [`Program::host`] that depends on an input.
+        from: NodeId,
+        /// Every tile of its layout gets its shard.
+        to: BufferId,
+    },
     /// Reads an output. These steps come in the order of the function's results.
-    ToHost { from: BufferId, name: String },
+    ToHost {
+        /// Each shard is read from its first holder.
+        from: BufferId,
+        /// What the model calls the output.
+        name: String,
+    },
     /// A barrier, and then all the moves in one phase.
     Exchange(Vec<Move>),
     /// Runs `Program::vertices[vertex]` on each tile that holds a shard of `output`.
-    Compute { vertex: usize, geometry: Geometry, inputs: Vec<BufferId>, output: BufferId },
+    Compute {
+        /// A place in [`Program::vertices`].
+        vertex: usize,
+        /// How the inputs line up with the output.
+        geometry: Geometry,
+        /// In the order of [`Kernel::input_types`].
+        inputs: Vec<BufferId>,
+        /// With [`Geometry::Accumulate`] it is read as well as written.
+        output: BufferId,
+    },
 }
 
+/// One `tile` op, which describes all tiles.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
+    /// What the tiles do.
     pub action: Action,
+    /// That of the model's op that the step serves.
     pub location: Location,
 }
 
@@ -101,25 +143,35 @@ pub struct Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, Serialize, Deserialize)]
 #[strum(serialize_all = "snake_case")]
 pub enum Support {
+    /// Of one size on every tile, which the target gives.
     Stacks,
+    /// The runtime, the vertices that the tile calls, the calls, and the loops around them.
     Code,
+    /// The tile's sends and receives. Like code, they lie in executable memory.
     ExchangePrograms,
 }
 
 /// Memory that each tile sets aside for the whole program.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reservation {
+    /// What the bytes hold.
     pub purpose: Support,
+    /// Its size on each tile.
     pub bytes: PerTile,
+    /// Where it starts on each tile.
     pub addresses: PerTile,
 }
 
+/// The Rust mirror of a module in the `tile` dialect.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Program {
     /// The inputs, the weights, and what the host derives from them. It has no outputs.
     pub host: Graph,
+    /// Compute steps name them by position.
     pub vertices: Vec<Vertex>,
+    /// Indexed by [`BufferId`]. A view comes after the buffer that it views.
     pub buffers: Vec<Buffer>,
+    /// In the order in which they run, with the body of each repeat once.
     pub steps: Vec<Step>,
     /// Disjoint ranges of the steps, in order.
     pub repeats: Vec<Repeat>,
@@ -138,6 +190,7 @@ impl Program {
 }
 
 impl Action {
+    /// The buffers whose contents it needs, the output of an accumulation included.
     pub fn reads(&self) -> Vec<BufferId> {
         match self {
             Self::Preload { .. } | Self::FromHost { .. } => Vec::new(),
@@ -150,6 +203,7 @@ impl Action {
         }
     }
 
+    /// The buffers that it fills, wholly or in part.
     pub fn writes(&self) -> Vec<BufferId> {
         match self {
             Self::Preload { to, .. } | Self::FromHost { to, .. } => vec![*to],

@@ -8,24 +8,30 @@ use std::ops::Range;
 /// A `tile.repeat`. Its body stands once among the program's steps, with the first trip's types.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repeat {
+    /// How many times the body runs.
     pub trips: usize,
+    /// The body, as places in [`Program::steps`].
     pub steps: Range<usize>,
     /// The buffers that the body declares. None keeps its contents from trip to trip.
     /// The first ones stand for the sequences, and each is a view of its first member.
     pub buffers: Range<BufferId>,
     /// For each sequence, the weight of each trip.
     pub sequences: Vec<Vec<BufferId>>,
+    /// The values that each trip hands to the next.
     pub carried: Vec<Carried>,
     /// The steps of the body whose f8 scales differ from trip to trip, counted from its
     /// first. Each has its calls' [scale arguments](Kernel::scale_arguments), trip after trip.
     pub scales: Vec<(usize, Vec<i8>)>,
+    /// Where errors about the loop as a whole point.
     pub location: Location,
 }
 
 /// Two buffers at one address. What a trip writes to `next`, the next trip reads as `initial`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Carried {
+    /// It holds the first trip's value before the loop starts.
     pub initial: BufferId,
+    /// The buffer that the body yields.
     pub next: BufferId,
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 /// How long a step's real work would take at the chip's peak rate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Work {
+    /// Whether the step is a product, and so is measured against the matrix unit's rate.
     pub on_matrix_unit: bool,
     /// For each tile that takes part. Tiles that repeat each other's work share it.
     pub cycles: Vec<f32>,

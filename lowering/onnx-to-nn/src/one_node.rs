@@ -6,17 +6,25 @@ use crate::proto::*;
 use ipu_nn::{Tensor, TensorType};
 use prost::Message;
 
+/// An ONNX model that is a single node.
 pub struct OneNode<'a> {
+    /// Its ONNX type, such as `Softmax`. The node has the same name.
     pub op: &'a str,
     /// Without one, the newest that is supported.
     pub opset: Option<i64>,
+    /// Each with its ONNX name.
     pub attributes: Vec<(&'a str, AttributeValue)>,
+    /// Each with a name for its tensor, in the op's order.
     pub operands: Vec<(&'a str, Operand)>,
+    /// A name for each result. All are outputs of the model.
     pub outputs: Vec<&'a str>,
 }
 
+/// Where an operand of a [`OneNode`] comes from.
 pub enum Operand {
+    /// An input of the model, given at run time.
     Input(TensorType),
+    /// An initializer, stored in the model.
     Constant(Tensor),
     /// An optional operand that is left out.
     Absent,
@@ -24,11 +32,17 @@ pub enum Operand {
 
 /// Integers also serve where the op wants floats.
 pub enum AttributeValue {
+    /// It serves as an `INT` or a `FLOAT`.
     Int(i64),
+    /// ONNX's `FLOAT`.
     Float(f32),
+    /// They serve as `INTS` or `FLOATS`.
     Ints(Vec<i64>),
+    /// ONNX's `FLOATS`.
     Floats(Vec<f32>),
+    /// ONNX's `STRING`.
     Text(String),
+    /// ONNX's `TENSOR`, stored as raw data.
     Tensor(Tensor),
 }
 

@@ -4,6 +4,7 @@ use ipu_target::Target;
 use ipu_tile::{Action, Compute, Launches, Program, Work};
 use rayon::prelude::*;
 
+/// One for each distinct launch, or `None` where it does no real work that is known.
 pub fn useful_work(program: &Program, launches: &Launches, target: &Target) -> Vec<Option<Work>> {
     let work = |launch: usize| {
         let step = launches.of_step.iter().position(|own| *own == Some(launch))?;

@@ -18,11 +18,13 @@ use serde::{Deserialize, Serialize};
 /// The transfers of one exchange, for each of its moves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Phase {
+    /// In the order of the step's moves, which is also that of scheduling.
     pub moves: Vec<Traffic>,
 }
 
 /// A program's distinct phases. Exchanges between the same layouts share one.
 pub struct Phases {
+    /// In order of first use.
     pub distinct: Vec<Phase>,
     /// For each step that is an exchange, its place in `distinct`.
     pub of_step: Vec<Option<usize>>,

@@ -8,14 +8,18 @@ use serde::{Deserialize, Serialize};
 /// Whole words that are contiguous at both ends. Offsets count bytes within a shard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
+    /// Where it starts in the sender's shard.
     pub from: u32,
+    /// Where it starts in each receiver's shard.
     pub to: u32,
+    /// At most the fabric's longest transfer.
     pub bytes: u32,
 }
 
 /// Runs that one tile sends back to back, to every holder of one shard.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transfer {
+    /// A tile that holds the source shard. Its copies take turns.
     pub sender: u32,
     /// The first of the receivers.
     pub receiver: u32,
@@ -27,6 +31,7 @@ pub struct Transfer {
     pub paired: bool,
 }
 
+/// All that one move sends between tiles.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Traffic {
     /// What to add to a transfer's `receiver` to reach each tile of its multicast.
@@ -47,6 +52,7 @@ impl Durations {
 }
 
 impl Traffic {
+    /// Finds the transfers of a move. Until they are scheduled, all start at 0, unpaired.
     pub fn between(from: &BufferType, view: &View, to: &BufferType, fabric: &Exchange) -> Self {
         let size = from.tensor.dtype.bytes();
         let longest = (fabric.longest_transfer_words * fabric.word_bytes) as usize;
@@ -77,6 +83,7 @@ impl Traffic {
         Self { copies, transfers: transfers.collect(), patterns: patterns.collect() }
     }
 
+    /// What `transfer` sends, in order.
     pub fn runs(&self, transfer: &Transfer) -> &[Run] {
         &self.patterns[transfer.pattern as usize]
     }
@@ -95,6 +102,7 @@ impl Traffic {
         self.transfers.chunk_by(|a, b| a.receiver == b.receiver)
     }
 
+    /// Every tile of `transfer`'s multicast.
     pub fn receivers(&self, transfer: &Transfer) -> impl Iterator<Item = usize> {
         self.copies.iter().map(|&offset| transfer.receiver as usize + offset as usize)
     }

@@ -1,3 +1,5 @@
+//! Schedules keep the fabric's rules, and take the cycles that they should.
+
 use ipu_exchange::{Phase, Traffic};
 use ipu_layout::{GridDim, Layout, View};
 use ipu_nn::{DType, TensorType};

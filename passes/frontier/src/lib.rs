@@ -25,9 +25,11 @@ const SIDE_BY_SIDE: usize = 2;
 #[derive(Clone, Copy, Debug)]
 pub struct Fit {
     plan: usize,
+    /// What the planner expected, before the trial.
     pub estimate: Estimate,
     /// Simulated.
     pub cycles: u64,
+    /// Of the fullest tile, as placed.
     pub peak: Peak,
 }
 
@@ -36,6 +38,7 @@ pub struct Fit {
 pub struct Refusal {
     /// `None` if none does.
     pub smallest_budget: Option<u64>,
+    /// What is short, with advice.
     pub error: Error,
     /// The plan that `error` is about.
     pub closest: Graph,
@@ -106,10 +109,12 @@ impl<'a> Frontier<'a> {
         Ok(fits)
     }
 
+    /// The planned graph that was tried for `fit`.
     pub fn graph(&self, fit: &Fit) -> Graph {
         self.trials.graph(fit.plan).clone()
     }
 
+    /// The planner's account of its choices in that plan.
     pub fn explain(&mut self, fit: &Fit) -> Vec<Explanation> {
         self.plans.explain(fit.plan)
     }

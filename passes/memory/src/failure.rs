@@ -169,12 +169,14 @@ impl Failure {
         self.explanation.advice.insert(0, remedy);
     }
 
+    /// Records the least budget that works, and puts it first in the advice.
     pub fn set_smallest_budget(&mut self, bytes: u64) {
         self.smallest_budget = Some(bytes);
         self.explanation.advice.retain(|remedy| !remedy.starts_with(RAISE_BUDGET));
         self.advise(format!("{RAISE_BUDGET} {bytes}, the smallest budget that works"));
     }
 
+    /// How many bytes are lacking, or 0 if the allocator gives no figure.
     pub fn bytes_short(&self) -> u64 {
         self.explanation.bytes_short.unwrap_or(0)
     }

@@ -24,8 +24,10 @@ use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::HashMap;
 
+/// The machine to place a program on, and the limits.
 #[derive(Clone, Copy, Debug)]
 pub struct Options<'a> {
+    /// It gives the memory map, the bank rules and the sizes of code.
     pub target: &'a Target,
     /// The most bytes that a tile may hold at once, support included.
     pub budget: u64,
@@ -36,7 +38,9 @@ pub struct Options<'a> {
 /// The most bytes that one tile holds at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Peak {
+    /// The sum of the other two.
     pub all: u64,
+    /// Buffers, each counted as its largest shard.
     pub tensors: u64,
     /// Stacks, code and exchange programs.
     pub support: u64,
@@ -44,8 +48,11 @@ pub struct Peak {
 
 /// A program with addresses and reservations, and the lists that sized those.
 pub struct Placed {
+    /// Every buffer that owns its bytes has its addresses.
     pub program: Program,
+    /// Of the fullest tile.
     pub peak: Peak,
+    /// The calls of its compute steps.
     pub launches: Launches,
     /// Not yet scheduled.
     pub phases: Phases,

@@ -10,10 +10,12 @@ use itertools::Itertools;
 pub struct SupportBytes {
     /// The runtime, the vertices that the tile calls, the calls, and the loops around them.
     pub code: Vec<u64>,
+    /// Those of every exchange step. A repeat's body counts once.
     pub exchange_programs: Vec<u64>,
 }
 
 impl SupportBytes {
+    /// Fails if a vertex that is called has no code size yet.
     pub fn of(
         program: &Program,
         launches: &Launches,

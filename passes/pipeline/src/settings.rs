@@ -37,7 +37,9 @@ pub(crate) const EFFORT: Key = ("effort", "How much work the allocator may do be
 pub struct Settings {
     /// For `auto`, the narrowest that it may choose.
     pub precision: Precision,
+    /// With only as many tiles as are to be used.
     pub target: Target,
+    /// The most bytes that a tile may hold at once. It is never more than usable memory.
     pub budget: u64,
     pub(crate) is_auto: bool,
     pub(crate) min_cosine: Option<f64>,
@@ -87,6 +89,7 @@ fn pin_texts<'t>(lists: impl IntoIterator<Item = &'t String>) -> impl Iterator<I
 }
 
 impl Settings {
+    /// Reads the `ipu.*` attributes. Fails on a value that its option cannot have.
     pub fn of(unit: &Unit) -> Result<Self, Error> {
         let name = setting(unit, TARGET, |name| Some(name.to_owned()))?;
         let tiles = setting(unit, TILES, |text| text.parse().ok())?;

@@ -11,12 +11,19 @@ const KEY: &str = "stage";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Stage {
+    /// As imported, before any pass.
     Nn,
+    /// After `ipu-rewrite`.
     Rewritten,
+    /// After `ipu-precision`, which settles the element types.
     Precision,
+    /// After `ipu-plan`: tensors on tiles have layouts.
     Planned,
+    /// After `ipu-lower`: a tile program, whose vertices have no code yet.
     Tile,
+    /// After `ipu-vertices`: every vertex has its code size.
     Vertices,
+    /// After `ipu-place`: every buffer has its addresses.
     Placed,
 }
 

@@ -55,15 +55,20 @@ pub enum HostLayout {
 /// What plans are made for.
 #[derive(Clone, Copy, Debug)]
 pub struct Options<'a> {
+    /// Plans use its tiles, and are priced by its rates.
     pub target: &'a Target,
+    /// It decides the layouts that inputs and outputs may have.
     pub host: HostLayout,
+    /// Every plan keeps them all.
     pub pins: &'a [Pin],
 }
 
 /// What the planner expects of a plan. Bytes are the fullest tile's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Estimate {
+    /// Of one run, by the planner's cost model and not the simulator.
     pub cycles: u64,
+    /// The weights, and the most that other tensors take at once.
     pub tensors: u64,
     /// With the call sites between them.
     pub exchange_programs: u64,
@@ -99,6 +104,7 @@ impl<'a> Plans<'a> {
         Ok(Self { space, forms, found, priced })
     }
 
+    /// Indexed by plan.
     pub fn estimates(&self) -> Vec<Estimate> {
         let estimate = |ladder::Found { cost, room, .. }: &ladder::Found| Estimate {
             cycles: cost.cycles as u64,
@@ -115,6 +121,7 @@ impl<'a> Plans<'a> {
         apply::apply(&self.space, &self.forms[found.form], &found.decisions, weights)
     }
 
+    /// For each op that `plan` computes, the way that won and the runners-up.
     pub fn explain(&mut self, plan: usize) -> Vec<Explanation> {
         let found = &self.found[plan];
         explain::explain(&mut self.space, &self.forms[found.form], found)

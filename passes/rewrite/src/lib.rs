@@ -44,6 +44,7 @@ pub struct Options {
 /// What the graph will run on, and so what its ops cost.
 #[derive(Clone, Copy, Debug)]
 pub struct Chip<'a> {
+    /// Its rates price each op.
     pub target: &'a Target,
 }
 

@@ -8,7 +8,9 @@ use std::fmt;
 pub enum Stop {
     /// No rule had anything to add.
     Saturated,
+    /// The e-graph reached its limit of nodes, or a pattern had too many matches to list.
     NodeLimit,
+    /// The rules still had something to add in the last round that is allowed.
     IterationLimit,
 }
 
@@ -25,7 +27,9 @@ impl fmt::Display for Stop {
 /// What [`rewrite`](crate::rewrite) did.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
+    /// Whether the rules ran out, or a limit came first.
     pub stop: Stop,
+    /// Rounds of applying the rules to the e-graph.
     pub iterations: usize,
     /// The size of the e-graph at the end.
     pub nodes: usize,

@@ -118,6 +118,7 @@ impl Report {
         Self { points }
     }
 
+    /// Indented, with a final newline.
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a report is plain data") + "\n"
     }

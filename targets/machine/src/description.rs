@@ -20,6 +20,7 @@ static PARSED: LazyLock<[Target; BUILT_IN.len()]> = LazyLock::new(|| {
 pub struct DescriptionError {
     /// The line and the column, from 1. `None` if there was no text to read.
     pub place: Option<(u32, u32)>,
+    /// What is wrong, without the place.
     pub message: String,
 }
 

@@ -19,12 +19,15 @@ use std::ops::Range;
 /// The name of the target that is used when none is given.
 pub const DEFAULT_TARGET: &str = "ipu21";
 
+/// One machine, as its `.toml` file describes it. `docs/targets.md` has the rules.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Target {
     /// The version of the description's format.
     pub version: u32,
+    /// As reports show it. A file never takes it from its base.
     pub name: String,
+    /// Those in use, which may be fewer than the machine has.
     pub tiles: usize,
     /// The machine's other tiles, when only some are in use.
     #[serde(default)]
@@ -35,14 +38,23 @@ pub struct Target {
     pub workers: usize,
     /// Whether it has f8 products and conversions.
     pub has_f8: bool,
+    /// What one worker can write, which limits fusion.
     pub registers: Registers,
+    /// The same on every tile.
     pub memory: Memory,
+    /// For counting the bytes of a tile's code.
     pub code: CodeSizes,
+    /// The fabric between tiles.
     pub exchange: Exchange,
+    /// What a loop adds, in cycles and in bytes.
     pub repeat: RepeatCosts,
+    /// The matrix unit of each tile.
     pub amp: Amp,
+    /// The cycles of the kernels that have a formula of their own.
     pub formulas: Formulas,
+    /// The overheads of the other kernels.
     pub loops: Loops,
+    /// The arithmetic of those other kernels.
     pub slots: SlotsByType,
 }
 
@@ -52,8 +64,11 @@ pub struct Target {
 pub struct Memory {
     /// What a program may use.
     pub usable: Range<u32>,
+    /// The lower region, and the only one that can hold code.
     pub executable: Region,
+    /// The upper region, which allows 128-bit loads. It starts where the other ends.
     pub interleaved: Region,
+    /// What each tile sets aside for all its stacks together.
     pub stack_bytes: u32,
     /// How far instruction fetch runs past the end of the code.
     pub fetch_ahead_bytes: u32,
@@ -63,7 +78,9 @@ pub struct Memory {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Region {
+    /// Its addresses: a whole number of elements.
     pub range: Range<u32>,
+    /// A power of two. An interleaved pair of elements counts as one.
     pub element_bytes: u32,
 }
 
@@ -71,10 +88,13 @@ pub struct Region {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CodeSizes {
+    /// The size of one instruction.
     pub instruction_bytes: u32,
     /// A call of a vertex, besides one instruction for each argument.
     pub call_bytes: u32,
+    /// What a vertex's call of the matrix unit's block counts as.
     pub amp_block_bytes: u32,
+    /// What a vertex's launch of its workers counts as.
     pub fan_out_bytes: u32,
     /// Start-up and host transfers.
     pub runtime_bytes: u32,

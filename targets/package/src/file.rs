@@ -10,6 +10,7 @@ const HEADER_BYTES: usize = 32;
 pub const FORMAT_VERSION: u64 = 1;
 
 impl Package {
+    /// The whole file, header included. It does not verify the package.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes =
             Vec::with_capacity(self.weights.iter().map(|weight| weight.shards.len()).sum());

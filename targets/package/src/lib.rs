@@ -21,33 +21,48 @@ use ipu_tile::{BufferType, Kernel, Launch, PerTile, Reservation, Work};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
+/// A compiled model. Its parts refer to each other by their places in these lists.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Package {
+    /// The whole description, so that a run needs no target file.
     pub target: Target,
+    /// In the order in which a run takes them.
     pub inputs: Vec<Port>,
+    /// In the order in which a run gives them.
     pub outputs: Vec<Port>,
+    /// The code that compute steps call.
     pub vertices: Vec<Vertex>,
+    /// Those that own their bytes, and views of them.
     pub buffers: Vec<Buffer>,
+    /// What each tile sets aside for stacks, code and exchange programs.
     pub reservations: Vec<Reservation>,
+    /// The calls of compute steps. Several steps may share one.
     pub launches: Vec<Launch>,
     /// For each launch, its real work, where that is known. Only profiles read it.
     pub work: Vec<Option<Work>>,
+    /// The scheduled transfers of exchanges. Several steps may share one.
     pub phases: Vec<Phase>,
+    /// What each run does, in order, with the body of each repeat once.
     pub steps: Vec<Step>,
     /// Disjoint ranges of the steps, in order.
     pub repeats: Vec<Repeat>,
+    /// They are written once, when the package is loaded.
     pub weights: Vec<Weight>,
 }
 
 /// An input or an output, in the model's own type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Port {
+    /// What the model calls it.
     pub name: String,
+    /// The buffer on the tiles may have another element type.
     pub ty: TensorType,
 }
 
+/// The code of one kernel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Vertex {
+    /// Profiles show it as the kernel's name.
     pub name: String,
     /// What the cycle model prices.
     pub kernel: Kernel,
@@ -55,12 +70,16 @@ pub struct Vertex {
     pub ir: String,
 }
 
+/// A tensor's shards, and where each lies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Buffer {
+    /// For messages and reports.
     pub name: String,
+    /// Its layout says which tiles hold a shard.
     pub ty: BufferType,
     /// The buffer whose bytes these are: this one, unless it is a view.
     pub owner: usize,
+    /// Where its shard starts on each tile that has one.
     pub addresses: PerTile,
 }
 
@@ -68,15 +87,19 @@ pub struct Buffer {
 /// order of their first holders.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Weight {
+    /// A place in [`Package::buffers`].
     pub buffer: usize,
+    /// End to end, each with its padding.
     #[serde(with = "serde_bytes")]
     pub shards: Vec<u8>,
 }
 
+/// One action of all tiles.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     /// The op of the model that the step serves.
     pub name: String,
+    /// What the tiles do.
     pub action: Action,
 }
 
@@ -85,27 +108,38 @@ pub struct Step {
 pub enum Action {
     /// The host converts the input to the buffer's element type, if that differs.
     FromHost {
+        /// A place in [`Package::inputs`].
         input: usize,
+        /// Every tile that holds it gets its shard.
         buffer: usize,
     },
+    /// The host reads an output from the tiles.
     ToHost {
+        /// A place in [`Package::outputs`].
         output: usize,
+        /// Each shard is read from its first holder.
         buffer: usize,
     },
     /// The source and the destination of each of the phase's moves.
     Exchange {
+        /// A place in [`Package::phases`].
         phase: usize,
+        /// Pairs of buffers, in the order of the phase's moves.
         moves: Vec<(usize, usize)>,
     },
     /// The operands are the output, and then the inputs.
     Compute {
+        /// A place in [`Package::vertices`].
         vertex: usize,
+        /// A place in [`Package::launches`], which has each tile's calls.
         launch: usize,
+        /// Places in [`Package::buffers`].
         operands: Vec<usize>,
     },
 }
 
 impl Buffer {
+    /// Whether `tile` holds a shard of it.
     pub fn is_on(&self, tile: usize) -> bool {
         tile < self.ty.layout.tiles()
     }

@@ -10,7 +10,9 @@ use std::ops::Range;
 /// Steps that run several times over. They name the first trip's buffers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Repeat {
+    /// How many times the body runs: at least 2.
     pub trips: usize,
+    /// The body, as places in [`Package::steps`].
     pub steps: Range<usize>,
     /// For each sequence, the buffer that takes the first one's place in each trip.
     pub sequences: Vec<Vec<usize>>,
@@ -23,12 +25,25 @@ pub struct Repeat {
 /// What happens in a run.
 pub enum Event<'p> {
     /// A trip starts.
-    Trip { repeat: &'p Repeat, trip: usize },
+    Trip {
+        /// The loop that it is a trip of.
+        repeat: &'p Repeat,
+        /// Counted from 0.
+        trip: usize,
+    },
     /// `Package::steps[index]`, with this trip's buffers. `scales` replace its calls' last arguments.
-    Step { index: usize, step: Cow<'p, Step>, scales: &'p [i8] },
+    Step {
+        /// The same in every trip.
+        index: usize,
+        /// In a repeat, a copy that names this trip's member of each sequence.
+        step: Cow<'p, Step>,
+        /// Empty unless the repeat has a table for this step.
+        scales: &'p [i8],
+    },
 }
 
 impl Event<'_> {
+    /// `None` at the start of a trip.
     pub fn step(&self) -> Option<&Step> {
         match self {
             Self::Step { step, .. } => Some(step),

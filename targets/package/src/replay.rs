@@ -15,7 +15,9 @@ use std::ops::Range;
 /// The most bytes that one tile holds at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Usage {
+    /// The sum of `tensors` and `support`.
     pub all: u64,
+    /// Buffers that are in use, each counted as its largest shard.
     pub tensors: u64,
     /// Stacks, code and exchange programs.
     pub support: u64,

@@ -17,6 +17,7 @@ fn checksum(description: &[u8], samples: &[Sample]) -> u64 {
 }
 
 impl Profile {
+    /// Writes the whole file, as [`Profile::read`] takes it.
     pub fn write(&self, to: &mut dyn Write) -> io::Result<()> {
         let description = serde_json::to_vec(&self.description)?;
         let [bytes, samples] = [description.len(), self.samples.len()].map(|count| count as u64);

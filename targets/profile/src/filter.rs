@@ -9,12 +9,17 @@ use std::ops::{Range, RangeInclusive};
 pub struct Filter {
     /// Of the kernel or of the op.
     pub name: Option<String>,
+    /// Text to find in the kernel's name.
     pub kernel: Option<String>,
+    /// Text to find in the op's name.
     pub op: Option<String>,
+    /// Empty for every kind.
     pub kinds: Vec<Kind>,
+    /// Empty for every tile.
     pub tiles: Vec<RangeInclusive<usize>>,
     /// Samples are cut to it.
     pub cycles: Option<Range<u64>>,
+    /// Whether to take the samples from the critical path alone.
     pub on_critical_path: bool,
 }
 

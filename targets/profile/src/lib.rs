@@ -22,27 +22,33 @@ const MAX_TILES: usize = 1 << 16;
 /// Sums over all tiles, and their differences, then fit an `i64`.
 const MAX_SPAN: u64 = 1 << 46;
 
+/// What a tile spends a phase on.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames, Serialize, Deserialize,
 )]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
+    /// A vertex's calls, or a loop's own work in a trip.
     Compute,
     /// It starts on all tiles together, when the last has reached the barrier.
     Exchange,
+    /// Idle until the last tile catches up.
     Waiting,
 }
 
 /// One step of a run. Each trip of a loop has phases of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Phase {
+    /// It is the same on every tile.
     pub kind: Kind,
+    /// The name of its vertex, or a word in brackets such as `(exchange)`.
     pub kernel: String,
     /// What the kernel computes.
     pub definition: String,
     /// The op of the model that the phase serves.
     pub op: String,
+    /// Counted from 0. `None` outside a loop.
     pub trip: Option<usize>,
     /// Its place among the events of the package that ran.
     pub event: Option<usize>,
@@ -52,9 +58,13 @@ pub struct Phase {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Sample {
+    /// In cycles from the start of the run.
     pub start: u64,
+    /// Its length, which is never 0.
     pub cycles: u32,
+    /// Below [`Profile::tiles`].
     pub tile: u32,
+    /// A place in [`Profile::phases`].
     pub phase: u32,
     /// NaN if it is not known.
     useful: f32,
@@ -79,6 +89,7 @@ pub struct Profile {
 }
 
 impl Phase {
+    /// A phase with no definition, trip or event.
     pub fn new(kind: Kind, kernel: &str, op: &str) -> Self {
         let (kernel, op) = (kernel.into(), op.into());
         Self { kind, kernel, definition: String::new(), op, trip: None, event: None }
@@ -86,6 +97,7 @@ impl Phase {
 }
 
 impl Sample {
+    /// The first cycle after it.
     pub fn end(&self) -> u64 {
         self.start + u64::from(self.cycles)
     }
@@ -122,6 +134,7 @@ impl Profile {
         }
     }
 
+    /// How many tiles the run had, idle ones included.
     pub fn tiles(&self) -> usize {
         self.description.tiles
     }
@@ -131,18 +144,22 @@ impl Profile {
         self.span
     }
 
+    /// The span at the target's clock rate.
     pub fn span_milliseconds(&self) -> f64 {
         self.span as f64 * 1e3 / self.description.clock_hz as f64
     }
 
+    /// In the order in which they ran.
     pub fn phases(&self) -> &[Phase] {
         &self.description.phases
     }
 
+    /// Those of all tiles, in order of their starts.
     pub fn samples(&self) -> &[Sample] {
         &self.samples
     }
 
+    /// `sample` must be one of this profile's.
     pub fn phase_of(&self, sample: &Sample) -> &Phase {
         &self.description.phases[sample.phase as usize]
     }

@@ -4,6 +4,7 @@ use crate::{Description, Kind, Phase, Profile, Sample};
 
 const WAITING: &str = "(waiting)";
 
+/// A profile in the making.
 pub struct Recorder {
     description: Description,
     clocks: Vec<u64>,
@@ -13,6 +14,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    /// Every tile's clock starts at 0. `target` is the machine's name.
     pub fn new(target: &str, tiles: usize, clock_hz: u64) -> Self {
         let description = Description { target: target.into(), tiles, clock_hz, phases: vec![] };
         Self { description, clocks: vec![0; tiles], samples: Vec::new(), unsorted: 0 }
@@ -49,6 +51,7 @@ impl Recorder {
         self.unsorted = self.samples.len();
     }
 
+    /// Ends with a wait for the last tile. Fails if the samples leave a gap.
     pub fn finish(mut self) -> Result<Profile, String> {
         self.wait();
         Profile::new(self.description, self.samples)

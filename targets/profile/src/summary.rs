@@ -5,22 +5,32 @@ use itertools::Itertools;
 use std::ops::Range;
 use strum::{EnumString, IntoStaticStr, VariantNames};
 
+/// What the samples of one row have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum Group {
+    /// The name of their kernel.
     Kernel,
+    /// The op of the model that they serve.
     Op,
+    /// One step, in one trip.
     Phase,
+    /// The tile that they ran on.
     Tile,
+    /// Whether they compute, exchange or wait.
     Kind,
 }
 
+/// The figures of one group, from the samples that match.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Row {
     /// For a phase or a tile, its number.
     pub name: String,
+    /// How many phases have a sample in it.
     pub phases: usize,
+    /// How many tiles have a sample in it.
     pub tiles: usize,
+    /// At least 1: an empty group has no row.
     pub samples: usize,
     /// The union of the samples' intervals.
     pub timeline_cycles: u64,
@@ -28,19 +38,24 @@ pub struct Row {
     pub work_cycles: u64,
     /// The same sum, for each [`Kind`](crate::Kind).
     pub by_kind: [u64; 3],
+    /// In cycles, from its first start to its last end.
     pub range: Range<u64>,
     /// By nearest rank.
     pub p95: u64,
+    /// The cycles of its longest sample.
     pub max: u64,
     /// Of the samples whose real work is known.
     pub useful_percent: Option<f64>,
+    /// The share of its samples whose real work is known.
     pub coverage_percent: f64,
     /// Its place in the order of names.
     pub(crate) place: usize,
     pub(crate) first_phase: usize,
 }
 
+/// The samples that a filter keeps, in groups.
 pub struct Summary {
+    /// The number of samples in all the rows.
     pub matched: usize,
     /// In the order of their names.
     pub rows: Vec<Row>,
@@ -101,6 +116,7 @@ impl Tally {
 }
 
 impl Profile {
+    /// A row for each group that has a sample that passes `filter`.
     pub fn summary(&self, filter: &Filter, group: Group) -> Summary {
         let (names, of_phase) = self.groups(group);
         let kinds = self.phases().iter().map(|phase| phase.kind as usize).collect_vec();

@@ -8,16 +8,27 @@ use strum::{EnumString, VariantNames};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum Sort {
+    /// By name or, for phases and tiles, by number.
     Name,
+    /// By how many phases a group has.
     Phases,
+    /// By how many tiles a group has.
     Tiles,
+    /// By how many samples a group has.
     Samples,
+    /// By the union of the samples' intervals.
     Timeline,
+    /// By the sum of the samples' cycles.
     Work,
+    /// By the first sample's start.
     Start,
+    /// By the 95th percentile of the samples' lengths.
     P95,
+    /// By the longest sample.
     Max,
+    /// By useful work over time spent. Where that is unknown, it counts as least.
     Useful,
+    /// By the share of samples whose useful work is known.
     Coverage,
 }
 
@@ -26,7 +37,9 @@ pub enum Sort {
 pub struct Order {
     /// Without one, phases and tiles come in order and other groups by their timeline cycles.
     pub sort: Option<Sort>,
+    /// Whether to turn the order round. Ties keep theirs.
     pub reverse: bool,
+    /// How many rows to keep, after sorting. `None` keeps all.
     pub limit: Option<usize>,
 }
 
@@ -68,6 +81,7 @@ impl Group {
 }
 
 impl Profile {
+    /// The [summary](Profile::summary), sorted, with the further columns that suit `group`.
     pub fn table(&self, filter: &Filter, group: Group, order: Order) -> Table {
         let mut summary = self.summary(filter, group);
         let is_numbered = matches!(group, Group::Phase | Group::Tile);

@@ -26,6 +26,7 @@ use tile::Tile;
 /// How closely a run is watched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
+    /// Trusts the package, and catches only a look-up's bad index.
     Fast,
     /// Catches reads of unwritten or dead bytes, accesses that are misaligned or
     /// out of range, and bank conflicts.

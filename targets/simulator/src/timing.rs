@@ -15,6 +15,7 @@ pub struct Timing {
     pub step_ends: Vec<u64>,
     /// Copies and padding included.
     pub bytes_from_host: u64,
+    /// Padding included, but only one copy of each shard.
     pub bytes_to_host: u64,
 }
 

@@ -99,6 +99,7 @@ pub(crate) struct MetricText {
     pub value: String,
 }
 
+/// What a metric counts, and so which peak rate it is held against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum MetricKind {

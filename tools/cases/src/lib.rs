@@ -29,22 +29,29 @@ type Fault = (String, String);
 
 /// A case as its file gives it.
 pub struct Case {
+    /// An ONNX op: the case's own, or else the file's, or else the one given to [`read`].
     pub op: String,
     text: CaseText,
 }
 
 /// A case that has been imported, and found to give the outputs that it declares.
 pub struct Model {
+    /// What the importer made of the case's one node.
     pub graph: Graph,
+    /// In the file's order.
     pub metrics: Vec<Metric>,
     /// The graph's weights lie in it.
     _file: NamedTempFile,
 }
 
+/// An amount of work that a case declares, to turn cycles into a rate.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Metric {
+    /// The file's name for it, or else that of its kind.
     pub name: String,
+    /// It gives the unit of `value`.
     pub kind: MetricKind,
+    /// The file's expression, evaluated on the case's shapes.
     pub value: f64,
 }
 
@@ -74,10 +81,12 @@ impl Mistake {
 }
 
 impl Case {
+    /// No other case of its file has it.
     pub fn name(&self) -> &str {
         &self.text.name
     }
 
+    /// The set of cases that it belongs to, such as `smoke`, if it names one.
     pub fn preset(&self) -> Option<&str> {
         self.text.preset.as_deref()
     }
@@ -88,10 +97,12 @@ impl Case {
         self.text.options.0.iter().map(|(key, value)| (key.clone(), text(value))).collect()
     }
 
+    /// An error about `field` of this case.
     pub fn mistake(&self, field: impl Into<String>, message: impl ToString) -> Mistake {
         Mistake::of(self.name(), (field.into(), message.to_string()))
     }
 
+    /// Builds a one-node model in a temporary file, imports it and checks its outputs.
     pub fn import(&self) -> Result<Model, Mistake> {
         let node = self.node().map_err(|fault| Mistake::of(self.name(), fault))?;
         let file = NamedTempFile::new()

@@ -13,9 +13,11 @@ use strum::IntoStaticStr;
 
 pub(crate) const FORMAT_VERSION: u64 = 1;
 
+/// One run of an experiment, with all that its verdict follows from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub(crate) version: u64,
+    /// As judged at the end of the run. [`Record::verify`] judges it again.
     pub verdict: Verdict,
     /// Why it is not `pass`.
     pub reasons: Vec<String>,
@@ -90,8 +92,11 @@ pub(crate) struct Spread {
 /// How close the candidate's output is to the reference's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OutputAgreement {
+    /// The output's, which one side may lack.
     pub name: String,
+    /// Whether both sides have it, with the same type and bytes.
     pub is_identical: bool,
+    /// `None` if one side lacks the output, or their types differ.
     pub cosine: Option<f64>,
     /// The largest, over the reference's largest value. `None` if no tolerance could cover it.
     pub error: Option<f64>,
@@ -110,10 +115,12 @@ impl Spread {
 }
 
 impl Record {
+    /// Indented, with a final newline.
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a record is plain data") + "\n"
     }
 
+    /// Refuses any other format version. It does not [verify](Record::verify) the record.
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         let value: Value =

@@ -70,6 +70,7 @@ impl Prepared {
         Ok(this)
     }
 
+    /// The path of every file that was hashed, the experiment's own included.
     pub fn artifacts(&self) -> Vec<PathBuf> {
         self.artifacts.iter().map(|artifact| self.folder.join(&artifact.path)).collect()
     }

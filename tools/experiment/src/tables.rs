@@ -39,6 +39,7 @@ impl Comparison {
 }
 
 impl Record {
+    /// Tables of the models and the checks, and then the verdict with its reasons.
     pub fn to_text(&self) -> String {
         let models = Table {
             title: format!(

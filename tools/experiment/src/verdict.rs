@@ -5,11 +5,14 @@ use crate::record::{Comparison, Outcome, OutputAgreement, Record, Status};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+/// What an experiment says of the candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
+    /// Everything passed or failed as expected, and every requirement is met.
     Pass,
+    /// Some outcome was not the expected one, or a requirement is not met.
     Fail,
     /// A file changed during the run, so the figures prove nothing.
     Void,

@@ -26,6 +26,7 @@ pub struct Arrays {
 type Header = Result<(String, Vec<usize>), String>;
 
 impl Arrays {
+    /// Holds the whole file in memory, and decodes only its headers.
     pub fn read(path: &Path) -> Result<Self> {
         let bytes =
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -34,6 +35,7 @@ impl Arrays {
         Ok(Self { path: path.into(), bytes, headers })
     }
 
+    /// By name. An array whose header cannot be read is left out.
     pub fn shapes(&self) -> BTreeMap<String, Vec<usize>> {
         self.headers
             .iter()

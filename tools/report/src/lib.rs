@@ -28,12 +28,17 @@ const SCRIPT: &str = concat!(
     include_str!("../page/main.js"),
 );
 
+/// What a page is made from.
 pub struct Report<'a> {
+    /// The page shows it as text, never as markup.
     pub title: &'a str,
+    /// It gives the count of tiles and the memory map.
     pub target: &'a Target,
+    /// The most bytes that a tile may hold at once.
     pub budget: u64,
     /// After a failure it is the closest plan, if there is one, and need not be able to run.
     pub program: Option<(&'a Package, &'a Profile)>,
+    /// `None` if the compilation fitted.
     pub failure: Option<Failure>,
 }
 
@@ -43,12 +48,15 @@ pub struct Report<'a> {
 pub struct Failure {
     /// The whole error.
     pub message: String,
+    /// Remedies to try, in order.
     pub advice: Vec<String>,
     /// `None` if no tile has room, however the model is cut.
     pub tile: Option<usize>,
     /// A place in the package's steps, if there is a package.
     pub step: usize,
+    /// The name of the op that is running at `step`, if it has one.
     pub op: Option<String>,
+    /// With no program to show, the page draws these instead.
     #[serde(skip_serializing)]
     pub buffers: Vec<Suspect>,
 }
@@ -91,6 +99,7 @@ impl Report<'_> {
         data
     }
 
+    /// One file that needs no other: the style, the scripts and the data are all inside.
     pub fn to_html(&self) -> String {
         let mut packer = DeflateEncoder::new(Vec::new(), Compression::default());
         let packed =

@@ -4,17 +4,22 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use unicode_width::UnicodeWidthStr;
 
+/// One value. Its variant decides how each format writes it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cell {
+    /// Text escapes its control characters, and CSV keeps it from acting as a formula.
     Text(String),
+    /// Written in full, with no separators.
     Count(u64),
     /// Text shows its sign.
     Change(i64),
     /// A number, and the decimals that text shows.
     Decimal(f64, usize),
+    /// `n/a` in text, empty in CSV and `null` in JSON.
     Missing,
 }
 
+/// Rows of cells, and facts about them all.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Table {
     /// The facts as a line, for text.
@@ -23,6 +28,7 @@ pub struct Table {
     pub facts: Vec<(&'static str, Cell)>,
     /// In snake case.
     pub columns: Vec<&'static str>,
+    /// Each has a cell for each column.
     pub rows: Vec<Vec<Cell>>,
 }
 
@@ -51,6 +57,7 @@ impl<T: Into<Cell>> From<Option<T>> for Cell {
 }
 
 impl Cell {
+    /// `Missing` unless there is a value and it is finite.
     pub fn decimal(value: Option<f64>, decimals: usize) -> Self {
         value.filter(|it| it.is_finite()).map_or(Self::Missing, |it| Self::Decimal(it, decimals))
     }
@@ -96,6 +103,7 @@ fn printable(text: &str) -> String {
 }
 
 impl Table {
+    /// The title, the headings and the rows. Columns of text align left, and the others right.
     pub fn to_text(&self) -> String {
         let heading = |key: &&str| key.replace("percent", "%").replace('_', " ");
         let mut lines = vec![self.columns.iter().map(heading).collect_vec()];
@@ -115,6 +123,7 @@ impl Table {
         printable(&self.title) + "\n" + &lines.iter().map(aligned).join("")
     }
 
+    /// A line of column names, and then the rows, each followed by the facts.
     pub fn to_csv(&self) -> String {
         let (keys, facts): (Vec<_>, Vec<_>) = self.facts.iter().cloned().unzip();
         let mut writer = csv::Writer::from_writer(Vec::new());

@@ -34,6 +34,7 @@ pub struct Goal<'a> {
 /// What a retyped graph does on the simulator.
 #[derive(Clone, Debug)]
 pub struct Trial {
+    /// Of one run.
     pub cycles: u64,
     /// All the outputs, for each sample.
     pub outputs: Vec<Vec<Tensor>>,

@@ -16,6 +16,7 @@ pub struct Report {
     pub cycles: u64,
     /// Of the worst sample and output, on the simulator.
     pub cosine: f64,
+    /// How many sets of choices were tried, those that did not fit included.
     pub trials: usize,
     /// The share of the multiply-adds with a weight that are in f8.
     pub share_in_f8: f64,

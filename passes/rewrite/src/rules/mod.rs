@@ -22,6 +22,7 @@ use table::{RULES, SPELLINGS};
 pub struct Rule {
     /// What [`Options::disabled`](crate::Options::disabled) calls it.
     pub name: &'static str,
+    /// What it does, for its line in [`listing`](crate::listing).
     pub summary: &'static str,
     /// Whether results can differ by more than the order of a contraction's sum.
     pub changes_rounding: bool,
