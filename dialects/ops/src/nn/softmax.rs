@@ -68,7 +68,8 @@ impl OpDefinition for Softmax {
     }
 
     fn lower(&self, operands: &[DType], result: DType) -> Result<Lowering, String> {
-        let (own, narrow) = (operands[0], if result.is_f8() { DType::F16 } else { result });
+        let own = operands[0];
+        let narrow = if result.is_f8() { own } else { result };
         let wide = if own == narrow { own } else { DType::F32 };
         // The largest power of a row is 1, so only a row that is all -∞ has a smaller total.
         let lowest = if own == DType::F16 { -65504.0 } else { f32::MIN };

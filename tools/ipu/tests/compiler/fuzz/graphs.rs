@@ -2,12 +2,15 @@
 
 use super::case::Case;
 use super::shrink::shrink;
+use crate::generator::Generator;
 use crate::random_graphs::seeds;
 use crate::support::ipu;
 use ipu_nn::Op;
+use ipu_ops::{OpDefinition, nn::Softmax};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::rc::Rc;
 
 /// Later failures are only listed.
 const MOST_SHRUNK: usize = 12;
@@ -101,4 +104,16 @@ fn a_failure_shrinks_to_a_file_that_runs() {
             ipu(&format!("run {0}.mlir --inputs {0}.npz --checked --check", stem.display()));
         assert_eq!(code, 0, "{errors}");
     }
+}
+
+#[test]
+fn an_f32_softmax_that_writes_f8_rounds_only_once() {
+    let mut case = Generator::new(0);
+    let x = case.input(&[256, 16]);
+    let shares = case.push(Softmax::along(1).into_op(), &[x]);
+    let narrow = case.push(Op::Cast("f8E4M3FNUZ".parse().unwrap()), &[shares]);
+    case.output(narrow);
+    let Generator { graph, inputs, weights, .. } = case;
+    let options = [("precision".into(), "f32".into()), ("tiles".into(), "1".into())].into();
+    Case { graph, inputs, options, weights: Rc::new(weights) }.check().unwrap().unwrap();
 }
