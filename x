@@ -14,7 +14,8 @@ usage: ./x COMMAND [ARGUMENTS]
   fuzz [FIRST..END]
           fuzz the compiler and its readers on these seeds (default 0..20000), and
           shrink each failing graph to a small .mlir file
-  demo    embed sentences with MiniLM on a simulated IPU
+  demo    embed sentences with MiniLM on a simulated IPU, and leave the model and
+          an input in target/demo
   bench [DATA [MINIMALLOC]]
           print the benchmarks, each beside its baseline. With DATA, the folder of
           allocation problems that docs/allocator.md describes, also the allocator's
@@ -247,6 +248,15 @@ x_demo() {
   x_build
   need_python run
   python_module harness.demo
+  "$venv/bin/python" - "$target/demo" <<'EOF'
+import pathlib, shutil, sys
+from harness import arrays, demo, minilm
+folder = pathlib.Path(sys.argv[1])
+folder.mkdir(exist_ok=True)
+shutil.copyfile(minilm.model(), folder / "model.onnx")
+arrays.save(folder / "in.npz", minilm.tokenize(demo.SENTENCES[:1], 128))
+EOF
+  say "$target/demo has model.onnx and in.npz, for the README's commands"
 }
 
 x_bench() {
