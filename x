@@ -221,6 +221,8 @@ x_dist() {
     "$folder/bin/ipu" completions $shell >"$folder/completions/ipu.$shell"
   done
   cp -r LICENSE README.md docs "$folder"
+  # docs/targets.md sends its reader to these for the keys of a target file.
+  cp --parents targets/machine/ipu*.toml testdata/Pipeline/Inputs/invented.toml "$folder"
   cp testdata/Pipeline/Inputs/block.mlir "$folder/example.mlir"
   say "running $name with no environment"
   (cd "$folder" && env -i bin/ipu-opt example.mlir --ipu-pipeline=tiles=4 >/dev/null &&
