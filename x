@@ -249,16 +249,7 @@ x_fuzz() {
 x_demo() {
   x_build
   need_python run
-  python_module harness.demo
-  "$venv/bin/python" - "$target/demo" <<'EOF'
-import pathlib, shutil, sys
-from harness import arrays, demo, minilm
-folder = pathlib.Path(sys.argv[1])
-folder.mkdir(exist_ok=True)
-shutil.copyfile(minilm.model(), folder / "model.onnx")
-arrays.save(folder / "in.npz", minilm.tokenize(demo.SENTENCES[:1], 128))
-EOF
-  say "$target/demo has model.onnx and in.npz, for the README's commands"
+    python_module harness.demo --keep "$target/demo"
 }
 
 x_bench() {

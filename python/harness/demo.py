@@ -1,10 +1,14 @@
 """`./x demo`: embeds sentences with MiniLM on a simulated IPU."""
 
+import argparse
+import shutil
 import sys
+from pathlib import Path
 from subprocess import CalledProcessError
 
-from harness import minilm, tools
+from harness import arrays, minilm, tools
 from harness.arrays import Array, largest_error, worst_cosine
+from harness.catalogue import TOKENS
 from harness.oracle import Oracle
 
 TILES = 1472
@@ -26,7 +30,17 @@ def print_similarities(embeddings: Array) -> None:
     print()
 
 
+def keep_files(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    shutil.copyfile(minilm.model(), folder / "model.onnx")
+    arrays.save(folder / "in.npz", minilm.tokenize(SENTENCES[:1], TOKENS))
+    print(f"\n{folder} has model.onnx and in.npz, for the README's commands.")
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help="a folder for the model and an input")
+    folder = parser.parse_args().keep
     model, inputs = minilm.model(), minilm.tokenize(SENTENCES)
     batch, length = inputs["input_ids"].shape
     print(f"Compiling {minilm.REPOSITORY} at {batch}x{length} tokens for {TILES:,} tiles in f16.")
@@ -52,6 +66,8 @@ def main() -> None:
     )
     if not cosine >= MIN_COSINE:
         sys.exit(f"the cosine to ONNX Runtime must be at least {MIN_COSINE}")
+    if folder:
+        keep_files(folder)
 
 
 if __name__ == "__main__":
