@@ -98,6 +98,19 @@ fn from_line(line: &str) -> Result<Target, Fault> {
 
 fn read(own: Spanned<DeTable>) -> Result<Target, Fault> {
     let own_keys = own.get_ref();
+    if let Some((key, _)) = own_keys.get_key_value("spare_tiles") {
+        return Err((
+            key.span(),
+            "`spare_tiles` is not for a file; give --tiles to use fewer".into(),
+        ));
+    }
+    if !["base", "version"].iter().any(|&key| own_keys.contains_key(key)) {
+        let message = format!(
+            "missing field `version`; to change only some keys, give a `base`: one of {}",
+            names()
+        );
+        return Err((own.span(), message));
+    }
     let whole = Spanned::new(own.span(), with_base(own_keys.clone())?);
     let target = Target::deserialize(Deserializer::from(whole)).map_err(fault)?;
     match target.broken_rule() {

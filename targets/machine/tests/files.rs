@@ -58,7 +58,8 @@ fn each_rule_points_at_its_value() {
         );
     }
     for (text, message) in [
-        ("", "missing field"),
+        ("tiles = 4", "give a `base`"),
+        ("base = \"ipu21\"\nspare_tiles = 1", "`spare_tiles` is not for a file"),
         ("base = \"ipu21\"", "missing field `name`"),
         ("base = \"ipu3\"", "`base` must be one of ipu21, ipu2"),
         ("base = \"ipu2\"\nname = \"\"", "`name` must be"),
