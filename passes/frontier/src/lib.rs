@@ -13,7 +13,7 @@ use ipu_memory::Peak;
 use ipu_nn::{Error, Graph};
 use ipu_planner::{Estimate, Explanation, Pin, Plans};
 use itertools::Itertools;
-use trial::Trials;
+use trial::{Outcome, Trials};
 
 /// A plan is not tried for a budget below this share of its estimated tensors.
 const LEAST_SHARE: f64 = 0.8;
@@ -48,7 +48,7 @@ pub struct Refusal {
 pub struct Frontier<'a> {
     plans: Plans<'a>,
     /// As it was given.
-    graph: Graph,
+    graph: &'a Graph,
     estimates: Vec<Estimate>,
     pins: &'a [Pin],
     trials: Trials<'a>,
@@ -57,20 +57,14 @@ pub struct Frontier<'a> {
 impl<'a> Frontier<'a> {
     /// `effort` is the allocator's, for each trial.
     pub fn search(
-        graph: &Graph,
+        graph: &'a Graph,
         options: ipu_planner::Options<'a>,
         effort: u64,
     ) -> Result<Self, Error> {
         let trials = Trials::new(options.target, effort);
         ipu_memory::check_chip(graph, ipu_planner::MOST_PIECES, trials.memory(u64::MAX))?;
         let plans = Plans::search(graph, options)?;
-        Ok(Self {
-            estimates: plans.estimates(),
-            plans,
-            graph: graph.clone(),
-            pins: options.pins,
-            trials,
-        })
+        Ok(Self { estimates: plans.estimates(), plans, graph, pins: options.pins, trials })
     }
 
     /// The plan with the fewest simulated cycles whose placed bytes are within `budget`.
@@ -82,15 +76,10 @@ impl<'a> Frontier<'a> {
             // The first plan that fits usually rules out the next.
             let count = if best.is_some() { waiting.len().min(SIDE_BY_SIDE) } else { 1 };
             let batch = waiting.drain(..count).collect_vec();
-            self.trials.run(&self.plans, &batch, &waiting, budget)?;
-            for plan in batch {
-                if let Some(peak) = self.trials.peak(plan).ok().filter(|peak| peak.all <= budget) {
-                    let fit = Fit {
-                        plan,
-                        estimate: self.estimates[plan],
-                        cycles: self.trials.cycles(plan),
-                        peak,
-                    };
+            let outcomes = self.trials.run(&self.plans, &batch, &waiting, budget)?;
+            for (plan, outcome) in batch.into_iter().zip(outcomes) {
+                if let Outcome::Fits { peak, cycles } = outcome {
+                    let fit = Fit { plan, estimate: self.estimates[plan], cycles, peak };
                     best = best.filter(|best| best.cycles <= fit.cycles).or(Some(fit));
                 }
             }
@@ -132,10 +121,11 @@ impl<'a> Frontier<'a> {
         for plan in (0..self.estimates.len()).rev() {
             let ((is_unplaced, bytes), _) = closest;
             if self.threshold(plan) <= if is_unplaced { chip } else { bytes } {
-                self.trials.run(&self.plans, &[plan], &[], 0)?;
-                let distance = match self.trials.peak(plan) {
-                    Ok(peak) => (false, peak.all.max(self.threshold(plan))),
-                    Err(bytes) => (true, bytes),
+                let distance = match self.trials.run(&self.plans, &[plan], &[], budget)?[0] {
+                    Outcome::Fits { peak, .. } | Outcome::OverBudget(peak) => {
+                        (false, peak.all.max(self.threshold(plan)))
+                    }
+                    Outcome::ChipLacks(bytes) => (true, bytes),
                 };
                 closest = closest.min((distance, plan));
             }
@@ -144,7 +134,7 @@ impl<'a> Frontier<'a> {
         let smallest_budget = (!is_unplaced).then_some(bytes);
         let mut failure = self.trials.failure(plan, if is_unplaced { chip } else { budget })?;
         if is_unplaced {
-            failure.advise_f8(&self.graph, self.trials.memory(chip).target);
+            failure.advise_f8(self.graph, self.trials.memory(chip).target);
         }
         if !self.pins.is_empty() {
             failure.advise(format!(

@@ -36,8 +36,8 @@ fn each_budget_gets_the_fastest_of_all_plans_that_fit_it() {
         let mut tried = Vec::new();
         for plan in 0..frontier.estimates.len() {
             let Frontier { trials, plans, .. } = &mut frontier;
-            trials.run(plans, &[plan], &[plan], u64::MAX).unwrap();
-            let (Ok(peak), cycles) = (trials.peak(plan), trials.cycles(plan)) else { continue };
+            let outcome = trials.run(plans, &[plan], &[plan], u64::MAX).unwrap()[0];
+            let Outcome::Fits { peak, cycles } = outcome else { continue };
             assert!((1..=cycles).contains(&trials.floor(plan)), "case {case}, plan {plan}");
             tried.push((peak.all, cycles));
         }

@@ -10,6 +10,18 @@ use ipu_tile::{Kernel, Program};
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashMap};
 
+/// What a plan comes to under a budget.
+#[derive(Clone, Copy)]
+pub(crate) enum Outcome {
+    Fits {
+        peak: Peak,
+        cycles: u64,
+    },
+    OverBudget(Peak),
+    /// It cannot be placed on the whole chip, for want of these bytes.
+    ChipLacks(u64),
+}
+
 struct Trial {
     graph: Graph,
     program: Program,
@@ -24,15 +36,22 @@ struct Trial {
 
 impl Trial {
     /// Places it on the whole chip, and times it if it is within `budget`.
-    fn advance(&mut self, chip: ipu_memory::Options, budget: u64) -> Result<(), Error> {
-        if self.peak.is_none() {
-            let placed = ipu_memory::place(&self.program, chip)?;
-            self.peak = Some(placed.map(|placed| self.placed.insert(placed).peak));
-        }
+    fn advance(&mut self, chip: ipu_memory::Options, budget: u64) -> Result<Outcome, Error> {
+        let peak = match &mut self.peak {
+            Some(known) => known,
+            unknown => {
+                let placed = ipu_memory::place(&self.program, chip)?;
+                unknown.insert(placed.map(|placed| self.placed.insert(placed).peak))
+            }
+        };
         if let Some(placed) = self.placed.take_if(|placed| placed.peak.all <= budget) {
             self.cycles = ipu_simulator::timing(&ipu_emit::outline(placed, chip.target)?).cycles;
         }
-        Ok(())
+        Ok(match *peak {
+            Ok(peak) if peak.all <= budget => Outcome::Fits { peak, cycles: self.cycles },
+            Ok(peak) => Outcome::OverBudget(peak),
+            Err(ref failure) => Outcome::ChipLacks(failure.bytes_short()),
+        })
     }
 }
 
@@ -59,14 +78,14 @@ impl<'a> Trials<'a> {
     }
 
     /// Side by side, places the plans of `list` and times those within `budget`, and finds
-    /// the floors of `later`.
+    /// the floors of `later`. The outcomes are in the order of `list`.
     pub fn run(
         &mut self,
         plans: &Plans,
         list: &[usize],
         later: &[usize],
         budget: u64,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<Outcome>, Error> {
         let chip = self.memory(u64::MAX);
         for &plan in list.iter().chain(later) {
             if !self.trials.contains_key(&plan) {
@@ -78,35 +97,24 @@ impl<'a> Trials<'a> {
             if later.contains(plan) && trial.floor.is_none() {
                 trial.floor = Some(least_cycles(&trial.program, chip.target));
             }
-            if list.contains(plan) { trial.advance(chip, budget) } else { Ok(()) }
+            if list.contains(plan) { trial.advance(chip, budget).map(drop) } else { Ok(()) }
         };
         let results: Vec<_> =
             Vec::from_iter(&mut self.trials).into_par_iter().with_max_len(1).map(work).collect();
         results.into_iter().collect::<Result<(), _>>()?;
-        for &plan in list {
-            // Weights load faster from interleaved memory, but need not lie there.
-            let first = &self.trials[&plan];
-            if !first.may_leave_interleaved
-                && matches!(&first.peak, Some(Err(failure)) if failure.is_of_addresses())
-            {
-                let mut second =
-                    Trial { floor: first.floor, ..self.lowered(plans, plan, MemoryClass::Any)? };
-                second.advance(chip, budget)?;
-                self.trials.insert(plan, second);
-            }
+        list.iter().map(|&plan| self.finish(plans, plan, budget)).collect()
+    }
+
+    /// Weights load faster from interleaved memory, but need not lie there.
+    fn finish(&mut self, plans: &Plans, plan: usize, budget: u64) -> Result<Outcome, Error> {
+        let mut trial = self.trials.remove(&plan).expect("the plan has been lowered");
+        if !trial.may_leave_interleaved
+            && matches!(&trial.peak, Some(Err(failure)) if failure.is_of_addresses())
+        {
+            trial = Trial { floor: trial.floor, ..self.lowered(plans, plan, MemoryClass::Any)? };
         }
-        Ok(())
-    }
-
-    /// For a plan that has been run: its placed bytes, or the bytes that the chip lacks for it.
-    pub fn peak(&self, plan: usize) -> Result<Peak, u64> {
-        let peak = self.trials[&plan].peak.as_ref().expect("the plan has been run");
-        peak.as_ref().copied().map_err(|failure| failure.bytes_short())
-    }
-
-    /// For a plan that has been run within a budget that it fits.
-    pub fn cycles(&self, plan: usize) -> u64 {
-        self.trials[&plan].cycles
+        let chip = self.memory(u64::MAX);
+        self.trials.entry(plan).or_insert(trial).advance(chip, budget)
     }
 
     /// Why a plan that has been tried does not fit `budget`.

@@ -7,7 +7,7 @@ use ipu_nn::Error;
 use ipu_planner::{Explanation, Options};
 
 /// Every plan for a unit that is at a stage before [`Stage::Planned`].
-pub fn frontier<'a>(body: &Body, settings: &'a Settings) -> Result<Frontier<'a>, Error> {
+pub fn frontier<'a>(body: &'a Body, settings: &'a Settings) -> Result<Frontier<'a>, Error> {
     let graph = crate::graph(body);
     let in_f8 = graph
         .nodes()
@@ -22,7 +22,7 @@ pub fn frontier<'a>(body: &Body, settings: &'a Settings) -> Result<Frontier<'a>,
     Frontier::search(graph, options, settings.effort)
 }
 
-fn within_budget<'a>(body: &Body, settings: &'a Settings) -> Result<(Frontier<'a>, Fit), Error> {
+fn within_budget<'a>(body: &'a Body, settings: &'a Settings) -> Result<(Frontier<'a>, Fit), Error> {
     let explained = |error| crate::precision::naming_wide_pins(error, settings);
     let mut frontier = frontier(body, settings).map_err(explained)?;
     let fit = frontier.fastest(settings.budget)?.map_err(|refusal| explained(refusal.error))?;
@@ -37,9 +37,10 @@ pub(crate) fn plan(body: &Body, settings: &Settings) -> Result<Body, Error> {
 pub fn plan_and_explain(unit: &mut Unit) -> Result<Vec<Explanation>, Error> {
     let settings = Settings::of(unit)?;
     let (mut frontier, fit) = within_budget(&unit.body, &settings)?;
+    let explanations = frontier.explain(&fit);
     unit.body = Body::Graph(frontier.graph(&fit));
     Stage::Planned.record(unit);
-    Ok(frontier.explain(&fit))
+    Ok(explanations)
 }
 
 /// Does what `ipu-plan` does but, if no plan fits, takes the one that comes closest.
@@ -47,8 +48,8 @@ pub fn plan_regardless(unit: &mut Unit) -> Result<(), Error> {
     let settings = Settings::of(unit)?;
     let mut frontier = frontier(&unit.body, &settings)?;
     let outcome = frontier.fastest(settings.budget)?;
-    unit.body =
-        Body::Graph(outcome.map_or_else(|refusal| refusal.closest, |fit| frontier.graph(&fit)));
+    let graph = outcome.map_or_else(|refusal| refusal.closest, |fit| frontier.graph(&fit));
+    unit.body = Body::Graph(graph);
     Stage::Planned.record(unit);
     Ok(())
 }
