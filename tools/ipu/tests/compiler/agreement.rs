@@ -5,7 +5,7 @@
 //! gives them too, once some values that lie next to a tie are rounded the other way.
 
 use crate::generator::Generator;
-use ipu_nn::{DType, Graph, NodeId, Op, Tensor, TensorType, WeightFiles};
+use ipu_nn::{DType, Graph, NodeId, Op, Tensor, TensorType, Unary, WeightFiles};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 
@@ -37,9 +37,11 @@ pub fn compare(
         .map_err(|error| error.to_string())?;
     let Some(complaint) = judge.complaint(&values) else { return Ok(0) };
     let known = graph.known_ahead();
-    let casts = all
-        .into_iter()
-        .filter(|&id| !known[id] && matches!(graph[id].op, Op::Cast(DType::F8 { .. })));
+    // An input is the same on both sides, so its cast rounds one way.
+    let is_computed = |id: NodeId| !known[id] && !matches!(graph[id].op, Op::Input { .. });
+    let casts = all.into_iter().filter(|&id| {
+        matches!(graph[id].op, Op::Cast(DType::F8 { .. })) && is_computed(graph[id].operands[0])
+    });
     let (casts, mut trials) = (casts.collect_vec(), 0);
     // Each round takes, cast by cast, the one change that helps most, and then any others that still help.
     loop {
@@ -144,15 +146,20 @@ impl Judge<'_> {
 }
 
 #[test]
-fn only_a_value_next_to_a_tie_may_round_the_other_way() {
+fn only_a_computed_value_next_to_a_tie_may_round_the_other_way() {
     let row = |values: [f32; 2]| Tensor::from_f32(TensorType::new(DType::F32, [2]), &values);
-    let mut case = Generator::new(0);
-    let x = case.input(&[2]);
-    let narrow = case.push(Op::Cast("f8E4M3FNUZ".parse().unwrap()), &[x]);
-    let wide = case.push(Op::Cast(DType::F32), &[narrow]);
-    case.output(wide);
+    let judged = |is_computed: bool, found| {
+        let mut case = Generator::new(0);
+        let x = case.input(&[2]);
+        let x = if is_computed { case.push(Op::Unary(Unary::Relu), &[x]) } else { x };
+        let narrow = case.push(Op::Cast("f8E4M3FNUZ".parse().unwrap()), &[x]);
+        let wide = case.push(Op::Cast(DType::F32), &[narrow]);
+        case.output(wide);
+        compare(&[row(found)], &case.graph, &[row([1.062, 1.05])], 2e-2).ok()
+    };
     // The neighbours are 1 and 1.125, so the tie is at 1.0625.
-    let judge = |found| compare(&[row(found)], &case.graph, &[row([1.062, 1.05])], 2e-2).ok();
+    let judge = |found| judged(true, found);
+    assert_eq!(judged(false, [1.125, 1.0]), None);
     assert_eq!(judge([1.0, 1.0]), Some(0));
     assert_eq!(judge([1.125, 1.0]), Some(1));
     assert_eq!(judge([1.0, 1.125]), None);
