@@ -150,6 +150,8 @@ def every_nn_op():
             op(f"reduce {kind} % axis 0", [x], f"1x8x{real}")
         op("softmax % axis 1", [x], f"4x8x{real}")
         op("layer_norm % epsilon 0.25", [x, row, row], f"4x8x{real}")
+        for flag in ["", "centred"]:
+            op(f"standardise % {flag} mean 0.5 epsilon 0.25", [x], f"4x8x{real}")
         op('contract "mk,kn->nm" %', [x, w], f"6x4x{real}")
     edges, column = f.given(EDGES), f.given(EDGES[:, None].copy())
     for function in ["equal", "less", "less_equal"]:

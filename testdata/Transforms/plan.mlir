@@ -41,3 +41,18 @@ func.func @a_large_table_is_cut_by_rows(%ids: tensor<8xi32>) -> tensor<8x4xf16> 
   %0 = nn.gather %table, %ids axis 0 : tensor<200000x4xf16>, tensor<8xi32> -> tensor<8x4xf16>
   return %0 : tensor<8x4xf16>
 }
+
+// -----
+
+// Each slice is written as the next product wants it, with no relayout between.
+// CHECK-LABEL: @slices_go_straight_to_their_user
+// CHECK: nn.slice
+// CHECK-NEXT: nn.slice
+// CHECK-NEXT: nn.contract
+func.func @slices_go_straight_to_their_user(%x: tensor<64x16xf16>, %w: tensor<16x2x256xf16>) -> tensor<64x64xf16> {
+  %0 = nn.contract "mk,khd->mhd" %x, %w : tensor<64x16xf16>, tensor<16x2x256xf16> -> tensor<64x2x256xf16>
+  %q = nn.slice %0 starts [0, 0, 0] steps [1, 1, 1] : tensor<64x2x256xf16> -> tensor<64x1x256xf16>
+  %k = nn.slice %0 starts [0, 1, 0] steps [1, 1, 1] : tensor<64x2x256xf16> -> tensor<64x1x256xf16>
+  %1 = nn.contract "qhd,khd->qk" %q, %k : tensor<64x1x256xf16>, tensor<64x1x256xf16> -> tensor<64x64xf16>
+  return %1 : tensor<64x64xf16>
+}

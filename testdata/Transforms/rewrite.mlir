@@ -75,3 +75,25 @@ func.func @products_of_one_value_merge(%x: tensor<5x8xf32>) -> (tensor<5x16xf32>
   %1 = nn.contract "mk,kn->mn" %x, %b : tensor<5x8xf32>, tensor<8x16xf32> -> tensor<5x16xf32>
   return %0, %1 : tensor<5x16xf32>, tensor<5x16xf32>
 }
+
+// -----
+
+// Only the two products, the first one's bias and a norm with no mean to find are left to run.
+// CHECK-LABEL: @a_layer_norm_folds_into_the_weights_around_it
+// CHECK: nn.contract "ab,bc->ac" %arg0
+// CHECK: %[[SUM:.*]] = nn.add {{.*}} -> tensor<5x64xf32>
+// CHECK: %[[ROWS:.*]] = nn.standardise %[[SUM]] centred mean 2.500000e-01
+// CHECK: %[[Y:.*]] = nn.contract "ab,bc->ac" %[[ROWS]]
+// CHECK-NEXT: return %[[Y]]
+func.func @a_layer_norm_folds_into_the_weights_around_it(%x: tensor<5x8xf32>) -> tensor<5x6xf32> {
+  %up = nn.weight "w.bin" offset 0 hash "0000000000000000" : tensor<8x64xf32>
+  %down = nn.weight "w.bin" offset 0 hash "0000000000000000" : tensor<64x6xf32>
+  %row = nn.weight "w.bin" offset 0 hash "0000000000000000" : tensor<64xf32>
+  %bias = nn.weight "w.bin" offset 0 hash "0000000000000000" : tensor<6xf32>
+  %0 = nn.contract "mk,kn->mn" %x, %up : tensor<5x8xf32>, tensor<8x64xf32> -> tensor<5x64xf32>
+  %1 = nn.add %0, %row : tensor<5x64xf32>, tensor<64xf32> -> tensor<5x64xf32>
+  %2 = nn.layer_norm %1, %row, %row epsilon 0.5 : tensor<5x64xf32>, tensor<64xf32>, tensor<64xf32> -> tensor<5x64xf32>
+  %3 = nn.contract "mk,kn->mn" %2, %down : tensor<5x64xf32>, tensor<64x6xf32> -> tensor<5x6xf32>
+  %4 = nn.add %3, %bias : tensor<5x6xf32>, tensor<6xf32> -> tensor<5x6xf32>
+  return %4 : tensor<5x6xf32>
+}

@@ -268,6 +268,21 @@ def Nn_LayerNormOp
                        F32Attr:$epsilon);
 }
 
+def Nn_StandardiseOp
+    : Nn_ValueOp<"standardise", "$input (`centred` $centred^)? `mean` $mean `epsilon` $epsilon"> {
+  let summary = "Gives each row of the last axis unit variance and a set mean";
+  let description = [{
+    `(x - mean(x)) / sqrt(variance + epsilon) + mean`, with f32 statistics. It is what is left of a
+    layer norm whose scale and bias have been folded into weights. With `centred`, `mean(x)` is taken
+    to be zero, in the variance too.
+
+    ```mlir
+    %0 = nn.standardise %x mean 0.25 epsilon 1.0e-5 : tensor<4x8xf32> -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$input, F32Attr:$mean, F32Attr:$epsilon, UnitAttr:$centred);
+}
+
 // Data movement
 
 def Nn_TransposeOp : Nn_ValueOp<"transpose", "$input $permutation"> {

@@ -208,6 +208,14 @@ impl Op {
         Self::Slice { starts, steps: vec![1; shape.len()], shape }
     }
 
+    /// The axis and the range, if this is such a slice of `whole`.
+    pub fn sliced_range(&self, whole: &[usize]) -> Option<(usize, Range<usize>)> {
+        let Self::Slice { starts, shape, .. } = self else { return None };
+        let axis = (0..shape.len()).find(|&axis| shape[axis] != whole[axis])?;
+        let range = starts[axis]..starts[axis] + shape[axis];
+        (*self == Self::slice_along(whole, axis, range.clone())).then_some((axis, range))
+    }
+
     /// The op's name in the IR.
     pub fn name(&self) -> String {
         match self {

@@ -1,6 +1,6 @@
 //! The definitions that the IR can name, and the way from a graph's op back to its definition.
 
-use crate::nn::{LayerNorm, OneHot, Reduce, Softmax};
+use crate::nn::{LayerNorm, OneHot, Reduce, Softmax, Standardise};
 use crate::{Attributes, OpDefinition};
 use ipu_nn::{Defined, Op, Signature, TensorType};
 use std::any::Any;
@@ -12,7 +12,14 @@ type Reader = fn(&dyn Attributes, &TensorType) -> Result<Op, String>;
 
 static READERS: LazyLock<RwLock<BTreeMap<&'static str, Reader>>> = LazyLock::new(|| {
     RwLock::new(
-        [entry::<LayerNorm>(), entry::<OneHot>(), entry::<Reduce>(), entry::<Softmax>()].into(),
+        [
+            entry::<LayerNorm>(),
+            entry::<OneHot>(),
+            entry::<Reduce>(),
+            entry::<Softmax>(),
+            entry::<Standardise>(),
+        ]
+        .into(),
     )
 });
 

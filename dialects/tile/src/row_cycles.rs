@@ -4,7 +4,7 @@ use crate::cycles::{access, arithmetic_slots, slots, slots_of, unary_slots};
 use crate::{Call, Expr, Fold, RowKernel, RowPass, Team};
 use ipu_layout::GROUP;
 use ipu_nn::DType;
-use ipu_target::Target;
+use ipu_target::{Formula, Target};
 use itertools::Itertools;
 
 impl RowKernel {
@@ -87,14 +87,32 @@ impl RowKernel {
         }
     }
 
-    /// The hardware formula of an f16 layer norm, and the slots of what is fused into it.
+    /// The hardware formula of an f16 norm, and the slots of what that does not cover.
     fn measured(&self, rows: u64, width: u64, target: &Target) -> Option<u64> {
-        if (self.name.as_str(), self.team, self.of.dtype())
-            != ("layer_norm", Team::Tile, DType::F16)
-        {
-            return None;
-        }
-        let (workers, load) = (target.workers as u64, access(DType::F16, target));
+        let (formula, beyond) = match (self.name.as_str(), self.team, self.of.dtype()) {
+            ("layer_norm", Team::Tile, DType::F16) => self.layer_norm(target),
+            ("standardise", Team::Tile, DType::F16) => {
+                let (formulas, (last, folds)) =
+                    (&target.formulas, self.program.passes().split_last()?);
+                let formula = if folds.len() == 1 {
+                    &formulas.centred_statistics
+                } else {
+                    &formulas.norm_statistics
+                };
+                let prologue =
+                    slots_of(&self.of, target).saturating_sub(access(DType::F16, target));
+                let reload = if self.result.is_f8() { access(DType::F16, target) } else { 0 };
+                (formula, folds.len() as u64 * prologue + self.slots(last, target) + reload)
+            }
+            _ => return None,
+        };
+        let (workers, groups) = (target.workers as u64, width.div_ceil(GROUP as u64));
+        Some(formula.cycles(rows, width) + rows * workers * beyond * groups.div_ceil(workers))
+    }
+
+    /// Its formula, and the slots of what is fused into it.
+    fn layer_norm<'t>(&self, target: &'t Target) -> (&'t Formula, u64) {
+        let load = access(DType::F16, target);
         let store = access(self.result, target);
         // A cast to f8 pays for the whole loop that it would have alone.
         let convert = self.conversion(DType::F16, target)
@@ -104,8 +122,6 @@ impl RowKernel {
             0 | 1 => (&target.formulas.layer_norm, load),
             _ => (&target.formulas.add_layer_norm, 2 * load + target.slots.f16.simple),
         };
-        let beyond = 3 * slots_of(&self.of, target).saturating_sub(included) + convert;
-        let groups = width.div_ceil(GROUP as u64);
-        Some(formula.cycles(rows, width) + rows * workers * beyond * groups.div_ceil(workers))
+        (formula, 3 * slots_of(&self.of, target).saturating_sub(included) + convert)
     }
 }

@@ -73,6 +73,26 @@ fn elementwise_kernels_follow_their_formulas() {
 }
 
 #[test]
+fn standardise_pays_for_its_statistics_and_the_slots_of_its_last_pass() {
+    let x = &rows(3, 1152);
+    let priced = |body: &str| {
+        cycles(
+            &format!("standardise f16 by tile of $0:f16 where (x:f16) {{{body}}}"),
+            "aligned",
+            &[x],
+            x,
+        )
+    };
+    // A load, a product and a store.
+    let (scaled, last_pass) = ("s = sum(x); g = f16(s); out = mul(x, g)", 6 * 3 * 48);
+    assert_eq!(priced(scaled), 132 + 3 * (946 + 30 * 48 + last_pass));
+    assert_eq!(
+        priced(&format!("t = sum(x); {scaled}")),
+        132 + 3 * (1419 + 12 * 24 + 30 * 48 + last_pass)
+    );
+}
+
+#[test]
 fn a_sum_pays_for_each_term() {
     let sum = buffer(&[2208], "grain [4], order [d0]");
     assert_eq!(cycles("sum f16", "aligned", &[&rows(4, 2208)], &sum), 282 + 6 * 46 * (9 + 2 * 4));

@@ -5,7 +5,7 @@ use crate::movement::with_extent;
 use crate::writer::{Value, Writer, element};
 use ipu_nn::{Binary, DType, Einsum, Op, Tensor, TensorType, Unary};
 use ipu_ops::Definitions;
-use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax};
+use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax, Standardise};
 use itertools::Itertools;
 
 impl Writer {
@@ -21,6 +21,9 @@ impl Writer {
             }
         } else if let Some(&softmax) = op.get() {
             self.softmax(&x[0], softmax)
+        } else if let Some(&Standardise { mean, epsilon, centred }) = op.get() {
+            let (normalised, mean) = (self.normalised(&x[0], centred, epsilon), self.scalar(mean));
+            self.binary(Binary::Add, &normalised, &mean)
         } else {
             self.layer_norm(x, op.get::<LayerNorm>()?.epsilon)
         };
@@ -99,16 +102,22 @@ impl Writer {
     }
 
     fn layer_norm(&mut self, operands: &[Value], epsilon: f32) -> Value {
-        let [x, scale, bias] = [0, 1, 2].map(|index| self.cast(&operands[index], DType::F32));
-        let axis = x.ty.rank() - 1;
-        let mean = self.mean(&x, axis);
-        let centred = self.binary(Binary::Sub, &x, &mean);
+        let normalised = self.normalised(&operands[0], false, epsilon);
+        let [scale, bias] = [1, 2].map(|index| self.cast(&operands[index], DType::F32));
+        let scaled = self.binary(Binary::Mul, &normalised, &scale);
+        self.binary(Binary::Add, &scaled, &bias)
+    }
+
+    fn normalised(&mut self, x: &Value, is_centred: bool, epsilon: f32) -> Value {
+        let (mut centred, axis) = (self.cast(x, DType::F32), x.ty.rank() - 1);
+        if !is_centred {
+            let mean = self.mean(&centred, axis);
+            centred = self.binary(Binary::Sub, &centred, &mean);
+        }
         let squares = self.binary(Binary::Mul, &centred, &centred);
         let (variance, epsilon) = (self.mean(&squares, axis), self.scalar(epsilon));
         let guarded = self.binary(Binary::Add, &variance, &epsilon);
         let deviation = self.unary(Unary::Sqrt, &guarded);
-        let normalised = self.binary(Binary::Div, &centred, &deviation);
-        let scaled = self.binary(Binary::Mul, &normalised, &scale);
-        self.binary(Binary::Add, &scaled, &bias)
+        self.binary(Binary::Div, &centred, &deviation)
     }
 }

@@ -10,7 +10,7 @@ use crate::tasks::{Goal, Loop, Task, Tasks, Value};
 use ipu_layout::{Layout, MemoryClass};
 use ipu_nn::{Error, Graph, Location, NodeId, Op, Output};
 use itertools::Itertools;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 struct Planned {
@@ -33,6 +33,8 @@ struct Writer<'s, 'a> {
     made: HashMap<Value, (NodeId, TypeId)>,
     /// The newest conversion of a value to a type.
     converted: HashMap<(Value, TypeId), NodeId>,
+    /// Slices that their user's exchange may take over.
+    waiting: HashSet<NodeId>,
     outputs: Vec<NodeId>,
 }
 
@@ -51,6 +53,7 @@ pub(crate) fn apply(
         distributed: HashMap::new(),
         made: HashMap::new(),
         converted: HashMap::new(),
+        waiting: HashSet::new(),
         outputs: Vec::new(),
     };
     writer.copy_host_nodes(tasks.graph.inputs().count());
@@ -67,7 +70,7 @@ pub(crate) fn apply(
     }
     let outputs = tasks.graph.outputs.iter().zip(writer.outputs);
     graph.outputs = outputs.map(|(output, node)| Output { node, ..output.clone() }).collect();
-    Ok(graph)
+    Ok(graph.pruned())
 }
 
 impl Writer<'_, '_> {
@@ -164,22 +167,31 @@ impl Writer<'_, '_> {
         self.copy_host_nodes(id + 1);
         let (node, choice) = (&self.tasks.graph[id], &decision.choice);
         let olds = if task.goal == Goal::Compute { &node.operands[..] } else { &[id] };
-        let mut operands = Vec::new();
-        for (index, (one, &old)) in task.operands.iter().zip(olds).enumerate() {
-            let need = choice.inputs[index];
-            operands.push(match &decision.supplies[index] {
-                Some(supply) => self.supply(one.value, old, need, supply, &node.location),
-                None => match self.made.get(&one.value) {
+        let is_waiting = |index: &usize| {
+            self.made
+                .get(&task.operands[*index].value)
+                .is_some_and(|(node, _)| self.waiting.contains(node))
+        };
+        // A slice's way may begin in an earlier phase. Its last hop can then share the others'.
+        let (first, others): (Vec<_>, Vec<_>) = (0..olds.len()).partition(is_waiting);
+        let mut operands = vec![0; olds.len()];
+        for index in first.into_iter().chain(others) {
+            let (value, need) = (task.operands[index].value, choice.inputs[index]);
+            operands[index] = match &decision.supplies[index] {
+                Some(supply) => self.supply(value, olds[index], need, supply, &node.location),
+                None => match self.made.get(&value) {
                     Some(&(made, ty)) if ty == need.ty => made,
-                    _ => self.converted[&(one.value, need.ty)],
+                    _ => self.converted[&(value, need.ty)],
                 },
-            });
+            };
+            self.waiting.remove(&operands[index]);
         }
         let result = match task.goal {
             Goal::Compute => self.compute(id, &operands, decision),
             Goal::Output => return self.outputs.push(operands[0]),
             Goal::Hold(_) | Goal::Carry(_) => operands[0],
         };
+        self.waiting.extend(choice.owed_cycles.map(|_| result));
         self.made.extend(task.result.map(|value| (value, (result, choice.output))));
     }
 
@@ -218,11 +230,27 @@ impl Writer<'_, '_> {
         } else {
             user
         };
-        for &hop in &supply.hops {
+        let mut hops = supply.hops.iter().copied();
+        if self.waiting.remove(&node) && supply.can_slice {
+            let first = hops.next().expect("an exchange is a hop");
+            node = self.slice_into(node, self.made[&value].1, first, location);
+        }
+        for hop in hops {
             node = self.push(Op::Relayout, vec![node], Some(hop), location);
         }
         self.converted.extend(need.passes.is_none().then_some(((value, need.ty), node)));
         node
+    }
+
+    /// Has a waiting slice write `ty`: in its own place if that takes no more room, or else here.
+    fn slice_into(&mut self, slice: NodeId, window: TypeId, ty: TypeId, user: &Location) -> NodeId {
+        let planned = &mut self.nodes[slice];
+        if self.space.bytes(ty) <= self.space.bytes(window) {
+            planned.layout = Some(self.space.ty(ty).layout.clone());
+            return slice;
+        }
+        let (op, operands) = (planned.op.clone(), planned.operands.clone());
+        self.push(op, operands, Some(ty), user)
     }
 
     fn piece(

@@ -4,7 +4,7 @@
 
 use crate::cost::Cost;
 use crate::space::{Space, TypeId};
-use ipu_layout::{GROUP, GridDim, Lanes, PerAxis, Sharded, View, keeps_groups};
+use ipu_layout::{GROUP, GridDim, Lanes, Layout, PerAxis, Sharded, View, keeps_groups};
 use ipu_target::Target;
 use ipu_tile::{BufferType, shuffle_unit};
 use rustc_hash::FxBuildHasher;
@@ -116,15 +116,8 @@ impl Space<'_> {
             let cycles = self.copy_cycles(to, &wanted.extents, run);
             return Hop { cost: self.local_cost(cycles, to), is_exchange: false };
         }
-        // Only the tiles that hold some of the range send.
-        let holders = (parts * piece.tensor.shape[axis] / whole.tensor.shape[axis]).max(1);
-        let grid = whole.layout.grid.iter().map(|&dim| match dim {
-            GridDim::Split { axis: own, .. } if own == axis => {
-                GridDim::Split { axis, parts: holders }
-            }
-            other => other,
-        });
-        let window = self.intern(&piece.tensor, whole.layout.clone().with_grid(grid));
+        let window =
+            self.intern(&piece.tensor, window(whole.sharded(), axis, piece.tensor.shape[axis]));
         self.exchange(window, &View::Same, to)
     }
 
@@ -199,6 +192,16 @@ impl Space<'_> {
         }
         Hop { cost, is_exchange: true }
     }
+}
+
+/// How a range of `extent` along `axis` lies: only some tiles hold any of it.
+pub(crate) fn window(whole: Sharded, axis: usize, extent: usize) -> Layout {
+    let holders = (whole.layout.parts(axis) * extent / whole.shape[axis]).max(1);
+    let grid = whole.layout.grid.iter().map(|&dim| match dim {
+        GridDim::Split { axis: own, .. } if own == axis => GridDim::Split { axis, parts: holders },
+        other => other,
+    });
+    whole.layout.clone().with_grid(grid)
 }
 
 /// The typical number of elements that are contiguous on both sides.

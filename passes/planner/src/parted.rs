@@ -33,9 +33,10 @@ pub(crate) fn parted(old: &Graph) -> Result<Option<Graph>, Error> {
             .copied()
             .filter(is_shared_out)
             .filter(|_| !parting.known_ahead[id]);
-        let part = whole
-            .zip(range_of(old, id))
-            .and_then(|(whole, (axis, range))| parting.part(whole, axis, &range, 0));
+        let part = whole.and_then(|whole| {
+            let (axis, range) = node.op.sliced_range(&old[whole].ty.shape)?;
+            parting.part(whole, axis, &range, 0)
+        });
         is_changed |= part.is_some();
         let operands = node.operands.iter().map(|&operand| parting.copies[operand]).collect_vec();
         let copy =
@@ -45,14 +46,6 @@ pub(crate) fn parted(old: &Graph) -> Result<Option<Graph>, Error> {
     let output = |output: &Output| Output { node: parting.copies[output.node], ..output.clone() };
     parting.new.outputs = old.outputs.iter().map(output).collect();
     Ok(is_changed.then(|| parting.new.ordered_for_repeats()))
-}
-
-/// The axis and the indices, if the node is a slice of neighbours along one axis.
-fn range_of(graph: &Graph, id: NodeId) -> Option<(usize, Range<usize>)> {
-    let Op::Slice { starts, steps, shape } = &graph[id].op else { return None };
-    let whole = &graph[graph[id].operands[0]].ty.shape;
-    let axis = (0..shape.len()).filter(|&axis| shape[axis] != whole[axis]).exactly_one().ok()?;
-    steps.iter().all(|&step| step == 1).then(|| (axis, starts[axis]..starts[axis] + shape[axis]))
 }
 
 /// The axis of an operand that runs along `axis` of a product, or of an op that broadcasts.

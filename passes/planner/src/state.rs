@@ -19,6 +19,8 @@ pub(crate) struct Live {
     pub converted: Option<TypeId>,
     /// The ops that gave it, if their vertex could also do its user's work.
     chain: Option<ChainId>,
+    /// As [`Choice::owed_cycles`].
+    owed_cycles: u32,
 }
 
 /// Two states with the same `live` have the same future.
@@ -163,6 +165,7 @@ impl State {
             let earlier = (0..index).rfind(|&other| task.operands[other].value == one.value);
             let is_whole = need.passes.is_none();
             let dying = held.filter(|_| one.is_last).map_or(0.0, |held| space.bytes(held.ty));
+            let owed = held.map_or(0.0, |held| f64::from(held.owed_cycles) * task.trips);
             if is_whole
                 && earlier.is_some_and(|other| choice.inputs[other] == need)
                 && one.origin != Origin::Weight
@@ -171,6 +174,7 @@ impl State {
             } else if let Some(held) = held.filter(|held| is_whole && held.ty == need.ty) {
                 before = before.or(held.chain.map(|chain| (index, chain)));
                 tally = tally.freeing(dying, true);
+                tally.before.cycles += owed;
             } else if let Some(place) =
                 place.filter(|&place| is_whole && self.live[place].converted == Some(need.ty))
             {
@@ -193,7 +197,8 @@ impl State {
                 let ways =
                     space.supplies(on_tiles.map_or(Source::Host(one.origin), Source::Tiles), need);
                 let scored = ways.iter().map(|supply| {
-                    let with = tally.with(supply, one, on_tiles, task.trips, space);
+                    let mut with = tally.with(supply, one, on_tiles, task.trips, space);
+                    with.before.cycles += if supply.can_slice { 0.0 } else { owed };
                     (
                         price.score(&with.total())
                             + room.penalty(&with.total(), task.later_weights),
@@ -233,7 +238,7 @@ impl State {
             if let Some(place) = next.live.iter().position(|live| live.value == one.value) {
                 (next.live[place].converted, next.fullest[place]) = (converted, 0.0);
             } else if let Some(ty) = supply.home.filter(|_| one.origin == Origin::PlainInput) {
-                next.push(Live { value: one.value, ty, converted, chain: None });
+                next.push(Live { value: one.value, ty, converted, chain: None, owed_cycles: 0 });
             }
         }
         for place in (0..next.live.len()).rev() {
@@ -244,7 +249,8 @@ impl State {
             }
         }
         if let Some(value) = task.result.filter(|result| !task.expiring.contains(result)) {
-            next.push(Live { value, ty: choice.output, converted: None, chain: decision.chain });
+            let (ty, owed_cycles) = (choice.output, choice.owed_cycles.unwrap_or(0));
+            next.push(Live { value, ty, converted: None, chain: decision.chain, owed_cycles });
         }
         next
     }

@@ -45,6 +45,8 @@ pub(crate) struct Supply {
     pub keeps_source: bool,
     /// The phases at its end, which the other operands' moves can share.
     pub phases: f64,
+    /// Whether its first hop is an exchange, which can also take a slice of its source.
+    pub can_slice: bool,
 }
 
 impl Space<'_> {
@@ -104,6 +106,7 @@ impl Space<'_> {
                     (supply.held, supply.keeps_source) = (hop.cost.working, false);
                     supply.phases = hop.is_exchange.into();
                 }
+                supply.can_slice |= supply.hops.is_empty() && hop.is_exchange;
                 supply.hops.push(next);
                 at = next;
             }

@@ -77,6 +77,7 @@ struct Lister<'s, 'a> {
     /// The value that stands for each node.
     values: Vec<Value>,
     next_value: Value,
+    uses: Vec<usize>,
 }
 
 impl Tasks {
@@ -98,9 +99,16 @@ impl Tasks {
 
         let (count, outputs) =
             (origins.len(), graph.outputs.iter().map(|output| output.node).collect_vec());
+        let uses = graph.use_counts();
         let tasks = Self { graph, origins, list: Vec::new(), loops: Vec::new() };
-        let mut lister =
-            Lister { space, tasks, pins: by_node, values: (0..count).collect(), next_value: count };
+        let mut lister = Lister {
+            space,
+            tasks,
+            pins: by_node,
+            values: (0..count).collect(),
+            next_value: count,
+            uses,
+        };
         let (mut repeats, mut rolled_until) = (repeats.into_iter().peekable(), 0);
         for id in 0..count {
             if let Some(repeat) = repeats.next_if(|repeat| repeat.trips[0][0] == id) {
@@ -296,6 +304,7 @@ impl Lister<'_, '_> {
             result: node.ty.clone(),
             grid: None,
             layout: None,
+            may_wait: computes && matches!(node.op, Op::Slice { .. }) && self.uses[id] == 1,
         };
         let mut grid_pin = None;
         for pin in

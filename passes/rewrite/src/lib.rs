@@ -1,6 +1,6 @@
 //! Algebraic rewrites of nn graphs, on an e-graph.
 //!
-//! [`rewrite`] loads a graph into an e-graph, applies the [`rules`] until nothing
+//! [`rewrite`] loads a graph into an e-graph, applies the [`rules()`] until nothing
 //! changes, and extracts the cheapest graph that it can find. `docs/rewrites.md`
 //! has the rule table and says how to add to it.
 

@@ -150,6 +150,10 @@ pub struct Formulas {
     pub layer_norm: Formula,
     /// A layer norm of the sum of two inputs.
     pub add_layer_norm: Formula,
+    /// A layer norm of one input, less the loop of its last pass.
+    pub norm_statistics: Formula,
+    /// The same, less its pass for the mean.
+    pub centred_statistics: Formula,
     /// A copy of a single row.
     pub copy: Formula,
     /// A copy of several rows. It also prices a `zero` that is not one whole row.

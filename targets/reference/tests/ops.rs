@@ -2,7 +2,7 @@
 
 use ipu_nn::{Binary, DType, Op, Tensor, TensorType, Unary, Window};
 use ipu_ops::OpDefinition;
-use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax};
+use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax, Standardise};
 use ipu_reference::apply;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
@@ -144,6 +144,15 @@ fn layer_norm_adds_epsilon_to_the_biased_variance() {
     let (scale, bias) = (floats(&[2], &[1.0, 2.0]), floats(&[2], &[0.0, 1.0]));
     let op = LayerNorm { epsilon: 16.0 }.into_op();
     assert_close(apply(&op, &[&x, &scale, &bias]), &[-0.6, 2.2, 0.0, 1.0]);
+}
+
+#[test]
+fn standardise_finds_the_mean_unless_it_is_centred() {
+    // The mean is 4 and the variance 9. About zero, it is 25.
+    let x = floats(&[2], &[1.0, 7.0]);
+    let op = |centred, epsilon| Standardise { mean: 1.0, epsilon, centred }.into_op();
+    assert_close(apply(&op(false, 16.0), &[&x]), &[0.4, 1.6]);
+    assert_close(apply(&op(true, 75.0), &[&x]), &[1.1, 1.7]);
 }
 
 #[test]

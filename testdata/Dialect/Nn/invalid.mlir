@@ -265,6 +265,30 @@ func.func @negative_epsilon(%x: tensor<4x8xf32>, %scale: tensor<8xf32>, %bias: t
 
 // -----
 
+func.func @standardised_scalar(%x: tensor<f32>) {
+  // expected-error @below {{needs rows, but its operand is}}
+  %0 = nn.standardise %x mean 0.0 epsilon 0.1 : tensor<f32> -> tensor<f32>
+  return
+}
+
+// -----
+
+func.func @infinite_mean(%x: tensor<8xf32>) {
+  // expected-error @below {{needs a finite mean}}
+  %0 = nn.standardise %x mean 0x7F800000 epsilon 0.1 : tensor<8xf32> -> tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @standardised_with_negative_epsilon(%x: tensor<8xf32>) {
+  // expected-error @below {{needs a finite epsilon of at least 0}}
+  %0 = nn.standardise %x mean 0.0 epsilon -0.1 : tensor<8xf32> -> tensor<8xf32>
+  return
+}
+
+// -----
+
 func.func @not_a_permutation(%x: tensor<4x8xf32>) {
   // expected-error @below {{[0, 0] is not a permutation}}
   %0 = nn.transpose %x [0, 0] : tensor<4x8xf32> -> tensor<4x4xf32>

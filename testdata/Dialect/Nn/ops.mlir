@@ -75,6 +75,10 @@ func.func @combining(%x: tensor<4x8xf32>, %w: tensor<8x16xf32>, %row: tensor<8xf
   %7 = nn.softmax %x axis 1 : tensor<4x8xf32> -> tensor<4x8xf32>
   // CHECK-NEXT: nn.layer_norm %arg0, %arg2, %arg2 epsilon 9.99999996E-13 :
   %8 = nn.layer_norm %x, %row, %row epsilon 1.0e-12 : tensor<4x8xf32>, tensor<8xf32>, tensor<8xf32> -> tensor<4x8xf32>
+  // CHECK-NEXT: nn.standardise %arg0 mean 2.500000e-01 epsilon 5.000000e-01 :
+  %9 = nn.standardise %x mean 0.25 epsilon 0.5 : tensor<4x8xf32> -> tensor<4x8xf32>
+  // CHECK-NEXT: nn.standardise %arg0 centred mean 0.000000e+00 epsilon 5.000000e-01 :
+  %10 = nn.standardise %x centred mean 0.0 epsilon 0.5 : tensor<4x8xf32> -> tensor<4x8xf32>
   return
 }
 

@@ -5,7 +5,7 @@ use ipu_layout::{Layout, View};
 use ipu_nn::{Binary, DType, Graph, Location, Op, Output, Tensor};
 use ipu_nn::{TensorType, Unary, Weight, Window};
 use ipu_ops::OpDefinition;
-use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax};
+use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax, Standardise};
 use ipu_tile::{Action, Buffer, BufferType, Geometry, Move, Program, Reservation};
 use ipu_tile::{Step, Storage, Support, Vertex};
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
@@ -83,6 +83,7 @@ pub fn graph() -> Graph {
     }
     for epsilon in [1e-12, 0.0, f32::from_bits(1)] {
         add(LayerNorm { epsilon }.into_op(), &[x, row, row]);
+        add(Standardise { mean: -0.25, epsilon, centred: epsilon == 0.0 }.into_op(), &[x]);
     }
     add(Op::Cast(DType::F16), &[x]);
     let condition = add(Op::Cast(DType::Bool), &[x]);

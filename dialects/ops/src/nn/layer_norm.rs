@@ -28,10 +28,8 @@ impl OpDefinition for LayerNorm {
         let row = &x.shape[x.rank().saturating_sub(1)..];
         if x.rank() == 0 || scale.shape != row || bias.shape != row {
             Err(format!("needs a scale and a bias as long as the last axis of {x}"))
-        } else if !(self.epsilon.is_sign_positive() && self.epsilon.is_finite()) {
-            Err("needs a finite epsilon of at least 0".into())
         } else {
-            Ok(x.clone())
+            check_epsilon(self.epsilon).map(|()| x.clone())
         }
     }
 
@@ -39,8 +37,7 @@ impl OpDefinition for LayerNorm {
         let (scale, bias) = (operands[1].to_f32(), operands[2].to_f32());
         map_rows(operands[0], result.rank() - 1, result, |row| {
             let centre = mean(row.iter().copied());
-            let variance = mean(row.iter().map(|x| (x - centre) * (x - centre)));
-            let deviation = (variance + f64::from(self.epsilon)).sqrt();
+            let deviation = deviation(row, centre, self.epsilon);
             let normalise =
                 |i: usize| (row[i] - centre) / deviation * f64::from(scale[i]) + f64::from(bias[i]);
             (0..row.len()).map(normalise).collect()
@@ -65,16 +62,37 @@ impl OpDefinition for LayerNorm {
     }
 
     fn lower(&self, operands: &[DType], _: DType) -> Result<Lowering, String> {
-        let (own, epsilon) = (operands[0], self.epsilon);
+        let (own, statistics) = (operands[0], statistics(false, self.epsilon));
         let program = format!(
             "(x:{own}, scale:{own}, bias:{own}) {{
-                total = sum(x);
-                mean = div(total, width);
-                squares = sum(mul(sub(f32(x), mean), sub(f32(x), mean)));
-                gain = div(1.0:f32, sqrt(add(div(squares, width), {epsilon:e}:f32)));
+                {statistics}
                 out = add(mul({own}(mul(sub(f32(x), mean), gain)), scale), bias)
             }}"
         );
         program.parse().map(Lowering::Rows)
     }
+}
+
+pub(super) fn check_epsilon(epsilon: f32) -> Result<(), String> {
+    let is_valid = epsilon.is_sign_positive() && epsilon.is_finite();
+    is_valid.then_some(()).ok_or_else(|| "needs a finite epsilon of at least 0".into())
+}
+
+/// For the interpreter.
+pub(super) fn deviation(row: &[f64], centre: f64, epsilon: f32) -> f64 {
+    (mean(row.iter().map(|x| (x - centre) * (x - centre))) + f64::from(epsilon)).sqrt()
+}
+
+/// The statements of a row program that give the `gain` that normalises `x`, and its `mean`
+/// unless it is centred.
+pub(super) fn statistics(is_centred: bool, epsilon: f32) -> String {
+    let (mean, centred) = match is_centred {
+        true => ("", "f32(x)"),
+        false => ("total = sum(x); mean = div(total, width);", "sub(f32(x), mean)"),
+    };
+    format!(
+        "{mean}
+        squares = sum(mul({centred}, {centred}));
+        gain = div(1.0:f32, sqrt(add(div(squares, width), {epsilon:e}:f32)));"
+    )
 }

@@ -42,6 +42,8 @@ pub(crate) struct Choice {
     pub later: f64,
     /// For a product, the cycles to clear each operand's padding, unless the host has.
     pub clearing: [f64; 2],
+    /// For a slice that is left to its user's exchange, what it takes if there turns out to be none.
+    pub owed_cycles: Option<u32>,
 }
 
 /// One exchange of partial results, and the sum over their leading axis.
@@ -75,6 +77,8 @@ pub(crate) struct Kind {
     pub grid: Option<Vec<usize>>,
     /// A layout that the result will be wanted in.
     pub layout: Option<Layout>,
+    /// Whether it is a slice that is read once, and so may go straight to where that is.
+    pub may_wait: bool,
 }
 
 pub(crate) type KindId = usize;
@@ -101,6 +105,7 @@ impl Choice {
             cost,
             later: 0.0,
             clearing: [0.0; 2],
+            owed_cycles: None,
         }
     }
 
@@ -185,7 +190,15 @@ impl Space<'_> {
         let choices = match &kind.op {
             None => self.output_choices(&operands[0]),
             Some(Op::Gather { axis, .. }) => gather::choices(self, *axis, &operands, &kind),
-            Some(op) if op.is_movement() => movement::choices(self, op, &operands, result),
+            Some(op) if op.is_movement() => {
+                let mut choices = movement::choices(self, op, &operands, result);
+                choices.extend(
+                    kind.may_wait
+                        .then(|| movement::waiting_slice(self, op, &operands[0], result))
+                        .flatten(),
+                );
+                choices
+            }
             Some(op @ Op::Cast(to)) if to.is_f8() => {
                 let mut choices = quantise::choices(self, op, &operands[0], result);
                 choices.extend(placed::choices(self, op, &operands, &kind));

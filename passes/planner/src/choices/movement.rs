@@ -5,6 +5,7 @@
 
 use super::{Choice, Operand};
 use crate::cost::Cost;
+use crate::moves::window;
 use crate::space::Space;
 use ipu_layout::derive::{along, following, plain, spread, spreads};
 use ipu_layout::{Layout, Sharded, View, keeps_groups, reshape_groups};
@@ -68,6 +69,29 @@ pub(super) fn choices(
         Some(Choice::new(op, inputs, output, cost))
     };
     kept.into_iter().chain(fresh).unique().filter_map(choice).collect()
+}
+
+/// Leaves a slice where it lies, for its user's exchange to read.
+pub(super) fn waiting_slice(
+    space: &mut Space,
+    op: &Op,
+    whole: &Operand,
+    result: &TensorType,
+) -> Option<Choice> {
+    let from = Sharded { shape: &whole.ty.shape, layout: whole.layout.as_ref()? };
+    let ((axis, range), shape) = (op.sliced_range(from.shape)?, &result.shape);
+    let (layout, view) = (window(from, axis, range.len()), views(op, &[]).pop()?);
+    if layout.check(shape).is_err()
+        || !keeps_groups(from, &view, Sharded { shape, layout: &layout })
+    {
+        return None;
+    }
+    let (input, output) =
+        (space.intern(&whole.ty, from.layout.clone()), space.intern(result, layout));
+    let moving = space.move_cost(input, &view, output);
+    let waiting =
+        Choice::new(op, vec![input], output, Cost { working: moving.working, ..Cost::default() });
+    Some(Choice { owed_cycles: Some(moving.cycles as u32), ..waiting })
 }
 
 /// The layout of the result, if the op moves nothing.

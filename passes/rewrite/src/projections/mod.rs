@@ -1,13 +1,17 @@
 //! Products of one value with several weights, such as attention's Q, K and V.
 //!
-//! Splitting or merging them pays only if all change at once, which an extractor that changes
-//! one class at a time would not find. So these two rules work on the graph, before and after
-//! the e-graph.
+//! Splitting them, merging them or folding a norm into them pays only if all change at once,
+//! which an extractor that changes one class at a time would not find. So these rules work on
+//! the graph, before and after the e-graph.
 
+mod centre;
 mod merge;
+mod norm;
 mod split;
 
+pub use centre::centre;
 pub use merge::merge;
+pub use norm::fold_norms;
 pub use split::split;
 
 use ipu_nn::{Binary, Einsum, Graph, NodeId, Op};
@@ -57,6 +61,20 @@ impl<'a> Survey<'a> {
         let (value, bias) = if self.known[b] { (a, b) } else { (b, a) };
         (self.known[bias] && !self.known[value] && self.graph[value].ty == sum.ty)
             .then_some((value, bias))
+    }
+
+    /// For a transpose or a reshape, the axis of its operand that begins where `axis` does.
+    fn axis_before_move(&self, node: NodeId, axis: usize) -> Option<usize> {
+        let node = &self.graph[node];
+        match &node.op {
+            Op::Transpose { permutation } => Some(permutation[axis]),
+            Op::Reshape { shape } => {
+                let from = &self.graph[node.operands[0]].ty.shape;
+                let onward = |extents: &[usize]| extents.iter().product::<usize>();
+                (0..from.len()).rfind(|&own| onward(&from[own..]) == onward(&shape[axis..]))
+            }
+            _ => None,
+        }
     }
 
     /// The axis of `bias` that lies along `axis` of `sum`, unless it is broadcast there.

@@ -1,29 +1,30 @@
 //! Takes apart a product whose columns are only used in slices, so that rules can see each part.
 
-use super::{Projection, Survey};
+use super::Survey;
 use crate::Scope;
 use crate::copier::Copier;
-use ipu_nn::{Binary, Error, Graph, NodeId, Op};
+use ipu_nn::{Error, Graph, NodeId, Op};
+use itertools::Itertools;
 use std::ops::Range;
 
-/// How a value follows from a projection, keeping its last axis.
-struct Source<'a> {
-    projection: Projection<'a>,
-    axis_of_weight: usize,
-    /// The sum, and its bias.
-    bias: Option<(NodeId, NodeId)>,
+/// A range of a node, along one axis.
+#[derive(Clone)]
+struct Part {
+    node: NodeId,
+    axis: usize,
+    range: Range<usize>,
 }
 
 /// The new graph, and how many slices became products.
 pub fn split(graph: &Graph, scope: &Scope) -> Result<(Graph, usize), Error> {
     let (survey, mut copier) = (Survey::new(graph), Copier::new(graph));
     let mut count = 0;
-    for (id, node) in graph.nodes().iter().enumerate() {
-        let found =
-            columns(graph, id).and_then(|it| Some((it, source(&survey, node.operands[0])?)));
-        match found.filter(|(_, source)| !scope.is_pinned(&graph[source.projection.node])) {
-            Some((range, source)) => {
-                copier.copies[id] = Some(part(&survey, &mut copier, id, range, &source)?);
+    for id in 0..graph.nodes().len() {
+        let parts = taken_by(graph, id).filter(|part| is_shared_out(&survey, part));
+        let parts = parts.and_then(|part| back_to_weight(&survey, part));
+        match parts.filter(|parts| !scope.is_pinned(&graph[parts[parts.len() - 2].node])) {
+            Some(parts) => {
+                copier.copies[id] = Some(compute(&survey, &mut copier, &parts)?);
                 count += 1;
             }
             None => drop(copier.copy(id)?),
@@ -32,60 +33,78 @@ pub fn split(graph: &Graph, scope: &Scope) -> Result<(Graph, usize), Error> {
     Ok((copier.finish()?, count))
 }
 
-/// What `id` takes of its operand's last axis, if it is a slice of that axis alone.
-fn columns(graph: &Graph, id: NodeId) -> Option<Range<usize>> {
-    let Op::Slice { starts, steps, shape } = &graph[id].op else { return None };
-    let (&width, outer) = shape.split_last()?;
-    let is_plain = steps.iter().all(|&step| step == 1)
-        && graph[graph[id].operands[0]].ty.shape.starts_with(outer);
-    is_plain.then(|| starts[outer.len()]..starts[outer.len()] + width)
+/// What `id` takes of its operand, if it is a slice of neighbours along one axis.
+fn taken_by(graph: &Graph, id: NodeId) -> Option<Part> {
+    let node = *graph[id].operands.first()?;
+    let (axis, range) = graph[id].op.sliced_range(&graph[node].ty.shape)?;
+    Some(Part { node, axis, range })
 }
 
-fn source<'a>(survey: &Survey<'a>, sliced: NodeId) -> Option<Source<'a>> {
-    let graph = survey.graph;
-    let width = *graph[sliced].ty.shape.last()?;
-    let mut used = 0;
-    for &user in &survey.users[sliced] {
-        used += columns(graph, user).filter(|_| user != sliced)?.len();
-    }
-    let private = |id: NodeId| {
-        Some(id)
-            .filter(|&id| survey.users[id].len() == 1 && graph[id].ty.shape.last() == Some(&width))
+/// Whether only slices along that axis read the node, and they take no more than it has.
+fn is_shared_out(survey: &Survey, &Part { node, axis, .. }: &Part) -> bool {
+    let taken = |&user: &NodeId| {
+        let part = taken_by(survey.graph, user).filter(|it| (it.node, it.axis) == (node, axis))?;
+        Some(part.range.len())
     };
-    let mut id = Some(sliced).filter(|_| used <= width)?;
-    while matches!(graph[id].op, Op::Reshape { .. }) {
-        id = private(graph[id].operands[0])?;
-    }
-    let (product, bias) = match survey.biased(id) {
-        Some((product, bias)) => (private(product)?, Some((id, bias))),
-        None => (id, None),
-    };
-    let projection = survey.projection(product)?;
-    let axis_of_weight = projection.axis_of_weight(graph[product].ty.rank() - 1)?;
-    Some(Source { projection, axis_of_weight, bias })
+    let total: Option<usize> = survey.users[node].iter().map(taken).sum();
+    total.is_some_and(|total| total <= survey.graph[node].ty.shape[axis])
 }
 
-fn part(
-    survey: &Survey,
-    copier: &mut Copier,
-    slice: NodeId,
-    range: Range<usize>,
-    source: &Source,
-) -> Result<NodeId, Error> {
-    let (graph, projection) = (survey.graph, source.projection);
-    let (x, weight) = (copier.copy(projection.x)?, copier.copy(projection.weight)?);
-    let weight = copier.slice(weight, source.axis_of_weight, range.clone(), projection.weight)?;
-    let op = graph[projection.node].op.clone();
-    let mut value = copier.push(op, &projection.operands(x, weight), projection.node)?;
-    if let Some((sum, bias)) = source.bias {
-        let mut part = copier.copy(bias)?;
-        if let Some(axis) = survey.axis_of_bias(bias, sum, graph[sum].ty.rank() - 1) {
-            part = copier.slice(part, axis, range, bias)?;
+/// The parts that give `last`, through moves and biases. They end in a product and its weight.
+fn back_to_weight(survey: &Survey, last: Part) -> Option<Vec<Part>> {
+    let mut parts = vec![last];
+    loop {
+        let part = parts.last()?.clone();
+        if let Some(product) = survey.projection(part.node) {
+            parts.push(Part {
+                node: product.weight,
+                axis: product.axis_of_weight(part.axis)?,
+                ..part
+            });
+            return Some(parts);
         }
-        value = copier.push(Op::Binary(Binary::Add), &[value, part], sum)?;
+        let before = match survey.biased(part.node) {
+            Some((node, _)) => Part { node, ..part },
+            None => before_move(survey, &part)?,
+        };
+        parts.push(Some(before).filter(|it| survey.users[it.node].len() == 1)?);
     }
-    if copier.new[value].ty == graph[slice].ty {
-        return Ok(value);
+}
+
+/// The same elements of a move's operand, if they are a range of one axis there too.
+fn before_move(survey: &Survey, part: &Part) -> Option<Part> {
+    let (graph, axis) = (survey.graph, survey.axis_before_move(part.node, part.axis)?);
+    let node = graph[part.node].operands[0];
+    let (from, to) = (graph[node].ty.shape[axis], graph[part.node].ty.shape[part.axis]);
+    let [start, end] = [part.range.start, part.range.end].map(|index| index * from);
+    (start.is_multiple_of(to) && end.is_multiple_of(to)).then(|| Part {
+        node,
+        axis,
+        range: start / to..end / to,
+    })
+}
+
+fn compute(survey: &Survey, copier: &mut Copier, parts: &[Part]) -> Result<NodeId, Error> {
+    let of_weight = |copier: &mut Copier, node, axis: Option<usize>, range: &Range<usize>| {
+        let whole = copier.copy(node)?;
+        axis.map_or(Ok(whole), |axis| copier.slice(whole, axis, range.clone(), node))
+    };
+    let weight = &parts[parts.len() - 1];
+    let mut value = of_weight(copier, weight.node, Some(weight.axis), &weight.range)?;
+    for (before, Part { node, axis, range }) in parts.iter().rev().tuple_windows() {
+        let operand = |&id: &NodeId| match id {
+            _ if id == before.node => Ok(value),
+            _ if survey.known[id] => {
+                of_weight(copier, id, survey.axis_of_bias(id, *node, *axis), range)
+            }
+            _ => copier.copy(id),
+        };
+        let operands: Vec<_> = survey.graph[*node].operands.iter().map(operand).try_collect()?;
+        let mut op = survey.graph[*node].op.clone();
+        if let Op::Reshape { shape } = &mut op {
+            shape[*axis] = range.len();
+        }
+        value = copier.push(op, &operands, *node)?;
     }
-    copier.push(Op::Reshape { shape: graph[slice].ty.shape.clone() }, &[value], slice)
+    Ok(value)
 }

@@ -112,6 +112,11 @@ fn with_scaled_weight(
 /// `value` has `shape` and broadcasts against axes labelled `from`. The result does the same
 /// against `to`, which must have every label that the value varies along.
 pub fn aligned<L: PartialEq>(value: Expr, shape: &[usize], from: &[L], to: &[L]) -> Option<Expr> {
+    Some(aligning(shape, from, to)?.into_iter().fold(value, |value, op| Expr::op(op, [value])))
+}
+
+/// The ops that [`aligned`] applies.
+pub fn aligning<L: PartialEq>(shape: &[usize], from: &[L], to: &[L]) -> Option<Vec<Op>> {
     let labels = &from[from.len().checked_sub(shape.len())?..];
     let mut varying = Vec::new();
     let mut wanted = vec![1; to.len()];
@@ -121,16 +126,15 @@ pub fn aligned<L: PartialEq>(value: Expr, shape: &[usize], from: &[L], to: &[L])
         varying.push((axis, extent));
     }
     let wanted: Vec<_> = wanted.into_iter().skip_while(|&extent| extent == 1).collect();
-    let reshape = |value: Expr, from: &[usize], to: Vec<usize>| match from == to {
-        true => value,
-        false => Expr::op(Op::Reshape { shape: to }, [value]),
-    };
+    let reshape =
+        |from: &[usize], to: Vec<usize>| (from != to).then_some(Op::Reshape { shape: to });
     if varying.is_sorted() {
-        return Some(reshape(value, shape, wanted));
+        return Some(Vec::from_iter(reshape(shape, wanted)));
     }
-    let squeezed = reshape(value, shape, varying.iter().map(|it| it.1).collect());
+    let squeeze = reshape(shape, varying.iter().map(|it| it.1).collect());
     let mut permutation: Vec<_> = (0..varying.len()).collect();
     permutation.sort_by_key(|&index| varying[index]);
     let ordered: Vec<_> = permutation.iter().map(|&index| varying[index].1).collect();
-    Some(reshape(Expr::op(Op::Transpose { permutation }, [squeezed]), &ordered, wanted))
+    let ops = [squeeze, Some(Op::Transpose { permutation }), reshape(&ordered, wanted)];
+    Some(ops.into_iter().flatten().collect())
 }

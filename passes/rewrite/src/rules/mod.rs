@@ -2,11 +2,14 @@
 
 mod arithmetic;
 mod fold;
+mod pooling;
 mod reassociate;
 mod recover;
 mod reshape;
 mod table;
 mod transpose;
+
+pub(crate) use fold::aligning;
 
 use crate::Scope;
 use crate::matching::{Expr, Match};

@@ -59,7 +59,8 @@ pub fn into_result(at: &Match) -> Option<Vec<Expr>> {
     let types = [&at.facts("?x")?.ty, &at.facts("?y")?.ty];
     let shapes = types.map(|ty| &ty.shape[..]);
     let product = at.op("?axes")?.result_type(&types).ok()?;
-    let splits = splits(&product.shape, &at.result().shape);
+    let mut splits = splits(&product.shape, &at.result().shape);
+    splits.extend(without_unit_axes(&product.shape, &at.result().shape));
     let first_with = |run_time_reshapes| {
         let mut splits = splits.iter();
         splits.find_map(|it| split_contraction(at, shapes, axes.result(), it, run_time_reshapes))
@@ -116,6 +117,17 @@ fn split_contraction(
     let [lhs, rhs, result] = [axes.lhs(), axes.rhs(), axes.result()].map(relabel);
     let op = Op::contract(Einsum::new(&lhs, &rhs, &result).ok()?);
     (usize::from(x_runs) + usize::from(y_runs) == run_time_reshapes).then(|| Expr::op(op, [x, y]))
+}
+
+/// The split that drops every unit axis of `coarse`. Dropping only some would never end, since
+/// other splits add them.
+fn without_unit_axes<'a>(coarse: &[usize], fine: &'a [usize]) -> Option<Split<'a>> {
+    if !coarse.contains(&1) || fine.contains(&1) {
+        return None;
+    }
+    let others: Vec<_> = coarse.iter().copied().filter(|&extent| extent > 1).collect();
+    let mut parts = splits(&others, fine).pop()?.into_iter();
+    coarse.iter().map(|&extent| if extent == 1 { Some(&[][..]) } else { parts.next() }).collect()
 }
 
 /// The ways to get `fine` by splitting each axis of `coarse` into one or more.

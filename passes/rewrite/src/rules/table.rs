@@ -3,7 +3,7 @@
 //! A pattern is an s-expression of mnemonics. The last child of an op with attributes
 //! binds them. `$name` stands for each of the [`SPELLINGS`] of that name.
 
-use super::{Replace, Rule, arithmetic, fold, reassociate, recover, reshape, transpose};
+use super::{Replace, Rule, arithmetic, fold, pooling, reassociate, recover, reshape, transpose};
 use crate::matching::{Expr, Match};
 use crate::{masks, projections};
 
@@ -267,6 +267,16 @@ pub const RULES: &[Rule] = &[
         replace: Replace::One(recover::unguarded_softmax),
     },
     Rule {
+        name: "attention-pooling",
+        summary: "Takes the biases off the keys and values of attention with one query, so that it can be reassociated",
+        changes_rounding: true,
+        patterns: &[
+            "(softmax (contract ?query (add ?y ?bias) ?axes) ?rows)",
+            "(contract (softmax ?scores ?rows) (add ?y ?bias) ?axes)",
+        ],
+        replace: Replace::One(pooling::bias),
+    },
+    Rule {
         name: "masked-softmax",
         summary: "Moves the guard against wholly masked rows into the softmax",
         changes_rounding: true,
@@ -320,6 +330,20 @@ pub const RULES: &[Rule] = &[
         changes_rounding: false,
         patterns: &[],
         replace: Replace::After(projections::merge),
+    },
+    Rule {
+        name: "fold-layer-norm",
+        summary: "Folds a layer norm's scale and bias, and the next product's bias, into that product's weight",
+        changes_rounding: true,
+        patterns: &[],
+        replace: Replace::After(projections::fold_norms),
+    },
+    Rule {
+        name: "centre-residuals",
+        summary: "Takes the mean out of all that writes to a residual stream, so that its norms need not find it",
+        changes_rounding: true,
+        patterns: &[],
+        replace: Replace::After(projections::centre),
     },
 ];
 

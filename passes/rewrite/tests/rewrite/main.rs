@@ -3,6 +3,7 @@
 mod attention;
 mod graphs;
 mod near_misses;
+mod norms;
 mod rules;
 mod spellings;
 mod support;

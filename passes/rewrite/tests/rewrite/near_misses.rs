@@ -5,7 +5,7 @@ use crate::support::{Builder, checked, fired, run_time_ops};
 use ipu_nn::Binary::{Add, Div, Mul, Pow};
 use ipu_nn::{DType, NodeId, Op};
 use ipu_ops::OpDefinition;
-use ipu_ops::nn::{Reduce, Reduction};
+use ipu_ops::nn::{Reduce, Reduction, Softmax};
 use std::f64::consts::SQRT_2;
 
 /// `build` gets a square input, so that shapes alone cannot tell its axes apart.
@@ -225,4 +225,23 @@ fn a_guard_that_gives_anything_but_zeros_stays() {
         let is_number = b.binary(ipu_nn::Binary::Equal, shares, shares);
         b.push(Op::Select, &[is_number, shares, one])
     });
+}
+
+#[test]
+fn biases_that_pooling_cannot_move() {
+    let masked = Softmax { axis: 1, masked: true };
+    for (queries, bias, softmax) in [
+        (2, &[4][..], Softmax::along(1)),
+        (1, &[4, 1], Softmax::along(1)),
+        (1, &[4], Softmax::along(0)),
+        (1, &[4], masked),
+    ] {
+        never_fires("attention-pooling", |b, x| {
+            let (query, bias) = (b.input(&[queries, 4]), b.weight(bias));
+            let tokens = b.binary(Add, x, bias);
+            let scores = b.contract("qd,kd->qk", query, tokens);
+            let shares = b.push(softmax.into_op(), &[scores]);
+            b.contract("qk,kd->qd", shares, tokens)
+        });
+    }
 }

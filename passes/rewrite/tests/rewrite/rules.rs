@@ -1,5 +1,6 @@
 //! Each rule fires on random instances of its pattern, and keeps their values.
 
+use crate::norms::{self, WIDTH};
 use crate::spellings::BEND;
 use crate::support::{Builder, checked, checked_with, fired, run_time_ops, without};
 use ipu_nn::Binary::{Add, Div, Less, Mul, Pow, Sub};
@@ -146,6 +147,13 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
                 false => (b.contract("db,abc->dca", second, y), &["contract"]),
             }
         }
+        "split-products" if b.rng.random() => {
+            // As timm unpacks Q, K and V.
+            let y = b.linear(x, 3 * s * 2);
+            let y = b.reshape(y, &[p, q, 3, s, 2]);
+            let y = b.transpose(y, &[2, 0, 3, 1, 4]);
+            (b.push(Op::slice_along(&b.shape(y), 0, 1..2), &[y]), &["contract", "add", "transpose"])
+        }
         "split-products" => {
             let flat = b.reshape(x, &[p * q, r]);
             let y = b.linear(flat, 3 * s);
@@ -156,6 +164,33 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
             let parts = [16, 32, 16].map(|width| b.linear(x, width));
             let left = &["contract", "add", "slice", "slice", "slice", "concat"];
             (b.push(Op::Concat { axis: 2 }, &[parts[1], parts[2], parts[0]]), left)
+        }
+        "fold-layer-norm" => {
+            b.dtype = DType::F32;
+            let x = b.input(&[p, q, WIDTH]);
+            let y = b.norm(x);
+            (b.linear(y, s), &["standardise", "contract"])
+        }
+        "centre-residuals" => {
+            b.dtype = DType::F32;
+            let x = b.input(&[p, q, r]);
+            let y = b.linear(x, WIDTH);
+            let y = b.norm(y);
+            (b.linear(y, s), &["contract", "add", "standardise", "contract"])
+        }
+        "attention-pooling" => {
+            let (tokens, query) = (b.input(&[200, 24]), b.weight(&[2, 1, 12]));
+            let query = b.with_scalar(Mul, query, 1.0 / 64.0);
+            let [keys, values] = [(); 2].map(|()| {
+                let projected = b.linear(tokens, 24);
+                b.reshape(projected, &[200, 2, 12])
+            });
+            let scores = b.contract("hqd,khd->hqk", query, keys);
+            let shares = b.push(Softmax::along(2).into_op(), &[scores]);
+            (
+                b.contract("hqk,khd->hqd", shares, values),
+                &["contract", "softmax", "contract", "contract", "add"],
+            )
         }
         "transpose-into-operand" => {
             let order = b.permutation(3);
@@ -224,7 +259,13 @@ fn every_rule_fires_and_keeps_values() {
                 if seed % 4 == 0 { (DType::F16, 5e-3) } else { (b.dtype, 2e-6) };
             b.dtype = dtype;
             let (result, left) = instance(rule.name, &mut b);
-            let tolerance = if rule.changes_rounding { tolerance } else { 0.0 };
+            let tolerance = match rule.name {
+                "fold-layer-norm" | "centre-residuals" | "attention-pooling" => {
+                    norms::TOLERANCE.max(tolerance)
+                }
+                _ if rule.changes_rounding => tolerance,
+                _ => 0.0,
+            };
             let (rewritten, report) = checked(&b.finish(&[result]), tolerance);
             assert!(fired(&report, rule.name) > 0);
             assert_eq!(run_time_ops(&rewritten), left);

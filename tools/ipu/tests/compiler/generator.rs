@@ -5,7 +5,7 @@ use ipu_nn::{
     Unary, Weight, Window,
 };
 use ipu_ops::OpDefinition;
-use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax};
+use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax, Standardise};
 use itertools::Itertools;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -17,7 +17,7 @@ const EXTENTS: [usize; 14] = [1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 31, 37, 67];
 const MOST_ELEMENTS: usize = 40_000;
 /// The steps that leave every result in f32, and all steps.
 const F32_KINDS: i32 = 21;
-const ALL_KINDS: i32 = 27;
+const ALL_KINDS: i32 = 30;
 
 pub struct Generator {
     pub rng: ChaCha8Rng,
@@ -264,8 +264,51 @@ impl Generator {
             22 | 23 => self.elementwise_tree(x, &shape, 3),
             24 => self.through_f8(x),
             25 => self.with_f16(x, &shape),
+            26 => {
+                let centred = axis.map(|_| self.rng.random())?;
+                self.push(Standardise { mean: 0.25, epsilon: 0.25, centred }.into_op(), &[x])
+            }
+            27 => self.normalised_branch(x, &shape)?,
+            28 => self.sliced_operand(x, &shape, axis?)?,
             _ => self.contract(x, &shape)?,
         })
+    }
+
+    /// `x·W + b` over the last axis, with about the magnitude of `x`.
+    fn linear(&mut self, x: NodeId, width: usize) -> Option<NodeId> {
+        let (&depth, outer) = self.graph[x].ty.shape.split_last()?;
+        let labels = (0..outer.len() as u8 + 2).collect_vec();
+        let (lhs, rhs) = (&labels[..=outer.len()], &labels[outer.len()..]);
+        let axes = Einsum::new(lhs, rhs, &[&labels[..outer.len()], &rhs[1..]].concat()).ok()?;
+        let weight = self.weight(&[depth, width]);
+        let weight = self.with_scalar(Binary::Div, weight, (depth as f32).sqrt());
+        let operands = [self.push(Op::contract(axes), &[x, weight]), self.weight(&[width])];
+        Some(self.push(Op::Binary(Binary::Add), &operands))
+    }
+
+    /// A layer norm between products, with rows long enough for it to fold into them.
+    fn normalised_branch(&mut self, x: NodeId, shape: &[usize]) -> Option<NodeId> {
+        let width = self.rng.random_range(64..70);
+        let mut stream = self.linear(x, width)?;
+        if self.rng.random() {
+            stream = self.push(Op::Unary(Unary::Relu), &[stream]);
+        }
+        let operands = [stream, self.weight(&[width]), self.weight(&[width])];
+        let normal = self.push(LayerNorm { epsilon: 0.25 }.into_op(), &operands);
+        let result = self.linear(normal, *shape.last()?)?;
+        if self.rng.random() {
+            return Some(result);
+        }
+        let hidden = self.push(Op::Unary(Unary::Tanh), &[result]);
+        let operands = [self.linear(hidden, width)?, normal];
+        Some(self.push(Op::Binary(Binary::Add), &operands))
+    }
+
+    /// A product of a slice, which its exchange may read in place.
+    fn sliced_operand(&mut self, x: NodeId, shape: &[usize], axis: usize) -> Option<NodeId> {
+        let [a, b] = [(); 2].map(|()| self.rng.random_range(0..shape[axis]));
+        let part = self.push(Op::slice_along(shape, axis, a.min(b)..a.max(b) + 1), &[x]);
+        self.contract(part, &self.graph[part].ty.shape.clone())
     }
 
     /// Elementwise ops that could all be fused, if there were registers enough.

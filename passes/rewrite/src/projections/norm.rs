@@ -1,0 +1,189 @@
+//! Moves a layer norm's scale and bias into the weights of the products that read it, and the
+//! products' own biases with them.
+//!
+//! A standardised row `s` of `d` elements with mean `c` always sums to `c·d`. So adding `t / (c·d)`
+//! to every row of a weight adds `t` to the product, and no bias is left to add at run time.
+
+use super::{Projection, Survey};
+use crate::Scope;
+use crate::copier::Copier;
+use crate::rules::aligning;
+use ipu_nn::Binary::{self, Add, Div, Mul, Sub};
+use ipu_nn::{DType, Einsum, Error, Graph, NodeId, Op, Tensor, TensorType};
+use ipu_ops::nn::{LayerNorm, Standardise};
+use ipu_ops::{Definitions, OpDefinition};
+use itertools::Itertools;
+use std::collections::BTreeMap;
+
+/// The rows' mean. A larger one would cost their small elements digits, and a smaller one the weights.
+const MEAN: f32 = 0.25;
+/// Rounding errors in a row's sum reach the bias, and only a long row averages them out.
+const SHORTEST_ROW: usize = 64;
+
+/// What reads a layer norm's result.
+#[derive(Clone, Copy)]
+enum Reader<'a> {
+    /// A product along the rows, and the sum that adds its bias.
+    Product(Projection<'a>, Option<(NodeId, NodeId)>),
+    /// A residual sum with a value that has a bias, which can take the norm's too.
+    Residual { sum: NodeId, biased: NodeId, value: NodeId, bias: NodeId },
+}
+
+/// The new graph, and how many layer norms were folded.
+pub fn fold_norms(graph: &Graph, scope: &Scope) -> Result<(Graph, usize), Error> {
+    let (survey, mut copier) = (Survey::new(graph), Copier::new(graph));
+    let (mut folded, mut readers) = (0, BTreeMap::new());
+    for (id, node) in graph.nodes().iter().enumerate() {
+        if let Some((norm, reader)) = readers.remove(&id) {
+            Writer { copier: &mut copier, norm }.replace(reader)?;
+        } else if let Some((epsilon, found)) = foldable(&survey, scope, id) {
+            let x = copier.copy(node.operands[0])?;
+            let op = Standardise { mean: MEAN, epsilon, centred: false }.into_op();
+            copier.copies[id] = Some(copier.push(op, &[x], id)?);
+            readers.extend(survey.users[id].iter().zip(found).map(|(&user, it)| (user, (id, it))));
+            folded += 1;
+        } else {
+            copier.copy(id)?;
+        }
+    }
+    Ok((copier.finish()?, folded))
+}
+
+/// Its epsilon, and what each user is.
+fn foldable<'a>(survey: &Survey<'a>, scope: &Scope, id: NodeId) -> Option<(f32, Vec<Reader<'a>>)> {
+    let node = &survey.graph[id];
+    let &LayerNorm { epsilon } = node.op.get()?;
+    // Weights are not read here, and only f32 is sure to hold them once they are scaled.
+    let is_safe = node.ty.dtype == DType::F32 && *node.ty.shape.last()? >= SHORTEST_ROW;
+    if !is_safe || survey.known[id] || !node.operands[1..].iter().all(|&row| survey.known[row]) {
+        return None;
+    }
+    let reader = |&user: &NodeId| product(survey, id, user).or_else(|| residual(survey, id, user));
+    let readers: Vec<_> = survey.users[id].iter().map(reader).collect::<Option<_>>()?;
+    let is_pinned = |reader: &Reader| match *reader {
+        Reader::Product(_, bias) => {
+            bias.is_some_and(|(sum, _)| scope.is_pinned(&survey.graph[sum]))
+        }
+        Reader::Residual { sum, .. } => scope.is_pinned(&survey.graph[sum]),
+    };
+    let pays = readers.iter().any(|reader| matches!(reader, Reader::Product(..)));
+    (pays && !readers.iter().any(is_pinned)).then_some((epsilon, readers))
+}
+
+fn product<'a>(survey: &Survey<'a>, norm: NodeId, user: NodeId) -> Option<Reader<'a>> {
+    let (graph, it) = (survey.graph, survey.projection(user)?);
+    let own = it.labels(1 - it.side);
+    let shared =
+        own.iter().filter(|label| it.labels(it.side).contains(label)).exactly_one().ok()?;
+    // A weight that something else reads would be stored twice.
+    if it.x != norm
+        || Some(shared) != own.last()
+        || it.axes.result().contains(shared)
+        || survey.users[it.weight].len() > 1
+    {
+        return None;
+    }
+    let bias = survey.users[user].iter().exactly_one().ok().and_then(|&sum| {
+        let (_, bias) = survey.biased(sum)?;
+        aligning(&graph[bias].ty.shape, it.axes.result(), it.labels(it.side))?;
+        Some((sum, bias))
+    });
+    Some(Reader::Product(it, bias))
+}
+
+fn residual<'a>(survey: &Survey, norm: NodeId, sum: NodeId) -> Option<Reader<'a>> {
+    let graph = survey.graph;
+    let others = graph[sum].operands.iter().filter(|&&operand| operand != norm);
+    let &biased = others.exactly_one().ok().filter(|_| graph[sum].op == Op::Binary(Add))?;
+    let (value, bias) = survey.biased(biased)?;
+    // If that value were itself a norm's product, its bias would be folded away.
+    let is_free = survey.users[biased].len() == 1
+        && graph[value].operands.iter().all(|&it| !graph[it].op.is::<LayerNorm>());
+    (is_free && graph[bias].ty == graph[graph[norm].operands[2]].ty).then_some(Reader::Residual {
+        sum,
+        biased,
+        value,
+        bias,
+    })
+}
+
+struct Writer<'c, 'g> {
+    copier: &'c mut Copier<'g>,
+    norm: NodeId,
+}
+
+impl Writer<'_, '_> {
+    fn replace(&mut self, reader: Reader) -> Result<(), Error> {
+        let operands = &self.copier.old[self.norm].operands;
+        let (rows, scale) = (self.copier.copy(self.norm)?, self.copier.copy(operands[1])?);
+        // The layer norm is `rows · scale + shift`.
+        let excess = self.with_scalar(Mul, scale, MEAN)?;
+        let bias = self.copier.copy(operands[2])?;
+        let shift = self.derive(Sub, bias, excess)?;
+        match reader {
+            Reader::Product(it, bias) => {
+                let weight = self.weight(it, scale, shift, bias.map(|(_, bias)| bias))?;
+                let op = self.copier.old[it.node].op.clone();
+                let product = Some(self.copier.push(op, &it.operands(rows, weight), it.node)?);
+                self.copier.copies[it.node] = product;
+                bias.into_iter().for_each(|(sum, _)| self.copier.copies[sum] = product);
+            }
+            Reader::Residual { sum, biased, value, bias } => {
+                let (value, bias) = (self.copier.copy(value)?, self.copier.copy(bias)?);
+                let bias = self.derive(Add, bias, shift)?;
+                let value = self.copier.push(Op::Binary(Add), &[value, bias], biased)?;
+                let scaled = self.copier.push(Op::Binary(Mul), &[rows, scale], sum)?;
+                let total = self.copier.push(Op::Binary(Add), &[value, scaled], sum)?;
+                self.copier.copies[sum] = Some(total);
+            }
+        }
+        Ok(())
+    }
+
+    /// `scale · W + (shift · W + bias) / (c·d)`.
+    fn weight(
+        &mut self,
+        it: Projection,
+        scale: NodeId,
+        shift: NodeId,
+        bias: Option<NodeId>,
+    ) -> Result<NodeId, Error> {
+        let (labels, weight) = (it.labels(it.side), self.copier.copy(it.weight)?);
+        let own = it.labels(1 - it.side);
+        let (row, summed) = (own[0], &own[own.len() - 1..]);
+        let columns = labels.iter().copied().filter(|label| *label != summed[0]);
+        let result = [row].into_iter().chain(columns).collect_vec();
+        let axes = Einsum::new(&[row, summed[0]], labels, &result).expect("it is a product's row");
+        let width = self.copier.new[scale].ty.elements();
+        let shift = self.copier.push(Op::Reshape { shape: vec![1, width] }, &[shift], self.norm)?;
+        let total = self.copier.push(Op::contract(axes), &[shift, weight], it.weight)?;
+        let mut total = self.aligned(total, &result, labels)?;
+        if let Some(bias) = bias {
+            let bias = self.copier.copy(bias)?;
+            let bias = self.aligned(bias, it.axes.result(), labels)?;
+            total = self.derive(Add, total, bias)?;
+        }
+        let share = self.with_scalar(Div, total, MEAN * width as f32)?;
+        let scale = self.aligned(scale, summed, labels)?;
+        let scaled = self.copier.push(Op::Binary(Mul), &[weight, scale], it.weight)?;
+        self.copier.push(Op::Binary(Add), &[scaled, share], it.weight)
+    }
+
+    fn aligned(&mut self, value: NodeId, from: &[u8], to: &[u8]) -> Result<NodeId, Error> {
+        let ops = aligning(&self.copier.new[value].ty.shape, from, to);
+        let mut ops = ops.expect("it varies only along the weight's axes").into_iter();
+        ops.try_fold(value, |value, op| self.copier.push(op, &[value], self.norm))
+    }
+
+    /// A step on weights alone.
+    fn derive(&mut self, function: Binary, a: NodeId, b: NodeId) -> Result<NodeId, Error> {
+        let location = self.copier.new[a].location.clone();
+        self.copier.new.push(Op::Binary(function), &[a, b], &location)
+    }
+
+    fn with_scalar(&mut self, function: Binary, a: NodeId, scalar: f32) -> Result<NodeId, Error> {
+        let value = Tensor::from_f32(TensorType::new(DType::F32, []), &[scalar]);
+        let scalar = self.copier.push(Op::Constant(value), &[], self.norm)?;
+        self.derive(function, a, scalar)
+    }
+}
