@@ -1,15 +1,24 @@
 //! Tensors on the host.
 
 use crate::{DType, TensorType};
-use bytemuck::{Pod, cast_slice, cast_slice_mut, pod_collect_to_vec};
+use bytemuck::{Pod, cast_slice, cast_slice_mut, pod_collect_to_vec, try_cast_slice};
 use bytes::Bytes;
 use half::{f16, slice::HalfFloatSliceExt};
+use std::borrow::Cow;
 
 /// Row-major little-endian elements. Clones share their bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tensor {
     ty: TensorType,
     data: Bytes,
+}
+
+struct Elements<T>(Vec<T>);
+
+impl<T: Pod> AsRef<[u8]> for Elements<T> {
+    fn as_ref(&self) -> &[u8] {
+        cast_slice(&self.0)
+    }
 }
 
 impl Tensor {
@@ -25,27 +34,35 @@ impl Tensor {
     /// Anything but zero is true.
     pub fn from_f32(ty: TensorType, values: &[f32]) -> Self {
         match ty.dtype {
-            DType::F32 => Self::from_elements(ty, values),
+            DType::F32 => Self::from_elements(ty, values.to_vec()),
             DType::F16 => {
                 let mut halves = vec![0u16; values.len()];
                 cast_slice_mut::<u16, f16>(&mut halves).convert_from_f32_slice(values);
-                Self::from_elements(ty, &halves)
+                Self::from_elements(ty, halves)
             }
             DType::F8 { format, scale } => {
                 Self::from_bytes(ty, convert(values, |v| format.encode(v, scale)))
             }
-            DType::I32 => Self::from_elements(ty, &convert(values, |v| v as i32)),
-            DType::I64 => Self::from_elements(ty, &convert(values, |v| v as i64)),
-            DType::U32 => Self::from_elements(ty, &convert(values, |v| v as u32)),
+            DType::I32 => Self::from_elements(ty, convert(values, |v| v as i32)),
+            DType::I64 => Self::from_elements(ty, convert(values, |v| v as i64)),
+            DType::U32 => Self::from_elements(ty, convert(values, |v| v as u32)),
             DType::Bool => Self::from_bytes(ty, convert(values, |v| u8::from(v != 0.0))),
+        }
+    }
+
+    /// As [`from_f32`](Self::from_f32), with no copy if `ty` is f32.
+    pub fn from_floats(ty: TensorType, values: Vec<f32>) -> Self {
+        match ty.dtype {
+            DType::F32 => Self::from_elements(ty, values),
+            _ => Self::from_f32(ty, &values),
         }
     }
 
     /// Converts `values` to `ty`. Integers wrap, as ONNX's casts do.
     pub fn from_i64(ty: TensorType, values: &[i64]) -> Self {
         match ty.dtype {
-            DType::I64 => Self::from_elements(ty, values),
-            DType::I32 | DType::U32 => Self::from_elements(ty, &convert(values, |v| v as i32)),
+            DType::I64 => Self::from_elements(ty, values.to_vec()),
+            DType::I32 | DType::U32 => Self::from_elements(ty, convert(values, |v| v as i32)),
             DType::Bool => Self::from_bytes(ty, convert(values, |v| u8::from(v != 0))),
             DType::F8 { .. } | DType::F16 | DType::F32 => {
                 Self::from_f32(ty, &convert(values, |v| v as f32))
@@ -53,8 +70,8 @@ impl Tensor {
         }
     }
 
-    fn from_elements<T: Pod>(ty: TensorType, elements: &[T]) -> Self {
-        Self::from_bytes(ty, cast_slice::<T, u8>(elements).to_vec())
+    fn from_elements<T: Pod + Send>(ty: TensorType, elements: Vec<T>) -> Self {
+        Self::from_bytes(ty, Bytes::from_owner(Elements(elements)))
     }
 
     /// It says how the bytes are to be read.
@@ -79,6 +96,14 @@ impl Tensor {
         }
     }
 
+    /// As [`to_f32`](Self::to_f32), with no copy if they are f32 and aligned.
+    pub fn floats(&self) -> Cow<'_, [f32]> {
+        match try_cast_slice(&self.data) {
+            Ok(values) if self.ty.dtype == DType::F32 => values.into(),
+            _ => self.to_f32().into(),
+        }
+    }
+
     /// The elements in row-major order. Floats round towards zero.
     pub fn to_i64(&self) -> Vec<i64> {
         match self.ty.dtype {
@@ -96,7 +121,7 @@ impl Tensor {
         if ty == self.ty {
             self.clone()
         } else if self.ty.dtype.is_float() {
-            Self::from_f32(ty, &self.to_f32())
+            Self::from_f32(ty, &self.floats())
         } else {
             Self::from_i64(ty, &self.to_i64())
         }

@@ -33,7 +33,7 @@ pub fn map_rows(
 ) -> Tensor {
     let (width, new_width) = (x.ty().shape[axis], result.shape[axis]);
     let inner: usize = result.shape[axis + 1..].iter().product();
-    let (from, mut to) = (x.to_f32(), vec![0.0; result.elements()]);
+    let (from, mut to) = (x.floats(), vec![0.0; result.elements()]);
     let blocks = from.par_chunks(width * inner).zip(to.par_chunks_mut(new_width * inner));
     blocks.for_each(|(from, to)| {
         for i in 0..inner {
@@ -43,7 +43,7 @@ pub fn map_rows(
             }
         }
     });
-    Tensor::from_f32(result, &to)
+    Tensor::from_floats(result, to)
 }
 
 pub(crate) fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {

@@ -54,9 +54,11 @@ pub fn measure(graph: &Graph, known: &[bool]) -> Result<Vec<Option<f32>>, Error>
     }
 
     let derived: Vec<_> = read().filter(|&id| is_computed[id] && !is_huge[id]).collect();
-    for (&id, tensor) in derived.iter().zip(ipu_reference::evaluate(graph, &derived, &[], &files)?)
-    {
-        largest[id] = largest_finite(&tensor);
+    let compute = |&id: &NodeId| {
+        ipu_reference::evaluate(graph, &[id], &[], &files).map(|values| largest_finite(&values[0]))
+    };
+    for (&id, computed) in derived.iter().zip(derived.par_iter().map(compute).collect::<Vec<_>>()) {
+        largest[id] = computed?;
     }
     Ok(largest.into_iter().zip(is_read).map(|(largest, read)| read.then_some(largest)).collect())
 }

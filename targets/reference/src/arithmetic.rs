@@ -1,6 +1,6 @@
 //! Elementwise ops.
 
-use crate::movement::broadcast;
+use crate::movement::{broadcast, broadcast_strides};
 use ipu_nn::{Binary, Tensor, TensorType, Unary};
 use rayon::prelude::*;
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
@@ -23,39 +23,31 @@ pub fn unary(function: Unary, x: &Tensor) -> Tensor {
     };
     let values: Vec<_> =
         x.to_f32().into_par_iter().with_min_len(1 << 14).map(|x| apply(x.into()) as f32).collect();
-    Tensor::from_f32(x.ty().clone(), &values)
+    Tensor::from_floats(x.ty().clone(), values)
 }
 
 pub fn binary(function: Binary, a: &Tensor, b: &Tensor, ty: TensorType) -> Tensor {
-    let (a, b) = (broadcast(a, &ty.shape), broadcast(b, &ty.shape));
     if a.ty().dtype.is_float() {
-        let apply = |(a, b): (f32, f32)| match function {
-            Binary::Add => a + b,
-            Binary::Sub => a - b,
-            Binary::Mul => a * b,
-            Binary::Div => a / b,
-            Binary::Pow => libm::powf(a, b),
-            Binary::Max | Binary::Min if a.is_nan() || b.is_nan() => f32::NAN,
-            Binary::Max => {
-                if b > a {
-                    b
-                } else {
-                    a
-                }
-            }
-            Binary::Min => {
-                if b < a {
-                    b
-                } else {
-                    a
-                }
-            }
-            Binary::Equal => f32::from(a == b),
-            Binary::Less => f32::from(a < b),
-            Binary::LessEqual => f32::from(a <= b),
+        let extreme = |a: f32, b: f32, takes_b: bool| match takes_b {
+            _ if a.is_nan() || b.is_nan() => f32::NAN,
+            true => b,
+            false => a,
         };
-        Tensor::from_f32(ty, &a.to_f32().into_iter().zip(b.to_f32()).map(apply).collect::<Vec<_>>())
+        // One loop for each function, so that it vectorises.
+        match function {
+            Binary::Add => zip_floats(a, b, ty, |a, b| a + b),
+            Binary::Sub => zip_floats(a, b, ty, |a, b| a - b),
+            Binary::Mul => zip_floats(a, b, ty, |a, b| a * b),
+            Binary::Div => zip_floats(a, b, ty, |a, b| a / b),
+            Binary::Pow => zip_floats(a, b, ty, libm::powf),
+            Binary::Max => zip_floats(a, b, ty, |a, b| extreme(a, b, b > a)),
+            Binary::Min => zip_floats(a, b, ty, |a, b| extreme(a, b, b < a)),
+            Binary::Equal => zip_floats(a, b, ty, |a, b| f32::from(a == b)),
+            Binary::Less => zip_floats(a, b, ty, |a, b| f32::from(a < b)),
+            Binary::LessEqual => zip_floats(a, b, ty, |a, b| f32::from(a <= b)),
+        }
     } else {
+        let (a, b) = (broadcast(a, &ty.shape), broadcast(b, &ty.shape));
         let apply = |(a, b): (i64, i64)| match function {
             Binary::Add => a.wrapping_add(b),
             Binary::Sub => a.wrapping_sub(b),
@@ -71,6 +63,28 @@ pub fn binary(function: Binary, a: &Tensor, b: &Tensor, ty: TensorType) -> Tenso
         };
         Tensor::from_i64(ty, &a.to_i64().into_iter().zip(b.to_i64()).map(apply).collect::<Vec<_>>())
     }
+}
+
+/// Goes row by row, so that neither operand is copied to be broadcast.
+fn zip_floats(a: &Tensor, b: &Tensor, ty: TensorType, f: impl Fn(f32, f32) -> f32) -> Tensor {
+    let (&width, outer) = ty.shape.split_last().unwrap_or((&1, &[]));
+    let operands = [a, b].map(|x| (x.floats(), broadcast_strides(x, outer.len() + 1)));
+    let mut values = Vec::with_capacity(ty.elements());
+    for row in 0..outer.iter().product() {
+        let rows = operands.each_ref().map(|(floats, strides)| {
+            let (mut start, mut rest) = (0, row);
+            for (extent, &stride) in outer.iter().zip(strides).rev() {
+                (start, rest) = (start + rest % extent * stride as usize, rest / extent);
+            }
+            &floats[start..][..if strides[outer.len()] == 0 { 1 } else { width }]
+        });
+        match rows {
+            [&[a], b] => values.extend(b.iter().map(|&b| f(a, b))),
+            [a, &[b]] => values.extend(a.iter().map(|&a| f(a, b))),
+            [a, b] => values.extend(a.iter().zip(b).map(|(&a, &b)| f(a, b))),
+        }
+    }
+    Tensor::from_floats(ty, values)
 }
 
 pub fn select(operands: &[&Tensor], ty: TensorType) -> Tensor {

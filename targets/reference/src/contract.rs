@@ -27,14 +27,14 @@ pub fn contract(axes: &Einsum, lhs: &Tensor, rhs: &Tensor, ty: TensorType) -> Te
     let [m, k, n] =
         [&outer[batch.len()..], depth, width].map(|shape| shape.iter().product::<usize>());
 
-    let (left_values, right_values) = (left.to_f32(), right.to_f32());
+    let (left_values, right_values) = (left.floats(), right.floats());
     let mut product = vec![0.0; ty.elements()];
     let batches = product.par_chunks_mut(m * n).zip(left_values.par_chunks(m * k));
     batches.zip(right_values.par_chunks(k * n)).for_each(|((sums, left), right)| {
         let blocks = sums.par_chunks_mut(BLOCK_ROWS * n).zip(left.par_chunks(BLOCK_ROWS * k));
         blocks.for_each(|(sums, left)| multiply(sums, left, right, k));
     });
-    let product = Tensor::from_f32(TensorType::new(ty.dtype, [outer, width].concat()), &product);
+    let product = Tensor::from_floats(TensorType::new(ty.dtype, [outer, width].concat()), product);
     reorder(&product, &[batch, rows, columns].concat(), c)
 }
 

@@ -27,19 +27,27 @@ fn strided(x: &Tensor, first: i64, strides: &[i64], ty: TensorType) -> Tensor {
 }
 
 pub fn transpose(x: &Tensor, permutation: &[usize]) -> Tensor {
+    if permutation.is_sorted() {
+        return x.clone();
+    }
     let old = strides(&x.ty().shape);
     let (shape, strides): (Vec<_>, Vec<_>) =
         permutation.iter().map(|&axis| (x.ty().shape[axis], old[axis])).unzip();
     strided(x, 0, &strides, TensorType::new(x.ty().dtype, shape))
 }
 
-pub fn broadcast(x: &Tensor, shape: &[usize]) -> Tensor {
+/// The strides by which `x` is read when it is broadcast to `rank` axes.
+pub fn broadcast_strides(x: &Tensor, rank: usize) -> Vec<i64> {
     let own = &x.ty().shape;
-    let mut steps = vec![0; shape.len() - own.len()];
+    let mut steps = vec![0; rank - own.len()];
     steps.extend(
         strides(own).iter().zip(own).map(|(&stride, &extent)| if extent == 1 { 0 } else { stride }),
     );
-    strided(x, 0, &steps, TensorType::new(x.ty().dtype, shape))
+    steps
+}
+
+pub fn broadcast(x: &Tensor, shape: &[usize]) -> Tensor {
+    strided(x, 0, &broadcast_strides(x, shape.len()), TensorType::new(x.ty().dtype, shape))
 }
 
 pub fn slice(x: &Tensor, starts: &[usize], steps: &[i64], ty: TensorType) -> Tensor {
