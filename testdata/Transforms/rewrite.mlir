@@ -1,6 +1,10 @@
 // RUN: ipu-opt %s --split-input-file --ipu-rewrite --mlir-print-debuginfo=false | FileCheck %s
 // RUN: ipu-opt %s --split-input-file --ipu-rewrite=max-nodes=1 --mlir-print-debuginfo=false | FileCheck %s --check-prefix=LIMIT
 // RUN: not ipu-opt %s --split-input-file --ipu-rewrite=disable=no-such-rule 2>&1 | FileCheck %s --check-prefix=UNKNOWN
+// RUN: ipu-opt %s --split-input-file --ipu-rewrite=precision=f8 | FileCheck %s --check-prefix=F8
+
+// F8-LABEL: @a_layer_norm_folds_into_the_weights_around_it
+// F8: nn.layer_norm
 
 // UNKNOWN: there is no rewrite rule "no-such-rule"
 
@@ -88,8 +92,8 @@ func.func @products_of_one_value_merge(%x: tensor<5x8xf32>) -> (tensor<5x16xf32>
 func.func @a_layer_norm_folds_into_the_weights_around_it(%x: tensor<5x8xf32>) -> tensor<5x6xf32> {
   %up = nn.weight "w.bin" offset 0 hash "0000000000000000" : tensor<8x64xf32>
   %down = nn.weight "w.bin" offset 0 hash "0000000000000000" : tensor<64x6xf32>
-  %row = nn.weight "w.bin" offset 0 hash "0000000000000000" : tensor<64xf32>
-  %bias = nn.weight "w.bin" offset 0 hash "0000000000000000" : tensor<6xf32>
+  %row = nn.constant dense<0.5> : tensor<64xf32>
+  %bias = nn.constant dense<3.0> : tensor<6xf32>
   %0 = nn.contract "mk,kn->mn" %x, %up : tensor<5x8xf32>, tensor<8x64xf32> -> tensor<5x64xf32>
   %1 = nn.add %0, %row : tensor<5x64xf32>, tensor<64xf32> -> tensor<5x64xf32>
   %2 = nn.layer_norm %1, %row, %row epsilon 0.5 : tensor<5x64xf32>, tensor<64xf32>, tensor<64xf32> -> tensor<5x64xf32>

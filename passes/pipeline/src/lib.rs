@@ -35,7 +35,7 @@ pub static PIPELINE: Pipeline = Pipeline {
         Pass {
             name: "ipu-rewrite",
             summary: "Recover norms, GELUs and attention, and fold movement and scales away",
-            options: &[DISABLE, MAX_NODES, STATISTICS, TARGET, TILES, PIN],
+            options: &[DISABLE, MAX_NODES, STATISTICS, TARGET, TILES, PIN, PRECISION],
             run: |unit, options| advance(unit, options, Stage::Rewritten, rewriting::rewrite),
         },
         Pass {

@@ -131,6 +131,7 @@ impl Settings {
             .unwrap_or(Precision::F16),
             calibration: setting(unit, CALIBRATION, |path| Some(path.into()))?,
             rewrite: ipu_rewrite::Options {
+                for_f8: setting(unit, PRECISION, |text| Some(text == "f8"))? == Some(true),
                 disabled: setting(unit, DISABLE, names)?.unwrap_or_default(),
                 max_nodes: setting(unit, MAX_NODES, |text| text.parse().ok())?,
                 pinned,

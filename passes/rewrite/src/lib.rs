@@ -9,6 +9,7 @@ mod cost;
 mod egraph;
 mod emit;
 mod extract;
+mod loops;
 mod masks;
 mod matching;
 mod projections;
@@ -39,6 +40,8 @@ pub struct Options {
     pub max_nodes: Option<usize>,
     /// The names of ops that have pins. Such a product is neither merged nor split.
     pub pinned: Vec<String>,
+    /// Whether products will be f8 whatever that costs in accuracy. No bias is folded into those.
+    pub for_f8: bool,
 }
 
 /// What the graph will run on, and so what its ops cost.
@@ -59,6 +62,7 @@ impl<'a> Chip<'a> {
 struct Scope<'a> {
     chip: Chip<'a>,
     pinned: &'a [String],
+    for_f8: bool,
 }
 
 impl Scope<'_> {
@@ -90,13 +94,16 @@ pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, R
     let mut enabled = rules();
     enabled.retain(|rule| !options.disabled.iter().any(|it| it == ALL || it == rule.name));
 
-    let scope = Scope { chip, pinned: &options.pinned };
+    let scope = Scope { chip, pinned: &options.pinned, for_f8: options.for_f8 };
     let mut fired = vec![0; enabled.len()];
     let transform =
         |mut graph: Graph, when: fn(&Rule) -> Option<rules::Transform>, fired: &mut [usize]| {
             for (rule, fired) in enabled.iter().zip(fired) {
                 if let Some(transform) = when(rule) {
-                    (graph, *fired) = transform(&graph, &scope)?;
+                    let (changed, count) = transform(&graph, &scope)?;
+                    if count > 0 && loops::are_kept(&graph, &changed) {
+                        (graph, *fired) = (changed, count);
+                    }
                 }
             }
             Ok::<_, Error>(graph)

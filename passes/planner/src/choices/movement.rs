@@ -81,8 +81,11 @@ pub(super) fn waiting_slice(
     let from = Sharded { shape: &whole.ty.shape, layout: whole.layout.as_ref()? };
     let ((axis, range), shape) = (op.sliced_range(from.shape)?, &result.shape);
     let (layout, view) = (window(from, axis, range.len()), views(op, &[]).pop()?);
+    let to = Sharded { shape, layout: &layout };
+    // A lane axis that is cut to one index is none, so the next hop might take any other.
     if layout.check(shape).is_err()
-        || !keeps_groups(from, &view, Sharded { shape, layout: &layout })
+        || from.lane_axis() != to.lane_axis()
+        || !keeps_groups(from, &view, to)
     {
         return None;
     }

@@ -80,7 +80,7 @@ fn axes_of_ignored_means(survey: &Survey) -> Vec<Option<usize>> {
             let terms = terms(survey, user, axes[user]?)?;
             terms.into_iter().find(|&(term, _)| term == id).map(|(_, axis)| axis)
         };
-        // The weights are not read here, and f16 would round them a second time.
+        // An f16 model would round its weights a second time.
         if !survey.known[id] && graph[id].ty.dtype == DType::F32 {
             axes[id] = survey.users[id].iter().map(ignored_by).all_equal_value().ok().flatten();
         }
@@ -91,19 +91,25 @@ fn axes_of_ignored_means(survey: &Survey) -> Vec<Option<usize>> {
 /// The operands, each with an axis, whose centring centres `id` along `axis`.
 fn terms(survey: &Survey, id: NodeId, axis: usize) -> Option<Vec<(NodeId, usize)>> {
     let (graph, node) = (survey.graph, &survey.graph[id]);
+    // A weight that something else reads would be stored twice. For a row, that is little.
+    let is_private = |id: NodeId| {
+        !survey.known[id]
+            || survey.users[id].len() == 1
+            || graph[id].ty.elements() == node.ty.shape[axis]
+    };
     if let Some(product) = survey.projection(id) {
-        // A weight that something else reads would be stored twice.
-        let own =
-            product.axis_of_weight(axis).filter(|_| survey.users[product.weight].len() == 1)?;
+        let own = product.axis_of_weight(axis).filter(|_| is_private(product.weight))?;
         return Some(vec![(product.weight, own)]);
     }
     let term = |&operand: &NodeId| {
         let own = match node.op {
             Op::Binary(Binary::Add) => survey.axis_of_bias(operand, id, axis)?,
             Op::Concat { axis: joined } if joined != axis => axis,
+            Op::Slice { ref steps, .. } if steps[axis] == 1 => axis,
             _ => survey.axis_before_move(id, axis)?,
         };
-        (graph[operand].ty.shape[own] == node.ty.shape[axis]).then_some((operand, own))
+        (graph[operand].ty.shape[own] == node.ty.shape[axis] && is_private(operand))
+            .then_some((operand, own))
     };
     node.operands.iter().map(term).collect::<Option<Vec<_>>>().filter(|terms| !terms.is_empty())
 }

@@ -7,9 +7,9 @@
 use super::{Projection, Survey};
 use crate::Scope;
 use crate::copier::Copier;
-use crate::rules::aligning;
+use crate::rules::{MILD, aligning};
 use ipu_nn::Binary::{self, Add, Div, Mul, Sub};
-use ipu_nn::{DType, Einsum, Error, Graph, NodeId, Op, Tensor, TensorType};
+use ipu_nn::{DType, Einsum, Error, Graph, NodeId, Op, Tensor, TensorType, WeightFiles};
 use ipu_ops::nn::{LayerNorm, Standardise};
 use ipu_ops::{Definitions, OpDefinition};
 use itertools::Itertools;
@@ -29,19 +29,27 @@ enum Reader<'a> {
     Residual { sum: NodeId, biased: NodeId, value: NodeId, bias: NodeId },
 }
 
+impl Reader<'_> {
+    /// A product's weight and bias.
+    fn product(&self) -> Option<(NodeId, Option<NodeId>)> {
+        let Self::Product(it, bias) = self else { return None };
+        Some((it.weight, bias.map(|(_, bias)| bias)))
+    }
+}
+
 /// The new graph, and how many layer norms were folded.
 pub fn fold_norms(graph: &Graph, scope: &Scope) -> Result<(Graph, usize), Error> {
     let (survey, mut copier) = (Survey::new(graph), Copier::new(graph));
-    let (mut folded, mut readers) = (0, BTreeMap::new());
+    let mut norms = if scope.for_f8 { BTreeMap::new() } else { mild_norms(&survey, scope)? };
+    let (folded, mut readers) = (norms.len(), BTreeMap::new());
     for (id, node) in graph.nodes().iter().enumerate() {
         if let Some((norm, reader)) = readers.remove(&id) {
             Writer { copier: &mut copier, norm }.replace(reader)?;
-        } else if let Some((epsilon, found)) = foldable(&survey, scope, id) {
+        } else if let Some((epsilon, found)) = norms.remove(&id) {
             let x = copier.copy(node.operands[0])?;
             let op = Standardise { mean: MEAN, epsilon, centred: false }.into_op();
             copier.copies[id] = Some(copier.push(op, &[x], id)?);
             readers.extend(survey.users[id].iter().zip(found).map(|(&user, it)| (user, (id, it))));
-            folded += 1;
         } else {
             copier.copy(id)?;
         }
@@ -49,25 +57,63 @@ pub fn fold_norms(graph: &Graph, scope: &Scope) -> Result<(Graph, usize), Error>
     Ok((copier.finish()?, folded))
 }
 
-/// Its epsilon, and what each user is.
-fn foldable<'a>(survey: &Survey<'a>, scope: &Scope, id: NodeId) -> Option<(f32, Vec<Reader<'a>>)> {
+/// A layer norm's epsilon, and what each of its users is.
+type Foldable<'a> = (f32, Vec<Reader<'a>>);
+
+/// The foldable norms whose scales and biases keep the weights within f16's range. One that does
+/// not holds back all that are read by weights of the same types, so that layers stay alike.
+fn mild_norms<'a>(
+    survey: &Survey<'a>,
+    scope: &Scope,
+) -> Result<BTreeMap<NodeId, Foldable<'a>>, Error> {
+    let graph = survey.graph;
+    let found = (0..survey.known.len()).filter_map(|id| Some((id, foldable(survey, scope, id)?)));
+    let mut norms: BTreeMap<_, _> = found.collect();
+    // The scale comes first.
+    let rows = |id: NodeId| {
+        let biases = norms[&id].1.iter().filter_map(|it| it.product()?.1);
+        graph[id].operands[1..].iter().copied().chain(biases).collect_vec()
+    };
+    let (wanted, mut largest) =
+        (norms.keys().flat_map(|&id| rows(id)).collect_vec(), BTreeMap::new());
+    let values = ipu_reference::evaluate(graph, &wanted, &[], &WeightFiles::default())?;
+    for (id, value) in wanted.into_iter().zip(values) {
+        // A NaN sorts last.
+        largest.insert(
+            id,
+            value.floats().iter().map(|it| it.abs()).max_by(f32::total_cmp).unwrap_or(0.0),
+        );
+    }
+    let is_mild = |id: NodeId| {
+        let rows = rows(id);
+        MILD.contains(&largest[&rows[0]]) && rows.iter().all(|row| largest[row] <= *MILD.end())
+    };
+    let kind = |readers: &[Reader]| {
+        readers.iter().filter_map(|it| Some(&graph[it.product()?.0].ty)).collect_vec()
+    };
+    let wild =
+        norms.iter().filter(|(id, _)| !is_mild(**id)).map(|(_, it)| kind(&it.1)).collect_vec();
+    norms.retain(|_, it| !wild.contains(&kind(&it.1)));
+    Ok(norms)
+}
+
+fn foldable<'a>(survey: &Survey<'a>, scope: &Scope, id: NodeId) -> Option<Foldable<'a>> {
     let node = &survey.graph[id];
     let &LayerNorm { epsilon } = node.op.get()?;
-    // Weights are not read here, and only f32 is sure to hold them once they are scaled.
+    // An f16 model would round its weights at every step of the fold.
     let is_safe = node.ty.dtype == DType::F32 && *node.ty.shape.last()? >= SHORTEST_ROW;
     if !is_safe || survey.known[id] || !node.operands[1..].iter().all(|&row| survey.known[row]) {
         return None;
     }
     let reader = |&user: &NodeId| product(survey, id, user).or_else(|| residual(survey, id, user));
     let readers: Vec<_> = survey.users[id].iter().map(reader).collect::<Option<_>>()?;
-    let is_pinned = |reader: &Reader| match *reader {
-        Reader::Product(_, bias) => {
-            bias.is_some_and(|(sum, _)| scope.is_pinned(&survey.graph[sum]))
-        }
-        Reader::Residual { sum, .. } => scope.is_pinned(&survey.graph[sum]),
+    let changed = |reader: &Reader| match *reader {
+        Reader::Product(_, bias) => bias.map(|(sum, _)| sum),
+        Reader::Residual { sum, .. } => Some(sum),
     };
-    let pays = readers.iter().any(|reader| matches!(reader, Reader::Product(..)));
-    (pays && !readers.iter().any(is_pinned)).then_some((epsilon, readers))
+    let mut changed = readers.iter().filter_map(changed).chain([id]);
+    let pays = readers.iter().any(|reader| reader.product().is_some());
+    (pays && !changed.any(|it| scope.is_pinned(&survey.graph[it]))).then_some((epsilon, readers))
 }
 
 fn product<'a>(survey: &Survey<'a>, norm: NodeId, user: NodeId) -> Option<Reader<'a>> {

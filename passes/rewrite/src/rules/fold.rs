@@ -7,7 +7,7 @@ use ipu_nn::{Binary, DType, Einsum, Op, TensorType, broadcast_shapes};
 use std::ops::RangeInclusive;
 
 /// A scalar outside this range could take a weight, or what it multiplies, out of f16's.
-const MILD: RangeInclusive<f32> = 1.0 / 64.0..=64.0;
+pub const MILD: RangeInclusive<f32> = 1.0 / 64.0..=64.0;
 
 /// `(x·W + b)·s` is `x·(W·s) + b·s`.
 pub fn scale_of_result(at: &Match) -> Option<Expr> {

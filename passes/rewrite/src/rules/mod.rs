@@ -9,7 +9,7 @@ mod reshape;
 mod table;
 mod transpose;
 
-pub(crate) use fold::aligning;
+pub(crate) use fold::{MILD, aligning};
 
 use crate::Scope;
 use crate::matching::{Expr, Match};

@@ -128,12 +128,67 @@ fn norms_that_must_stay() {
 }
 
 #[test]
-fn a_pinned_bias_is_not_folded_away() {
+fn a_pin_on_the_norm_or_the_bias_keeps_them() {
     let mut b = Builder::new(0);
     let x = b.input(&[2, WIDTH]);
-    let y = b.norm(x);
-    let y = b.linear(y, 4);
-    let options = Options { pinned: vec![format!("add{y}")], ..Options::default() };
-    let (rewritten, _) = checked_with(&b.finish(&[y]), &options, TOLERANCE);
-    assert_eq!(run_time_ops(&rewritten), ["layer_norm", "contract", "add"]);
+    let normal = b.norm(x);
+    let y = b.linear(normal, 4);
+    let graph = b.finish(&[y]);
+    for name in [format!("layer_norm{normal}"), format!("add{y}")] {
+        let options = Options { pinned: vec![name], ..Options::default() };
+        let (rewritten, _) = checked_with(&graph, &options, TOLERANCE);
+        assert_eq!(run_time_ops(&rewritten), ["layer_norm", "contract", "add"]);
+    }
+}
+
+#[test]
+fn a_wild_scale_or_bias_keeps_the_norms_of_all_like_layers() {
+    let wild = [(1e-3, 1.0), (100.0, 1.0), (1.0, -1e9), (1.0, f64::NEG_INFINITY), (1.0, f64::NAN)];
+    for (scale, bias) in wild.into_iter().chain([(2.0, 3.0)]) {
+        let mut b = Builder::new(0);
+        let outputs =
+            [(scale, bias, 4), (1.0, 1.0, 4), (1.0, 1.0, 3)].map(|(scale, bias, width)| {
+                let operands =
+                    [b.input(&[2, WIDTH]), b.filled(&[WIDTH], scale), b.weight(&[WIDTH])];
+                let normal = b.push(LayerNorm { epsilon: 0.5 }.into_op(), &operands);
+                let (weight, bias) = (b.weight(&[WIDTH, width]), b.filled(&[width], bias));
+                let product = b.contract("ab,bc->ac", normal, weight);
+                b.binary(Add, product, bias)
+            });
+        let (_, report) = checked(&b.finish(&outputs), TOLERANCE);
+        assert_eq!(
+            fired(&report, "fold-layer-norm"),
+            if scale == 2.0 { 3 } else { 1 },
+            "{scale}, {bias}"
+        );
+    }
+}
+
+#[test]
+fn a_fold_that_would_take_a_layer_out_of_its_loop_is_not_made() {
+    let mut b = Builder::new(0);
+    let mut x = b.input(&[2, WIDTH]);
+    let linear = |b: &mut Builder, x, [depth, width]: [usize; 2]| {
+        let (weight, bias) = (b.weight(&[depth, width]), b.weight(&[width]));
+        let product = b.contract("ab,bc->ac", x, weight);
+        b.push(Op::Binary(Add), &[product, bias])
+    };
+    for _ in 0..3 {
+        let hidden = linear(&mut b, x, [WIDTH, 4]);
+        let hidden = b.unary(Unary::Tanh, hidden);
+        let y = linear(&mut b, hidden, [4, WIDTH]);
+        let sum = b.push(Op::Binary(Add), &[y, x]);
+        x = b.norm(sum);
+    }
+    let (rewritten, report) = checked(&b.finish(&[x]), TOLERANCE);
+    assert_eq!((rewritten.repeats()[0].trips.len(), fired(&report, "fold-layer-norm")), (3, 0));
+}
+
+#[test]
+fn a_slice_of_the_tokens_does_not_stop_centring() {
+    let mut b = Builder::new(0);
+    let last = b.pre_norm_stack(1)[1];
+    let first_token = b.push(Op::slice_along(&b.shape(last), 1, 0..1), &[last]);
+    let y = b.norm(first_token);
+    assert_eq!(fired(&checked(&b.finish(&[y]), TOLERANCE).1, "centre-residuals"), 1);
 }

@@ -288,6 +288,10 @@ impl Generator {
 
     /// A layer norm between products, with rows long enough for it to fold into them.
     fn normalised_branch(&mut self, x: NodeId, shape: &[usize]) -> Option<NodeId> {
+        // More rows would tip more f8 ties than the judge can sort out.
+        if shape.iter().rev().skip(1).product::<usize>() > 8 {
+            return None;
+        }
         let width = self.rng.random_range(64..70);
         let mut stream = self.linear(x, width)?;
         if self.rng.random() {
