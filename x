@@ -249,7 +249,7 @@ x_fuzz() {
 x_demo() {
   x_build
   need_python run
-    python_module harness.demo --keep "$target/demo"
+  python_module harness.demo --keep "$target/demo"
 }
 
 x_bench() {

@@ -5,6 +5,7 @@
 //! allows more, and the fastest of them wins: more memory can never cost cycles.
 
 mod floor;
+mod rivals;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -14,6 +15,8 @@ use ipu_nn::{Error, Graph};
 use ipu_planner::{Estimate, Explanation, Pin, Plans};
 use itertools::Itertools;
 use trial::{Outcome, Trials};
+
+pub use rivals::Rivals;
 
 /// A plan is not tried for a budget below this share of its estimated tensors.
 const LEAST_SHARE: f64 = 0.8;
@@ -69,6 +72,7 @@ impl<'a> Frontier<'a> {
 
     /// The plan with the fewest simulated cycles whose placed bytes are within `budget`.
     pub fn fastest(&mut self, budget: u64) -> Result<Result<Fit, Refusal>, Error> {
+        let budget = self.trials.memory(budget).budget;
         let mut best: Option<Fit> = None;
         let mut waiting =
             (0..self.estimates.len()).filter(|&plan| self.threshold(plan) <= budget).collect_vec();
@@ -86,16 +90,6 @@ impl<'a> Frontier<'a> {
             waiting.retain(|&plan| best.is_none_or(|best| self.trials.floor(plan) < best.cycles));
         }
         best.map_or_else(|| self.refuse(budget).map(Err), |fit| Ok(Ok(fit)))
-    }
-
-    /// Every plan that is the fastest for some budget, fastest first.
-    pub fn all(&mut self) -> Result<Vec<Fit>, Error> {
-        let (mut fits, mut budget) = (Vec::new(), self.trials.memory(u64::MAX).budget);
-        while let Ok(fit) = self.fastest(budget)? {
-            budget = fit.peak.all - 1;
-            fits.push(fit);
-        }
-        Ok(fits)
     }
 
     /// The planned graph that was tried for `fit`.

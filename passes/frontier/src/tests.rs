@@ -50,7 +50,7 @@ fn each_budget_gets_the_fastest_of_all_plans_that_fit_it() {
                 Err(refusal) => assert_eq!((best, refusal.smallest_budget), (None, smallest)),
             }
         }
-        choices += frontier.all().unwrap().len();
+        choices += Rivals::new(Ok(frontier), []).unwrap().all().unwrap().len();
     }
     assert!(choices >= 36, "only {choices} plans were on the frontiers");
 }

@@ -14,7 +14,8 @@ mod stage;
 pub use ipu_precision::Precision;
 pub use ipu_rewrite::listing as list_rewrites;
 pub use linalg::CONVERSIONS;
-pub use planning::{frontier, plan_and_explain, plan_regardless};
+pub use planning::{plan_and_explain, plan_regardless, rivals};
+pub use rewriting::candidates;
 pub use settings::{Settings, configure, parse_bytes};
 pub use stage::Stage;
 
@@ -22,8 +23,8 @@ use ipu_mlir::{Body, Pass, Pipeline, Unit};
 use ipu_nn::{Error, Graph, Location};
 use ipu_tile::Program;
 use settings::{
-    BUDGET, CALIBRATION, DISABLE, EFFORT, HOST_LAYOUT, MAX_NODES, MIN_COSINE, OUTPUTS, PIN,
-    PRECISION, STATISTICS, TARGET, TILES,
+    BUDGET, CALIBRATION, CONFIRM, DISABLE, EFFORT, HOST_LAYOUT, MAX_NODES, MIN_COSINE, OUTPUTS,
+    PIN, PRECISION, STATISTICS, TARGET, TILES,
 };
 use std::collections::BTreeMap;
 
@@ -35,7 +36,22 @@ pub static PIPELINE: Pipeline = Pipeline {
         Pass {
             name: "ipu-rewrite",
             summary: "Recover norms, GELUs and attention, and fold movement and scales away",
-            options: &[DISABLE, MAX_NODES, STATISTICS, TARGET, TILES, PIN, PRECISION],
+            options: &[
+                DISABLE,
+                MAX_NODES,
+                STATISTICS,
+                CONFIRM,
+                TARGET,
+                TILES,
+                PIN,
+                PRECISION,
+                CALIBRATION,
+                MIN_COSINE,
+                OUTPUTS,
+                HOST_LAYOUT,
+                BUDGET,
+                EFFORT,
+            ],
             run: |unit, options| advance(unit, options, Stage::Rewritten, rewriting::rewrite),
         },
         Pass {

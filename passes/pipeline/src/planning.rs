@@ -1,14 +1,18 @@
 //! Planning, for the pass and for callers that want more of it than one plan.
 
 use crate::{Settings, Stage};
-use ipu_frontier::{Fit, Frontier};
+use ipu_frontier::{Fit, Frontier, Rivals};
 use ipu_mlir::{Body, Unit};
-use ipu_nn::Error;
+use ipu_nn::{Error, Graph};
 use ipu_planner::{Explanation, Options};
 
-/// Every plan for a unit that is at a stage before [`Stage::Planned`].
-pub fn frontier<'a>(body: &'a Body, settings: &'a Settings) -> Result<Frontier<'a>, Error> {
-    let graph = crate::graph(body);
+/// Every plan for a unit's [`candidates`](crate::candidates), of which there must be one at least.
+pub fn rivals<'a>(graphs: &'a [Graph], settings: &'a Settings) -> Result<Rivals<'a>, Error> {
+    let search = |graph| frontier(graph, settings);
+    Rivals::new(search(&graphs[0]), graphs[1..].iter().map(search))
+}
+
+fn frontier<'a>(graph: &'a Graph, settings: &'a Settings) -> Result<Frontier<'a>, Error> {
     let in_f8 = graph
         .nodes()
         .iter()
@@ -24,7 +28,7 @@ pub fn frontier<'a>(body: &'a Body, settings: &'a Settings) -> Result<Frontier<'
 
 fn within_budget<'a>(body: &'a Body, settings: &'a Settings) -> Result<(Frontier<'a>, Fit), Error> {
     let explained = |error| crate::precision::naming_wide_pins(error, settings);
-    let mut frontier = frontier(body, settings).map_err(explained)?;
+    let mut frontier = frontier(crate::graph(body), settings).map_err(explained)?;
     let fit = frontier.fastest(settings.budget)?.map_err(|refusal| explained(refusal.error))?;
     Ok((frontier, fit))
 }
@@ -46,7 +50,7 @@ pub fn plan_and_explain(unit: &mut Unit) -> Result<Vec<Explanation>, Error> {
 /// Does what `ipu-plan` does but, if no plan fits, takes the one that comes closest.
 pub fn plan_regardless(unit: &mut Unit) -> Result<(), Error> {
     let settings = Settings::of(unit)?;
-    let mut frontier = frontier(&unit.body, &settings)?;
+    let mut frontier = frontier(crate::graph(&unit.body), &settings)?;
     let outcome = frontier.fastest(settings.budget)?;
     let graph = outcome.map_or_else(|refusal| refusal.closest, |fit| frontier.graph(&fit));
     unit.body = Body::Graph(graph);

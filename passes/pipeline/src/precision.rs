@@ -4,7 +4,7 @@ use crate::{Settings, planning};
 use ipu_mlir::Body;
 use ipu_nn::{Error, ErrorKind, Graph, Location, Tensor};
 use ipu_npz::Arrays;
-use ipu_precision::{Goal, Precision, Trial};
+use ipu_precision::{Goal, Precision, Report, Trial};
 use ipu_simulator::{Mode, Simulator};
 use itertools::Itertools;
 use std::path::Path;
@@ -14,14 +14,28 @@ fn invalid(message: impl Into<String>) -> Error {
 }
 
 pub(crate) fn assign(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    let graph = crate::graph(body);
-    check_f8(settings.precision, &settings.precision_pins, settings)?;
-    if settings.is_auto || settings.min_cosine.is_some() || !settings.outputs.is_empty() {
-        return choose(graph, settings);
+    typed_aloud(crate::graph(body), settings).map(Body::Graph)
+}
+
+/// As [`typed`], with warnings and the reasons for each choice.
+pub(crate) fn typed_aloud(graph: &Graph, settings: &Settings) -> Result<Graph, Error> {
+    let (graph, report) = typed(graph, settings)?;
+    match report {
+        Some(report) => ipu_mlir::inform(&report.to_string()),
+        None => warn_of_calibration(settings.narrowest(), settings),
     }
+    Ok(graph)
+}
+
+/// The graph with its element types, and for `auto` the reasons.
+pub(crate) fn typed(graph: &Graph, settings: &Settings) -> Result<(Graph, Option<Report>), Error> {
+    check_f8(settings.narrowest(), settings)?;
+    if settings.is_auto || settings.min_cosine.is_some() || !settings.outputs.is_empty() {
+        return choose(graph, settings).map(|(graph, report)| (graph, Some(report)));
+    }
+    let samples = samples_for(graph, settings.narrowest(), settings)?;
     let pins = &settings.precision_pins;
-    let samples = samples_for(graph, settings.precision, pins, settings)?;
-    ipu_precision::assign_pinned(graph, settings.precision, &samples, pins).map(Body::Graph)
+    Ok((ipu_precision::assign_pinned(graph, settings.precision, &samples, pins)?, None))
 }
 
 /// Applies pins that come after the pass has run.
@@ -30,12 +44,12 @@ pub(crate) fn revise(
     pins: &[(String, Precision)],
     settings: &Settings,
 ) -> Result<Body, Error> {
-    let graph = crate::graph(body);
-    check_f8(Precision::F16, pins, settings)?;
-    let samples = match narrowest(Precision::F16, pins) == Precision::F8 {
-        true => samples_for(graph, Precision::F8, pins, settings)?,
-        false => Vec::new(),
-    };
+    let (graph, narrowest) = (crate::graph(body), narrowest(Precision::F16, pins));
+    check_f8(narrowest, settings)?;
+    if narrowest == Precision::F8 {
+        warn_of_calibration(narrowest, settings);
+    }
+    let samples = samples_for(graph, narrowest, settings)?;
     ipu_precision::revise(graph, &samples, pins).map(Body::Graph)
 }
 
@@ -43,12 +57,8 @@ pub(crate) fn narrowest(precision: Precision, pins: &[(String, Precision)]) -> P
     pins.iter().map(|(_, pinned)| *pinned).fold(precision, Precision::max)
 }
 
-fn check_f8(
-    precision: Precision,
-    pins: &[(String, Precision)],
-    settings: &Settings,
-) -> Result<(), Error> {
-    if narrowest(precision, pins) == Precision::F8 && !settings.target.has_f8 {
+fn check_f8(narrowest: Precision, settings: &Settings) -> Result<(), Error> {
+    if narrowest == Precision::F8 && !settings.target.has_f8 {
         return Err(invalid(format!("{} has no f8; use f16, f32 or auto", settings.target.name)));
     }
     Ok(())
@@ -56,21 +66,25 @@ fn check_f8(
 
 fn samples_for(
     graph: &Graph,
-    precision: Precision,
-    pins: &[(String, Precision)],
+    narrowest: Precision,
     settings: &Settings,
 ) -> Result<Vec<Vec<Tensor>>, Error> {
-    match (narrowest(precision, pins), &settings.calibration) {
-        (Precision::F8, Some(path)) => return read_samples(path, graph),
-        (Precision::F8, None) => ipu_mlir::warn(
+    match (narrowest, &settings.calibration) {
+        (Precision::F8, Some(path)) => read_samples(path, graph),
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn warn_of_calibration(narrowest: Precision, settings: &Settings) {
+    match (narrowest == Precision::F8, settings.calibration.is_some()) {
+        (true, false) => ipu_mlir::warn(
             "f8 scales come from seeded normal inputs, and real ones may saturate; give --calibration IN.npz",
         ),
-        (precision, Some(_)) => {
-            ipu_mlir::warn(&format!("the calibration is not used: {precision} has no scales"));
+        (false, true) => {
+            ipu_mlir::warn(&format!("the calibration is not used: {narrowest} has no scales"));
         }
-        (_, None) => {}
+        _ => {}
     }
-    Ok(Vec::new())
 }
 
 /// Adds to a failure to fit the pins that keep ops wider than they would be.
@@ -92,7 +106,7 @@ fn read_samples(path: &Path, graph: &Graph) -> Result<Vec<Vec<Tensor>>, Error> {
     samples.map_err(|error| invalid(format!("calibration: {error:#}")))
 }
 
-fn choose(graph: &Graph, settings: &Settings) -> Result<Body, Error> {
+fn choose(graph: &Graph, settings: &Settings) -> Result<(Graph, Report), Error> {
     if !settings.is_auto {
         return Err(invalid("--min-cosine and --outputs are for --precision auto"));
     }
@@ -106,10 +120,7 @@ fn choose(graph: &Graph, settings: &Settings) -> Result<Body, Error> {
         pins: &settings.precision_pins,
         has_f8: settings.target.has_f8,
     };
-    let (chosen, report) =
-        ipu_precision::choose(graph, &samples, &goal, |graph| simulate(graph, &samples, settings))?;
-    ipu_mlir::inform(&report.to_string());
-    Ok(Body::Graph(chosen))
+    ipu_precision::choose(graph, &samples, &goal, |graph| simulate(graph, &samples, settings))
 }
 
 /// Runs the later passes themselves, so a trial is the program that the user will get.

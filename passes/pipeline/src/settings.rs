@@ -16,6 +16,8 @@ type Key = (&'static str, &'static str);
 
 pub(crate) const DISABLE: Key = ("disable", "Rules to leave out, with commas between, or all");
 pub(crate) const STATISTICS: Key = ("statistics", "true to tell how often each rule fired");
+pub(crate) const CONFIRM: Key =
+    ("confirm", "Whether to keep the graph as written if its plan is better (default: if small)");
 pub(crate) const MAX_NODES: Key = ("max-nodes", "The size at which the e-graph stops growing");
 pub(crate) const PRECISION: Key = ("precision", "f8, f16 (the default), f16-wide, f32 or auto");
 pub(crate) const MIN_COSINE: Key = ("min-cosine", "The accuracy that auto must keep, as 0.995");
@@ -45,6 +47,7 @@ pub struct Settings {
     pub(crate) min_cosine: Option<f64>,
     pub(crate) outputs: Vec<String>,
     pub(crate) statistics: bool,
+    pub(crate) confirm: Option<bool>,
     pub(crate) calibration: Option<PathBuf>,
     pub(crate) rewrite: ipu_rewrite::Options,
     pub(crate) host_layout: HostLayout,
@@ -123,6 +126,7 @@ impl Settings {
             })?,
             outputs: setting(unit, OUTPUTS, names)?.unwrap_or_default(),
             statistics: setting(unit, STATISTICS, |text| text.parse().ok())?.unwrap_or(false),
+            confirm: setting(unit, CONFIRM, |text| text.parse().ok())?,
             precision_pins,
             pins,
             precision: setting(unit, PRECISION, |text| {

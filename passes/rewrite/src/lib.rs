@@ -52,7 +52,7 @@ pub struct Chip<'a> {
 }
 
 impl<'a> Chip<'a> {
-    /// With all of its memory: a budget must not change the graph that is planned.
+    /// With all of its memory: a budget must not change what the rules give.
     pub fn whole(target: &'a Target) -> Self {
         Self { target }
     }

@@ -3,7 +3,12 @@
 func.func @main(%ids: tensor<6xi64> {nn.name = "ids"} loc("ids"),
                 %mask: tensor<6xf32> {nn.name = "mask"} loc("mask"))
     -> (tensor<6x20xf32> {nn.name = "y"}) {
-  %table = nn.constant dense<0.25> : tensor<10x20xf32> loc("table")
+  %rows = nn.constant dense<[[-1.5], [0.5], [2.0], [-0.25], [1.0], [-3.0], [0.125], [-0.75],
+      [4.0], [-0.5]]> : tensor<10x1xf32> loc("rows")
+  %columns = nn.constant dense<[0.5, -1.0, 0.25, 2.0, -0.125, 0.75, -0.5, 1.5, -0.25, 0.125,
+      1.0, -2.0, 0.375, -0.75, 3.0, -1.5, 0.625, -0.375, 1.25, -3.0]> : tensor<20xf32> loc("columns")
+  %outer = nn.mul %rows, %columns : tensor<10x1xf32>, tensor<20xf32> -> tensor<10x20xf32> loc("outer")
+  %table = nn.tanh %outer : tensor<10x20xf32> -> tensor<10x20xf32> loc("table")
   %x = nn.gather %table, %ids axis 0
       : tensor<10x20xf32>, tensor<6xi64> -> tensor<6x20xf32> loc("embed")
   %keys = nn.transpose %x [1, 0] : tensor<6x20xf32> -> tensor<20x6xf32> loc("keys")

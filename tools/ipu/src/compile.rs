@@ -52,7 +52,7 @@ pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
 fn text_of(mut unit: Unit, emit: Emit, arguments: &Compile, progress: &Progress) -> Result<String> {
     // A tile's problem is of most interest when it has no solution.
     if emit == Emit::Problem && Stage::of(&unit)? < Stage::Planned {
-        (unit, _) = model::ready_to_plan(unit, &arguments.passes, progress)?;
+        unit = model::ready_to_plan(unit, &arguments.passes, progress)?;
         ipu_pipeline::plan_regardless(&mut unit)?;
     }
     let stage = match emit {

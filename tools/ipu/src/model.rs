@@ -6,6 +6,7 @@ use crate::progress::Progress;
 use crate::summary::Summary;
 use anyhow::{Context, Result, bail, ensure};
 use ipu_mlir::{Body, Module, Unit};
+use ipu_nn::Graph;
 use ipu_package::Package;
 use ipu_pipeline::{PIPELINE, Settings, Stage};
 use ipu_tile::Program;
@@ -130,15 +131,25 @@ pub fn advance(
     Ok(module)
 }
 
-/// The unit as `ipu-plan` would get it.
-pub fn ready_to_plan(unit: Unit, passes: &Passes, progress: &Progress) -> Result<(Unit, Settings)> {
+fn ensure_unplanned(unit: &Unit) -> Result<()> {
     ensure!(
-        Stage::of(&unit)? < Stage::Planned,
+        Stage::of(unit)? < Stage::Planned,
         "this IR is planned already; give the model, or IR from before ipu-plan"
     );
-    let unit = advance(unit, passes, Stage::Precision, progress)?.to_unit()?;
-    let settings = Settings::of(&unit)?;
-    Ok((unit, settings))
+    Ok(())
+}
+
+/// The unit as `ipu-plan` would get it.
+pub fn ready_to_plan(unit: Unit, passes: &Passes, progress: &Progress) -> Result<Unit> {
+    ensure_unplanned(&unit)?;
+    Ok(advance(unit, passes, Stage::Precision, progress)?.to_unit()?)
+}
+
+/// The graphs that `ipu-plan` may get, whatever the budget.
+pub fn candidates(mut unit: Unit, passes: &Passes) -> Result<(Vec<Graph>, Settings)> {
+    ensure_unplanned(&unit)?;
+    ipu_pipeline::configure(&mut unit, &passes.given())?;
+    Ok((ipu_pipeline::candidates(&unit)?, Settings::of(&unit)?))
 }
 
 /// Plans the unit, and adds the planner's reasons to `summary`.
@@ -148,7 +159,7 @@ pub fn explain(
     progress: &Progress,
     summary: &mut Summary,
 ) -> Result<Unit> {
-    let (mut unit, _) = ready_to_plan(unit, passes, progress)?;
+    let mut unit = ready_to_plan(unit, passes, progress)?;
     progress.show("ipu-plan");
     summary.add_explanations(&ipu_pipeline::plan_and_explain(&mut unit)?);
     Ok(unit)

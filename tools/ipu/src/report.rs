@@ -84,7 +84,7 @@ fn closest(
         return Ok(None);
     }
     if Stage::of(&unit)? < Stage::Planned {
-        (unit, _) = model::ready_to_plan(unit, passes, progress)?;
+        unit = model::ready_to_plan(unit, passes, progress)?;
         progress.show("finding the closest plan");
         ipu_pipeline::plan_regardless(&mut unit)?;
     }

@@ -20,10 +20,11 @@ struct Case {
 pub fn sweep(arguments: &Sweep, json: bool) -> Result<ExitCode> {
     let progress = Progress::start();
     let unit = arguments.model.read(Default::default(), &progress)?;
-    let (unit, settings) = model::ready_to_plan(unit, &arguments.passes, &progress)?;
+    progress.show("rewriting");
+    let (graphs, settings) = model::candidates(unit, &arguments.passes)?;
     progress.show("planning");
     let mut started = Instant::now();
-    let mut frontier = ipu_pipeline::frontier(&unit.body, &settings)?;
+    let mut frontier = ipu_pipeline::rivals(&graphs, &settings)?;
     let bytes = |budget: &Budget| budget.0.unwrap_or(settings.budget);
     let mut budgets = arguments.budgets.iter().map(bytes).collect_vec();
     if budgets.is_empty() {
@@ -35,7 +36,7 @@ pub fn sweep(arguments: &Sweep, json: bool) -> Result<ExitCode> {
     }
     let mut cases = Vec::new();
     for budget in budgets {
-        let outcome = frontier.fastest(budget)?;
+        let (_, outcome) = frontier.fastest(budget)?;
         let seconds = std::mem::replace(&mut started, Instant::now()).elapsed().as_secs_f64();
         cases.push(Case { budget, outcome, seconds });
     }

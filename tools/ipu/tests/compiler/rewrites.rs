@@ -1,7 +1,9 @@
 //! Rewrites never make a model slower, nor stop it fitting.
 
-use crate::support::{compile, module_of};
-use ipu_nn::{Binary, DType, ErrorKind, Graph, Location, NodeId, Op, Output, Tensor, TensorType};
+use crate::fuzz::case::Case;
+use crate::random_graphs::seeds;
+use crate::support::{self, compile, module_of};
+use ipu_nn::{Binary, DType, Graph, Location, NodeId, Op, Output, Tensor, TensorType};
 
 fn push(graph: &mut Graph, op: Op, operands: &[NodeId]) -> NodeId {
     let name = format!("{}{}", op.mnemonic(), graph.nodes().len());
@@ -34,11 +36,7 @@ fn three_products(rows: usize) -> Graph {
 }
 
 fn cycles(graph: &Graph, options: &str) -> Option<u64> {
-    match compile(module_of(graph), options) {
-        Ok(package) => Some(ipu_simulator::timing(&package).cycles),
-        Err(error) if error.kind == ErrorKind::DoesNotFit => None,
-        Err(error) => panic!("{error}"),
-    }
+    support::cycles(module_of(graph), options)
 }
 
 #[test]
@@ -87,4 +85,16 @@ fn with_merged_products_more_memory_never_costs_cycles() {
         .filter_map(|kibibytes| at(kibibytes << 10))
         .collect();
     assert!(found.len() > 3 && found.is_sorted_by(|a, b| a >= b), "{found:?}");
+}
+
+#[test]
+fn a_random_graph_is_no_slower_and_fits_no_worse_for_its_rewrites() {
+    let mut faster = 0;
+    for seed in seeds() {
+        let case = Case::random(seed);
+        let [rewritten, plain] = ["", "disable=all"].map(|it| case.cycles(it).unwrap_or(u64::MAX));
+        assert!(rewritten <= plain, "seed {seed}: {rewritten} cycles after {plain}");
+        faster += usize::from(rewritten < plain);
+    }
+    assert!(seeds().count() < 100 || 10 * faster > seeds().count(), "{faster} are faster");
 }

@@ -1,5 +1,5 @@
 use ipu_mlir::{Body, Module, Unit};
-use ipu_nn::{Error, Graph, Tensor};
+use ipu_nn::{Error, ErrorKind, Graph, Tensor};
 use ipu_package::{Action, Package};
 use ipu_pipeline::{PIPELINE, Settings};
 use std::path::{Path, PathBuf};
@@ -21,6 +21,15 @@ pub fn compile(mut module: Module, options: &str) -> Result<Package, Error> {
     let unit = module.to_unit()?;
     let Body::Tiles(program) = &unit.body else { panic!("the pipeline ends in a tile program") };
     ipu_emit::package(program, &Settings::of(&unit)?.target)
+}
+
+/// Simulated. `None` if the module does not fit.
+pub fn cycles(module: Module, options: &str) -> Option<u64> {
+    match compile(module, options) {
+        Ok(package) => Some(ipu_simulator::timing(&package).cycles),
+        Err(error) if error.kind == ErrorKind::DoesNotFit => None,
+        Err(error) => panic!("{error}"),
+    }
 }
 
 /// The small transformer block of the snapshots, on four tiles.

@@ -2,7 +2,7 @@
 
 use crate::agreement::compare;
 use crate::generator::Generator;
-use crate::support::compile;
+use crate::support::{compile, cycles};
 use ipu_mlir::{Body, Module, Unit};
 use ipu_nn::{Error, ErrorKind, Graph, Op, Tensor, TensorType};
 use ipu_package::Package;
@@ -193,6 +193,12 @@ impl Case {
         let ties = compare(&found, reference, &self.inputs, tolerance)
             .map_err(|why| (Fault::Outputs, why))?;
         Ok(Some(Passed { package, ties }))
+    }
+
+    /// Simulated, with these options as well. `None` if it does not fit.
+    pub fn cycles(&self, options: &str) -> Option<u64> {
+        let samples = NamedTempFile::new().unwrap();
+        cycles(self.module(&self.graph, samples.path()), options)
     }
 
     fn stages(&self) -> Result<(Graph, Graph, Package), Error> {
