@@ -60,6 +60,8 @@ pub struct Error {
     pub message: String,
     /// The same failure as a JSON document, where there is more to say than a sentence.
     pub report: Option<Box<str>>,
+    /// The least that the model would fit in, if the budget is all that is at fault.
+    pub smallest_budget: Option<u64>,
 }
 
 impl Error {
@@ -70,6 +72,7 @@ impl Error {
             location: location.clone(),
             message: message.into(),
             report: None,
+            smallest_budget: None,
         }
     }
 

@@ -39,8 +39,6 @@ pub struct Fit {
 /// Why no plan fits a budget.
 #[derive(Clone, Debug)]
 pub struct Refusal {
-    /// `None` if none does.
-    pub smallest_budget: Option<u64>,
     /// What is short, with advice.
     pub error: Error,
     /// The plan that `error` is about.
@@ -125,7 +123,6 @@ impl<'a> Frontier<'a> {
             }
         }
         let ((is_unplaced, bytes), plan) = closest;
-        let smallest_budget = (!is_unplaced).then_some(bytes);
         let mut failure = self.trials.failure(plan, if is_unplaced { chip } else { budget })?;
         if is_unplaced {
             failure.advise_f8(self.graph, self.trials.memory(chip).target);
@@ -136,11 +133,9 @@ impl<'a> Frontier<'a> {
                 self.pins.iter().map(|pin| format!("`{pin}`")).join(", ")
             ));
         }
-        smallest_budget.into_iter().for_each(|bytes| failure.set_smallest_budget(bytes));
-        Ok(Refusal {
-            smallest_budget,
-            error: failure.into(),
-            closest: self.trials.graph(plan).clone(),
-        })
+        if !is_unplaced {
+            failure.set_smallest_budget(bytes);
+        }
+        Ok(Refusal { error: failure.into(), closest: self.trials.graph(plan).clone() })
     }
 }

@@ -47,10 +47,10 @@ fn each_budget_gets_the_fastest_of_all_plans_that_fit_it() {
                 tried.iter().filter(|(bytes, _)| *bytes <= budget).map(|(_, cycles)| *cycles).min();
             match frontier.fastest(budget).unwrap() {
                 Ok(fit) => assert_eq!(Some(fit.cycles), best, "case {case} at {budget}"),
-                Err(refusal) => assert_eq!((best, refusal.smallest_budget), (None, smallest)),
+                Err(refusal) => assert_eq!((best, refusal.error.smallest_budget), (None, smallest)),
             }
         }
-        choices += Rivals::new(Ok(frontier), []).unwrap().all().unwrap().len();
+        choices += Rivals::new(vec![Ok(frontier)], false).all().unwrap().len();
     }
     assert!(choices >= 36, "only {choices} plans were on the frontiers");
 }

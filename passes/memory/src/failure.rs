@@ -191,6 +191,7 @@ impl From<Box<Failure>> for Error {
         };
         let message = format!("the model does not fit on {place}: {}", failure.explanation);
         let report = serde_json::to_string(&failure).ok().map(String::into_boxed_str);
-        Self { report, ..Self::does_not_fit(&failure.location, message.trim_end()) }
+        let error = Self::does_not_fit(&failure.location, message.trim_end());
+        Self { report, smallest_budget: failure.smallest_budget, ..error }
     }
 }

@@ -7,9 +7,12 @@ use ipu_nn::{Error, Graph};
 use ipu_planner::{Explanation, Options};
 
 /// Every plan for a unit's [`candidates`](crate::candidates), of which there must be one at least.
-pub fn rivals<'a>(graphs: &'a [Graph], settings: &'a Settings) -> Result<Rivals<'a>, Error> {
-    let search = |graph| frontier(graph, settings);
-    Rivals::new(search(&graphs[0]), graphs[1..].iter().map(search))
+pub fn rivals<'a>(graphs: &'a [Result<Graph, Error>], settings: &'a Settings) -> Rivals<'a> {
+    let search =
+        |graph: &'a Result<_, Error>| frontier(graph.as_ref().map_err(Error::clone)?, settings);
+    // A pin may hold only in the graph as written. Any other fault of a rewrite must show.
+    let has_pins = !settings.rewrite.pinned.is_empty();
+    Rivals::new(graphs.iter().map(search).collect(), has_pins)
 }
 
 fn frontier<'a>(graph: &'a Graph, settings: &'a Settings) -> Result<Frontier<'a>, Error> {

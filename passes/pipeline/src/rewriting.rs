@@ -2,7 +2,7 @@
 
 use crate::{Settings, Stage, planning, precision};
 use ipu_mlir::{Body, Unit};
-use ipu_nn::{Error, ErrorKind, Graph};
+use ipu_nn::{Error, Graph};
 use ipu_rewrite::{Chip, Stop};
 
 /// Confirming plans a graph twice more, so by default only graphs this small are confirmed.
@@ -11,9 +11,7 @@ const MOST_CONFIRMED_ELEMENTS: usize = 1 << 22;
 
 pub(crate) fn rewrite(body: &Body, settings: &Settings) -> Result<Body, Error> {
     let (rewritten, written) = versions(crate::graph(body), settings)?;
-    // What fails here fails again in its own pass, which reports it.
-    let wins = |written: &Graph| is_better(written, &rewritten, settings).unwrap_or(false);
-    let kept = written.filter(wins);
+    let kept = written.filter(|written| is_better(written, &rewritten, settings));
     if kept.is_some() && settings.statistics {
         ipu_mlir::inform("the graph as written has the better plan, so it is kept\n");
     }
@@ -21,17 +19,23 @@ pub(crate) fn rewrite(body: &Body, settings: &Settings) -> Result<Body, Error> {
 }
 
 /// The graphs that `ipu-plan` may be given, under one budget or another, for a unit
-/// that it has not planned.
-pub fn candidates(unit: &Unit) -> Result<Vec<Graph>, Error> {
+/// that it has not planned. Each may have failed to get its types.
+pub fn candidates(unit: &Unit) -> Result<Vec<Result<Graph, Error>>, Error> {
     let (settings, graph) = (Settings::of(unit)?, crate::graph(&unit.body));
     let (first, written) = match Stage::of(unit)? {
         Stage::Nn => versions(graph, &settings)?,
         Stage::Rewritten => (graph.clone(), None),
-        _ => return Ok(vec![graph.clone()]),
+        _ => return Ok(vec![Ok(graph.clone())]),
     };
-    let first = precision::typed_aloud(&first, &settings)?;
-    let written = written.and_then(|graph| precision::typed(&graph, &settings).ok());
-    Ok([first].into_iter().chain(written.map(|(graph, _)| graph)).collect())
+    let mut graphs = vec![precision::typed_aloud(&first, &settings)];
+    graphs.extend(written.map(|written| {
+        let (graph, report) = precision::typed(&written, &settings)?;
+        if let Some(report) = report {
+            ipu_mlir::inform(&format!("for the graph as written, {report}"));
+        }
+        Ok(graph)
+    }));
+    Ok(graphs)
 }
 
 /// The rewritten graph and, if the two are to be planned against each other, the one as written.
@@ -52,12 +56,8 @@ fn versions(graph: &Graph, settings: &Settings) -> Result<(Graph, Option<Graph>)
 }
 
 /// Whether `written` runs faster within the budget, or comes closer to fitting it.
-fn is_better(written: &Graph, rewritten: &Graph, settings: &Settings) -> Result<bool, Error> {
-    let (written, _) = precision::typed(written, settings)?;
-    let graphs = match precision::typed(rewritten, settings) {
-        // `auto` has compiled both.
-        Err(error) if error.kind == ErrorKind::DoesNotFit => return Ok(true),
-        typed => [typed?.0, written],
-    };
-    Ok(planning::rivals(&graphs, settings)?.fastest(settings.budget)?.0 == 1)
+/// What fails here fails again in its own pass, which reports it.
+fn is_better(written: &Graph, rewritten: &Graph, settings: &Settings) -> bool {
+    let graphs = [rewritten, written].map(|graph| Ok(precision::typed(graph, settings)?.0));
+    planning::rivals(&graphs, settings).fastest(settings.budget).0 == 1
 }

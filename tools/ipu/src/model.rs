@@ -6,7 +6,7 @@ use crate::progress::Progress;
 use crate::summary::Summary;
 use anyhow::{Context, Result, bail, ensure};
 use ipu_mlir::{Body, Module, Unit};
-use ipu_nn::Graph;
+use ipu_nn::{Error, Graph};
 use ipu_package::Package;
 use ipu_pipeline::{PIPELINE, Settings, Stage};
 use ipu_tile::Program;
@@ -146,7 +146,10 @@ pub fn ready_to_plan(unit: Unit, passes: &Passes, progress: &Progress) -> Result
 }
 
 /// The graphs that `ipu-plan` may get, whatever the budget.
-pub fn candidates(mut unit: Unit, passes: &Passes) -> Result<(Vec<Graph>, Settings)> {
+pub fn candidates(
+    mut unit: Unit,
+    passes: &Passes,
+) -> Result<(Vec<Result<Graph, Error>>, Settings)> {
     ensure_unplanned(&unit)?;
     ipu_pipeline::configure(&mut unit, &passes.given())?;
     Ok((ipu_pipeline::candidates(&unit)?, Settings::of(&unit)?))

@@ -4,7 +4,8 @@ use crate::arguments::{Budget, Sweep};
 use crate::progress::Progress;
 use crate::{chart, files, model};
 use anyhow::Result;
-use ipu_frontier::{Fit, Refusal};
+use ipu_frontier::Fit;
+use ipu_nn::{Error, ErrorKind};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::process::ExitCode;
@@ -12,7 +13,7 @@ use std::time::Instant;
 
 struct Case {
     budget: u64,
-    outcome: Result<Fit, Refusal>,
+    outcome: Result<Fit, Error>,
     /// Since the case before. The first includes the search.
     seconds: f64,
 }
@@ -24,7 +25,7 @@ pub fn sweep(arguments: &Sweep, json: bool) -> Result<ExitCode> {
     let (graphs, settings) = model::candidates(unit, &arguments.passes)?;
     progress.show("planning");
     let mut started = Instant::now();
-    let mut frontier = ipu_pipeline::rivals(&graphs, &settings)?;
+    let mut frontier = ipu_pipeline::rivals(&graphs, &settings);
     let bytes = |budget: &Budget| budget.0.unwrap_or(settings.budget);
     let mut budgets = arguments.budgets.iter().map(bytes).collect_vec();
     if budgets.is_empty() {
@@ -36,7 +37,12 @@ pub fn sweep(arguments: &Sweep, json: bool) -> Result<ExitCode> {
     }
     let mut cases = Vec::new();
     for budget in budgets {
-        let (_, outcome) = frontier.fastest(budget)?;
+        let outcome = match frontier.fastest(budget).1 {
+            Err(error) if error.kind == ErrorKind::Invalid || !frontier.has_plans() => {
+                return Err(error.into());
+            }
+            outcome => outcome,
+        };
         let seconds = std::mem::replace(&mut started, Instant::now()).elapsed().as_secs_f64();
         cases.push(Case { budget, outcome, seconds });
     }
@@ -65,7 +71,7 @@ fn document(cases: &[Case]) -> Value {
             })),
             "planning_seconds": case.seconds,
             "smallest_budget": refusal.and_then(|refusal| refusal.smallest_budget),
-            "op": refusal.and_then(|refusal| refusal.error.location.label()),
+            "op": refusal.and_then(|refusal| refusal.location.label()),
         })
     };
     let seconds: f64 = cases.iter().map(|case| case.seconds).sum();
@@ -89,8 +95,8 @@ fn table(cases: &[Case]) -> String {
                 peak.tensors,
                 peak.support,
             ),
-            Err(Refusal { smallest_budget, error, .. }) => {
-                let op = error.location.label().map_or(String::new(), |op| format!("at {op:?}; "));
+            Err(Error { smallest_budget, location, .. }) => {
+                let op = location.label().map_or(String::new(), |op| format!("at {op:?}; "));
                 let remedy = smallest_budget.map_or("no budget works".into(), |bytes| {
                     format!("the smallest budget that works is {bytes}")
                 });
