@@ -56,7 +56,7 @@ def model_rows(model: Model, folder: Path, exporter: str) -> Iterator[Row]:
         yield Row("  top class", str(top), str(wanted), "the same", top == wanted)
     on, off = ours.report["cycles"], compiled(path, "--disable", "all")["cycles"]
     saving, least = 1 - on / off, MIN_SAVING if model.is_transformer else 0
-    goal = f"saves {saving:.0%} >= {least:.0%}"
+    goal = f"saves {saving:.1%} >= {least:.0%}"
     yield Row("  simulated cycles", f"{on:,}", f"{off:,} without rewrites", goal, saving >= least)
 
 

@@ -1,9 +1,9 @@
-//! Masks that hide nothing. Exporters write them for models that attend everywhere.
+//! Masks that exporters write larger than they need be, or for models that attend everywhere.
 
 use crate::Scope;
 use crate::copier::Copier;
-use ipu_nn::{Binary, Error, Graph, Node, NodeId, Op, WeightFiles};
-use std::collections::HashSet;
+use ipu_nn::{Binary, DType, Error, Graph, Node, NodeId, Op, WeightFiles};
+use std::collections::{HashMap, HashSet};
 
 /// A mask is computed here only if nothing on the way to it is larger than this.
 const MAX_ELEMENTS: usize = 1 << 24;
@@ -42,6 +42,39 @@ pub fn drop_empty(graph: &Graph, _: &Scope) -> Result<(Graph, usize), Error> {
         if let Some((scores, _)) = scores_and_mask(node).filter(|(_, mask)| empty.contains(mask)) {
             copier.copies[id] = copier.copies[scores];
             count += 1;
+        }
+        copier.copy(id)?;
+    }
+    Ok((copier.finish()?, count))
+}
+
+/// An `and` with all true only repeats its other operand, as a padding mask for each query.
+/// Leaves that to the first elementwise op that broadcasts as far anyway. Also counts those ops.
+pub fn drop_repeats(graph: &Graph, _: &Scope) -> Result<(Graph, usize), Error> {
+    let is_true = |id: NodeId| {
+        matches!(&graph[id].op, Op::Constant(value)
+            if value.ty().dtype == DType::Bool && !value.to_i64().contains(&0))
+    };
+    let (mut copier, mut count) = (Copier::new(graph), 0);
+    // For a node that repeats a smaller value, that value in the new graph.
+    let mut unrepeated: HashMap<NodeId, NodeId> = HashMap::new();
+    for (id, node) in graph.nodes().iter().enumerate() {
+        let smallest = |id: &NodeId| unrepeated.get(id).copied().or(copier.copies[*id]);
+        let has_repeats = node.operands.iter().any(|id| unrepeated.contains_key(id));
+        let value = match (&node.op, &node.operands[..]) {
+            (Op::Binary(Binary::Min), &[a, b] | &[b, a]) if is_true(a) => smallest(&b),
+            (Op::Binary(_) | Op::Unary(_) | Op::Cast(_) | Op::Select, operands) if has_repeats => {
+                let operands: Vec<_> = operands.iter().filter_map(smallest).collect();
+                Some(copier.push(node.op.clone(), &operands, id)?)
+            }
+            _ => None,
+        };
+        match value {
+            Some(value) if copier.new[value].ty == node.ty => {
+                copier.copies[id] = Some(value);
+                count += 1;
+            }
+            value => unrepeated.extend(value.map(|value| (id, value))),
         }
         copier.copy(id)?;
     }

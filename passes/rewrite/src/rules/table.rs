@@ -23,6 +23,13 @@ pub const RULES: &[Rule] = &[
         replace: Replace::Before(masks::drop_empty),
     },
     Rule {
+        name: "attention-narrow-mask",
+        summary: "Keeps one row of a padding mask that is repeated for each query",
+        changes_rounding: false,
+        patterns: &[],
+        replace: Replace::Before(masks::drop_repeats),
+    },
+    Rule {
         name: "commute",
         summary: "Swaps the operands of add and mul, so that other rules match either order",
         changes_rounding: false,

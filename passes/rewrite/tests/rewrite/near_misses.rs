@@ -2,7 +2,7 @@
 
 use crate::spellings::BEND;
 use crate::support::{Builder, checked, fired, run_time_ops};
-use ipu_nn::Binary::{Add, Div, Mul, Pow};
+use ipu_nn::Binary::{Add, Div, Less, Min, Mul, Pow};
 use ipu_nn::{DType, NodeId, Op};
 use ipu_ops::OpDefinition;
 use ipu_ops::nn::{Reduce, Reduction, Softmax};
@@ -212,6 +212,18 @@ fn a_mask_that_hides_something_keeps_its_guard() {
             let (scores, mask) = (b.contract("ab,cb->ac", x, x), b.mask(4, 3.0));
             let masked = b.binary(Add, scores, mask);
             b.guarded_softmax(masked)
+        });
+    }
+}
+
+#[test]
+fn a_mask_that_differs_by_query_or_gives_the_result_its_shape_stays_whole() {
+    for (queries, scores) in [([true, false, true, true], [4, 4]), ([true; 4], [1, 4])] {
+        never_fires("attention-narrow-mask", |b, _| {
+            let (keys, queries, scores) = (b.input(&[4]), b.booleans(&queries), b.input(&scores));
+            let is_seen = b.with_scalar(Less, keys, 0.0);
+            let (is_seen, hidden) = (b.binary(Min, queries, is_seen), b.filled(&[], -100.0));
+            b.push(Op::Select, &[is_seen, scores, hidden])
         });
     }
 }

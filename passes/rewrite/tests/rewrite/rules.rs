@@ -3,12 +3,12 @@
 use crate::norms::{self, WIDTH};
 use crate::spellings::BEND;
 use crate::support::{Builder, checked, checked_with, fired, run_time_ops, without};
-use ipu_nn::Binary::{Add, Div, Less, Mul, Pow, Sub};
+use ipu_nn::Binary::{Add, Div, Less, Min, Mul, Pow, Sub};
 use ipu_nn::{DType, NodeId, Op, Unary};
 use ipu_ops::OpDefinition;
 use ipu_ops::nn::{Reduce, Reduction, Softmax};
 use ipu_rewrite::{ALL, rules};
-use rand::{RngExt, seq::IndexedRandom};
+use rand::{RngExt, seq::IndexedRandom, seq::SliceRandom};
 
 /// Builds an instance for `rule`. Returns its result and the ops that must be left.
 fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
@@ -97,6 +97,16 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
         "attention-empty-mask" => {
             let mask = b.mask(r, -3.0);
             (b.binary(Add, x, mask), &[])
+        }
+        "attention-narrow-mask" => {
+            let (keys, all) = (b.input(&[r]), b.booleans(&vec![true; q]));
+            let is_seen = b.with_scalar(Less, keys, 0.0);
+            let mut operands = [all, is_seen];
+            operands.shuffle(&mut b.rng);
+            let is_seen = b.binary(Min, operands[0], operands[1]);
+            let [zero, hidden] = [0.0, -100.0].map(|it| b.filled(&[], it));
+            let mask = b.push(Op::Select, &[is_seen, zero, hidden]);
+            (b.binary(Add, x, mask), &["less", "select", "add"])
         }
         "attention-guard" => {
             let scores = b.contract("abc,adc->abd", x, x);

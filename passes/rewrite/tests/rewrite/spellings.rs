@@ -2,7 +2,7 @@
 
 use crate::support::Builder;
 use ipu_nn::Binary::{Add, Div, Equal, Less, Mul, Pow, Sub};
-use ipu_nn::{DType, NodeId, Op, Unary};
+use ipu_nn::{DType, NodeId, Op, Tensor, TensorType, Unary};
 use ipu_ops::OpDefinition;
 use ipu_ops::nn::{Reduce, Reduction, Softmax};
 use rand::RngExt;
@@ -96,6 +96,13 @@ impl Builder {
         let zero = self.filled(&[], 0.0);
         let no = self.push(Op::Cast(DType::Bool), &[zero]);
         self.binary(Equal, condition, no)
+    }
+
+    /// A constant column.
+    pub fn booleans(&mut self, values: &[bool]) -> NodeId {
+        let numbers: Vec<_> = values.iter().map(|&it| f32::from(it)).collect();
+        let ty = TensorType::new(DType::Bool, [values.len(), 1]);
+        self.push(Op::Constant(Tensor::from_f32(ty, &numbers)), &[])
     }
 
     /// Zero where `shift` plus a weight is below zero, and minus infinity elsewhere.
