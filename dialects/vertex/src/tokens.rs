@@ -6,12 +6,14 @@ const SCALARS: [&str; 7] = ["i1", "i8", "i16", "i32", "i64", "half", "float"];
 
 pub(crate) struct Tokens<'t>(&'t str);
 
-/// Such a name needs no quotes, so LLVM reads it as we do.
+/// Such a name needs no quotes and has one spelling, so LLVM reads it as we do.
 pub(crate) fn is_name(text: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.');
-    let is_numbered = text.starts_with(|c: char| c.is_ascii_digit());
-    !text.is_empty()
-        && text.chars().all(|c| if is_numbered { c.is_ascii_digit() } else { is_allowed(c) })
+    if text.starts_with(|c: char| c.is_ascii_digit()) {
+        // To LLVM `%01` is `%1`, and its parser crashes on the two largest 32-bit numbers.
+        let is_padded = text.len() > 1 && text.starts_with('0');
+        return !is_padded && text.parse::<i32>().is_ok();
+    }
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'))
 }
 
 fn is_literal(text: &str) -> bool {
