@@ -30,6 +30,13 @@ fn is_literal(text: &str) -> bool {
         || size.split_once('.').is_some_and(is_decimal)
 }
 
+/// LLVM would cut a larger integer to the type's width, and could make a divisor 0.
+fn fits(literal: &str, scalar: &str) -> bool {
+    let bits = scalar.strip_prefix('i').and_then(|bits| bits.parse::<u32>().ok());
+    let both = bits.zip(literal.parse::<i128>().ok());
+    both.is_none_or(|(bits, value)| (-(1 << (bits - 1))..1 << bits).contains(&value))
+}
+
 impl<'t> Tokens<'t> {
     pub fn of(line: &'t str) -> Self {
         Self(line)
@@ -122,7 +129,7 @@ impl<'t> Tokens<'t> {
                 Ok(Value::Literal(self.take()))
             }
             (Type::Pointer, _) => self.name('@').map(Value::Function),
-            (Type::Scalar(_), _) => self.take_if("a value", is_literal).map(Value::Literal),
+            (Type::Scalar(scalar), _) => self.literal(scalar).map(Value::Literal),
             (Type::Group(lane), "splat") => {
                 let value = self.lane("splat (", lane)?;
                 self.expect(")").map(|()| Value::Lanes([value; LANES]))
@@ -141,6 +148,10 @@ impl<'t> Tokens<'t> {
     fn lane(&mut self, before: &str, ty: &str) -> Result<&'t str, String> {
         self.expect(before)?;
         self.expect(ty)?;
-        self.take_if("a number", is_literal)
+        self.literal(ty)
+    }
+
+    fn literal(&mut self, scalar: &str) -> Result<&'t str, String> {
+        self.take_if("a value of its type", |text| is_literal(text) && fits(text, scalar))
     }
 }

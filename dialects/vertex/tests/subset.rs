@@ -101,6 +101,8 @@ fn each_rule_refuses_its_line() {
         ("load i32, ptr %1", "load ptr, ptr %1", 12, "cannot stand here"),
         ("load i32, ptr %1", "load i32, ptr null", 12, "no offset"),
         ("%all, 4", "%all, %start", 13, "constant divisor"),
+        ("%all, 4", "%all, 4294967296", 13, "a value of its type"),
+        ("%i, 16", "%i, -2147483649", 21, "a value of its type"),
         ("%all, 4", "%4294967295, 4", 13, "expected a name"),
         ("%all, 4", "%9223372036854775807, 4", 13, "expected a name"),
         ("%all, 4", "%01, 4", 13, "expected a name"),
