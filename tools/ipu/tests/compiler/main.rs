@@ -21,3 +21,4 @@ mod reports;
 mod rewrites;
 mod snapshots;
 mod support;
+mod version_1;
