@@ -51,6 +51,10 @@ pub enum Command {
     Calibrate(Calibrate),
     /// Solve a memory allocation problem on its own
     Alloc(Alloc),
+    /// Assemble IPU21 instructions to raw words
+    Asm(crate::assembly::Assemble),
+    /// Print machine code as text that assembles again
+    Disasm(crate::assembly::Disassemble),
     /// Print a script that completes these commands in a shell
     #[command(after_help = crate::completions::EXAMPLES)]
     Completions { shell: clap_complete::Shell },

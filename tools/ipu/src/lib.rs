@@ -3,6 +3,7 @@
 mod agreement;
 mod alloc;
 mod arguments;
+mod assembly;
 mod bench;
 mod calibrate;
 mod chart;
@@ -68,6 +69,8 @@ fn run_command() -> ExitCode {
         Command::Compare(compare) => compare::compare(compare, json),
         Command::Calibrate(calibrate) => calibrate::calibrate(calibrate, json),
         Command::Alloc(alloc) => alloc::alloc(alloc, json),
+        Command::Asm(job) => assembly::assemble(job, json),
+        Command::Disasm(job) => assembly::disassemble(job, json),
         Command::Completions { shell } => completions::print(*shell),
     };
     result.unwrap_or_else(|error| {

@@ -13,7 +13,7 @@ pub fn check_output<'a>(
     others: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<(), String> {
     if output == "-" {
-        return Err("only IR can go to stdout; name a file".into());
+        return Err("only text can go to stdout; name a file".into());
     }
     match others.into_iter().find(|other| is_same_file(other, output)) {
         Some(other) => Err(format!("the output would overwrite {}", other.display())),
@@ -60,13 +60,15 @@ impl Arguments {
                 job.format.check(self.json)?;
                 (&job.path, None, false, Some(&job.passes))
             }
+            Command::Asm(job) => (&job.source, Some(job.output.as_path()), false, None),
+            Command::Disasm(job) => (&job.file, job.output.as_deref(), true, None),
             Command::Profile(job) => return job.check(self.json),
             Command::Completions { .. } => return Ok(()),
             Command::Alloc(_) | Command::Compare(_) | Command::Calibrate(_) => return Ok(()),
         };
         let is_dash = output == Some(Path::new("-"));
         if is_text && self.json && (output.is_none() || is_dash) {
-            return Err("--json keeps stdout for itself, so the IR needs -o FILE".into());
+            return Err("--json keeps stdout for itself, so the text needs -o FILE".into());
         }
         if is_dash && !is_text {
             return Err("only IR can go to stdout; name a file".into());
@@ -74,7 +76,7 @@ impl Arguments {
         // IR refers to the weights in its model's file, so that must not be replaced.
         let real = |path: &Path| path.canonicalize().ok();
         if output.and_then(real).is_some_and(|output| Some(output) == real(input)) {
-            return Err(format!("the output would overwrite the model, {}", input.display()));
+            return Err(format!("the output would overwrite the input, {}", input.display()));
         }
         let mut empty = Unit {
             name: String::new(),

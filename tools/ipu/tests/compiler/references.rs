@@ -78,3 +78,8 @@ fn the_page_of_rules_is_current() {
     }));
     check("rules", "Rewrite rules", "passes/rewrite/src/rules/table.rs", &text);
 }
+
+#[test]
+fn the_page_of_instructions_is_current() {
+    check("instructions", "Instructions", "targets/isa/src/table.rs", &ipu_isa::reference_page());
+}
