@@ -131,6 +131,14 @@ pub const FP_CTL_ROUNDING: u32 = 7 << 16;
 pub const FP_CTL_STOCHASTIC: u32 = 1 << 19;
 /// In `FP_CTL`: an f16 or f8 overflow gives NaN, and not the largest value.
 pub const FP_CTL_NAN_ON_OVERFLOW: u32 = 1 << 20;
+/// In `FP_NFMT`: conversions use the format 1-4-3, and not 1-5-2.
+pub const FP_NFMT_143: u32 = 1 << 1;
+/// The operand of `f32int` that rounds to nearest, ties to even.
+pub const ROUND_TO_NEAREST: u32 = 0;
+/// The one that rounds towards minus infinity.
+pub const ROUND_DOWN: u32 = 2;
+/// The one that drops the fraction.
+pub const ROUND_TO_ZERO: u32 = 3;
 /// In `CR`: zero the matrix unit's weights.
 pub const CR_CLEAR_WEIGHTS: u32 = 1 << 2;
 /// The operand of `sync` that waits for the tile's own workers.

@@ -27,6 +27,7 @@ mod reference;
 mod rules;
 mod shapes;
 mod table;
+pub mod timing;
 
 pub use amp_flags::{AmpFlags, AmpFlagsError};
 pub use assembler::{AssemblyError, Problem, Program, assemble, assemble_object};
@@ -51,3 +52,15 @@ pub const MAX_REPEAT_BUNDLES: usize = 256;
 
 /// The largest count that `rpt` takes from a register.
 pub const MAX_REPEAT_COUNT: u32 = 0xffff;
+
+/// The sums that the matrix unit works on at once. Each has a unit of its own.
+pub const AMP_COLUMNS: usize = 16;
+
+/// The unit whose weights give this column of an AMP instruction's result. A unit has four
+/// places of 64 bits, which `ld64putcs` numbers from `4 * unit`.
+pub fn amp_unit(op: Op, column: usize) -> usize {
+    match op {
+        Op::F16v4sisoamp => column,
+        _ => column % 2 + column / 2 % 2 * 8 + column / 4 * 2,
+    }
+}

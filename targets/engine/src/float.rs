@@ -1,0 +1,365 @@
+//! The instructions of the aux lane.
+
+use crate::Problem;
+use crate::amp::Weights;
+use crate::decode::Decoded;
+use crate::fault::Stop;
+use crate::numbers::{F8_143, F8_152, F16, scale_factor, settled};
+use crate::threads::{Threads, Word, lanes, members};
+use ipu_isa::{Op, csr};
+use std::sync::LazyLock;
+
+type Pair<const N: usize> = [Word<N>; 2];
+
+/// Of a NaN and a number, these give the number.
+#[inline(always)]
+fn larger(x: f32, y: f32) -> f32 {
+    if x > y || y.is_nan() { x } else { y }
+}
+
+#[inline(always)]
+fn smaller(x: f32, y: f32) -> f32 {
+    if x < y || y.is_nan() { x } else { y }
+}
+
+#[inline(always)]
+fn ones_if(holds: bool) -> u32 {
+    u32::from(holds).wrapping_neg()
+}
+
+fn sigmoid(x: f32) -> f32 {
+    1.0 / (1.0 + libm::expf(-x))
+}
+
+/// A function's value for every f16. A pole saturates, like any other overflow.
+fn table_of(function: fn(f32) -> f32) -> Vec<u16> {
+    let value = |bits| function(F16.widen(bits)).clamp(f32::MIN, f32::MAX);
+    (0..1 << 16).map(|bits| F16.narrow(value(bits)) as u16).collect()
+}
+
+#[inline(always)]
+fn halves<const N: usize>(word: Word<N>) -> [[f32; N]; 2] {
+    [lanes(|n| F16.widen(word[n])), lanes(|n| F16.widen(word[n] >> 16))]
+}
+
+#[inline(always)]
+fn from_halves<const N: usize>([low, high]: [[f32; N]; 2]) -> Word<N> {
+    lanes(|n| F16.narrow(low[n]) | F16.narrow(high[n]) << 16)
+}
+
+#[inline(always)]
+fn floats<const N: usize>(word: Word<N>) -> [f32; N] {
+    lanes(|n| f32::from_bits(word[n]))
+}
+
+#[inline(always)]
+fn from_floats<const N: usize>(values: [f32; N]) -> Word<N> {
+    lanes(|n| settled(values[n]))
+}
+
+impl<const N: usize> Threads<N> {
+    /// The result, which the caller writes.
+    #[inline(always)]
+    pub fn compute(&mut self, it: &Decoded, weights: &mut Weights) -> Result<Pair<N>, Stop> {
+        use Op::*;
+        let (x, y) = (self.read_pair(it.fields[1]), self.read_pair(it.fields[2]));
+        let mut result = [[0; N]; 2];
+        macro_rules! words {
+            (|$word:ident| $value:expr) => {{
+                for $word in 0..usize::from(it.result_words).min(2) {
+                    result[$word] = $value;
+                }
+                result
+            }};
+        }
+        macro_rules! of_f32 {
+            ($finish:expr, |$x:ident, $y:pat_param| $value:expr) => {
+                words!(|word| lanes(|n| {
+                    let ($x, $y) = (f32::from_bits(x[word][n]), f32::from_bits(y[word][n]));
+                    $finish($value)
+                }))
+            };
+        }
+        macro_rules! of_f16 {
+            ($finish:expr, |$x:ident, $y:ident| $value:expr) => {
+                words!(|word| {
+                    let (x, y) = (halves(x[word]), halves(y[word]));
+                    let half = |half: usize| -> Word<N> {
+                        lanes(|n| {
+                            let ($x, $y) = (x[half][n], y[half][n]);
+                            $finish($value) & 0xffff
+                        })
+                    };
+                    let (low, high) = (half(0), half(1));
+                    lanes(|n| low[n] | high[n] << 16)
+                })
+            };
+        }
+        // Too slow to be done for idle lanes.
+        let slowly = |function: fn(f32) -> f32| {
+            let of = |n: usize| settled(function(f32::from_bits(x[0][n])));
+            [lanes(|n| if self.mask[n] == 0 { 0 } else { of(n) }); 2]
+        };
+        macro_rules! by_table {
+            ($function:expr) => {{
+                static TABLE: LazyLock<Vec<u16>> = LazyLock::new(|| table_of($function));
+                let table = &TABLE[..1 << 16];
+                let of = |bits: u32| u32::from(table[bits as usize & 0xffff]);
+                [lanes(|n| of(x[0][n]) | of(x[0][n] >> 16) << 16); 2]
+            }};
+        }
+        let narrow = |x| F16.narrow(x);
+        Ok(match it.op {
+            F16v2add | F16v4add => of_f16!(narrow, |x, y| x + y),
+            F16v2sub | F16v4sub => of_f16!(narrow, |x, y| x - y),
+            F16v2mul | F16v4mul => of_f16!(narrow, |x, y| x * y),
+            F16v2max | F16v4max => of_f16!(narrow, |x, y| larger(x, y)),
+            F16v2min | F16v4min => of_f16!(narrow, |x, y| smaller(x, y)),
+            F16v2absadd | F16v4absadd => of_f16!(narrow, |x, y| x.abs() + y.abs()),
+            F16v2absmax | F16v4absmax => of_f16!(narrow, |x, y| larger(x.abs(), y.abs())),
+            F16v2cmpeq | F16v4cmpeq => of_f16!(ones_if, |x, y| x == y),
+            F16v2cmpne | F16v4cmpne => of_f16!(ones_if, |x, y| x != y),
+            F16v2cmplt | F16v4cmplt => of_f16!(ones_if, |x, y| x < y),
+            F16v2cmple | F16v4cmple => of_f16!(ones_if, |x, y| x <= y),
+            F16v2cmpgt | F16v4cmpgt => of_f16!(ones_if, |x, y| x > y),
+            F16v2cmpge | F16v4cmpge => of_f16!(ones_if, |x, y| x >= y),
+            F16v2clamp | F16v4clamp => {
+                let [least, most] = halves(y[0]);
+                let clamp = |x: [f32; N]| lanes(|n| smaller(larger(x[n], least[n]), most[n]));
+                words!(|word| {
+                    let [low, high] = halves(x[word]);
+                    from_halves([clamp(low), clamp(high)])
+                })
+            }
+            F16v2exp => by_table!(libm::expf),
+            F16v2exp2 => by_table!(libm::exp2f),
+            F16v2ln => by_table!(libm::logf),
+            F16v2log2 => by_table!(libm::log2f),
+            F16v2tanh => by_table!(libm::tanhf),
+            F16v2sigm => by_table!(sigmoid),
+            F16v2sum | F16v4sum => words!(|word| {
+                let [low, high] = halves(x[word]);
+                lanes(|n| settled(low[n] + high[n]))
+            }),
+
+            F32add | F32v2add => of_f32!(settled, |x, y| x + y),
+            F32sub | F32v2sub => of_f32!(settled, |x, y| x - y),
+            F32mul | F32v2mul => of_f32!(settled, |x, y| x * y),
+            F32div => of_f32!(settled, |x, y| x / y),
+            F32max | F32v2max => of_f32!(settled, |x, y| larger(x, y)),
+            F32min | F32v2min => of_f32!(settled, |x, y| smaller(x, y)),
+            F32absadd | F32v2absadd => of_f32!(settled, |x, y| x.abs() + y.abs()),
+            F32absmax | F32v2absmax => of_f32!(settled, |x, y| larger(x.abs(), y.abs())),
+            F32cmpeq | F32v2cmpeq => of_f32!(ones_if, |x, y| x == y),
+            F32cmpne | F32v2cmpne => of_f32!(ones_if, |x, y| x != y),
+            F32cmplt | F32v2cmplt => of_f32!(ones_if, |x, y| x < y),
+            F32cmple | F32v2cmple => of_f32!(ones_if, |x, y| x <= y),
+            F32cmpgt | F32v2cmpgt => of_f32!(ones_if, |x, y| x > y),
+            F32cmpge | F32v2cmpge => of_f32!(ones_if, |x, y| x >= y),
+            F32clamp | F32v2clamp => {
+                let (least, most) = (floats(y[0]), floats(y[1]));
+                words!(|word| {
+                    let x = floats(x[word]);
+                    lanes(|n| settled(smaller(larger(x[n], least[n]), most[n])))
+                })
+            }
+            F32oox => of_f32!(settled, |x, _| 1.0 / x),
+            F32sqrt => of_f32!(settled, |x, _| x.sqrt()),
+            F32oorx => slowly(|x| (1.0 / f64::from(x).sqrt()) as f32),
+            F32exp => slowly(libm::expf),
+            F32exp2 => slowly(libm::exp2f),
+            F32ln => slowly(libm::logf),
+            F32log2 => slowly(libm::log2f),
+            F32tanh => slowly(libm::tanhf),
+            F32sigm => slowly(sigmoid),
+            F32int => match it.fields[2].value {
+                csr::ROUND_TO_NEAREST => of_f32!(settled, |x, _| x.round_ties_even()),
+                csr::ROUND_DOWN => of_f32!(settled, |x, _| x.floor()),
+                csr::ROUND_TO_ZERO => of_f32!(settled, |x, _| x.trunc()),
+                _ => return Err(self.stop(Problem::NotSimulated(F32int))),
+            },
+
+            F32fromi32 => [lanes(|n| (x[0][n] as i32 as f32).to_bits()); 2],
+            F32fromui32 => [lanes(|n| (x[0][n] as f32).to_bits()); 2],
+            // What the chip gives out of range is not known, so nothing useful comes out here.
+            F32toi32 => slowly_to_integer(x[0], |x| i32::try_from(x).ok().map(|x| x as u32)),
+            F32toui32 => slowly_to_integer(x[0], |x| u32::try_from(x).ok()),
+            F16tof32 | F16v2tof32 => {
+                let [low, high] = halves(x[0]);
+                [from_floats(low), from_floats(high)]
+            }
+            F32tof16 | F32v2tof16 => [from_halves([floats(x[0]), floats(x[1])]); 2],
+            F32v4tof16 => {
+                let [third, fourth] = self.upper_pair(it, 1);
+                let low = from_halves([floats(x[0]), floats(x[1])]);
+                [low, from_halves([floats(third), floats(fourth)])]
+            }
+            F16v2tof8 => [self.to_f8([x[0]; 2]); 2],
+            F16v8tof8 => [self.to_f8(x), self.to_f8(self.upper_pair(it, 1))],
+            F8v2tof16 | F8v4tof16 => {
+                let of = |byte: u32| -> [f32; N] {
+                    lanes(|n| {
+                        let bits = x[0][n] >> (8 * byte);
+                        let value =
+                            if self.is_143(n) { F8_143.widen(bits) } else { F8_152.widen(bits) };
+                        value * scale_factor(self.f8_scale[n])
+                    })
+                };
+                [from_halves([of(0), of(1)]), from_halves([of(2), of(3)])]
+            }
+
+            And64 => words!(|word| lanes(|n| x[word][n] & y[word][n])),
+            Andc64 => words!(|word| lanes(|n| x[word][n] & !y[word][n])),
+            Or64 => words!(|word| lanes(|n| x[word][n] | y[word][n])),
+            Not64 => words!(|word| lanes(|n| !x[word][n])),
+            Roll32 => [x[1], y[0]],
+            Sort4x32lo => [x[0], y[0]],
+            Sort4x32hi => [x[1], y[1]],
+
+            F16v4hihov4amp | F8v8hihov4amp | F16v4sisoamp | F32sisov2amp => {
+                let phase = (it.op, it.fields[3].value as usize);
+                for n in members(self.active()) {
+                    let (input, partials) = ([x[0][n], x[1][n]], [y[0][n], y[1][n]]);
+                    [result[0][n], result[1][n]] =
+                        self.pipelines[n].advance(phase, weights, input, partials);
+                }
+                result
+            }
+            Uget => match it.fields[1].value as u8 {
+                csr::FP_CTL => [self.float_control; 2],
+                csr::TAS => [self.mix_factors; 2],
+                csr::FP_NFMT => [self.f8_format; 2],
+                csr::FP_SCL => [self.f8_scale; 2],
+                other => return Err(self.stop(Problem::Control(other.into()))),
+            },
+            Uput => self.set_control(it.fields[0].value as u8, x[0]).map(|()| result)?,
+            op => match self.accumulate(it, x, y) {
+                Some(result) => result,
+                None => match crate::integer::compute(op, x[0], y[0]) {
+                    Some(word) => [word; 2],
+                    None => return Err(self.stop(Problem::NotSimulated(op))),
+                },
+            },
+        })
+    }
+
+    #[inline(always)]
+    fn upper_pair(&self, it: &Decoded, quad: usize) -> Pair<N> {
+        [self.get(it.fields[quad].value + 2), self.get(it.fields[quad].value + 3)]
+    }
+
+    #[inline(always)]
+    fn is_143(&self, lane: usize) -> bool {
+        self.f8_format[lane] & csr::FP_NFMT_143 != 0
+    }
+
+    #[inline(always)]
+    fn to_f8(&self, [low, high]: Pair<N>) -> Word<N> {
+        let byte = |values: [f32; N]| -> Word<N> {
+            lanes(|n| {
+                let scaled = values[n] * scale_factor(self.f8_scale[n]);
+                if self.is_143(n) { F8_143.narrow(scaled) } else { F8_152.narrow(scaled) }
+            })
+        };
+        let ([a, b], [c, d]) = (halves(low), halves(high));
+        let [a, b, c, d] = [byte(a), byte(b), byte(c), byte(d)];
+        lanes(|n| a[n] | b[n] << 8 | c[n] << 16 | d[n] << 24)
+    }
+
+    #[inline(always)]
+    fn set_control(&mut self, register: u8, value: Word<N>) -> Result<(), Stop> {
+        match register {
+            csr::FP_CLR => {
+                let clears = |n: usize| value[n] & self.mask[n] & csr::FP_CLR_ACCUMULATORS != 0;
+                let clears: [bool; N] = lanes(clears);
+                for sums in &mut self.sums {
+                    *sums = lanes(|n| if clears[n] { 0.0 } else { sums[n] });
+                }
+                let pipelines = self.pipelines.iter_mut().zip(clears);
+                pipelines.filter(|it| it.1).for_each(|it| it.0.clear());
+            }
+            csr::FP_CTL if members(self.active()).all(|n| is_simulated(value[n])) => {
+                self.float_control = self.blend(self.float_control, value);
+            }
+            csr::TAS => self.mix_factors = self.blend(self.mix_factors, value),
+            csr::FP_NFMT => self.f8_format = self.blend(self.f8_format, value),
+            csr::FP_SCL => self.f8_scale = self.blend(self.f8_scale, value),
+            _ => return Err(self.stop(Problem::Control(register.into()))),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn set_sum(&mut self, sum: usize, new: [f32; N]) {
+        let old = self.sums[sum];
+        self.sums[sum] = lanes(|n| if self.mask[n] == 0 { old[n] } else { new[n] });
+    }
+
+    #[inline(always)]
+    fn add_to_sums<const K: usize>(&mut self, first: usize, terms: [[f32; N]; K]) {
+        for (sum, term) in (first..).zip(terms) {
+            self.set_sum(sum, lanes(|n| self.sums[sum][n] + term[n]));
+        }
+    }
+
+    /// The instructions of the accumulators. `None` if this is not one.
+    #[inline(always)]
+    fn accumulate(&mut self, it: &Decoded, x: Pair<N>, y: Pair<N>) -> Option<Pair<N>> {
+        let (first, held) = (self.read_pair(it.fields[0]), &self.sums);
+        let as_halves = || [from_halves([held[0], held[1]]), from_halves([held[2], held[3]])];
+        let mut result = first;
+        match it.op {
+            Op::F16v4acc | Op::F16v8acc => {
+                self.add_to_sums(0, halves(first[0]));
+                self.add_to_sums(2, halves(first[1]));
+                if it.op == Op::F16v8acc {
+                    let [third, fourth] = self.upper_pair(it, 0);
+                    self.add_to_sums(4, halves(third));
+                    self.add_to_sums(6, halves(fourth));
+                }
+            }
+            Op::F32v4acc => {
+                let [third, fourth] = self.upper_pair(it, 0);
+                let terms = [floats(first[0]), floats(first[1]), floats(third), floats(fourth)];
+                self.add_to_sums(0, terms);
+            }
+            Op::F32mac | Op::F32v2mac => {
+                for sum in 0..=usize::from(it.op == Op::F32v2mac) {
+                    let (a, b) = (floats(first[sum]), floats(x[sum]));
+                    self.add_to_sums(sum, [lanes(|n| a[n] * b[n])]);
+                }
+            }
+            Op::F16v4gacc => result = as_halves(),
+            Op::F16v4mix => {
+                result = as_halves();
+                let [a, b] = halves(self.mix_factors);
+                for sum in 0..4 {
+                    let (x, y) = (halves(x[sum / 2])[sum % 2], halves(y[sum / 2])[sum % 2]);
+                    self.set_sum(sum, lanes(|n| a[n] * x[n] + b[n] * y[n]));
+                }
+            }
+            Op::F32v2gina if it.fields[2].value == 0 => {
+                result = [from_floats(held[0]), from_floats(held[1])];
+                for sum in 0..8 {
+                    self.set_sum(
+                        sum,
+                        if sum < 6 { self.sums[sum + 2] } else { floats(x[sum - 6]) },
+                    );
+                }
+            }
+            _ => return None,
+        }
+        Some(result)
+    }
+}
+
+/// Whether `FP_CTL` may hold this. Stochastic rounding is taken to pick the nearer value.
+pub(crate) fn is_simulated(float_control: u32) -> bool {
+    float_control & !csr::FP_CTL_STOCHASTIC == 0
+}
+
+#[inline(never)]
+fn slowly_to_integer<const N: usize>(x: Word<N>, fit: fn(i64) -> Option<u32>) -> Pair<N> {
+    let of = |x: f32| fit(x.round_ties_even() as i64).filter(|_| !x.is_nan());
+    [lanes(|n| of(f32::from_bits(x[n])).unwrap_or(0xdead_beef)); 2]
+}

@@ -1,0 +1,66 @@
+//! Executes IPU21 machine code from one tile's memory.
+//!
+//! There are two ways through the same instructions. [`Processor::run_in_rotation`] issues one at
+//! a time, in the chip's order, and counts cycles. [`Processor::run_in_lockstep`] runs the workers
+//! side by side in the host's vector lanes, and only computes. Neither can reach outside the bytes
+//! that it is given. `docs/processor.md` says what is simulated, and what is assumed.
+
+mod access;
+mod amp;
+mod decode;
+mod fault;
+mod float;
+mod integer;
+mod lockstep;
+mod memory;
+mod numbers;
+mod rotation;
+mod supervisor;
+mod threads;
+
+pub use fault::{Fault, Problem};
+pub use memory::{Access, Watch};
+pub use rotation::{Count, Issued};
+
+use decode::Decoder;
+use ipu_isa::AmpFlags;
+use ipu_target::{Memory, Target};
+
+/// One run of the supervisor, which ends when it branches to its link register's address, 0.
+pub struct Job<'j> {
+    /// The tile's bytes, from address 0.
+    pub memory: &'j mut [u8],
+    /// The address of the first instruction.
+    pub entry: u32,
+    /// What `$m0`, `$m1` and so on start as. The others are zero.
+    pub registers: &'j [u32],
+    /// Worker 0's `$m12`.
+    pub worker_base: u32,
+    /// How far apart the workers' `$m12` are.
+    pub worker_bytes: u32,
+    /// A run that is not over after so many cycles is stopped.
+    pub most_cycles: u64,
+    /// It is shown every load and store, and may refuse one.
+    pub watch: Option<&'j mut dyn Watch>,
+}
+
+impl Job<'_> {
+    fn base_of(&self, worker: usize) -> u32 {
+        self.worker_base.wrapping_add(self.worker_bytes.wrapping_mul(worker as u32))
+    }
+}
+
+/// A tile's processor. It holds nothing from one job to the next but decoded instructions.
+pub struct Processor {
+    map: Memory,
+    workers: usize,
+    decoder: Decoder,
+}
+
+impl Processor {
+    /// One for any tile of the target, whose matrix unit understands these flags.
+    pub fn new(target: &Target, amp_flags: AmpFlags) -> Self {
+        let decoder = Decoder::new(amp_flags);
+        Self { map: target.memory.clone(), workers: target.workers, decoder }
+    }
+}

@@ -1,0 +1,247 @@
+//! The registers of some threads that issue the same instruction, a lane each.
+//!
+//! With one lane this is one thread. Every instruction is written once, for any number of lanes.
+
+use crate::Problem;
+use crate::amp::{Pipeline, Weights};
+use crate::decode::{Decoded, FLOAT_FILE, Field, REGISTERS, Step};
+use crate::fault::{Stop, stop};
+use crate::memory::Bus;
+use ipu_isa::{Kind, Op, Operand, csr};
+
+/// One register of each thread.
+pub(crate) type Word<const N: usize> = [u32; N];
+
+/// What a worker starts with.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Launch {
+    pub entry: u32,
+    pub vertex_base: u32,
+    /// Added to the vertex base for each worker.
+    pub vertex_bytes: u32,
+    pub float_control: u32,
+    pub f8_format: u32,
+    pub f8_scale: u32,
+}
+
+/// Where the threads go next.
+pub(crate) enum Flow<const N: usize> {
+    Next,
+    /// Those whose bit is set go to their address.
+    Jump(u32, Word<N>),
+    /// So many trips, of so many bundles.
+    Repeat(Word<N>, u32),
+    Exit,
+}
+
+/// What threads share.
+pub(crate) struct Surroundings<'s, 'b, 'w> {
+    pub bus: &'s mut Bus<'b, 'w>,
+    pub weights: &'s mut Weights,
+    /// Unknown in lockstep.
+    pub cycle: Option<u64>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Threads<const N: usize> {
+    registers: [Word<N>; REGISTERS],
+    /// A bit for each lane that takes part.
+    active: u32,
+    /// All ones in those lanes.
+    pub mask: Word<N>,
+    /// The number of the worker in lane 0.
+    pub first: usize,
+    /// The even accumulators, which are those that sums use.
+    pub sums: [[f32; N]; 8],
+    pub pipelines: [Pipeline; N],
+    pub float_control: Word<N>,
+    pub mix_factors: Word<N>,
+    pub f8_format: Word<N>,
+    pub f8_scale: Word<N>,
+}
+
+/// A plain loop, which the host's compiler turns into vector instructions.
+#[inline(always)]
+pub(crate) fn lanes<T: Copy + Default, const N: usize>(of: impl Fn(usize) -> T) -> [T; N] {
+    let mut all = [T::default(); N];
+    for (lane, one) in all.iter_mut().enumerate() {
+        *one = of(lane);
+    }
+    all
+}
+
+/// The numbers of the bits that are set.
+#[inline(always)]
+pub(crate) fn members(mut set: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
+}
+
+impl<const N: usize> Threads<N> {
+    /// `bases` gives each worker's `$m12`.
+    pub fn new(first: usize, bases: impl Fn(usize) -> u32) -> Self {
+        let mut registers = [[0; N]; REGISTERS];
+        registers[Operand::WORKER_BASE.value() as usize] = lanes(|lane| bases(first + lane));
+        Self {
+            registers,
+            active: u32::MAX >> (32 - N),
+            mask: [u32::MAX; N],
+            first,
+            sums: [[0.0; N]; 8],
+            pipelines: [Pipeline::default(); N],
+            float_control: [0; N],
+            mix_factors: [0; N],
+            f8_format: [0; N],
+            f8_scale: [0; N],
+        }
+    }
+
+    /// The other registers keep what the last launch left.
+    pub fn launch(&mut self, launch: &Launch) {
+        let base = |lane: usize| {
+            launch.vertex_base.wrapping_add(launch.vertex_bytes * (self.first + lane) as u32)
+        };
+        self.registers[Operand::VERTEX_BASE.value() as usize] = lanes(base);
+        self.float_control = [launch.float_control; N];
+        self.f8_format = [launch.f8_format; N];
+        self.f8_scale = [launch.f8_scale; N];
+    }
+
+    #[inline(always)]
+    pub fn activate(&mut self, active: u32) {
+        self.active = active;
+        self.mask = lanes(|lane| (active >> lane & 1).wrapping_neg());
+    }
+
+    #[inline(always)]
+    pub fn active(&self) -> u32 {
+        if N == 1 { 1 } else { self.active }
+    }
+
+    /// A problem that all the active lanes have.
+    pub fn stop(&self, problem: Problem) -> Stop {
+        stop(self.active().trailing_zeros() as usize, problem)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, register: u32) -> Word<N> {
+        self.registers[register as usize % REGISTERS]
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, register: u32, new: Word<N>) {
+        self.registers[register as usize % REGISTERS] = self.blend(self.get(register), new);
+    }
+
+    /// `new` in the active lanes, and `old` in the others.
+    #[inline(always)]
+    pub fn blend(&self, old: Word<N>, new: Word<N>) -> Word<N> {
+        if N == 1 { new } else { lanes(|n| new[n] & self.mask[n] | old[n] & !self.mask[n]) }
+    }
+
+    /// A register or an immediate.
+    #[inline(always)]
+    pub fn read(&self, field: Field) -> Word<N> {
+        if field.kind.is_immediate() { [field.value; N] } else { self.get(field.value) }
+    }
+
+    /// An operand of the aux lane as two words, with any broadcast done.
+    #[inline(always)]
+    pub fn read_pair(&self, field: Field) -> [Word<N>; 2] {
+        let first = self.read(field);
+        match field.kind {
+            Kind::APair | Kind::AQuad => [first, self.get(field.value + 1)],
+            Kind::BroadcastLower => [lanes(|n| first[n] & 0xffff | first[n] << 16); 2],
+            Kind::BroadcastUpper => [lanes(|n| first[n] >> 16 | first[n] & 0xffff_0000); 2],
+            _ => [first; 2],
+        }
+    }
+
+    /// Both halves of a bundle read before either writes.
+    #[inline(always)]
+    pub fn execute(
+        &mut self,
+        (step, address): (&Step, u32),
+        around: &mut Surroundings,
+    ) -> Result<Flow<N>, Stop> {
+        let result = match &step.aux {
+            Some(aux) => self.compute(aux, around.weights)?,
+            None => [[0; N]; 2],
+        };
+        let flow = match &step.main {
+            Some(main) => self.execute_main(main, (address, step.bytes), around)?,
+            None => Flow::Next,
+        };
+        if let Some(aux) = step.aux.as_ref().filter(|aux| aux.result_words > 0) {
+            self.set(aux.fields[0].value, result[0]);
+            if aux.result_words > 1 {
+                self.set(aux.fields[0].value + 1, result[1]);
+            }
+        }
+        Ok(flow)
+    }
+
+    #[inline(always)]
+    fn execute_main(
+        &mut self,
+        it: &Decoded,
+        (address, bytes): (u32, u32),
+        around: &mut Surroundings,
+    ) -> Result<Flow<N>, Stop> {
+        if self.access(it, around.bus)? {
+            return Ok(Flow::Next);
+        }
+        let [first, second, third, ..] = it.fields;
+        let x = self.read(first);
+        let jump_if = |holds: fn(i32) -> bool| {
+            let taken = (0..N).fold(0, |set, n| set | u32::from(holds(x[n] as i32)) << n);
+            Flow::Jump(taken, [second.value; N])
+        };
+        let result = match it.op {
+            Op::Br | Op::Bri => return Ok(Flow::Jump(u32::MAX, x)),
+            Op::Brz => return Ok(jump_if(|x| x == 0)),
+            Op::Brnz => return Ok(jump_if(|x| x != 0)),
+            Op::Brneg => return Ok(jump_if(|x| x < 0)),
+            Op::Brpos => return Ok(jump_if(|x| x >= 0)),
+            Op::Brnzdec => {
+                self.set(first.value, lanes(|n| x[n].saturating_sub(1)));
+                return Ok(jump_if(|x| x != 0));
+            }
+            Op::Call => {
+                self.set(first.value, [address + bytes; N]);
+                return Ok(Flow::Jump(u32::MAX, [second.value; N]));
+            }
+            Op::Rpt => return Ok(Flow::Repeat(x, second.value + 1)),
+            Op::Exitz | Op::Exitnz | Op::Exitneg | Op::Exitpos => return Ok(Flow::Exit),
+            Op::Trap => return Err(self.stop(Problem::Trap(first.value))),
+            Op::Put => return Err(self.stop(Problem::Control(first.value))),
+            Op::Get => match (second.value as u8, around.cycle) {
+                (csr::PC, _) => [address; N],
+                (csr::WSR, _) => lanes(|lane| (self.first + lane) as u32),
+                (csr::VERTEX_BASE, _) => self.get(Operand::VERTEX_BASE.value() as u32),
+                (csr::WORKER_BASE, _) => self.get(Operand::WORKER_BASE.value() as u32),
+                (csr::COUNT_L, Some(cycle)) => [cycle as u32; N],
+                (csr::COUNT_U, Some(cycle)) => [(cycle >> 32) as u32; N],
+                _ => return Err(self.stop(Problem::Control(second.value))),
+            },
+            Op::Movz => {
+                let (condition, new) = (self.read(second), self.read(third));
+                lanes(|n| if condition[n] == 0 { x[n] } else { new[n] })
+            }
+            op => crate::integer::compute(op, self.read(second), self.read(third))
+                .ok_or_else(|| self.stop(Problem::NotSimulated(op)))?,
+        };
+        self.set(first.value, result);
+        Ok(Flow::Next)
+    }
+}
+
+impl Threads<1> {
+    /// `$m0` to `$m15`, and then `$a0` to `$a15`.
+    pub fn values(&self) -> [u32; 2 * FLOAT_FILE as usize] {
+        lanes(|register| self.registers[register][0])
+    }
+}
