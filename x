@@ -29,8 +29,8 @@ EOF
 LLVM_PACKAGES=(llvm-22-dev libmlir-22-dev mlir-22-tools llvm-22-tools libclang-22-dev
   libpolly-22-dev clang-22 lld-22)
 BUILD_PACKAGES=(ca-certificates g++ libzstd-dev zlib1g-dev)
-# The version of LLVM that Graphcore's back end is built on, and a browser for the report.
-TEST_PACKAGES=(llvm-15 chromium)
+# A browser, for the report.
+TEST_PACKAGES=(chromium)
 PYTHON_PACKAGES=(python3 python3-venv)
 
 root=$(cd "$(dirname "$0")" && pwd)
@@ -177,7 +177,6 @@ x_lint() {
 need_test_tools() {
   need_python run test
   if is_debian_12; then install_debian_packages "${TEST_PACKAGES[@]}"; fi
-  have llvm-as-15 || fail "install LLVM 15's llvm-as, as llvm-as-15"
   python_module harness.minilm
 }
 
@@ -220,7 +219,7 @@ x_dist() {
   for shell in bash fish zsh; do
     "$folder/bin/ipu" completions $shell >"$folder/completions/ipu.$shell"
   done
-  cp -r LICENSE README.md docs "$folder"
+  cp -r CHANGELOG.md LICENSE README.md docs "$folder"
   # docs/targets.md sends its reader to these for the keys of a target file.
   cp --parents targets/machine/ipu*.toml testdata/Pipeline/Inputs/invented.toml "$folder"
   cp testdata/Pipeline/Inputs/block.mlir "$folder/example.mlir"

@@ -15,7 +15,9 @@ from harness.table import Row, print_columns, print_table
 
 REPEATS = 7
 MAX_COMPILE_BYTES = 2 * 10**9
+MAX_COMPILE_SHARE = 0.5
 MAX_SLOWDOWN = 4
+MAX_INSTRUCTION_SLOWDOWN = 100
 MAX_PLACING_SHARE = 0.2
 MAX_PLANNING_SHARE = 0.25
 
@@ -33,8 +35,8 @@ def compile_rows(folder: Path) -> tuple[list[Row], float]:
             f"MiniLM 1x{length}: compile and load",
             f"{ours:.1f} s",
             f"{peer:.1f} s, iree-compile {version('iree-base-compiler')}",
-            f"{ours / peer:.2f}x <= 1x",
-            ours <= peer,
+            f"{ours / peer:.2f}x <= {MAX_COMPILE_SHARE}x",
+            ours <= MAX_COMPILE_SHARE * peer,
         ),
         Row(
             "  peak memory",
@@ -66,6 +68,22 @@ def placing_row(folder: Path) -> Row:
     )
 
 
+def instruction_row() -> Row:
+    inputs = minilm.tokenize(["A sentence to embed."], 128)
+    fast, counted = (
+        tools.simulate(minilm.model(), inputs, "--engine", engine, "--repeat", 3).report
+        for engine in ("fast", "instructions")
+    )
+    slowdown = counted["run_seconds"] / fast["run_seconds"]
+    return Row(
+        "  on the instruction engine",
+        f"{counted['run_seconds']:.1f} s",
+        f"{fast['run_seconds']:.2f} s, the fast engine",
+        f"{slowdown:.0f}x <= {MAX_INSTRUCTION_SLOWDOWN}x",
+        slowdown <= MAX_INSTRUCTION_SLOWDOWN,
+    )
+
+
 def planning_row(ours: float, peer: float) -> Row:
     return Row(
         "MLP: planning all budgets, slowest sweep",
@@ -90,7 +108,7 @@ def main() -> None:
         print("compiling MiniLM, with ipu and then with IREE", file=sys.stderr)
         # First, before this process has held a model: see `measure.Usage.peak_bytes`.
         rows, peer = compile_rows(Path(folder))
-        rows.append(placing_row(Path(folder)))
+        rows += [placing_row(Path(folder)), instruction_row()]
         print("running the MLP, on the simulator and then on ONNX Runtime", file=sys.stderr)
         rows.append(simulation_row(Path(folder)))
         cases, planning = budgets.run(Path(folder))
@@ -100,7 +118,7 @@ def main() -> None:
     print()
     print_table(rows)
     print(f"\nTimes are from this run, on {cores} cores; an inference is the median of {REPEATS}.")
-    print("Our cycles come from a model of the chip, and are not a measurement of hardware.")
+    print("Our cycles are simulated, from the emitted code, and are no measurement of hardware.")
     print("ipu-stack's cycles are its published figures.")
 
 

@@ -45,12 +45,14 @@ def main() -> None:
     batch, length = inputs["input_ids"].shape
     print(f"Compiling {minilm.REPOSITORY} at {batch}x{length} tokens for {TILES:,} tiles in f16.")
     sys.stdout.flush()
-    simulation = tools.simulate(model, inputs, "--tiles", TILES, "--precision", "f16")
+    options = ("--tiles", str(TILES), "--precision", "f16", "--engine", "instructions")
+    simulation = tools.simulate(model, inputs, *options)
     tokens, report = simulation.outputs[minilm.OUTPUT], simulation.report
     expected = Oracle(model).run(inputs)[minilm.OUTPUT]
     cosine, peak = worst_cosine(tokens, expected), report["peak_bytes"]
 
     print_similarities(minilm.embeddings(tokens, inputs["attention_mask"]))
+    print(f"machine code       {report['instructions']:,} instructions executed from tile memory")
     print(f"simulated cycles   {report['cycles']:,}")
     print(
         f"fullest tile       tile {report['fullest_tile']}, {peak['all']:,} bytes "

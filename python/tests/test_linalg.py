@@ -196,7 +196,8 @@ def test_upstream_agrees_with_every_nn_op(tmp_path):
     interpreted = tools.interpret(model, f.inputs)
     lowered, expected = through_upstream(model, f.inputs, interpreted, tmp_path)
     assert_agree(interpreted, expected)
-    assert_agree(tools.simulate(model, f.inputs, *EXACT).outputs, expected, 1e-2)
+    on_chip = {name: arrays.saturated(array) for name, array in expected.items()}
+    assert_agree(tools.simulate(model, f.inputs, *EXACT).outputs, on_chip, 1e-2)
     assert_agree(tools.interpret(lowered, f.inputs), expected)
 
 

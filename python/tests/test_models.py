@@ -48,6 +48,31 @@ def test_minilm_on_the_simulator(minilm_model, oracle, precision, batch, length,
     assert_agrees(result.outputs, oracle.run(inputs), precision)
 
 
+def on_both_engines(model, inputs, *options):
+    fast, counted = (
+        tools.simulate(model, inputs, *options, "--engine", engine)
+        for engine in ["fast", "instructions"]
+    )
+    assert fast.report["cycles"] == counted.report["cycles"]
+    assert "instructions" in counted.report
+    for name, array in fast.outputs.items():
+        assert array.tobytes() == counted.outputs[name].tobytes()
+    return counted.outputs
+
+
+def test_minilm_from_machine_code(minilm_model, oracle):
+    inputs = minilm.tokenize(SENTENCES[:1], 128)
+    outputs = on_both_engines(minilm_model, inputs, "--precision", "f16")
+    assert_agrees(outputs, oracle.run(inputs), "f16")
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16", "f8"])
+def test_the_engines_agree_on_an_mlp(tmp_path, precision):
+    model, inputs = mlp.generate(tmp_path, shape=mlp.Shape(243, 384, 1432))
+    outputs = on_both_engines(model, inputs, "--precision", precision, "--tiles", 184)
+    assert worst_cosine(outputs["y"], Oracle(model).run(inputs)["y"]) >= 0.99
+
+
 def test_minilm_on_an_invented_chip(minilm_model, oracle):
     chip = Path(__file__).parents[2] / "testdata/Pipeline/Inputs/invented.toml"
     inputs = minilm.tokenize(SENTENCES[:2], 9)

@@ -16,7 +16,7 @@
 // TILE: tile.from_host {{.*}} to memref<256x128xf8E4M3FNUZ
 // TILE: tile.compute @amp_f8E4M3FNUZ
 // TILE-NOT: tile.exchange
-// TILE: tile.compute @{{map|pack}}_f8E4M3FNUZ
+// TILE: tile.compute @{{(paced_)?(map|pack)}}_f8E4M3FNUZ
 // TILE-NOT: to memref<256x1024xf16
 // TILE: tile.compute @amp_f8E4M3FNUZ
 func.func @main(%x: tensor<256x128xf32>, %up: tensor<128x1024xf32>, %down: tensor<1024x128xf32>)

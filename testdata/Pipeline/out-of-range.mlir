@@ -4,7 +4,7 @@
 // RUN: not ipu run %t/underflow.mlir --tiles 1 --check --disable reassociate 2>&1 | FileCheck %s --check-prefix=UNDERFLOW
 // RUN: ipu run %t/underflow.mlir --tiles 1 --check --precision f32
 
-// OVERFLOW: warning: output "output0" is not finite{{.*}}--precision f32
+// OVERFLOW: warning: output "output0" is at the limit of f16{{.*}}--precision f32
 // UNDERFLOW: output "output0" differs from the reference interpreter's
 
 //--- overflow.mlir

@@ -66,7 +66,7 @@ class Tile_Op<string mnemonic, list<Trait> traits = []> : Ipu_Op<Tile_Dialect, m
 def Tile_VertexOp : Tile_Op<"vertex", [Symbol, HasParent<"::mlir::ModuleOp">]> {
   let summary = "The code of one kernel";
   let description = [{
-    `code_bytes` is known once the code has been generated.
+    `code_bytes` is known once the code has been generated. Placement sets aside at least that.
 
     ```mlir
     tile.vertex @amp_f16 #tile.kernel<amp f16> code_bytes 412
@@ -109,7 +109,7 @@ def Tile_ViewOp : Tile_Op<"view", [Pure]> {
 def Tile_ReserveOp : Tile_Op<"reserve"> {
   let summary = "Memory that each tile sets aside for the whole program";
   let description = [{
-    The purpose is `stacks`, `code` or `exchange_programs`.
+    The purpose is `stacks`, `code`, `tables` or `exchange_programs`.
 
     ```mlir
     tile.reserve stacks bytes #tile.per_tile<0: 0x600> at #tile.per_tile<0: 0x58000>

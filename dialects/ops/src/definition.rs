@@ -112,11 +112,11 @@ impl Work<'_> {
     /// The cycles to read and widen the largest tensor in so many passes, and to spend `slots`
     /// more on each of its groups, if it were spread evenly over the tiles.
     pub fn in_passes(self, passes: u64, slots: u64) -> f64 {
-        let (loops, target) = (&self.target.loops, self.target);
+        let (estimates, target) = (&self.target.estimates, self.target);
         let tensors = self.operands.iter().chain([&self.result]);
         let elements = tensors.map(|ty| ty.elements()).max().unwrap_or(0);
         let slots = passes * (1 + target.slots.f32.cast) + slots;
-        (loops.launch_cycles + passes * loops.fan_out_cycles / 2) as f64
+        (estimates.launch_cycles + passes * estimates.pass_cycles) as f64
             + elements as f64 * slots as f64 / (GROUP * target.tiles) as f64
     }
 }

@@ -1,13 +1,11 @@
 //! The calls that each tile makes in a compute step.
 //!
-//! This is the vertex ABI's one home: the generator reads arguments in the order
-//! that [`Call::arguments`] writes them, and the cycle model prices the same calls.
+//! A call is loops over its operands. The vertex generator turns each into tables of arguments.
 
 use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
 use crate::{Geometry, Kernel, Launch, product};
 use indexmap::IndexSet;
 use ipu_layout::{Follower, GROUP, Loop, Movement, Nest, PerOperand, Shard};
-use ipu_target::Target;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -56,47 +54,21 @@ impl Kernel {
             Self::Rows(_) | Self::Pack(_) => of_rows,
         }
     }
-
-    /// How many words each call passes to the vertex.
-    pub fn argument_count(&self) -> usize {
-        let operands = 1 + self.input_types().len();
-        let scales = self.scale_arguments(&vec![0; operands]).len();
-        operands * (1 + LOOPS) + LOOPS + self.first_scale_extra() + scales
-    }
 }
 
 impl Call {
-    /// The vertex's arguments: addresses, counts, strides and extras.
-    pub fn arguments(&self, addresses: impl IntoIterator<Item = u32>) -> impl Iterator<Item = i32> {
-        let starts = addresses
-            .into_iter()
-            .zip(&self.offsets)
-            .map(|(address, offset)| offset.wrapping_add_unsigned(address));
-        let counts = self.counts.iter().map(|&count| count as i32);
-        starts.chain(counts).chain(self.strides.iter().flatten().chain(&self.extras).copied())
-    }
-
     /// Whether the call has all the arguments that `kernel` reads, and a trip of each loop.
     pub fn suits(&self, kernel: &Kernel) -> bool {
         let operands = 1 + kernel.input_types().len();
         [self.offsets.len(), self.strides.len()] == [operands; 2]
-            && self.argument_count() == kernel.argument_count()
+            && self.extras.len()
+                == kernel.first_scale_extra() + kernel.scale_arguments(&vec![0; operands]).len()
             && !self.counts.contains(&0)
-    }
-
-    /// Whether the call needs what its output held before it.
-    pub fn adds_to_output(&self, kernel: &Kernel) -> bool {
-        matches!(kernel, Kernel::Amp(_)) && self.extras[1] != 0
     }
 
     /// For a call of `lookup`, the rows of the whole table.
     pub fn table_rows(&self) -> i32 {
         self.extras[2]
-    }
-
-    /// How many words [`Call::arguments`] gives.
-    pub fn argument_count(&self) -> usize {
-        self.offsets.len() * (1 + LOOPS) + LOOPS + self.extras.len()
     }
 }
 
@@ -135,9 +107,9 @@ impl<'a> Compute<'a> {
         Some(Movement::new(self.inputs[0].sharded(), view, self.output.sharded()))
     }
 
-    /// The cycles of a tile that has the largest shard of every operand.
-    pub fn worst_cycles(self, target: &Target) -> u64 {
-        let calls = match self.movement() {
+    /// The calls of a tile that has the largest shard of every operand.
+    pub fn busiest_calls(self) -> Vec<Call> {
+        match self.movement() {
             Some(movement) => {
                 self.launch(movement.local_pieces(self.output.layout.tiles() - 1), &[])
             }
@@ -147,8 +119,7 @@ impl<'a> Compute<'a> {
                     .map(|operand| operand.sharded().largest_shard())
                     .collect::<Vec<_>>(),
             ),
-        };
-        calls.iter().map(|call| self.kernel.cycles(call, true, target)).sum()
+        }
     }
 
     fn calls_on(self, shards: &[Shard]) -> Vec<Call> {

@@ -50,15 +50,19 @@ impl Expr {
         }
     }
 
+    /// The operands of the outermost op.
+    pub fn operands(&self) -> Vec<&Expr> {
+        match self {
+            Self::Input { .. } | Self::Constant { .. } => Vec::new(),
+            Self::Unary(_, x) | Self::Cast(_, x) => vec![x],
+            Self::Binary(_, a, b) => vec![a, b],
+            Self::Select(operands) => operands.iter().collect(),
+        }
+    }
+
     /// This expression and all inside it, outermost first.
     pub fn terms(&self) -> Vec<&Expr> {
-        let inner = match self {
-            Self::Input { .. } | Self::Constant { .. } => Vec::new(),
-            Self::Unary(_, x) | Self::Cast(_, x) => x.terms(),
-            Self::Binary(_, a, b) => [a.terms(), b.terms()].concat(),
-            Self::Select(operands) => operands.iter().flat_map(Self::terms).collect(),
-        };
-        [vec![self], inner].concat()
+        [self].into_iter().chain(self.operands().into_iter().flat_map(Self::terms)).collect()
     }
 
     /// The type of each input, and whether it is a splat.
@@ -83,8 +87,8 @@ impl Expr {
 
     /// Whether all that it does is to cast groups of f16 to f8.
     pub fn is_cast_to_f8(&self) -> bool {
-        matches!(self, Self::Cast(DType::F8 { .. }, x)
-            if matches!(**x, Self::Input { dtype: DType::F16, splat: false, .. }))
+        matches!(self, Self::Cast(DType::F8 { scale, .. }, x)
+            if scale > ipu_nn::F8_SCALES.start() && matches!(**x, Self::Input { dtype: DType::F16, splat: false, .. }))
     }
 
     fn check_inputs(&self) -> Result<(), String> {

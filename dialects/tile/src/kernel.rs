@@ -158,7 +158,7 @@ impl Kernel {
     }
 
     /// The elementwise work that the kernel does.
-    pub(crate) fn expression(&self) -> Option<&Expr> {
+    pub fn expression(&self) -> Option<&Expr> {
         match self {
             Self::Map(expr)
             | Self::Pack(expr)
@@ -211,6 +211,17 @@ impl Kernel {
             Self::OneHot { value, index, .. } => vec![*index, *value, *value],
             Self::Zero(_) => Vec::new(),
         }
+    }
+
+    /// The element type of the output and of each input, and whether a trip reads just one element of it.
+    pub fn operands(&self) -> Vec<(DType, bool)> {
+        let of_expr = self.expression().map(Expr::inputs).unwrap_or_default();
+        let is_splat = |input: usize| of_expr.get(input).is_some_and(|&(_, splat)| splat);
+        let inputs = self.input_types().into_iter().enumerate();
+        [(self.output_type(), false)]
+            .into_iter()
+            .chain(inputs.map(|(at, dtype)| (dtype, is_splat(at))))
+            .collect()
     }
 
     fn parse_rows(words: &[&str]) -> Result<Option<Self>, String> {

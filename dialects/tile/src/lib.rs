@@ -1,20 +1,17 @@
-//! The tile dialect as plain Rust: buffers, kernels, their calls and their cycles.
+//! The tile dialect as plain Rust: buffers, kernels and their calls.
 //!
 //! A [`Program`] is bulk-synchronous, and one step describes all tiles. What each
 //! tile does in a step follows from the layouts of the step's buffers.
 
 mod calls;
 mod compute;
-mod cycles;
 mod expr;
 mod kernel;
 mod launch;
 mod per_tile;
 mod product;
 mod program;
-mod registers;
 mod repeat;
-mod row_cycles;
 mod row_program;
 mod scales;
 mod verify;
@@ -23,7 +20,6 @@ mod work;
 
 pub use calls::{Call, LOOPS};
 pub use compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
-pub use cycles::shuffle_unit;
 pub use expr::Expr;
 pub use kernel::{Geometry, Kernel, RowKernel, Team};
 pub use launch::{Launch, Launches};

@@ -32,11 +32,6 @@ impl Matrices {
         if self.wide { DType::F32 } else { self.operands.of_product() }
     }
 
-    /// The function that a vertex calls for one panel.
-    pub fn block_name(self) -> String {
-        format!("ipu.amp.{}{}", self.operands, if self.wide { ".f32" } else { "" })
-    }
-
     /// The matrix unit's figures for them.
     pub fn mode(self, target: &Target) -> &AmpMode {
         match self.operands {
@@ -49,13 +44,6 @@ impl Matrices {
     /// The columns of a panel. Wide sums leave the unit room for half as many.
     pub fn columns(self, target: &Target) -> usize {
         target.amp.columns >> usize::from(self.wide)
-    }
-
-    /// The cycles of one call that streams `rows` past each of `panels`.
-    pub fn cycles(self, rows: u64, panels: u64, fast_weights: bool, target: &Target) -> u64 {
-        let amp = &target.amp;
-        let load = if fast_weights { 0 } else { amp.standard_memory_panel_cycles };
-        amp.launch_cycles + panels * (amp.panel_cycles + load + self.mode(target).row_cycles * rows)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{Geometry, Kernel, PerTile, Repeat};
 use ipu_layout::{Layout, Sharded, View};
-use ipu_nn::{Graph, Location, NodeId, Tensor, TensorType};
+use ipu_nn::{DType, Graph, Location, NodeId, Tensor, TensorType};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
@@ -29,12 +29,24 @@ impl BufferType {
         self.sharded().shard(tile).size.saturating_mul(self.tensor.dtype.bytes())
     }
 
-    /// The shard of `tensor` that lies on `tile`, with zeros for padding.
+    /// The shard of `tensor` that lies on `tile`, with zeros for padding. The chip's f16 has no
+    /// infinity, so that becomes the largest value.
     pub fn pack(&self, tensor: &Tensor, tile: usize) -> Vec<u8> {
         let (shard, size) = (self.sharded().shard(tile), self.tensor.dtype.bytes());
         let mut stored = vec![0; shard.size * size];
         shard.pack(&self.tensor.shape, size, tensor.bytes(), &mut stored);
+        self.saturate(&mut stored);
         stored
+    }
+
+    /// Does that to bytes that are already packed.
+    pub fn saturate(&self, stored: &mut [u8]) {
+        if self.tensor.dtype == DType::F16 {
+            for half in stored.as_chunks_mut().0 {
+                let bits = u16::from_le_bytes(*half);
+                *half = (bits - u16::from(bits & 0x7fff == 0x7c00)).to_le_bytes();
+            }
+        }
     }
 
     /// The size of the largest shard, which is what every holder sets aside.
@@ -149,6 +161,8 @@ pub enum Support {
     Code,
     /// The tile's sends and receives. Like code, they lie in executable memory.
     ExchangePrograms,
+    /// The arguments of the tile's calls.
+    Tables,
 }
 
 /// Memory that each tile sets aside for the whole program.

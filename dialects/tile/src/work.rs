@@ -1,13 +1,12 @@
 //! The real work of a compute step: what is left without padding, copies and overheads.
 
-use crate::cycles::{arithmetic_slots, map_cycles};
 use crate::product::letters;
-use crate::{BufferType, Compute, Expr, Geometry, Kernel};
+use crate::{BufferType, Compute, Geometry, Kernel};
 use ipu_layout::GROUP;
-use ipu_target::Target;
+use ipu_target::{ACCESS_BYTES, Target};
 use serde::{Deserialize, Serialize};
 
-/// How long a step's real work would take at the chip's peak rate.
+/// How long a step's real work would take at the rate of its inner loops.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Work {
     /// Whether the step is a product, and so is measured against the matrix unit's rate.
@@ -18,7 +17,8 @@ pub struct Work {
 
 impl Compute<'_> {
     /// `None` for a kernel that does nothing the model asked for, or whose work is not known.
-    pub fn useful_work(self, target: &Target) -> Option<Work> {
+    /// `group_turns` is what its inner loops spend on a group of elements.
+    pub fn useful_work(self, group_turns: u64, target: &Target) -> Option<Work> {
         let copies = self.output.layout.copies() as f64;
         let on_each_tile = |on_matrix_unit, cycles: &dyn Fn(usize) -> f64| {
             let tiles = 0..self.output.layout.tiles();
@@ -39,7 +39,7 @@ impl Compute<'_> {
             });
         }
         let access = |ty: &BufferType, tile| {
-            elements(ty, tile) * ty.tensor.dtype.bytes() as f64 / target.loops.load_bytes as f64
+            elements(ty, tile) * ty.tensor.dtype.bytes() as f64 / ACCESS_BYTES as f64
         };
         let slots = match self.kernel {
             // Of a look-up's partial results, all but one are zeros.
@@ -51,8 +51,7 @@ impl Compute<'_> {
                 return on_each_tile(false, &|tile| access(self.output, tile));
             }
             Kernel::Sum(_) | Kernel::Shuffle(_) => 0.0,
-            Kernel::Rows(rows) => least_slots(&rows.of, target) + rows.least_slots(target) as f64,
-            kernel => least_slots(kernel.expression()?, target),
+            kernel => kernel.expression().map(|_| group_turns as f64)?,
         };
         // A load, a store and a slot of arithmetic can all share a cycle.
         on_each_tile(false, &|tile| {
@@ -66,11 +65,4 @@ impl Compute<'_> {
 
 fn elements(ty: &BufferType, tile: usize) -> f64 {
     ty.sharded().shard(tile).ranges.iter().map(|range| range.len() as f64).product()
-}
-
-/// The arithmetic of one group or, where the chip has been seen to do better, that loop's rate.
-fn least_slots(expr: &Expr, target: &Target) -> f64 {
-    let trips = 1024 * target.workers as u64;
-    let steady = map_cycles(expr, 1, 2 * trips, target) - map_cycles(expr, 1, trips, target);
-    (arithmetic_slots(expr, target) as f64).min(steady as f64 / trips as f64)
 }

@@ -2,7 +2,7 @@
 //!
 //! It can be slower: the workers share the sum as the later work's loops dictate.
 
-use crate::fusion::{Fused, Room, sum_in};
+use crate::fusion::{Fused, sum_in};
 use crate::kernels::select;
 use ipu_nn::{Graph, NodeId, Op};
 use ipu_ops::Definitions;
@@ -14,7 +14,6 @@ use std::iter::successors;
 pub(crate) struct Epilogues<'a> {
     pub graph: &'a Graph,
     pub target: &'a Target,
-    pub room: Room,
     pub types: Vec<Option<BufferType>>,
     /// The user that each node could be fused into.
     pub users: Vec<Option<NodeId>>,
@@ -69,14 +68,11 @@ impl Epilogues<'_> {
         self.fused[best.1.unwrap_or(first)] = false;
     }
 
-    /// Of the vertices that end at these nodes, if there are kernels and registers for them.
+    /// Of the vertices that end at these nodes, if there is code for them.
     fn cycles(&self, ends: &[NodeId]) -> Option<u64> {
         let of_vertex = |&end: &NodeId| {
             let (work, output) =
                 (Fused::ending_at(end, self.graph, &self.fused), self.types[end].as_ref()?);
-            if !work.fits(&self.types, output, self.room) {
-                return None;
-            }
             let Fused { op, expr, inputs } = work;
             let inputs =
                 &inputs.iter().map(|&id| self.types[id].as_ref()).collect::<Option<Vec<_>>>()?;
@@ -85,7 +81,8 @@ impl Epilogues<'_> {
                 return None;
             }
             let (kernel, geometry) = &select(op, expr, inputs, output, self.target).ok()?;
-            Some(Compute { kernel, geometry, inputs, output }.worst_cycles(self.target))
+            ipu_vertices::worst_cycles(Compute { kernel, geometry, inputs, output }, self.target)
+                .ok()
         };
         ends.iter().dedup().map(of_vertex).sum()
     }

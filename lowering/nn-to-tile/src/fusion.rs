@@ -3,22 +3,14 @@
 use crate::buffer_type;
 use crate::epilogues::Epilogues;
 use crate::kernels::{apply, expression_kernels};
-use ipu_nn::{DType, Float, Graph, Loop, Node, NodeId, Op};
+use ipu_nn::{DType, Float, Graph, Node, NodeId, Op};
 use ipu_ops::{Definitions, Lowering};
-use ipu_target::{Registers, Target};
-use ipu_tile::{BufferType, Expr, PACKED_PANEL, ROW_PANEL};
+use ipu_target::Target;
+use ipu_tile::{BufferType, Expr, Geometry, PACKED_PANEL, ROW_PANEL, check_compute};
 use itertools::Itertools;
 
 /// Bounds the chains that the planner has to price.
 const MAX_OPS: usize = 8;
-
-/// What a vertex must fit in.
-#[derive(Clone, Copy)]
-pub(crate) struct Room {
-    registers: Registers,
-    /// Whether a loop may turn an f8 scale into an argument, which takes a register.
-    scales_vary: bool,
-}
 
 /// The value of a node that is one float on every tile. It needs no buffer.
 pub(crate) fn scalar(graph: &Graph, id: NodeId) -> Option<Float> {
@@ -38,7 +30,7 @@ pub(crate) fn scalar(graph: &Graph, id: NodeId) -> Option<Float> {
 
 /// Whether `user` can run in one vertex with the op that produces its operand.
 ///
-/// It then does if it is the operand's only user, and the vertex has registers enough.
+/// It then does if it is the operand's only user, and the vertex has stack enough for its spills.
 /// Work after a sum, and a cast after a row op, stay apart if that is faster.
 fn fuses(producer: &Op, produced: &BufferType, user: &Op, result: &BufferType) -> bool {
     let (a, b) = (&produced.layout, &result.layout);
@@ -67,9 +59,7 @@ fn fuses(producer: &Op, produced: &BufferType, user: &Op, result: &BufferType) -
 }
 
 /// For each node, whether its only user computes it on the way.
-pub(crate) fn fused_into_user(graph: &Graph, loops: &[Loop], target: &Target) -> Vec<bool> {
-    let scales_vary = loops.iter().any(|rolled| !rolled.scales.is_empty());
-    let room = Room { registers: target.registers, scales_vary };
+pub(crate) fn fused_into_user(graph: &Graph, target: &Target) -> Vec<bool> {
     let uses = graph.use_counts();
     let types: Vec<_> = graph.nodes().iter().map(|node| buffer_type(node).ok()).collect();
     let mut fused = vec![false; uses.len()];
@@ -91,7 +81,7 @@ pub(crate) fn fused_into_user(graph: &Graph, loops: &[Loop], target: &Target) ->
             if let Some(ops) = sizes[operand] {
                 fused[operand] = true;
                 if size + ops <= MAX_OPS
-                    && Fused::ending_at(id, graph, &fused).fits(&types, result, room)
+                    && Fused::ending_at(id, graph, &fused).fits(&types, result, target)
                 {
                     size += ops;
                 } else {
@@ -103,7 +93,7 @@ pub(crate) fn fused_into_user(graph: &Graph, loops: &[Loop], target: &Target) ->
         }
         sizes[id] = ends_expression.then_some(size);
     }
-    Epilogues { graph, target, room, types, users, fused }.add()
+    Epilogues { graph, target, types, users, fused }.add()
 }
 
 /// Whether the node is a row op whose vertex can give `result`.
@@ -140,17 +130,18 @@ impl<'g> Fused<'g> {
         Self { op, expr, inputs: [&tree.inputs, plain_operands].concat() }
     }
 
-    /// Whether its vertex stays within the target's registers. `types` are those of all nodes.
-    pub fn fits(&self, types: &[Option<BufferType>], output: &BufferType, room: Room) -> bool {
-        let needed = || {
-            let inputs: Option<Vec<_>> = self.inputs.iter().map(|&id| types[id].as_ref()).collect();
-            let kernel = expression_kernels(self.op, self.expr.clone()?, &inputs?, output)
+    /// Whether its vertex has code for the target. `types` are those of all nodes.
+    fn fits(&self, types: &[Option<BufferType>], output: &BufferType, target: &Target) -> bool {
+        let kernel = || {
+            let inputs: Vec<_> =
+                self.inputs.iter().map(|&id| types[id].as_ref()).collect::<Option<_>>()?;
+            let kernel = expression_kernels(self.op, self.expr.clone()?, &inputs, output)
                 .ok()?
                 .swap_remove(0);
-            if room.scales_vary { kernel.for_any_scales() } else { kernel }.registers()
+            check_compute(&kernel, &Geometry::Aligned, &inputs, output).ok().map(|()| kernel)
         };
         // What has no kernel is reported when it is lowered.
-        needed().is_none_or(|needed| room.registers.hold(needed))
+        kernel().is_none_or(|kernel| ipu_vertices::code_of(&kernel, target).is_ok())
     }
 }
 

@@ -89,7 +89,10 @@ pub(crate) fn select(
         true => &kernels[0],
         false => {
             let all = [&kernels[0]].into_iter().chain(sound);
-            all.min_by_key(|kernel| step(kernel).worst_cycles(target)).unwrap_or(&kernels[0])
+            all.min_by_key(|kernel| {
+                ipu_vertices::worst_cycles(step(kernel), target).unwrap_or(u64::MAX)
+            })
+            .unwrap_or(&kernels[0])
         }
     };
     Ok((fastest.clone(), geometry))

@@ -11,6 +11,7 @@ mod fusion;
 mod kernels;
 mod repeat;
 
+pub use ipu_vertices::{Rates, code_of, worst_cycles};
 pub use kernels::{check_lowerings, kernel_of};
 
 use builder::Builder;
@@ -23,7 +24,7 @@ use ipu_tile::{Action, BufferId, BufferType, Program};
 /// Lowers a graph in which every op that depends on an input has a layout.
 pub fn lower(graph: &Graph, target: &Target) -> Result<Program, Error> {
     let Rolled { graph, loops } = &graph.rolled();
-    let mut fused_into_user = fusion::fused_into_user(graph, loops, target);
+    let mut fused_into_user = fusion::fused_into_user(graph, target);
     // Only an operand's scale can be an argument.
     loops
         .iter()

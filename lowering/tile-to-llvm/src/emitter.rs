@@ -1,20 +1,20 @@
-//! One function under construction: its arguments, its memory accesses and its workers.
+//! One function under construction: its table, its memory accesses and its workers.
 
+use crate::table::{Table, Word};
+use crate::walk::{WIDE_BYTES, WORD_BYTES, Walk};
 use inkwell::AddressSpace;
 use inkwell::builder::{Builder, BuilderError};
 use inkwell::context::Context;
 use inkwell::module::{Linkage, Module};
-use inkwell::types::{BasicType, BasicTypeEnum, FunctionType, VectorType};
+use inkwell::types::{BasicType, BasicTypeEnum, PointerType, VectorType};
 use inkwell::values::{
     BasicValue, BasicValueEnum, FunctionValue, IntValue, PointerValue, VectorValue,
 };
 use ipu_layout::GROUP;
+use ipu_llvm_to_ipu21::{JOIN_WORKERS, START_WORKERS};
 use ipu_nn::DType;
-
-/// Tile memory, as opposed to a vertex's arguments and frame.
-const TILE_SPACE: u16 = 1;
-/// The widest load of a worker.
-const GROUP_ALIGNMENT: u32 = 8;
+use ipu_tile::Kernel;
+use std::cell::{Cell, RefCell};
 
 /// The builder fails only when it is misused, which no input can cause.
 pub(crate) trait Built<T> {
@@ -28,140 +28,153 @@ impl<T> Built<T> for Result<T, BuilderError> {
     }
 }
 
-pub(crate) struct Emitter<'c, 'm> {
+/// What the functions of one vertex share.
+pub(crate) struct Vertex<'c, 'k> {
+    pub module: Module<'c>,
+    pub kernel: &'k Kernel,
+    pub workers: usize,
+    pub table: RefCell<Table>,
+}
+
+pub(crate) struct Emitter<'c, 'v> {
     pub context: &'c Context,
     pub builder: Builder<'c>,
     pub function: FunctionValue<'c>,
-    /// The output and the inputs.
-    pub operands: usize,
-    pub workers: usize,
-    /// The operands whose f8 scales are arguments, each with its place among the extras.
-    pub open_scales: &'m [(usize, usize)],
-    module: &'m Module<'c>,
+    pub vertex: &'v Vertex<'c, 'v>,
+    /// Whether the control registers already suit every f8 conversion of this function.
+    pub has_f8_control: Cell<bool>,
 }
 
-impl<'c, 'm> Emitter<'c, 'm> {
-    pub fn vertex(
+impl<'c, 'v> Emitter<'c, 'v> {
+    /// Starts a function. A worker's has its number as a second parameter.
+    pub fn start(
         context: &'c Context,
-        module: &'m Module<'c>,
+        vertex: &'v Vertex<'c, 'v>,
         name: &str,
-        operands: usize,
-        workers: usize,
-        open_scales: &'m [(usize, usize)],
+        is_worker: bool,
     ) -> Self {
-        let function = module.add_function(name, signature(context, false), None);
-        Self {
-            context,
-            builder: context.create_builder(),
-            function,
-            operands,
-            workers,
-            open_scales,
-            module,
-        }
-        .started()
-    }
-
-    fn started(self) -> Self {
-        for (parameter, name) in
-            self.function.get_param_iter().zip(["tile", "arguments", "frame", "worker"])
-        {
+        let parameters =
+            [context.ptr_type(AddressSpace::default()).into(), context.i32_type().into()];
+        let signature = context.void_type().fn_type(&parameters[..=usize::from(is_worker)], false);
+        let function =
+            vertex.module.add_function(name, signature, is_worker.then_some(Linkage::Internal));
+        for (parameter, name) in function.get_param_iter().zip(["table", "worker"]) {
             parameter.set_name(name);
         }
-        self.builder.position_at_end(self.context.append_basic_block(self.function, "entry"));
-        self
-    }
-
-    /// Builds at the start of the function, outside every loop.
-    pub fn at_entry<T>(&self, build: impl FnOnce() -> T) -> T {
-        let current = self.builder.get_insert_block().expect("the function has been started");
-        let entry = self.function.get_first_basic_block();
-        if let Some(first) = entry.and_then(|entry| entry.get_first_instruction()) {
-            self.builder.position_before(&first);
-        }
-        let built = build();
-        self.builder.position_at_end(current);
-        built
+        let builder = context.create_builder();
+        builder.position_at_end(context.append_basic_block(function, "entry"));
+        Self { context, builder, function, vertex, has_f8_control: Cell::new(false) }
     }
 
     pub fn finish(self) {
         self.builder.build_return(None).built();
     }
 
-    /// Runs `body` on every worker, with the frame and the worker's number, and waits for all.
-    pub fn on_workers(
-        &self,
-        frame: Option<PointerValue<'c>>,
-        body: impl FnOnce(&Self, PointerValue<'c>, IntValue<'c>),
-    ) {
-        let index = self
-            .module
-            .get_functions()
-            .filter(|function| function.get_linkage() == Linkage::Internal)
-            .count();
+    /// Runs `body` on every worker, with the worker's number, and waits for all.
+    pub fn on_workers(&self, body: impl FnOnce(&Self, IntValue<'c>)) {
+        let functions = self.vertex.module.get_functions();
+        let index = functions.filter(|it| it.get_linkage() == Linkage::Internal).count();
         let name = format!("{}.worker{index}", self.function.get_name().to_string_lossy());
-        let function =
-            self.module.add_function(&name, signature(self.context, true), Some(Linkage::Internal));
-        let worker = Self { builder: self.context.create_builder(), function, ..*self }.started();
-        body(
-            &worker,
-            worker.parameter(2).into_pointer_value(),
-            worker.parameter(3).into_int_value(),
-        );
+        let worker = Self::start(self.context, self.vertex, &name, true);
+        let code = worker.function.as_global_value().as_pointer_value();
+        body(&worker, worker.parameter(1).into_int_value());
         worker.finish();
-        let frame = frame.unwrap_or(self.context.ptr_type(AddressSpace::default()).const_null());
-        let code = function.as_global_value().as_pointer_value();
-        self.call(
-            "ipu.run_workers",
-            None,
-            &[code.into(), self.parameter(0), self.parameter(1), frame.into()],
-        );
+        self.run_workers(code, || {});
     }
 
-    pub fn call(
+    /// The supervisor has a few cycles for `meanwhile`.
+    pub fn run_workers(&self, code: PointerValue<'c>, meanwhile: impl FnOnce()) {
+        self.call(START_WORKERS, &[code.into(), self.parameter(0)]);
+        meanwhile();
+        self.call(JOIN_WORKERS, &[]);
+    }
+
+    /// Declares a function that the back end knows.
+    pub fn declare(
         &self,
         name: &str,
         result: Option<BasicTypeEnum<'c>>,
         arguments: &[BasicValueEnum<'c>],
-    ) -> Option<BasicValueEnum<'c>> {
-        let callee = self.module.get_function(name).unwrap_or_else(|| {
-            let types: Vec<_> =
-                arguments.iter().map(|argument| argument.get_type().into()).collect();
-            let signature = result.map_or(self.context.void_type().fn_type(&types, false), |ty| {
-                ty.fn_type(&types, false)
-            });
-            self.module.add_function(name, signature, None)
-        });
-        let arguments: Vec<_> = arguments.iter().map(|&argument| argument.into()).collect();
-        self.builder.build_call(callee, &arguments, "").built().try_as_basic_value().basic()
+    ) -> FunctionValue<'c> {
+        self.vertex.module.get_function(name).unwrap_or_else(|| {
+            let types: Vec<_> = arguments.iter().map(|it| it.get_type().into()).collect();
+            let signature = match result {
+                Some(ty) => ty.fn_type(&types, false),
+                None => self.context.void_type().fn_type(&types, false),
+            };
+            self.vertex.module.add_function(name, signature, None)
+        })
+    }
+
+    pub fn call(&self, name: &str, arguments: &[BasicValueEnum<'c>]) {
+        let values: Vec<_> = arguments.iter().map(|&argument| argument.into()).collect();
+        self.builder.build_call(self.declare(name, None, arguments), &values, "").built();
+    }
+
+    pub fn call_for(
+        &self,
+        result: impl BasicType<'c>,
+        name: &str,
+        arguments: &[BasicValueEnum<'c>],
+    ) -> BasicValueEnum<'c> {
+        let callee = self.declare(name, Some(result.as_basic_type_enum()), arguments);
+        let values: Vec<_> = arguments.iter().map(|&argument| argument.into()).collect();
+        self.builder.build_call(callee, &values, "").built().try_as_basic_value().unwrap_basic()
     }
 
     fn parameter(&self, index: u32) -> BasicValueEnum<'c> {
         self.function.get_nth_param(index).expect("the signature has this parameter")
     }
 
-    pub fn argument(&self, index: usize, name: &str) -> IntValue<'c> {
-        let word = self.word(self.parameter(1).into_pointer_value(), self.int(index));
-        self.builder.build_load(self.context.i32_type(), word, name).built().into_int_value()
+    /// Loads a word of the table that the vertex never writes.
+    pub fn word(&self, ty: impl BasicType<'c>, name: &str, word: Word) -> BasicValueEnum<'c> {
+        let place = self.vertex.table.borrow_mut().place(name, word);
+        let load = self.builder.build_load(ty, self.in_table(place), name).built();
+        let (never_changes, kind) =
+            (self.context.metadata_node(&[]), self.context.get_kind_id("invariant.load"));
+        let marked = load.as_instruction_value().map(|it| it.set_metadata(never_changes, kind));
+        marked.and_then(Result::ok).expect("a load takes metadata");
+        load
     }
 
-    /// The place of a 32-bit word in the arguments or the frame.
-    pub fn word(&self, base: PointerValue<'c>, index: IntValue<'c>) -> PointerValue<'c> {
-        self.offset(self.context.i32_type().into(), base, index)
-    }
-
-    /// A place in tile memory.
-    pub fn at(&self, address: IntValue<'c>) -> PointerValue<'c> {
-        self.offset(self.context.i8_type().into(), self.parameter(0).into_pointer_value(), address)
-    }
-
-    #[allow(unsafe_code)]
-    fn offset(
+    /// An integer that the compiler works out for each call.
+    pub fn argument(
         &self,
-        unit: BasicTypeEnum<'c>,
+        name: &str,
+        derive: impl Fn(&Walk) -> i64 + Send + Sync + 'static,
+    ) -> IntValue<'c> {
+        self.word(self.context.i32_type(), name, Word::Derived(Box::new(derive))).into_int_value()
+    }
+
+    /// One of the call's extras, as it is.
+    pub fn extra(&self, name: &str, index: usize) -> IntValue<'c> {
+        self.argument(name, move |walk| walk.extra(index))
+    }
+
+    /// Where an operand's first trip lies.
+    pub fn address(&self, operand: usize) -> PointerValue<'c> {
+        let name = format!("address{operand}");
+        self.word(self.pointer_type(), &name, Word::Address(operand)).into_pointer_value()
+    }
+
+    /// Words of the table that are zero until the vertex writes them.
+    pub fn scratch(&self, name: &str, words: usize) -> PointerValue<'c> {
+        self.in_table(self.vertex.table.borrow_mut().scratch(name, words))
+    }
+
+    fn in_table(&self, place: usize) -> PointerValue<'c> {
+        self.offset(self.parameter(0).into_pointer_value(), self.int(place), WORD_BYTES)
+    }
+
+    /// `base + index·unit`
+    #[allow(unsafe_code)]
+    pub fn offset(
+        &self,
         base: PointerValue<'c>,
         index: IntValue<'c>,
+        unit: usize,
     ) -> PointerValue<'c> {
+        let unit = self.context.i8_type().array_type(unit as u32);
         // SAFETY: LLVM faults on a GEP only if its indices do not suit the type,
         // and one index suits every sized type.
         unsafe { self.builder.build_gep(unit, base, &[index], "") }.built()
@@ -169,6 +182,10 @@ impl<'c, 'm> Emitter<'c, 'm> {
 
     pub fn int(&self, value: usize) -> IntValue<'c> {
         self.context.i32_type().const_int(value as u64, false)
+    }
+
+    pub fn pointer_type(&self) -> PointerType<'c> {
+        self.context.ptr_type(AddressSpace::default())
     }
 
     pub fn element_type(&self, dtype: DType) -> BasicTypeEnum<'c> {
@@ -188,41 +205,42 @@ impl<'c, 'm> Emitter<'c, 'm> {
         }
     }
 
-    pub fn load_element(&self, dtype: DType, address: IntValue<'c>) -> BasicValueEnum<'c> {
-        self.builder.build_load(self.element_type(dtype), self.at(address), "").built()
+    /// The widest access, for bits that are only moved.
+    pub fn wide_type(&self) -> VectorType<'c> {
+        self.context.f32_type().vec_type(2)
     }
 
-    pub fn store_element(&self, address: IntValue<'c>, value: BasicValueEnum<'c>) {
-        self.builder.build_store(self.at(address), value).built();
+    pub fn load(
+        &self,
+        ty: impl BasicType<'c>,
+        address: PointerValue<'c>,
+        alignment: usize,
+    ) -> BasicValueEnum<'c> {
+        let load = self.builder.build_load(ty, address, "").built();
+        let aligned = load.as_instruction_value().map(|it| it.set_alignment(alignment as u32));
+        aligned.and_then(Result::ok).expect("a load has an alignment");
+        load
     }
 
-    pub fn load_group(&self, dtype: DType, address: IntValue<'c>) -> VectorValue<'c> {
-        let load = self.builder.build_load(self.group_type(dtype), self.at(address), "").built();
-        load.as_instruction_value()
-            .and_then(|load| load.set_alignment(alignment(self.group_type(dtype))).ok())
-            .expect("a load has an alignment");
-        load.into_vector_value()
+    pub fn store(&self, address: PointerValue<'c>, value: impl BasicValue<'c>, alignment: usize) {
+        let store = self.builder.build_store(address, value).built();
+        store.set_alignment(alignment as u32).expect("a store has an alignment");
     }
 
-    pub fn store_group(&self, address: IntValue<'c>, value: VectorValue<'c>) {
-        let store = self.builder.build_store(self.at(address), value).built();
-        store.set_alignment(alignment(value.get_type())).expect("a store has an alignment");
+    pub fn load_element(&self, dtype: DType, address: PointerValue<'c>) -> BasicValueEnum<'c> {
+        self.load(self.element_type(dtype), address, alignment(dtype, true))
+    }
+
+    pub fn load_group(&self, dtype: DType, address: PointerValue<'c>) -> VectorValue<'c> {
+        self.load(self.group_type(dtype), address, alignment(dtype, false)).into_vector_value()
+    }
+
+    pub fn store_group(&self, dtype: DType, address: PointerValue<'c>, value: VectorValue<'c>) {
+        self.store(address, value, alignment(dtype, false));
     }
 }
 
-/// A group of f8 is narrower than the widest load.
-fn alignment(group: VectorType) -> u32 {
-    match group.get_element_type() {
-        BasicTypeEnum::IntType(lane) => {
-            GROUP_ALIGNMENT.min(GROUP as u32 * lane.get_bit_width() / 8)
-        }
-        _ => GROUP_ALIGNMENT,
-    }
-}
-
-fn signature(context: &Context, is_worker: bool) -> FunctionType<'_> {
-    let (tile, pointer) =
-        (context.ptr_type(TILE_SPACE.into()), context.ptr_type(AddressSpace::default()));
-    let parameters = [tile.into(), pointer.into(), pointer.into(), context.i32_type().into()];
-    context.void_type().fn_type(&parameters[..if is_worker { 4 } else { 2 }], false)
+/// Of a group, or of a single element.
+pub(crate) fn alignment(dtype: DType, is_single: bool) -> usize {
+    WIDE_BYTES.min(dtype.bytes() * if is_single { 1 } else { GROUP })
 }

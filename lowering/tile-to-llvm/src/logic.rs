@@ -22,21 +22,27 @@ impl<'c> Emitter<'c, '_> {
 
     /// A mask of the lanes that are not zero. A NaN is not.
     pub fn is_true(&self, dtype: DType, x: Group<'c>) -> Group<'c> {
-        let is_zero = self.holds(Binary::Equal, dtype, x, self.constant(dtype, 0.0));
-        self.builder.build_not(is_zero, "").built()
+        let zero = self.constant(dtype, 0.0);
+        match dtype.is_float() {
+            true => self.test(FloatPredicate::UNE, x, zero),
+            false => self.builder.build_int_compare(IntPredicate::NE, x, zero, "").built(),
+        }
     }
 
     pub fn bools(&self, mask: Group<'c>) -> Group<'c> {
         self.builder.build_int_z_extend(mask, self.group_type(DType::Bool), "").built()
     }
 
-    /// `Max` or `Min`.
+    /// `Max` or `Min`. Of floats, it keeps a NaN.
     pub fn extreme(&self, function: Binary, dtype: DType, x: Group<'c>, y: Group<'c>) -> Group<'c> {
-        let (low, high) = if function == Binary::Max { (x, y) } else { (y, x) };
-        let extreme = self.select(self.holds(Binary::Less, dtype, low, high), y, x);
-        match dtype.is_float() {
-            true => self.select(self.test(FloatPredicate::UNO, y, y), y, extreme),
-            false => extreme,
-        }
+        let name = match (function, dtype.is_float()) {
+            (Binary::Max, true) => "maximum",
+            (_, true) => "minimum",
+            (Binary::Max, false) => "smax",
+            (_, false) => "smin",
+        };
+        let lane = if dtype == DType::Bool { "i8".into() } else { dtype.to_string() };
+        let name = format!("llvm.{name}.v4{lane}");
+        self.call_for(self.group_type(dtype), &name, &[x.into(), y.into()]).into_vector_value()
     }
 }

@@ -1,10 +1,12 @@
-//! Counted loops, branches and address arithmetic.
+//! Counted loops and branches, in the shapes that the chip has instructions for.
 
 use crate::emitter::{Built, Emitter};
 use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
-use inkwell::values::{IntValue, VectorValue};
-use std::ops::Range;
+use inkwell::values::{BasicValueEnum, IntValue};
+
+/// The values that a loop or a branch changes.
+pub(crate) type State<'c> = Vec<BasicValueEnum<'c>>;
 
 impl<'c> Emitter<'c, '_> {
     fn block(&self, name: &str) -> BasicBlock<'c> {
@@ -15,81 +17,104 @@ impl<'c> Emitter<'c, '_> {
         self.builder.get_insert_block().expect("the builder is in a block")
     }
 
-    /// A loop over `range`, which may be empty, that may carry one vector.
-    pub fn fold(
+    /// Runs `body` with a counter that goes from `last` down to 0.
+    pub fn count_down(
         &self,
-        range: Range<IntValue<'c>>,
-        first: Option<VectorValue<'c>>,
-        body: impl FnOnce(IntValue<'c>, Option<VectorValue<'c>>) -> Option<VectorValue<'c>>,
-    ) -> Option<VectorValue<'c>> {
-        let b = &self.builder;
-        let (before, head, inside) = (self.current_block(), self.block("loop"), self.block("body"));
+        name: &str,
+        last: IntValue<'c>,
+        first: State<'c>,
+        body: impl FnOnce(IntValue<'c>, State<'c>) -> State<'c>,
+    ) -> State<'c> {
+        self.count_down_with(name, last, first, body, |state| state)
+    }
+
+    /// The same, with work that is done only between two trips.
+    pub fn count_down_with(
+        &self,
+        name: &str,
+        last: IntValue<'c>,
+        first: State<'c>,
+        body: impl FnOnce(IntValue<'c>, State<'c>) -> State<'c>,
+        between: impl FnOnce(State<'c>) -> State<'c>,
+    ) -> State<'c> {
+        let (b, before, head) = (&self.builder, self.current_block(), self.block(name));
         b.build_unconditional_branch(head).built();
         b.position_at_end(head);
-        let counter = b.build_phi(self.context.i32_type(), "i").built();
-        let carried = first.map(|first| b.build_phi(first.get_type(), "carried").built());
-        let (index, so_far) = (
-            counter.as_basic_value().into_int_value(),
-            carried.map(|phi| phi.as_basic_value().into_vector_value()),
-        );
+        let counter = b.build_phi(self.context.i32_type(), "left").built();
+        let phis: Vec<_> = first.iter().map(|it| b.build_phi(it.get_type(), "").built()).collect();
+        let left = counter.as_basic_value().into_int_value();
+        let result = body(left, phis.iter().map(|phi| phi.as_basic_value()).collect());
 
-        b.position_at_end(inside);
-        let next = body(index, so_far);
-        let latch = self.current_block();
-        counter.add_incoming(&[(&range.start, before), (&self.add(index, self.int(1)), latch)]);
-        if let (Some(phi), Some(first), Some(next)) = (carried, first, next) {
-            phi.add_incoming(&[(&first, before), (&next, latch)]);
+        let fewer = self.subtract(left, self.int(1));
+        let [again, done] = ["next", "done"].map(|part| self.block(&format!("{name}.{part}")));
+        b.build_conditional_branch(self.is_zero(left), done, again).built();
+        b.position_at_end(again);
+        let next = between(result.clone());
+        b.build_unconditional_branch(head).built();
+        counter.add_incoming(&[(&last, before), (&fewer, again)]);
+        for ((phi, first), next) in phis.iter().zip(first).zip(next) {
+            phi.add_incoming(&[(&first, before), (&next, again)]);
         }
-        b.build_unconditional_branch(head).built();
+        b.position_at_end(done);
+        result
+    }
 
-        let after = self.block("done");
-        b.position_at_end(head);
-        b.build_conditional_branch(
-            self.compare(IntPredicate::SLT, index, range.end),
-            inside,
-            after,
-        )
-        .built();
+    /// Runs `then` only if the condition holds.
+    pub fn when(
+        &self,
+        name: &str,
+        condition: IntValue<'c>,
+        state: State<'c>,
+        then: impl FnOnce(State<'c>) -> State<'c>,
+    ) -> State<'c> {
+        let (b, before) = (&self.builder, self.current_block());
+        let inside = self.block(name);
+        b.position_at_end(inside);
+        let changed = then(state.clone());
+        let (last, after) = (self.current_block(), self.block(&format!("{name}.end")));
+        b.build_unconditional_branch(after).built();
+        b.position_at_end(before);
+        b.build_conditional_branch(condition, inside, after).built();
         b.position_at_end(after);
-        so_far
+        let join = |(old, new): (BasicValueEnum<'c>, BasicValueEnum<'c>)| {
+            let phi = b.build_phi(old.get_type(), "").built();
+            phi.add_incoming(&[(&old, before), (&new, last)]);
+            phi.as_basic_value()
+        };
+        state.into_iter().zip(changed).map(join).collect()
     }
 
-    pub fn repeat(&self, range: Range<IntValue<'c>>, body: impl FnOnce(IntValue<'c>)) {
-        self.fold(range, None, |index, _| {
-            body(index);
-            None
-        });
-    }
-
-    pub fn branch(&self, condition: IntValue<'c>, then: impl FnOnce(), otherwise: impl FnOnce()) {
-        let b = &self.builder;
-        let [yes, no, after] = ["then", "else", "end"].map(|name| self.block(name));
-        b.build_conditional_branch(condition, yes, no).built();
+    /// Runs one of two pieces of code, with these names.
+    pub fn branch(
+        &self,
+        condition: IntValue<'c>,
+        (yes, then): (&str, impl FnOnce()),
+        (no, otherwise): (&str, impl FnOnce()),
+    ) {
+        let (b, before) = (&self.builder, self.current_block());
+        let yes = self.block(yes);
         b.position_at_end(yes);
         then();
-        b.build_unconditional_branch(after).built();
+        let (yes_end, no) = (self.current_block(), self.block(no));
         b.position_at_end(no);
         otherwise();
+        let after = self.block("end");
         b.build_unconditional_branch(after).built();
+        b.position_at_end(yes_end);
+        b.build_unconditional_branch(after).built();
+        b.position_at_end(before);
+        b.build_conditional_branch(condition, yes, no).built();
         b.position_at_end(after);
     }
 
-    /// One worker's share of `0..count`. Shares start at multiples of `unit`.
-    pub fn share(
-        &self,
-        count: IntValue<'c>,
-        worker: IntValue<'c>,
-        unit: usize,
-    ) -> Range<IntValue<'c>> {
-        let each = self.multiply(self.divide_up(count, self.workers * unit), self.int(unit));
-        let start = self.multiply(worker, each);
-        let end = self.add(start, each);
-        start
-            ..self
-                .builder
-                .build_select(self.compare(IntPredicate::SLT, end, count), end, count, "")
-                .built()
-                .into_int_value()
+    /// If the condition holds, `report` must stop the tile.
+    pub fn stop_if(&self, condition: IntValue<'c>, report: impl FnOnce()) {
+        let [stop, go_on] = ["stop", "sound"].map(|name| self.block(name));
+        self.builder.build_conditional_branch(condition, stop, go_on).built();
+        self.builder.position_at_end(stop);
+        report();
+        self.builder.build_unreachable().built();
+        self.builder.position_at_end(go_on);
     }
 
     pub fn compare(
@@ -101,8 +126,16 @@ impl<'c> Emitter<'c, '_> {
         self.builder.build_int_compare(predicate, a, b, "").built()
     }
 
+    pub fn is_zero(&self, x: IntValue<'c>) -> IntValue<'c> {
+        self.compare(IntPredicate::EQ, x, self.int(0))
+    }
+
+    pub fn is_set(&self, x: IntValue<'c>) -> IntValue<'c> {
+        self.compare(IntPredicate::NE, x, self.int(0))
+    }
+
     pub fn add(&self, a: IntValue<'c>, b: IntValue<'c>) -> IntValue<'c> {
-        self.builder.build_int_nsw_add(a, b, "").built()
+        self.builder.build_int_add(a, b, "").built()
     }
 
     pub fn subtract(&self, a: IntValue<'c>, b: IntValue<'c>) -> IntValue<'c> {
@@ -110,25 +143,10 @@ impl<'c> Emitter<'c, '_> {
     }
 
     pub fn multiply(&self, a: IntValue<'c>, b: IntValue<'c>) -> IntValue<'c> {
-        match b.get_zero_extended_constant() {
-            Some(1) => a,
-            _ => self.builder.build_int_nsw_mul(a, b, "").built(),
-        }
+        self.builder.build_int_mul(a, b, "").built()
     }
 
-    pub fn divide_up(&self, a: IntValue<'c>, divisor: usize) -> IntValue<'c> {
-        self.builder
-            .build_int_unsigned_div(self.add(a, self.int(divisor - 1)), self.int(divisor), "")
-            .built()
-    }
-
-    /// `address + index·stride`
-    pub fn advance(
-        &self,
-        address: IntValue<'c>,
-        index: IntValue<'c>,
-        stride: IntValue<'c>,
-    ) -> IntValue<'c> {
-        self.add(address, self.multiply(index, stride))
+    pub fn shift_right(&self, x: IntValue<'c>, bits: u32) -> IntValue<'c> {
+        self.builder.build_right_shift(x, self.int(bits as usize), false, "").built()
     }
 }

@@ -1,77 +1,165 @@
-//! The loops that every vertex has, read from its arguments.
+//! The three loops that every vertex has, and how the workers share the last.
+//!
+//! Worker `w` of `n` takes trips `w`, `w + n` and so on.
 
 use crate::emitter::Emitter;
-use inkwell::values::IntValue;
-use ipu_tile::LOOPS;
-use std::ops::Range;
+use crate::loops::State;
+use crate::walk::{INNER, Walk};
+use inkwell::values::{BasicValueEnum, IntValue, PointerValue};
 
 /// An address for each operand.
-pub(crate) type Addresses<'c> = Vec<IntValue<'c>>;
+pub(crate) type Pointers<'c> = Vec<PointerValue<'c>>;
 
-/// The arguments that `ipu_tile::Call::arguments` lays out.
-pub(crate) struct Nest<'c, 'e> {
-    e: &'e Emitter<'c, 'e>,
-    starts: Addresses<'c>,
-    pub counts: [IntValue<'c>; LOOPS],
-    strides: Vec<[IntValue<'c>; LOOPS]>,
+/// What a trip adds to a pointer: a number of units of so many bytes. The chip's stepping
+/// loads and stores count in units of their own size.
+pub(crate) type Step<'c> = (IntValue<'c>, usize);
+
+/// Fewer than 2 to this power share a loop.
+const SHARE_BITS: u32 = 8;
+
+/// One word from which each of `sharers` finds its part of `trips`, in two instructions.
+pub(crate) fn share_word(trips: i64, sharers: i64) -> i64 {
+    ((trips / sharers + 1) << SHARE_BITS) + trips % sharers - 1
+}
+
+pub(crate) fn to_state<'c>(pointers: &[PointerValue<'c>]) -> State<'c> {
+    pointers.iter().map(|&pointer| pointer.into()).collect()
+}
+
+pub(crate) fn to_pointers<'c>(state: &[BasicValueEnum<'c>]) -> Pointers<'c> {
+    state.iter().map(|value| value.into_pointer_value()).collect()
 }
 
 impl<'c> Emitter<'c, '_> {
-    pub fn extra(&self, index: usize, name: &str) -> IntValue<'c> {
-        self.argument(self.operands * (1 + LOOPS) + LOOPS + index, name)
-    }
-}
-
-impl<'c, 'e> Nest<'c, 'e> {
-    pub fn read(e: &'e Emitter<'c, 'e>) -> Self {
-        let levels =
-            |first: usize, name| std::array::from_fn(|level| e.argument(first + level, name));
-        Self {
-            e,
-            starts: (0..e.operands).map(|operand| e.argument(operand, "address")).collect(),
-            counts: levels(e.operands, "count"),
-            strides: (1..=e.operands)
-                .map(|operand| levels(e.operands + operand * LOOPS, "stride"))
-                .collect(),
-        }
+    fn operands(&self) -> std::ops::Range<usize> {
+        0..self.vertex.kernel.operands().len()
     }
 
-    pub fn extra(&self, index: usize, name: &str) -> IntValue<'c> {
-        self.e.extra(index, name)
-    }
-
-    /// Runs the outer loops whole and the last over `inner`, with the last's index.
-    pub fn each(
+    /// Runs `body` if `sharer` has any trips by this [`share_word`], with one less than their number.
+    pub fn with_share(
         &self,
-        inner: Range<IntValue<'c>>,
-        body: impl FnOnce(&Addresses<'c>, IntValue<'c>),
-    ) {
-        let e = self.e;
-        let step = |addresses: &Addresses<'c>, level: usize, index| -> Addresses<'c> {
-            addresses
-                .iter()
-                .zip(&self.strides)
-                .map(|(&address, strides)| e.advance(address, index, strides[level]))
-                .collect()
-        };
-        e.repeat(e.int(0)..self.counts[0], |outer| {
-            let addresses = step(&self.starts, 0, outer);
-            e.repeat(e.int(0)..self.counts[1], |middle| {
-                let addresses = step(&addresses, 1, middle);
-                e.repeat(inner, |index| body(&step(&addresses, 2, index), index));
+        word: IntValue<'c>,
+        sharer: IntValue<'c>,
+        state: State<'c>,
+        body: impl FnOnce(IntValue<'c>, State<'c>) -> State<'c>,
+    ) -> State<'c> {
+        let trips = self.shift_right(self.subtract(word, sharer), SHARE_BITS);
+        self.when("share", self.is_set(trips), state, |state| {
+            body(self.subtract(trips, self.int(1)), state)
+        })
+    }
+
+    /// Runs the loops from `level` up to `end`, with one set of pointers for all of them.
+    fn loops(
+        &self,
+        (level, end): (usize, usize),
+        first: State<'c>,
+        body: impl FnOnce(Pointers<'c>),
+    ) -> State<'c> {
+        if level == end {
+            body(to_pointers(&first));
+            return first;
+        }
+        let advance = |(operand, pointer): (usize, PointerValue<'c>)| {
+            // The loops inside have left the pointer at their last trips.
+            let jump = self.argument(&format!("jump{level}.{operand}"), move |walk| {
+                let walked = |inner| (walk.count(inner) - 1) * walk.stride(inner, operand);
+                walk.stride(level, operand) - (level + 1..end).map(walked).sum::<i64>()
             });
+            self.offset(pointer, jump, 1).into()
+        };
+        self.count_down_with(
+            ["outer", "middle", "inner"][level],
+            self.argument(&format!("last{level}"), move |walk| walk.count(level) - 1),
+            first,
+            |_, state| self.loops((level + 1, end), state, body),
+            |state| to_pointers(&state).into_iter().enumerate().map(advance).collect(),
+        )
+    }
+
+    /// Runs every trip of all three loops.
+    pub fn every_trip(&self, body: impl FnOnce(Pointers<'c>)) {
+        let first = self.operands().map(|operand| self.address(operand).into()).collect();
+        self.loops((0, INNER + 1), first, body);
+    }
+
+    /// Runs the outer loops. `body` gets the worker's first trip of the last, and one less
+    /// than the number that it has.
+    pub fn each_share(&self, worker: IntValue<'c>, body: impl FnOnce(Pointers<'c>, IntValue<'c>)) {
+        let workers = self.vertex.workers as i64;
+        let word = self.argument("share", move |walk| share_word(walk.count(INNER), workers));
+        self.with_share(word, worker, Vec::new(), |last, _| {
+            let start = |operand: usize| {
+                let name = format!("stride{operand}");
+                let stride = self.argument(&name, move |walk| walk.stride(INNER, operand));
+                self.offset(self.address(operand), self.multiply(worker, stride), 1).into()
+            };
+            self.loops((0, INNER), self.operands().map(start).collect(), |at| body(at, last));
+            Vec::new()
         });
     }
 
-    /// Runs every trip.
-    pub fn all(&self, body: impl FnOnce(&Addresses<'c>, IntValue<'c>)) {
-        self.each(self.e.int(0)..self.counts[LOOPS - 1], body);
+    /// From one of a worker's trips to its next.
+    pub fn step(&self, operand: usize, unit: usize) -> Step<'c> {
+        self.step_after(&format!("step{operand}.by{unit}"), operand, unit, |_| 0)
     }
 
-    /// Runs one worker's share of the trips, which starts at a multiple of `unit`.
-    pub fn share(&self, worker: IntValue<'c>, unit: usize, body: impl FnOnce(&Addresses<'c>)) {
-        self.each(self.e.share(self.counts[LOOPS - 1], worker, unit), |addresses, _| {
-            body(addresses)
+    /// The same, for a pointer that the trip itself has `moved` by some bytes.
+    pub fn step_after(
+        &self,
+        name: &str,
+        operand: usize,
+        unit: usize,
+        moved: impl Fn(&Walk) -> i64 + Send + Sync + 'static,
+    ) -> Step<'c> {
+        let workers = self.vertex.workers as i64;
+        let units = self.argument(name, move |walk| {
+            (workers * walk.stride(INNER, operand) - moved(walk)) / unit as i64
         });
+        (units, unit)
+    }
+
+    /// For the first operands, which are accessed in these units.
+    pub fn steps_by(&self, units: impl IntoIterator<Item = usize>) -> Vec<Step<'c>> {
+        units.into_iter().enumerate().map(|(operand, unit)| self.step(operand, unit)).collect()
+    }
+
+    /// An innermost loop of `last + 1` trips. `body` may move the pointers, and change `carried`.
+    /// Gives both as the loop leaves them.
+    pub fn trips(
+        &self,
+        (name, last): (&str, IntValue<'c>),
+        (first, steps): (&[PointerValue<'c>], &[Step<'c>]),
+        carried: State<'c>,
+        body: impl FnOnce(&mut Pointers<'c>, State<'c>) -> State<'c>,
+    ) -> (Pointers<'c>, State<'c>) {
+        let split = |mut state: State<'c>| {
+            let carried = state.split_off(first.len());
+            (to_pointers(&state), carried)
+        };
+        split(self.count_down(name, last, [to_state(first), carried].concat(), |_, state| {
+            let (mut at, carried) = split(state);
+            let carried = body(&mut at, carried);
+            let next = at.iter().zip(steps).map(|(&at, &(by, unit))| self.offset(at, by, unit));
+            next.map(Into::into).chain(carried).collect()
+        }))
+    }
+
+    /// An innermost loop that carries nothing but its pointers.
+    pub fn plain_trips(
+        &self,
+        last: IntValue<'c>,
+        pointers: (&[PointerValue<'c>], &[Step<'c>]),
+        body: impl FnOnce(&mut Pointers<'c>),
+    ) {
+        self.trips(("trip", last), pointers, Vec::new(), |at, nothing| {
+            body(at);
+            nothing
+        });
+    }
+
+    /// Whether a trip of this call does the work of several.
+    pub fn is_joined(&self) -> IntValue<'c> {
+        self.is_set(self.argument("joined", |walk| walk.joined.is_some().into()))
     }
 }

@@ -4,15 +4,20 @@
 //! use. The passes are the same whether one worker or all take the row.
 
 use crate::arithmetic::Group;
-use crate::emitter::{Built, Emitter};
-use crate::nest::{Addresses, Nest};
-use inkwell::FloatPredicate;
-use inkwell::values::{FloatValue, IntValue};
+use crate::emitter::Emitter;
+use crate::f8::Conversion;
+use crate::loops::State;
+use crate::nest::Pointers;
+use crate::runs::Runs;
+use crate::table::Word;
+use crate::walk::{WORD_BYTES, Walk};
+use inkwell::FloatPredicate::OLT;
+use inkwell::types::VectorType;
+use inkwell::values::{FloatValue, IntValue, PointerValue};
 use ipu_layout::GROUP;
-use ipu_nn::Binary::{Add, Max};
-use ipu_nn::DType::{self, F32};
-use ipu_tile::{Expr, Fold, ROW_PANEL, RowKernel, RowPass, Team, result_panel};
-use std::ops::Range;
+use ipu_nn::Binary::{Add, Max, Mul};
+use ipu_nn::DType::{self, F16, F32};
+use ipu_tile::{Expr, Fold, RowKernel, RowPass, Team};
 
 pub(crate) fn rows(e: &Emitter, kernel: &RowKernel) {
     match kernel.team {
@@ -22,54 +27,71 @@ pub(crate) fn rows(e: &Emitter, kernel: &RowKernel) {
 }
 
 fn row_per_worker(e: &Emitter, kernel: &RowKernel) {
-    e.on_workers(None, |e, _, worker| {
-        let nest = Nest::read(e);
-        let mut row = Row::read(e, kernel, &nest);
-        nest.share(worker, 1, |at| {
-            row.starts = at.clone();
-            for pass in kernel.program.passes() {
-                if let Some(total) = row.walk(pass, e.int(0)..row.groups(pass)) {
-                    row.add_statistics(pass, e.splat(total.into()));
+    e.on_workers(|e, worker| {
+        e.prepare_f8(&conversions(e, kernel, kernel.program.passes()));
+        e.each_share(worker, |first, last| {
+            e.plain_trips(last, (&first, &e.steps_by(vec![1; first.len()])), |at| {
+                let mut row = Row::new(e, kernel, at.clone(), None);
+                for (index, pass) in kernel.program.passes().iter().enumerate() {
+                    if let Some(total) = row.walk(index) {
+                        row.add_statistics(pass, e.splat(total.into()));
+                    }
                 }
-            }
+            });
         });
     });
 }
 
-/// The frame holds the row's addresses, and then each worker's total for each pass.
+/// The supervisor leaves the row's addresses in the table, and each worker its total of each pass.
 fn row_per_tile(e: &Emitter, kernel: &RowKernel) {
-    let passes = kernel.program.passes();
-    let words = e.operands + (passes.len() - 1) * e.workers;
-    let frame =
-        e.builder.build_alloca(e.context.i32_type().array_type(words as u32), "frame").built();
-    Nest::read(e).all(|at, _| {
+    let (passes, workers) = (kernel.program.passes(), e.vertex.workers);
+    e.every_trip(|at| {
+        let count = at.len();
         for (operand, &address) in at.iter().enumerate() {
-            e.builder.build_store(e.word(frame, e.int(operand)), address).built();
+            e.store(shared(e, "row", count, e.int(operand)), address, WORD_BYTES);
         }
-        for (index, pass) in passes.iter().enumerate() {
-            e.on_workers(Some(frame), |e, frame, worker| {
-                let load = |ty: DType, word: usize| {
-                    e.builder.build_load(e.element_type(ty), e.word(frame, e.int(word)), "").built()
+        for index in 0..passes.len() {
+            e.on_workers(|e, worker| {
+                e.prepare_f8(&conversions(e, kernel, &passes[index..=index]));
+                let total_of =
+                    |pass: usize, worker| shared(e, &format!("totals{pass}."), workers, worker);
+                let start = |operand| {
+                    let place = shared(e, "row", count, e.int(operand));
+                    e.load(e.pointer_type(), place, WORD_BYTES).into_pointer_value()
                 };
-                let totals = |index: usize| e.operands + index * e.workers;
-                let mut row = Row::read(e, kernel, &Nest::read(e));
-                row.starts = (0..e.operands)
-                    .map(|operand| load(DType::I32, operand).into_int_value())
-                    .collect();
+                let mut row = Row::new(e, kernel, (0..count).map(start).collect(), Some(worker));
                 for (index, earlier) in passes[..index].iter().enumerate() {
-                    let parts =
-                        (0..e.workers).map(|worker| e.splat(load(F32, totals(index) + worker)));
+                    let part =
+                        |worker| e.splat(e.load_element(F32, total_of(index, e.int(worker))));
                     let (fold, _) = earlier.fold.as_ref().expect("only the last pass has none");
-                    let total = parts.reduce(|a, b| combine(e, *fold, F32, a, b));
+                    let total = (0..workers).map(part).reduce(|a, b| combine(e, *fold, F32, a, b));
                     row.add_statistics(earlier, total.expect("there is a worker"));
                 }
-                if let Some(total) = row.walk(pass, e.share(row.groups(pass), worker, 1)) {
-                    let word = e.word(frame, e.add(worker, e.int(totals(index))));
-                    e.builder.build_store(word, total).built();
+                if let Some(total) = row.walk(index) {
+                    e.store(total_of(index, worker), total, WORD_BYTES);
                 }
             });
         }
     });
+}
+
+fn shared<'c>(
+    e: &Emitter<'c, '_>,
+    name: &str,
+    words: usize,
+    word: IntValue<'c>,
+) -> PointerValue<'c> {
+    e.offset(e.scratch(name, words), word, WORD_BYTES)
+}
+
+/// The f8 conversions of some passes.
+fn conversions(e: &Emitter, kernel: &RowKernel, passes: &[RowPass]) -> Vec<Conversion> {
+    let stored = passes.iter().filter_map(|pass| to_f8(e, kernel, pass.store.as_ref()?));
+    stored.chain(e.conversions_in(&kernel.of)).collect()
+}
+
+fn to_f8(e: &Emitter, kernel: &RowKernel, stored: &Expr) -> Option<Conversion> {
+    kernel.result.is_f8().then(|| e.conversion((kernel.result, Some(0)), stored.dtype(), true))
 }
 
 fn combine<'c>(
@@ -81,123 +103,153 @@ fn combine<'c>(
 ) -> Group<'c> {
     match fold {
         Fold::Sum => e.binary(Add, dtype, a, b),
-        Fold::Peak => e.select(e.test(FloatPredicate::OGT, b, a), b, a),
+        Fold::Peak => {
+            let name = format!("llvm.maxnum.v4{dtype}");
+            e.call_for(e.group_type(dtype), &name, &[a.into(), b.into()]).into_vector_value()
+        }
         Fold::Max => e.binary(Max, dtype, a, b),
     }
+}
+
+/// What the lanes past the end of a row count as.
+fn neutral<'c>(e: &Emitter<'c, '_>, fold: Fold, dtype: DType) -> Group<'c> {
+    e.constant(dtype, if fold == Fold::Sum { 0.0 } else { f64::NEG_INFINITY })
 }
 
 /// The row in hand.
 struct Row<'c, 'e> {
     e: &'e Emitter<'c, 'e>,
     kernel: &'e RowKernel,
-    starts: Addresses<'c>,
-    panel_strides: Vec<IntValue<'c>>,
-    width: IntValue<'c>,
+    starts: Pointers<'c>,
+    /// This worker's number, if all share the row.
+    sharer: Option<IntValue<'c>>,
     /// The program's values so far, in every lane. Those of elements are loaded as they are needed.
     values: Vec<Option<Group<'c>>>,
 }
 
 impl<'c, 'e> Row<'c, 'e> {
-    fn read(e: &'e Emitter<'c, 'e>, kernel: &'e RowKernel, nest: &Nest<'c, '_>) -> Self {
-        let panel_strides =
-            (1..=e.operands).map(|extra| nest.extra(extra, "panel_stride")).collect();
-        let (width, values) = (nest.extra(0, "width"), vec![None; kernel.program.out() + 1]);
-        Self { e, kernel, starts: Vec::new(), panel_strides, width, values }
-    }
-
-    fn groups(&self, pass: &RowPass) -> IntValue<'c> {
-        match pass.fold.is_none() && self.kernel.program.is_reduction() {
-            true => self.e.int(1),
-            false => self.e.divide_up(self.width, GROUP),
-        }
-    }
-
-    /// `width` is converted where it is read, so that it takes no register in between.
-    fn evaluate(
-        &self,
-        expr: &Expr,
-        addresses: &[IntValue<'c>],
-        values: &mut Vec<Option<Group<'c>>>,
-    ) -> Group<'c> {
-        let (e, width) = (self.e, self.kernel.program.out() - 1);
-        let is_width = |term: &&Expr| matches!(term, Expr::Input { index, .. } if *index == width);
-        values[width] = expr
-            .terms()
-            .iter()
-            .any(is_width)
-            .then(|| e.cast(e.splat(self.width.into()), DType::I32, F32));
-        e.evaluate_with(expr, addresses, values)
+    fn new(
+        e: &'e Emitter<'c, 'e>,
+        kernel: &'e RowKernel,
+        starts: Pointers<'c>,
+        sharer: Option<IntValue<'c>>,
+    ) -> Self {
+        let mut values = vec![None; kernel.program.out() + 1];
+        let width = Word::Derived(Box::new(|walk| (walk.extra(0) as f32).to_bits().into()));
+        values[kernel.program.out() - 1] =
+            Some(e.splat(e.word(e.context.f32_type(), "width", width)));
+        Self { e, kernel, starts, sharer, values }
     }
 
     /// `total` is in f32.
     fn add_statistics(&mut self, pass: &RowPass, total: Group<'c>) {
-        let folded = pass.fold.iter().map(|(fold, expr)| fold.result(expr.dtype()));
-        self.values.extend(folded.map(|dtype| Some(self.e.cast(total, F32, dtype))));
+        let e = self.e;
+        let (fold, expr) = pass.fold.as_ref().expect("only the last pass has none");
+        // The largest of some f16 values is one of them.
+        let is_narrow = fold.result(expr.dtype()) == F16;
+        self.values.push(Some(if is_narrow { e.narrow_finite(total) } else { total }));
         for expr in &pass.derived {
-            let value = self.evaluate(expr, &[], &mut self.values.clone());
+            let value = e.evaluate(expr, &[], &mut self.values);
             self.values.push(Some(value));
         }
     }
 
-    /// Runs a pass over some groups, and gives their total in f32 unless it is the last.
-    fn walk(&self, pass: &RowPass, groups: Range<IntValue<'c>>) -> Option<FloatValue<'c>> {
-        let e = self.e;
-        let Some((fold, expr)) = &pass.fold else {
-            e.repeat(groups, |group| _ = self.on_group(pass, group));
-            return None;
-        };
-        let dtype = fold.result(expr.dtype());
-        let neutral = e.constant(dtype, if *fold == Fold::Sum { 0.0 } else { f64::NEG_INFINITY });
-        let lanes = e.fold(groups, Some(neutral), |group, so_far| {
-            let term = e.cast(self.on_group(pass, group)?, expr.dtype(), dtype);
-            let is_in_row = e.lanes_below(e.subtract(self.width, e.multiply(group, e.int(GROUP))));
-            Some(combine(e, *fold, dtype, so_far?, e.select(is_in_row, term, neutral)))
-        })?;
-        let lanes = e.cast(lanes, dtype, F32);
-        let pairs = combine(e, *fold, F32, lanes, e.permute(lanes, [2, 3, 0, 1]));
-        let total = combine(e, *fold, F32, pairs, e.permute(pairs, [1, 0, 3, 2]));
-        Some(e.builder.build_extract_element(total, e.int(0), "total").built().into_float_value())
+    /// The operands that a pass loads or stores a group of.
+    fn walked(&self, pass: &RowPass) -> Vec<usize> {
+        let RowKernel { program, of, .. } = self.kernel;
+        let (of_first, operands) = (of.inputs().len(), self.e.vertex.kernel.operands());
+        let loaded = program.loads(pass).into_iter().flat_map(|index| match index {
+            0 => 1..of_first + 1,
+            _ if index == program.out() => 0..1,
+            _ => of_first + index..of_first + index + 1,
+        });
+        let mut walked: Vec<_> = loaded.chain(pass.store.as_ref().map(|_| 0)).collect();
+        walked.retain(|&operand| !operands[operand].1);
+        walked.sort_unstable();
+        walked.dedup();
+        walked
     }
 
-    /// Does a pass's store for one group, and gives what it folds.
-    fn on_group(&self, pass: &RowPass, group: IntValue<'c>) -> Option<Group<'c>> {
+    /// Runs a pass, and gives this worker's total in f32 unless it is the last.
+    fn walk(&self, index: usize) -> Option<FloatValue<'c>> {
+        let (e, pass) = (self.e, &self.kernel.program.passes()[index]);
+        if pass.fold.is_none() && self.kernel.program.is_reduction() {
+            self.on_group(pass, &self.starts, Vec::new(), None);
+            return None;
+        }
+        let runs = Runs::new(e, index, self.walked(pass), self.sharer, pass.fold.is_some());
+        let first = match &pass.fold {
+            None => Vec::new(),
+            Some((Fold::Sum, _)) => {
+                e.clear_accumulators();
+                Vec::new()
+            }
+            Some((fold, expr)) => vec![neutral(e, *fold, expr.dtype()).into()],
+        };
+        let lanes = runs
+            .each_group(&self.starts, first, |at, so_far| self.on_group(pass, at, so_far, None));
+        let (fold, expr) = pass.fold.as_ref()?;
+        let lanes = runs.ragged_group(&self.starts, lanes, |at, so_far| {
+            self.on_group(pass, at, so_far, Some(self.lanes_in_row(expr.dtype())))
+        });
+        let Some(lanes) = lanes.first() else { return Some(e.accumulated_total(expr.dtype())) };
+        let lanes = e.cast(lanes.into_vector_value(), expr.dtype(), F32);
+        let each = (0..GROUP).map(|lane| e.splat(e.lane(lanes, lane)));
+        Some(e.lane(each.reduce(|a, b| combine(e, *fold, F32, a, b))?, 0).into_float_value())
+    }
+
+    /// Which lanes of the last group are part of the row.
+    fn lanes_in_row(&self, dtype: DType) -> Group<'c> {
+        let (e, float) = (self.e, self.e.context.f32_type());
+        let count = |walk: &Walk| ((walk.extra(0) % GROUP as i64) as f32).to_bits().into();
+        let mut count = e.splat(e.word(float, "ragged_lanes", Word::Derived(Box::new(count))));
+        if dtype == F16 {
+            count = e.narrow_finite(count);
+        }
+        let lane = |lane: usize| e.element_type(dtype).into_float_type().const_float(lane as f64);
+        e.test(OLT, VectorType::const_vector(&std::array::from_fn::<_, GROUP, _>(lane)), count)
+    }
+
+    /// Does a pass's store for one group, and folds the group into `so_far` or the accumulators.
+    fn on_group(
+        &self,
+        pass: &RowPass,
+        at: &[PointerValue<'c>],
+        so_far: State<'c>,
+        in_row: Option<Group<'c>>,
+    ) -> State<'c> {
         let (e, RowKernel { program, result, of, .. }) = (self.e, self.kernel);
-        let (at, mut values) = (self.addresses(group), self.values.clone());
+        let (of_first, mut values) = (of.inputs().len(), self.values.clone());
         if program.loads(pass).contains(&0) {
-            values[0] = Some(e.evaluate(of, &at[1..]));
+            values[0] = Some(e.evaluate(of, &at[1..=of_first], &mut vec![None; of_first]));
         }
         // The first parameter and `width` need none, so any will do.
-        let addresses = [&at[of.inputs().len()..], &[at[0]; 2]].concat();
+        let addresses = [&at[of_first..], &[at[0]; 2]].concat();
         if let Some(expr) = &pass.store {
-            let value = self.evaluate(expr, &addresses, &mut values);
-            e.store_group(at[0], e.cast(value, expr.dtype(), *result));
+            let value = e.evaluate(expr, &addresses, &mut values);
+            let stored = match to_f8(e, self.kernel, expr) {
+                Some(conversion) => e.convert(value, conversion),
+                None => e.cast_value(value, expr, *result, addresses.len()),
+            };
+            e.store_group(*result, at[0], stored);
             values[program.out()] = Some(value);
         }
-        pass.fold.as_ref().map(|(_, expr)| self.evaluate(expr, &addresses, &mut values))
-    }
-
-    fn addresses(&self, group: IntValue<'c>) -> Addresses<'c> {
-        let (e, RowKernel { program, result, of, .. }) = (self.e, self.kernel);
-        let place = |width: usize| {
-            let per_panel = e.int(width / GROUP);
-            let panel = e.builder.build_int_unsigned_div(group, per_panel, "panel").built();
-            (panel, e.builder.build_int_unsigned_rem(group, per_panel, "").built())
+        let Some((fold, expr)) = &pass.fold else { return so_far };
+        let dtype = expr.dtype();
+        let mut term = |expr: &Expr| {
+            let value = e.evaluate(expr, &addresses, &mut values);
+            in_row.map_or(value, |in_row| e.select(in_row, value, neutral(e, *fold, dtype)))
         };
-        let in_inputs = place(ROW_PANEL);
-        let in_result = match result_panel(*result) {
-            ROW_PANEL => in_inputs,
-            wider => place(wider),
-        };
-        let others = program.parameters().skip(1).map(|dtype| (dtype, false));
-        let kinds = [(*result, false)].into_iter().chain(of.inputs()).chain(others);
-        let address = |(operand, (dtype, splat)): (usize, (DType, bool))| {
-            let (panel, within) = if operand == 0 { in_result } else { in_inputs };
-            if splat {
-                return self.starts[operand];
+        match (fold, expr) {
+            (Fold::Sum, _) if dtype == F16 => e.accumulate(term(expr)),
+            (Fold::Sum, Expr::Binary(Mul, a, b)) => e.accumulate_products(term(a), term(b)),
+            (Fold::Sum, _) => e.accumulate_products(term(expr), e.constant(F32, 1.0)),
+            _ => {
+                return vec![
+                    combine(e, *fold, dtype, so_far[0].into_vector_value(), term(expr)).into(),
+                ];
             }
-            let start = e.advance(self.starts[operand], panel, self.panel_strides[operand]);
-            e.advance(start, within, e.int(GROUP * dtype.bytes()))
-        };
-        kinds.enumerate().map(address).collect()
+        }
+        so_far
     }
 }

@@ -1,32 +1,53 @@
 //! An input that holds partial results, and is read as their sum.
 
 use crate::arithmetic::Group;
-use crate::emitter::Emitter;
-use crate::nest::Nest;
-use inkwell::values::IntValue;
+use crate::emitter::{Emitter, alignment};
+use crate::nest::Step;
+use crate::walk::Walk;
+use inkwell::values::{BasicValueEnum, PointerValue};
 use ipu_nn::{Binary, DType};
 
+/// The operand that holds the terms.
+pub(crate) const TERMS: usize = 1;
+
 #[derive(Clone, Copy)]
-pub(crate) struct Terms<'c> {
-    count: IntValue<'c>,
-    stride: IntValue<'c>,
+pub(crate) struct Terms {
+    pub dtype: DType,
+    /// The place of their number among the call's extras. Their stride follows.
+    pub extra: usize,
 }
 
-impl<'c> Terms<'c> {
-    pub fn read(nest: &Nest<'c, '_>, first_extra: usize) -> Self {
-        Self {
-            count: nest.extra(first_extra, "terms"),
-            stride: nest.extra(first_extra + 1, "term_stride"),
-        }
+impl Terms {
+    /// The step to the next trip's first term, from the end of this trip's.
+    pub fn step<'c>(self, e: &Emitter<'c, '_>) -> Step<'c> {
+        let moved = move |walk: &Walk| walk.extra(self.extra) * walk.extra(self.extra + 1);
+        e.step_after("step_after_terms", TERMS, alignment(self.dtype, false), moved)
     }
 
     /// Floats are added in f32 and rounded once, whatever is then done with the sum.
-    pub fn sum(self, e: &Emitter<'c, '_>, dtype: DType, first: IntValue<'c>) -> Group<'c> {
-        let wide = if dtype.is_float() { DType::F32 } else { dtype };
-        let term = |address| e.cast(e.load_group(dtype, address), dtype, wide);
-        let total = e.fold(e.int(1)..self.count, Some(term(first)), |index, total| {
-            Some(e.binary(Binary::Add, wide, total?, term(e.advance(first, index, self.stride))))
-        });
-        e.cast(total.expect("the loop carries a total"), wide, dtype)
+    /// Leaves `at` past the last term.
+    pub fn sum<'c>(self, e: &Emitter<'c, '_>, at: &mut PointerValue<'c>) -> Group<'c> {
+        let (dtype, unit) = (self.dtype, alignment(self.dtype, false));
+        let last = e.argument("last_term", move |walk| walk.extra(self.extra) - 1);
+        let step = e.argument("term_step", move |walk| walk.extra(self.extra + 1) / unit as i64);
+        let in_accumulators = dtype == DType::F16;
+        let mut total = Vec::new();
+        match in_accumulators {
+            true => e.clear_accumulators(),
+            false => total.push(e.constant(dtype, 0.0).into()),
+        }
+        let (end, total) =
+            e.trips(("term", last), (&[*at], &[(step, unit)]), total, |at, total| {
+                let term = e.load_group(dtype, at[0]);
+                if in_accumulators {
+                    e.accumulate(term);
+                }
+                let add = |sum: &BasicValueEnum<'c>| {
+                    e.binary(Binary::Add, dtype, sum.into_vector_value(), term).into()
+                };
+                total.iter().map(add).collect()
+            });
+        *at = end[0];
+        total.first().map_or_else(|| e.accumulated_group(), |sum| sum.into_vector_value())
     }
 }

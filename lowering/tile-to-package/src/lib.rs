@@ -3,8 +3,10 @@
 //! Here the IR's summaries become their full lists: each call, each transfer with
 //! its start cycle, each vertex's code and each weight's final bytes.
 
+mod code;
 mod moves;
 mod repeats;
+mod version_1;
 mod work;
 
 pub use work::useful_work;
@@ -14,7 +16,7 @@ use ipu_memory::{Placed, SupportBytes};
 use ipu_nn::{Error, Graph, Location, NodeId, Op, WeightFiles};
 use ipu_package::{self as package, Package, Port};
 use ipu_target::Target;
-use ipu_tile::{Action, BufferId, Launches, Program, Step, Storage, Support, Vertex};
+use ipu_tile::{Action, BufferId, Launches, Program, Step, Storage, Support};
 use rayon::prelude::*;
 
 /// Builds the package, and checks its memory plan.
@@ -23,21 +25,14 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
     let buffers = buffers(program, target)?;
     moves::check_complete(program)?;
     // The sizes in the IR may have been edited.
-    let mut program = program.clone();
-    let mut irs = Vec::new();
-    let codes = ipu_vertices::generate_all(&program, target)?;
-    for (vertex, code) in program.vertices.iter_mut().zip(codes) {
-        vertex.code_bytes = Some(code.bytes);
-        irs.push(code.ir);
-    }
-    let program = &program;
+    let program = &ipu_vertices::sized(program.clone(), target)?;
     let (launches, phases) =
         (Launches::of(program), scheduled(Phases::of(program, target), target));
     let needs = SupportBytes::of(program, &launches, &phases, target)?;
     check_reservations(program, &needs.with_address_tables(program, target), target)?;
     let work = useful_work(program, &launches, target);
     let mut package = Package { work, ..assemble(program, buffers, launches, phases, target)? };
-    package.vertices.iter_mut().zip(irs).for_each(|(vertex, ir)| vertex.ir = ir);
+    code::check_scales(&package)?;
     package.weights = weights(program)?;
     package.verify().map_err(|why| {
         Error::invalid(&Location::Unknown, format!("the memory plan is wrong: {why}"))
@@ -45,8 +40,16 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
     Ok(package)
 }
 
-/// All of a placed program that its timing needs: a package with no weights and no vertex
-/// IR. It is not checked, and cannot run.
+/// Reads a package of any version. One of an earlier version is compiled and placed again.
+pub fn open(bytes: &[u8]) -> Result<Package, String> {
+    match package::unwrap(bytes)? {
+        (1, body) => version_1::migrate(body),
+        (_, body) => Package::from_body(body),
+    }
+}
+
+/// All of a placed program that its timing needs: a package with no weights.
+/// It is not checked, and cannot run.
 pub fn outline(placed: Placed, target: &Target) -> Result<Package, Error> {
     let Placed { program, launches, phases, .. } = placed;
     assemble(&program, buffers(&program, target)?, launches, scheduled(phases, target), target)
@@ -96,11 +99,15 @@ fn assemble(
             action,
         });
     }
-    let vertex = |vertex: &Vertex| package::Vertex {
-        name: vertex.name.clone(),
-        kernel: vertex.kernel.clone(),
-        ir: String::new(),
-    };
+    let codes = ipu_vertices::codes_of(program, target)?;
+    let mut of_launch = vec![0; launches.distinct.len()];
+    for step in &steps {
+        if let package::Action::Compute { vertex, launch, .. } = step.action {
+            of_launch[launch] = vertex;
+        }
+    }
+    let vertices = program.vertices.iter().zip(&codes);
+    let launches = launches.distinct.par_iter().zip(of_launch);
     let repeats =
         program.repeats.iter().map(|it| repeats::repeat(program, it, &mut buffers)).collect();
     Ok(Package {
@@ -111,10 +118,10 @@ fn assemble(
             .map(|(name, id)| Port { name: name.into(), ty: program.host[id].ty.clone() })
             .collect(),
         outputs,
-        vertices: program.vertices.iter().map(vertex).collect(),
+        vertices: vertices.map(|(it, code)| code::vertex(&it.name, &it.kernel, code)).collect(),
         buffers,
         reservations: program.reservations.clone(),
-        launches: launches.distinct,
+        launches: launches.map(|(it, vertex)| code::launch(it, &codes[vertex])).collect(),
         work: Vec::new(),
         phases: phases.distinct,
         steps,
@@ -160,6 +167,7 @@ fn check_reservations(
         for (purpose, needed) in [
             (Support::Stacks, target.memory.stack_bytes.into()),
             (Support::Code, needs.code[tile]),
+            (Support::Tables, needs.tables[tile]),
             (Support::ExchangePrograms, programs),
         ] {
             let own =

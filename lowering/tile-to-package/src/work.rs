@@ -1,7 +1,7 @@
 //! The useful work of each launch, for profiles.
 
 use ipu_target::Target;
-use ipu_tile::{Action, Compute, Launches, Program, Work};
+use ipu_tile::{Action, Compute, Kernel, Launches, Program, Work};
 use rayon::prelude::*;
 
 /// One for each distinct launch, or `None` where it does no real work that is known.
@@ -14,7 +14,25 @@ pub fn useful_work(program: &Program, launches: &Launches, target: &Target) -> V
         };
         let inputs: Vec<_> = inputs.iter().map(|&input| &program.buffers[input].ty).collect();
         let (kernel, output) = (&program.vertices[*vertex].kernel, &program.buffers[*output].ty);
-        Compute { kernel, geometry, inputs: &inputs, output }.useful_work(target)
+        Compute { kernel, geometry, inputs: &inputs, output }
+            .useful_work(group_turns(kernel, target), target)
     };
     (0..launches.distinct.len()).into_par_iter().map(work).collect()
+}
+
+/// What a kernel's inner loops spend on a group, without the adding up of partial results.
+fn group_turns(kernel: &Kernel, target: &Target) -> u64 {
+    let of = |kernel: &Kernel| {
+        ipu_vertices::code_of(kernel, target).map(|code| code.loop_turns().to_vec())
+    };
+    match kernel {
+        Kernel::SumThen { expr, .. } => group_turns(&Kernel::Map(expr.clone()), target),
+        // A plain cast can take two groups in two turns.
+        _ if kernel.expression().is_some_and(|expr| expr.is_cast_to_f8())
+            && !matches!(kernel, Kernel::Rows(_)) =>
+        {
+            1
+        }
+        _ => of(kernel).unwrap_or_default().iter().sum(),
+    }
 }

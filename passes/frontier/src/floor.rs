@@ -5,7 +5,7 @@
 
 use ipu_layout::View;
 use ipu_target::Target;
-use ipu_tile::{Action, Launches, Move, Program, Step};
+use ipu_tile::{Action, Call, Launches, Move, Program, Step};
 use std::ops::Range;
 
 pub(crate) fn least_cycles(program: &Program, target: &Target) -> u64 {
@@ -14,9 +14,10 @@ pub(crate) fn least_cycles(program: &Program, target: &Target) -> u64 {
     {
         (Action::Exchange(moves), _) => receiving(program, moves, target),
         (Action::Compute { vertex, .. }, Some(launch)) => {
-            let (kernel, launch) = (&program.vertices[*vertex].kernel, &launches.distinct[launch]);
-            let price =
-                |calls: &Vec<_>| calls.iter().map(|call| kernel.cycles(call, true, target)).sum();
+            let code = ipu_vertices::code_of(&program.vertices[*vertex].kernel, target);
+            let (code, launch) = (code.as_ref(), &launches.distinct[launch]);
+            let of_call = |call: &Call| code.map_or(0, |code| code.cycles(call, true));
+            let price = |calls: &Vec<_>| calls.iter().map(of_call).sum();
             let prices: Vec<u64> = launch.variants.iter().map(price).collect();
             launch.of_tile.iter().map(|&variant| prices[variant as usize]).collect()
         }

@@ -6,9 +6,9 @@ use ipu_memory::{Failure, Peak, Placed};
 use ipu_nn::{Error, Graph, Location};
 use ipu_planner::Plans;
 use ipu_target::Target;
-use ipu_tile::{Kernel, Program};
+use ipu_tile::Program;
 use rayon::prelude::*;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 /// What a plan comes to under a budget.
 #[derive(Clone, Copy)]
@@ -59,12 +59,11 @@ pub(crate) struct Trials<'a> {
     target: &'a Target,
     effort: u64,
     trials: BTreeMap<usize, Trial>,
-    code_bytes: HashMap<Kernel, u32>,
 }
 
 impl<'a> Trials<'a> {
     pub fn new(target: &'a Target, effort: u64) -> Self {
-        Self { target, effort, trials: BTreeMap::new(), code_bytes: HashMap::new() }
+        Self { target, effort, trials: BTreeMap::new() }
     }
 
     pub fn memory(&self, budget: u64) -> ipu_memory::Options<'a> {
@@ -130,19 +129,9 @@ impl<'a> Trials<'a> {
         self.trials[&plan].floor.unwrap_or(0)
     }
 
-    fn lowered(
-        &mut self,
-        plans: &Plans,
-        plan: usize,
-        weights: MemoryClass,
-    ) -> Result<Trial, Error> {
+    fn lowered(&self, plans: &Plans, plan: usize, weights: MemoryClass) -> Result<Trial, Error> {
         let graph = plans.graph(plan, weights)?;
-        let mut program = ipu_lower::lower(&graph, self.target)?;
-        for vertex in &mut program.vertices {
-            let known = self.code_bytes.entry(vertex.kernel.clone());
-            vertex.code_bytes =
-                Some(*known.or_insert_with(|| ipu_vertices::generate(vertex, self.target).bytes));
-        }
+        let program = ipu_vertices::sized(ipu_lower::lower(&graph, self.target)?, self.target)?;
         Ok(Trial {
             graph,
             program,

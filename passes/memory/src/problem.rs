@@ -3,16 +3,17 @@
 use crate::SupportBytes;
 use ipu_alloc::{Alias, Buffer, Elements, Placement, Problem};
 use ipu_exchange::Phases;
+use ipu_isa::{ADDRESS_LIMIT, convention::TABLE_LIMIT};
 use ipu_layout::MemoryClass;
 use ipu_nn::{Error, Location, TensorType};
-use ipu_target::Target;
+use ipu_target::{ACCESS_BYTES, Target};
 use ipu_tile::{Action, BufferId, Carried, Kernel, Launches, PerTile, Program, Storage, Support};
 use itertools::Itertools;
 use std::ops::Range;
 
 /// The first buffers of every problem.
-pub(crate) const SUPPORT: [Support; 3] =
-    [Support::Stacks, Support::Code, Support::ExchangePrograms];
+pub(crate) const SUPPORT: [Support; 4] =
+    [Support::Stacks, Support::Code, Support::ExchangePrograms, Support::Tables];
 
 /// Neighbouring tiles that hold the same buffers, and so get the same addresses.
 ///
@@ -47,6 +48,12 @@ pub(crate) struct Demands<'a> {
 
 pub(crate) fn wide(range: &Range<u32>) -> Range<u64> {
     range.start.into()..range.end.into()
+}
+
+/// The part of `range` that a request may already lie in.
+fn narrowed(request: &Buffer, range: &Range<u32>) -> Range<u64> {
+    let (new, old) = (wide(range), request.within.clone().unwrap_or(0..u64::MAX));
+    new.start.max(old.start)..new.end.min(old.end)
 }
 
 /// A request with no lifetime or constraint yet, named for messages.
@@ -119,7 +126,7 @@ impl<'a> Demands<'a> {
         }
         for (id, (buffer, live)) in program.buffers.iter().zip(lives).enumerate() {
             self.requests.push((program.owner(id) == id).then(|| Buffer {
-                alignment: target.loops.load_bytes,
+                alignment: ACCESS_BYTES,
                 live: live.unwrap_or(0..1),
                 ..request(&buffer.location, &buffer.ty.tensor, buffer.ty.bytes_per_tile())
             }));
@@ -170,9 +177,9 @@ impl<'a> Demands<'a> {
                     if matches!(program.vertices[*vertex].kernel, Kernel::Amp(_)) =>
                 {
                     self.apart.push((inputs[0], *output));
-                    self.require(inputs[0], |it| it.tail = target.amp.overread_bytes.into());
+                    self.within_pace([inputs[0], *output]);
                     self.require(*output, |it| {
-                        it.within = Some(wide(&target.memory.interleaved.range))
+                        it.within = Some(narrowed(it, &target.memory.interleaved.range))
                     });
                     for operand in [inputs[0], inputs[1], *output] {
                         self.require(operand, |it| it.alignment = target.amp.alignment.into());
@@ -183,6 +190,7 @@ impl<'a> Demands<'a> {
                     if matches!(program.vertices[*vertex].kernel, Kernel::Paced { .. }) =>
                 {
                     self.apart.push((inputs[0], *output));
+                    self.within_pace([inputs[0], *output]);
                 }
                 _ => {}
             }
@@ -192,6 +200,15 @@ impl<'a> Demands<'a> {
             .iter()
             .flat_map(|&(a, b)| program.owners(a).into_iter().cartesian_product(program.owners(b)));
         self.apart = owners.filter(|(a, b)| a != b).sorted().dedup().collect();
+    }
+
+    /// A paced access packs three addresses in 64 bits, which a large tile's may not fit in.
+    fn within_pace(&mut self, operands: [BufferId; 2]) {
+        if self.target.memory.usable.end > ADDRESS_LIMIT {
+            for operand in operands {
+                self.require(operand, |it| it.within = Some(narrowed(it, &(0..ADDRESS_LIMIT))));
+            }
+        }
     }
 
     pub fn classes(&self) -> Vec<Class> {
@@ -277,10 +294,10 @@ impl<'a> Demands<'a> {
 
     /// Code and exchange programs fill whole elements, since fetching them contends
     /// with every other access. They are pinned side by side if they fit at all.
-    fn support_requests(&self, tiles: &Range<usize>, tables: u64) -> ([Buffer; 3], u64) {
-        let (memory, alignment) = (&self.target.memory, self.target.loops.load_bytes);
+    fn support_requests(&self, tiles: &Range<usize>, addresses: u64) -> ([Buffer; 4], u64) {
+        let (memory, alignment) = (&self.target.memory, ACCESS_BYTES);
         let most = |bytes: &[u64]| bytes[tiles.clone()].iter().copied().max().unwrap_or(0);
-        let code = (most(&self.support.code) + tables).next_multiple_of(alignment);
+        let code = (most(&self.support.code) + addresses).next_multiple_of(alignment);
         let fetched =
             code + most(&self.support.exchange_programs) + u64::from(memory.fetch_ahead_bytes);
         let element = u64::from(memory.executable.element_bytes);
@@ -306,6 +323,10 @@ impl<'a> Demands<'a> {
                 resident("stacks", memory.stack_bytes.into()),
                 executable("code", 0, code),
                 executable("exchange programs, padded to a whole element", code, total - code),
+                Buffer {
+                    within: (memory.usable.end > TABLE_LIMIT).then(|| wide(&(0..TABLE_LIMIT))),
+                    ..resident("tables of arguments", most(&self.support.tables).max(alignment))
+                },
             ],
             over,
         )

@@ -1,6 +1,7 @@
-//! The bytes of code and of exchange programs on each tile.
+//! The bytes of code, of tables and of exchange programs on each tile.
 
 use ipu_exchange::Phases;
+use ipu_isa::convention::CALL_SITE_BYTES;
 use ipu_nn::{Error, Location};
 use ipu_target::Target;
 use ipu_tile::{Action, BufferId, Call, Launches, Program, Storage};
@@ -10,6 +11,8 @@ use itertools::Itertools;
 pub struct SupportBytes {
     /// The runtime, the vertices that the tile calls, the calls, and the loops around them.
     pub code: Vec<u64>,
+    /// The arguments of those calls.
+    pub tables: Vec<u64>,
     /// Those of every exchange step. A repeat's body counts once.
     pub exchange_programs: Vec<u64>,
 }
@@ -33,7 +36,7 @@ impl SupportBytes {
                 .for_each(|(total, more)| *total += more);
         }
 
-        let call_site = |call: &Call| target.code.call_site_bytes(call.argument_count());
+        let codes = ipu_vertices::codes_of(program, target)?;
         let mut is_loaded = vec![vec![false; target.tiles]; program.vertices.len()];
         for (step, launch) in program.steps.iter().zip(&launches.of_step) {
             let (Action::Compute { vertex, .. }, Some(launch)) = (&step.action, launch) else {
@@ -47,9 +50,12 @@ impl SupportBytes {
                 Error::invalid(&Location::Unknown, message)
             };
             let code_bytes = program.vertices[*vertex].code_bytes.ok_or_else(unsized_vertex)?;
-            let launch = &launches.distinct[*launch];
+            // The IR may ask for more room than the code takes, but not for less.
+            let (code, launch) = (&codes[*vertex], &launches.distinct[*launch]);
+            let code_bytes = code_bytes.max(code.bytes());
+            let entries = |call: &Call| code.entries(call) as u64;
             let sites: Vec<u64> =
-                launch.variants.iter().map(|calls| calls.iter().map(call_site).sum()).collect();
+                launch.variants.iter().map(|calls| calls.iter().map(entries).sum()).collect();
             for (tile, &variant) in launch
                 .of_tile
                 .iter()
@@ -57,8 +63,10 @@ impl SupportBytes {
                 .filter(|(_, variant)| sites[**variant as usize] > 0)
             {
                 let was_loaded = std::mem::replace(&mut is_loaded[*vertex][tile], true);
-                bytes.code[tile] +=
-                    sites[variant as usize] + if was_loaded { 0 } else { code_bytes.into() };
+                let (calls, vertex) =
+                    (sites[variant as usize], if was_loaded { 0 } else { code_bytes });
+                bytes.code[tile] += calls * u64::from(CALL_SITE_BYTES) + u64::from(vertex);
+                bytes.tables[tile] += calls * u64::from(code.table_bytes());
             }
         }
         bytes.add_repeats(program, target);
@@ -113,7 +121,8 @@ impl SupportBytes {
     /// What even an empty program needs.
     pub(crate) fn least(target: &Target) -> Self {
         Self {
-            code: vec![target.code.runtime_bytes.into(); target.tiles],
+            code: vec![target.code.runtime_bytes.next_multiple_of(8).into(); target.tiles],
+            tables: vec![0; target.tiles],
             exchange_programs: vec![0; target.tiles],
         }
     }

@@ -133,14 +133,10 @@ fn lower(body: &Body, settings: &Settings) -> Result<Body, Error> {
 }
 
 fn vertices(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    let mut program = program(body)?.clone();
-    let codes = ipu_vertices::generate_all(&program, &settings.target)?;
-    for (vertex, code) in program.vertices.iter_mut().zip(codes) {
-        vertex.code_bytes = Some(code.bytes);
-    }
-    Ok(Body::Tiles(program))
+    ipu_vertices::sized(program(body)?.clone(), &settings.target).map(Body::Tiles)
 }
 
 fn place(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    Ok(Body::Tiles(ipu_memory::place(program(body)?, settings.memory())??.program))
+    let program = stage::without_old_addresses(program(body)?);
+    Ok(Body::Tiles(ipu_memory::place(&program, settings.memory())??.program))
 }

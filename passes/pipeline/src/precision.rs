@@ -129,7 +129,7 @@ fn simulate(graph: &Graph, samples: &[Vec<Tensor>], settings: &Settings) -> Resu
     let placed =
         passes.iter().try_fold(Body::Graph(graph.clone()), |body, pass| pass(&body, settings))?;
     let package = ipu_emit::package(crate::program(&placed)?, &settings.target)?;
-    let mut simulator = Simulator::load(&package, Mode::Fast).map_err(invalid)?;
+    let mut simulator = Simulator::load(&package, Mode::FAST).map_err(invalid)?;
     let outputs = samples.iter().map(|sample| simulator.run(sample).map_err(invalid));
     Ok(Trial {
         cycles: ipu_simulator::timing(&package).cycles,

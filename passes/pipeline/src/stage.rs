@@ -2,7 +2,7 @@
 
 use ipu_mlir::{Body, Unit};
 use ipu_nn::{Error, Location};
-use ipu_tile::Storage;
+use ipu_tile::{Program, Storage, Support};
 use strum::{Display, EnumString};
 
 const KEY: &str = "stage";
@@ -38,7 +38,7 @@ impl Stage {
                 Self::Tile
             }
             Body::Tiles(program) => {
-                let is_placed = !program.reservations.is_empty()
+                let is_placed = has_tables(program)
                     && program.buffers.iter().all(|buffer| buffer.storage != Storage::Own(None));
                 if is_placed { Self::Placed } else { Self::Vertices }
             }
@@ -65,4 +65,22 @@ impl Stage {
             unit.settings.remove(KEY);
         }
     }
+}
+
+fn has_tables(program: &Program) -> bool {
+    program.reservations.iter().any(|reservation| reservation.purpose == Support::Tables)
+}
+
+/// The first release left no room for tables, and too little for machine code. A program that
+/// it placed loses its addresses, to be placed again.
+pub(crate) fn without_old_addresses(program: &Program) -> Program {
+    let mut program = program.clone();
+    if !program.reservations.is_empty() && !has_tables(&program) {
+        for buffer in &mut program.buffers {
+            if let Storage::Own(addresses) = &mut buffer.storage {
+                *addresses = None;
+            }
+        }
+    }
+    program
 }

@@ -91,14 +91,14 @@ impl Room {
     /// A program that is a little longer than estimated can take a whole element more.
     const PROGRAM_MARGIN: f64 = 1.15;
 
-    /// All that a tile has, for a program with this many bytes of vertices.
-    pub fn of_chip(target: &Target, vertex_bytes: f64) -> Self {
+    /// All that a tile has, for a program with this many bytes of vertices and of their tables.
+    pub fn of_chip(target: &Target, [vertex_bytes, table_bytes]: [f64; 2]) -> Self {
         let memory = &target.memory;
         Self {
             bytes: memory.usable.len() as f64,
             executable: f64::from(memory.executable.range.end.saturating_sub(memory.usable.start)),
             element: memory.executable.element_bytes.into(),
-            stacks: memory.stack_bytes.into(),
+            stacks: f64::from(memory.stack_bytes) + table_bytes,
             code: f64::from(target.code.runtime_bytes + memory.fetch_ahead_bytes) + vertex_bytes,
         }
     }

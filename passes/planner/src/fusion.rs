@@ -111,10 +111,13 @@ impl Space<'_> {
             Action::Compute { vertex, geometry, inputs, output } => {
                 let (kernel, inputs) =
                     (&program.vertices[*vertex].kernel, &inputs.iter().map(ty).collect_vec());
-                Compute { kernel, geometry, inputs, output: ty(output) }.worst_cycles(self.target)
+                ipu_lower::worst_cycles(
+                    Compute { kernel, geometry, inputs, output: ty(output) },
+                    self.target,
+                )
             }
-            _ => 0,
+            _ => Ok(0),
         });
-        Ok(cycles.sum::<u64>() as f64)
+        Ok(cycles.sum::<Result<u64, _>>().map_err(|why| Error::invalid(nowhere, why))? as f64)
     }
 }

@@ -39,7 +39,9 @@ use strum::{Display, EnumString};
 use tasks::Tasks;
 
 /// The code of a typical vertex.
-const VERTEX_BYTES: f64 = 450.0;
+const VERTEX_BYTES: f64 = 600.0;
+/// The tables of its calls.
+const TABLE_BYTES: f64 = 250.0;
 
 /// What the host does to inputs and outputs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString)]
@@ -140,5 +142,5 @@ fn chip(tasks: &Tasks, target: &Target) -> Room {
         nodes.filter(|(node, origin)| **origin == Origin::Computed && !node.op.is_movement());
     let count =
         kernels.map(|(node, _)| (node.op.mnemonic(), node.ty.dtype.unscaled())).unique().count();
-    Room::of_chip(target, VERTEX_BYTES * (count + 3) as f64)
+    Room::of_chip(target, [VERTEX_BYTES, TABLE_BYTES].map(|bytes| bytes * (count + 3) as f64))
 }

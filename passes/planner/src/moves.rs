@@ -5,17 +5,15 @@
 use crate::cost::Cost;
 use crate::space::{Space, TypeId};
 use ipu_layout::{GROUP, GridDim, Lanes, Layout, PerAxis, Sharded, View, keeps_groups};
-use ipu_target::Target;
-use ipu_tile::{BufferType, shuffle_unit};
+use ipu_lower::Rates;
+use ipu_target::{ACCESS_BYTES, Target};
+use ipu_tile::{BufferType, Kernel};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 use std::hash::BuildHasher;
 
 /// A schedule's length over its busiest tile's payload, as typically scheduled.
 pub(crate) const CONTENTION: f64 = 1.05;
-
-/// A call with two operands and no extras.
-const COPY_ARGUMENTS: usize = 11;
 
 /// What the estimates need of a type, worked out once.
 pub(crate) struct Traits {
@@ -131,22 +129,24 @@ impl Space<'_> {
         let trips = || extents.iter().enumerate().map(in_groups);
         let groups = trips().map(|count| count as f64).product::<f64>();
         let longest = (trips().max().unwrap_or(1) as f64).max(run / GROUP as f64).min(groups);
-        let bytes = longest as u64
-            * ((GROUP * ty.tensor.dtype.bytes()) as u64).max(self.target.loops.load_bytes);
-        self.target.formulas.strided_copy.cycles((groups / longest) as u64, bytes) as f64
+        let accesses = (GROUP * ty.tensor.dtype.bytes()).div_ceil(ACCESS_BYTES as usize);
+        Rates::of(self.target).copy.cycles((groups / longest).floor(), longest * accesses as f64)
     }
 
     fn shuffle_cycles(&self, to: TypeId) -> f64 {
         let (extents, target) = (&self.traits(to).extents, self.target);
         let longest = extents.iter().copied().max().unwrap_or(1);
         let rows = extents.iter().map(|&extent| extent as f64).product::<f64>() / longest as f64;
-        let turn = shuffle_unit(self.ty(to).tensor.dtype) * target.workers;
-        target.formulas.strided_copy.cycles(rows as u64, 0) as f64
-            + rows * (target.loops.shuffle_slots * longest.next_multiple_of(turn) as u64) as f64
+        let code =
+            ipu_lower::code_of(&Kernel::Shuffle(self.ty(to).tensor.dtype.unscaled()), target);
+        // Its quicker loop collects a whole group, as most shuffles can.
+        let turns = code.ok().and_then(|code| code.loop_turns().first().copied()).unwrap_or(1);
+        let round = (turns * target.workers as u64) as f64;
+        Rates::of(target).copy.with_round(round).cycles(rows, longest as f64 / GROUP as f64)
     }
 
     fn local_cost(&self, cycles: f64, to: TypeId) -> Cost {
-        let program = self.target.code.call_site_bytes(COPY_ARGUMENTS) as f64;
+        let program = Rates::of(self.target).copy_call_bytes;
         Cost { cycles, program, working: self.bytes(to), resident: 0.0 }
     }
 
@@ -186,7 +186,9 @@ impl Space<'_> {
                         held.extents.iter().zip(&wanted.extents).map(|(a, b)| *a.min(b)).collect();
                     self.copy_cycles(to, &shared, elements)
                 }
-                _ => self.target.formulas.strided_copy.cycles(1, run.min(received) as u64) as f64,
+                _ => {
+                    Rates::of(self.target).copy.cycles(1.0, run.min(received) / ACCESS_BYTES as f64)
+                }
             };
             cost = cost + self.local_cost(cycles, to);
         }

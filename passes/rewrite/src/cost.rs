@@ -6,6 +6,7 @@ use crate::Chip;
 use ipu_layout::GROUP;
 use ipu_nn::{Binary, DType, Einsum, Graph, Op, TensorType, Unary};
 use ipu_ops::{Definitions, Work};
+use ipu_target::ACCESS_BYTES;
 
 /// Cycles, times [`UNITS_PER_CYCLE`]. Sums of integers do not depend on their order.
 pub type Cost = i128;
@@ -50,8 +51,8 @@ impl Chip<'_> {
         if let Some(definition) = op.definition() {
             return definition.rough_cycles(Work { operands, result, target: self.target });
         }
-        let (loops, narrow) = (&self.target.loops, &self.target.slots.f16);
-        let launch = (loops.launch_cycles + loops.row_cycles) as f64;
+        let (estimates, narrow) = (&self.target.estimates, &self.target.slots.f16);
+        let launch = (estimates.launch_cycles + estimates.pass_cycles) as f64;
         // The workers take turns, so the tile as a whole issues one slot in a cycle.
         let issue = |ty: &TensorType, slots: u64| {
             ty.elements() as f64 * slots as f64 / (GROUP * self.target.tiles) as f64
@@ -85,8 +86,8 @@ impl Chip<'_> {
             Op::Contract { axes, .. } => self.product_cycles(axes, operands, result),
             _ => {
                 let bytes = self.bytes_per_tile(result);
-                let copy = &self.target.formulas.copy;
-                self.exchange_cycles(bytes) + copy.cycles(1, bytes.ceil() as u64) as f64
+                let copy = estimates.launch_cycles as f64 + 2.0 * bytes / ACCESS_BYTES as f64;
+                self.exchange_cycles(bytes) + copy
             }
         }
     }
@@ -99,7 +100,7 @@ impl Chip<'_> {
         let multiply_adds = result.elements() as f64 * depth as f64;
         // Weights stay where they are. Which operand that is, is not known here.
         let read = operands.iter().map(|ty| self.bytes_per_tile(ty)).fold(f64::MAX, f64::min);
-        (amp.launch_cycles + amp.panel_cycles + self.target.loops.sum.launch_cycles) as f64
+        self.target.estimates.product_cycles as f64
             + multiply_adds / (per_cycle * self.target.tiles as f64)
             + self.exchange_cycles(read)
             + self.exchange_cycles(self.bytes_per_tile(result))

@@ -1,20 +1,24 @@
 //! Turns a kernel point into one compute step on one tile, and prices its calls.
 
-use crate::measurements::{Date, Parameters, Refusal, unsupported};
+use crate::measurements::{Parameters, Refusal, unsupported};
 use crate::report::{Basis, Replay};
-use ipu_layout::{GROUP, Lanes, Layout, View};
+use ipu_layout::{Lanes, Layout, View};
 use ipu_nn::Op;
 use ipu_nn::{DType, F8Format, Location, TensorType};
 use ipu_ops::nn::{LayerNorm, Softmax};
 use ipu_ops::{Definitions, Lowering, OpDefinition};
 use ipu_target::Target;
 use ipu_tile::{
-    Action, Buffer, BufferType, Call, Geometry, Kernel, LOOPS, Launches, Matrices, PACKED_PANEL,
-    Program, ROW_PANEL, Step, Storage, Team, Vertex, check_compute,
+    Action, Buffer, BufferType, Geometry, Kernel, Launches, Matrices, PACKED_PANEL, Program,
+    ROW_PANEL, Step, Storage, Team, Vertex, check_compute,
 };
 
 /// Neither the format nor the scale changes a kernel's cycles.
 const F8: DType = DType::F8 { format: F8Format::E4M3, scale: 0 };
+
+/// A measurement runs from one read of the cycle counter to the next, and each read is a launch
+/// of its own. This is what the instruction engine counts between two with no call between.
+const SAMPLING_CYCLES: u64 = 89;
 
 /// A kernel and its operands: the inputs, and then the output.
 struct Work {
@@ -28,32 +32,22 @@ pub(crate) fn replay(point: Parameters, target: &Target) -> Result<Replay, Refus
     point.assume("tiles", 1)?;
     let op = point.get("op")?;
     let (work, fast_weights) = (work(op, point, target)?, point.is_interleaved("weights")?);
-    if let Some(difference) = difference(op, point)? {
+    if let Some(difference) = difference(op) {
         let ours = work.cycles(fast_weights, target)?;
         return unsupported(format!("{difference}; ours takes {ours} simulated cycles"));
     }
-    let (basis, target) = match point.optional("latest_version")? {
-        Some(false) => {
-            let Date(date) = point.get("kernel_version")?;
-            (Basis::OlderKernel, at_version(target.clone(), op, date)?)
-        }
-        _ => {
-            point.assume("clamped", true)?;
-            (Basis::Kernel, target.clone())
-        }
-    };
-    Ok(Replay::new(basis, work.cycles(fast_weights, &target)?))
+    let is_older = point.optional("latest_version")? == Some(false);
+    let basis = if is_older { Basis::OlderKernel } else { Basis::Kernel };
+    Ok(Replay::new(basis, work.cycles(fast_weights, target)?))
 }
 
-/// How the measured kernel differs from our nearest one, if it runs other loops.
-fn difference(op: &str, point: Parameters) -> Result<Option<String>, Refusal> {
-    Ok(match op {
-        "softmax" => Some("it leaves out the division".into()),
-        "rearrange" => Some("it has a kernel of its own, where we use a copy".into()),
-        "gemm" | "reduce" | "fill_zero" | "cast_f16_f8" => None,
-        _ => (!width(point)?.is_multiple_of(GROUP))
-            .then(|| format!("it ends in a scalar loop, where we pad to a group of {GROUP}")),
-    })
+/// How the measured kernel differs from our nearest one, if it does other work.
+fn difference(op: &str) -> Option<&str> {
+    match op {
+        "softmax" => Some("it leaves out the division"),
+        "rearrange" => Some("it has a kernel of its own, where we use a copy"),
+        _ => None,
+    }
 }
 
 /// Each kernel has its own name for it.
@@ -64,11 +58,6 @@ fn width(point: Parameters) -> Result<usize, Refusal> {
         }
     }
     point.get("width")
-}
-
-pub(crate) fn at_version(target: Target, op: &str, date: &str) -> Result<Target, Refusal> {
-    let unknown = || unsupported(format!("the target has no formula for the {op} of {date}"));
-    target.with_kernel_version(op, date).map_or_else(unknown, Ok)
 }
 
 pub(crate) fn precision(point: Parameters) -> Result<DType, Refusal> {
@@ -108,14 +97,6 @@ fn work(op: &str, point: Parameters, target: &Target) -> Result<Work, Refusal> {
         layout: Layout::on_one_tile(vec![1, 0], Lanes::Panels { axis: 1, width }),
         ..x.clone()
     };
-    // With gaps between its rows, a kernel that sets up each row cannot run them as one.
-    let with_gaps = |x: &BufferType| {
-        let mut spaced = x.clone();
-        if x.tensor.shape[0] > 1 {
-            spaced.layout.grain[1] = x.tensor.shape[1].next_multiple_of(GROUP) + GROUP;
-        }
-        spaced
-    };
     let (first, sum) = (format!("$0:{dtype}"), format!("add($0:{dtype}, $1:{dtype})"));
     let rows = |op: Op, team: Team, of: &str| {
         let lowering = op.definition().map(|definition| definition.lower(&[dtype; 3], dtype));
@@ -142,15 +123,15 @@ fn work(op: &str, point: Parameters, target: &Target) -> Result<Work, Refusal> {
         }
         "bias_gelu" => {
             let (x, row) = &matrix_and_row()?;
-            aligned(format!("map gelu_tanh({sum})"), &[&with_gaps(x), row, x])
+            aligned(format!("map gelu_tanh({sum})"), &[x, row, x])
         }
         "gelu_to_f8" => {
             let (x, _) = &matrix_and_row()?;
-            aligned(format!("map {F8}(gelu_tanh({first}))"), &[&with_gaps(x), &in_f8(x)])
+            aligned(format!("map {F8}(gelu_tanh({first}))"), &[x, &in_f8(x)])
         }
         "bias_gelu_to_f8" => {
             let (x, row) = &matrix_and_row()?;
-            aligned(format!("map {F8}(gelu_tanh({sum}))"), &[&with_gaps(x), row, &in_f8(x)])
+            aligned(format!("map {F8}(gelu_tanh({sum}))"), &[x, row, &in_f8(x)])
         }
         "cast_f16_f8" => {
             let (x, _) = &matrix_and_row()?;
@@ -184,7 +165,7 @@ fn work(op: &str, point: Parameters, target: &Target) -> Result<Work, Refusal> {
         }
         "add" => {
             let (x, row) = &matrix_and_row()?;
-            aligned(format!("map {sum}"), &[&with_gaps(x), row, x])
+            aligned(format!("map {sum}"), &[x, row, x])
         }
         "layernorm" => {
             let (x, row) = &matrix_and_row()?;
@@ -260,30 +241,9 @@ impl Work {
             steps: vec![Step { action, location: Location::Unknown }],
             ..Program::default()
         };
+        let code = ipu_vertices::code_of(&kernel, target).map_err(Refusal::Unsupported)?;
         let launches = Launches::of(&program);
-        let input_bytes = program.buffers[0].ty.tensor.dtype.bytes();
-        let trip = match kernel {
-            Kernel::Map(_) | Kernel::Paced { packs: false, .. } => Some(GROUP),
-            Kernel::Pack(_) | Kernel::Paced { packs: true, .. } => Some(ROW_PANEL),
-            _ => None,
-        };
-        let price = |call: &Call| {
-            let call = trip.map_or(call.clone(), |trip| in_storage_order(call, trip * input_bytes));
-            kernel.cycles(&call, fast_weights, target)
-        };
-        Ok(launches.distinct[0].calls(0).iter().map(price).sum())
+        let calls = launches.distinct[0].calls(0).iter();
+        Ok(SAMPLING_CYCLES + calls.map(|call| code.cycles(call, fast_weights)).sum::<u64>())
     }
-}
-
-/// The compiler gives the workers a call's longest loop. The measured kernels always give
-/// them the one that runs through the first input, `trip_bytes` at a time.
-fn in_storage_order(call: &Call, trip_bytes: usize) -> Call {
-    let runs_through = |&level: &usize| call.strides[1][level] == trip_bytes as i32;
-    let level = (0..LOOPS).rfind(runs_through).or(call.counts.iter().position(|&count| count == 1));
-    let mut call = call.clone();
-    if let Some(level) = level {
-        call.counts.swap(level, LOOPS - 1);
-        call.strides.iter_mut().for_each(|strides| strides.swap(level, LOOPS - 1));
-    }
-    call
 }

@@ -1,4 +1,4 @@
-//! Replays hardware measurements on the cycle model, and reports its error on each.
+//! Holds our code against measurements of other code on a card.
 //!
 //! Nothing here prices anything: a point becomes a kernel call or a planned graph,
 //! and the compiler's own code gives its cycles.

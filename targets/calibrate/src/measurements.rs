@@ -164,16 +164,3 @@ impl<'a> Parameter<'a> for &'a Map<String, Value> {
         value.as_object()
     }
 }
-
-/// A kernel's version: the date of its source.
-pub(crate) struct Date<'a>(pub &'a str);
-
-impl<'a> Parameter<'a> for Date<'a> {
-    const EXPECTED: &'static str = "a date such as 2026-09-05";
-
-    fn from_json(value: &'a Value) -> Option<Self> {
-        let text = value.as_str()?;
-        let shape = text.chars().map(|c| if c.is_ascii_digit() { '0' } else { c });
-        shape.eq("0000-00-00".chars()).then_some(Self(text))
-    }
-}

@@ -1,7 +1,6 @@
 //! Compiles a published plan, and times it with the schedule lengths that it gives.
 
-use crate::kernels::at_version;
-use crate::measurements::{Date, Parameters, Refusal, unsupported};
+use crate::measurements::{Parameters, Refusal, unsupported};
 use crate::plan::{self, PHASES};
 use crate::report::{Basis, Replay, Schedule};
 use ipu_nn::{Error, Graph};
@@ -46,27 +45,18 @@ pub(crate) fn replay(point: Parameters, target: &Target) -> Result<Replay, Refus
     })
 }
 
-/// The target with the point's tiles, and the kernels that it ran.
+/// The target with the point's tiles.
 fn machine(point: Parameters, target: &Target) -> Result<Target, Refusal> {
     let tiles = point.optional("tiles")?.unwrap_or(target.tiles);
     if tiles > target.tiles {
         return unsupported(format!("it needs {tiles} tiles, of {}", target.tiles));
     }
-    let mut target = Target { tiles, ..target.clone() };
-    for op in ["gelu", "reduce"] {
-        if let Some(Date(date)) = point.optional(&format!("{op}_kernel"))? {
-            target = at_version(target, op, date)?;
-        }
-    }
-    Ok(target)
+    Ok(Target { tiles, ..target.clone() })
 }
 
 /// The passes that follow planning.
 fn compile(planned: &Graph, target: &Target) -> Result<Package, Error> {
-    let mut program = ipu_lower::lower(planned, target)?;
-    for vertex in &mut program.vertices {
-        vertex.code_bytes = Some(ipu_vertices::generate(vertex, target).bytes);
-    }
+    let program = ipu_vertices::sized(ipu_lower::lower(planned, target)?, target)?;
     let budget = target.memory.usable.len() as u64;
     let options = ipu_memory::Options { target, budget, effort: ipu_memory::DEFAULT_EFFORT };
     ipu_emit::package(&ipu_memory::place(&program, options)??.program, target)

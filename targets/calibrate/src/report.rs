@@ -39,7 +39,7 @@ pub(crate) struct Outcome {
     id: String,
     measured: u64,
     simulated: Option<u64>,
-    /// Positive where the model is slower than the hardware.
+    /// Positive where our code is slower than what ran on the card.
     error_percent: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
@@ -68,8 +68,8 @@ impl Replay {
 impl Basis {
     fn title(self) -> &'static str {
         match self {
-            Self::Kernel => "Current kernels",
-            Self::OlderKernel => "Older kernels",
+            Self::Kernel => "Our kernels against the latest on the card",
+            Self::OlderKernel => "Our kernels against older ones",
             Self::Barrier => "Exchanges, from their published schedule lengths",
             Self::PublishedSchedules => "Plans with every schedule length published",
             Self::OurSchedules => "Plans that need our scheduler",

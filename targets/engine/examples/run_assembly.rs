@@ -14,7 +14,16 @@ use std::fs;
 
 fn job(memory: &mut [u8], entry: u32) -> Job<'_> {
     let most_cycles = 1 << 32;
-    Job { memory, entry, registers: &[], worker_base: 0, worker_bytes: 0, most_cycles, watch: None }
+    Job {
+        memory,
+        entry,
+        end: 0,
+        registers: &[],
+        worker_base: 0,
+        worker_bytes: 0,
+        most_cycles,
+        watch: None,
+    }
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -29,7 +38,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let place = memory.get_mut(program.origin as usize..).and_then(|it| it.get_mut(..code.len()));
     place.ok_or("the code lies outside the tile")?.copy_from_slice(&code);
 
-    let (mut processor, mut other) = (Processor::new(&target, flags), memory.clone());
+    let (mut processor, mut other) = (Processor::new(&target), memory.clone());
     let count = processor.run_in_rotation(job(&mut memory, program.origin), None);
     let count = count.map_err(|fault| fault.to_string())?;
     match processor.run_in_lockstep(job(&mut other, program.origin)) {

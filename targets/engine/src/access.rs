@@ -107,17 +107,15 @@ impl<const N: usize> Threads<N> {
     fn load<const BYTES: usize>(&self, bus: &mut Bus, at: Word<N>) -> Result<[Word<N>; 4], Stop> {
         self.admit(bus, at, BYTES as u32, false)?;
         // An idle lane loads from address 0, which spares a branch.
-        let loaded: [u128; N] = {
-            let mut all = [0; N];
-            for (n, one) in all.iter_mut().enumerate() {
-                let mut bytes = [0; 16];
-                bytes[..BYTES].copy_from_slice(bus.at::<BYTES>(at[n] & self.mask[n]));
-                *one = u128::from_le_bytes(bytes);
+        let mut words = [[0; N]; 4];
+        for n in 0..N {
+            let mut bytes = [0; 16];
+            bytes[..BYTES].copy_from_slice(bus.at::<BYTES>(at[n] & self.mask[n]));
+            for (word, bytes) in words.iter_mut().zip(bytes.as_chunks().0) {
+                word[n] = u32::from_le_bytes(*bytes);
             }
-            all
-        };
-        let word = |word: u32| lanes(|n| (loaded[n] >> (32 * word)) as u32);
-        Ok([word(0), word(1), word(2), word(3)])
+        }
+        Ok(words)
     }
 
     #[inline(always)]

@@ -11,7 +11,7 @@ use ipu_isa::{AMP_COLUMNS, Op, amp_unit};
 const PLACES: usize = 4 * AMP_COLUMNS;
 const DEEPEST: usize = 32;
 
-type Row = [f32; AMP_COLUMNS];
+pub(crate) type Row = [f32; AMP_COLUMNS];
 
 pub(crate) struct Weights {
     places: [u64; PLACES],
@@ -30,7 +30,7 @@ pub(crate) struct Pipeline {
     is_used: bool,
 }
 
-fn f8_format(is_143: bool) -> Format {
+pub(crate) fn f8_format(is_143: bool) -> Format {
     if is_143 { F8_143 } else { F8_152 }
 }
 

@@ -5,6 +5,7 @@ use ipu_isa::{
     AmpFlags, Instruction, Issue, Kind, Lane, MAX_REPEAT_COUNT, Op, Role, Thread, check_repeat,
 };
 use ipu_target::Memory;
+use rustc_hash::FxHashMap;
 
 /// Where `$a0` lies in the one array of registers.
 pub(crate) const FLOAT_FILE: u32 = 16;
@@ -13,7 +14,13 @@ const DISCARDED: u32 = 32;
 /// Both files and the discarded quad, rounded up so that a mask bounds every index.
 pub(crate) const REGISTERS: usize = 64;
 const WRITABLE: [u32; 2] = [12, 8];
-const CACHED: usize = 1 << 11;
+/// The words of code that the cache spans before it wraps round.
+const CACHED: usize = 1 << 13;
+/// Beyond so many different instructions, all are forgotten.
+const MOST_STEPS: usize = 1 << 16;
+
+/// No fetch gives these: a word that is not half of a bundle comes alone.
+const NO_WORDS: u64 = 1 << 32;
 
 /// An immediate, or the place of a register.
 #[derive(Clone, Copy)]
@@ -46,13 +53,17 @@ pub(crate) struct Step {
 
 pub(crate) struct Decoder {
     amp_flags: AmpFlags,
-    /// Code may lie at any address and may be overwritten, so the words are the key.
-    cache: Vec<Option<(u64, Step)>>,
+    steps: Vec<Step>,
+    /// The place in `steps` of some words.
+    places: FxHashMap<u64, usize>,
+    /// By address, the words that were last met there, and their place. Code may be overwritten.
+    cache: Box<[(u64, usize); CACHED]>,
 }
 
 impl Decoder {
     pub fn new(amp_flags: AmpFlags) -> Self {
-        Self { amp_flags, cache: vec![None; CACHED] }
+        let cache = Box::new([(NO_WORDS, 0); CACHED]);
+        Self { amp_flags, steps: Vec::new(), places: FxHashMap::default(), cache }
     }
 
     #[inline(always)]
@@ -67,18 +78,29 @@ impl Decoder {
         let (Some(bytes), true) = (bytes, is_code) else { return Err(Problem::NotExecutable) };
         let both = u64::from_le_bytes(*bytes);
         let words = if both as i32 >= 0 { both & u64::from(u32::MAX) } else { both };
-        let place = words.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHED.ilog2());
-        let entry = &mut self.cache[place as usize];
-        if entry.as_ref().is_none_or(|(key, _)| *key != words) {
-            *entry = Some((words, step(words, &self.amp_flags)?));
-        }
-        let Some((_, step)) = entry else { unreachable!("it has just been filled") };
+        let (known, place) = self.cache[address as usize / 4 % CACHED];
+        let place = if known == words { place } else { self.learn(address, words)? };
+        let step = &self.steps[place];
         match step.only_on {
             Some(only) if only != thread => {
                 Err(Problem::WrongThread(step.issue.first().op(), thread))
             }
             _ => Ok(step),
         }
+    }
+
+    #[cold]
+    fn learn(&mut self, address: u32, words: u64) -> Result<usize, Problem> {
+        if self.steps.len() == MOST_STEPS {
+            *self = Self::new(self.amp_flags);
+        }
+        let place = self.places.get(&words).copied().unwrap_or(self.steps.len());
+        if place == self.steps.len() {
+            self.steps.push(step(words, &self.amp_flags)?);
+            self.places.insert(words, place);
+        }
+        self.cache[address as usize / 4 % CACHED] = (words, place);
+        Ok(place)
     }
 
     /// Gives `visit` each bundle of the body of an `rpt`, if that keeps the rules.
@@ -105,7 +127,6 @@ impl Decoder {
     }
 }
 
-#[cold]
 fn step(words: u64, amp_flags: &AmpFlags) -> Result<Step, Problem> {
     let illegal = Problem::Illegal(words as u32);
     let issue = Issue::decode(&[words as u32, (words >> 32) as u32]).ok_or(illegal)?;

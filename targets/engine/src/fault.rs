@@ -14,7 +14,7 @@ pub struct Fault {
     pub problem: Problem,
 }
 
-pub(crate) fn thread_name(worker: Option<usize>) -> String {
+fn thread_name(worker: Option<usize>) -> String {
     worker.map_or("the supervisor".into(), |worker| format!("worker {worker}"))
 }
 

@@ -23,6 +23,26 @@ fn smaller(x: f32, y: f32) -> f32 {
 }
 
 #[inline(always)]
+fn narrow(x: f32) -> u32 {
+    F16.narrow(x)
+}
+
+/// One loop over every lane of both words, which fills the host's widest registers.
+#[inline(always)]
+fn both_words<const N: usize>(x: Pair<N>, y: Pair<N>, each: impl Fn(u32, u32) -> u32) -> Pair<N> {
+    let mut result = [[0; N]; 2];
+    for lane in 0..2 * N {
+        result.as_flattened_mut()[lane] = each(x.as_flattened()[lane], y.as_flattened()[lane]);
+    }
+    result
+}
+
+#[inline(always)]
+fn clamp_half(x: u32, bounds: u32) -> u32 {
+    narrow(smaller(larger(F16.widen(x), F16.widen(bounds)), F16.widen(bounds >> 16)))
+}
+
+#[inline(always)]
 fn ones_if(holds: bool) -> u32 {
     u32::from(holds).wrapping_neg()
 }
@@ -44,7 +64,10 @@ fn halves<const N: usize>(word: Word<N>) -> [[f32; N]; 2] {
 
 #[inline(always)]
 fn from_halves<const N: usize>([low, high]: [[f32; N]; 2]) -> Word<N> {
-    lanes(|n| F16.narrow(low[n]) | F16.narrow(high[n]) << 16)
+    lanes(
+        #[inline(always)]
+        |n| narrow(low[n]) | narrow(high[n]) << 16,
+    )
 }
 
 #[inline(always)]
@@ -58,15 +81,15 @@ fn from_floats<const N: usize>(values: [f32; N]) -> Word<N> {
 }
 
 impl<const N: usize> Threads<N> {
-    /// The result, which the caller writes.
+    /// Leaves the result in [`Threads::staged`].
     #[inline(always)]
-    pub fn compute(&mut self, it: &Decoded, weights: &mut Weights) -> Result<Pair<N>, Stop> {
+    pub fn compute(&mut self, it: &Decoded, weights: &mut Weights) -> Result<(), Stop> {
         use Op::*;
         let (x, y) = (self.read_pair(it.fields[1]), self.read_pair(it.fields[2]));
-        let mut result = [[0; N]; 2];
         macro_rules! words {
             (|$word:ident| $value:expr) => {{
-                for $word in 0..usize::from(it.result_words).min(2) {
+                let mut result = [[0; N]; 2];
+                for $word in 0..2 {
                     result[$word] = $value;
                 }
                 result
@@ -74,32 +97,33 @@ impl<const N: usize> Threads<N> {
         }
         macro_rules! of_f32 {
             ($finish:expr, |$x:ident, $y:pat_param| $value:expr) => {
-                words!(|word| lanes(|n| {
-                    let ($x, $y) = (f32::from_bits(x[word][n]), f32::from_bits(y[word][n]));
-                    $finish($value)
-                }))
+                both_words(
+                    x,
+                    y,
+                    #[inline(always)]
+                    |x, y| {
+                        let ($x, $y) = (f32::from_bits(x), f32::from_bits(y));
+                        $finish($value)
+                    },
+                )
             };
         }
         macro_rules! of_f16 {
             ($finish:expr, |$x:ident, $y:ident| $value:expr) => {
-                words!(|word| {
-                    let (x, y) = (halves(x[word]), halves(y[word]));
-                    let half = |half: usize| -> Word<N> {
-                        lanes(|n| {
-                            let ($x, $y) = (x[half][n], y[half][n]);
-                            $finish($value) & 0xffff
-                        })
-                    };
-                    let (low, high) = (half(0), half(1));
-                    lanes(|n| low[n] | high[n] << 16)
-                })
+                both_words(
+                    x,
+                    y,
+                    #[inline(always)]
+                    |x, y| {
+                        let (high, low) = ([x >> 16, y >> 16], [x, y]);
+                        let ($x, $y) = (F16.widen(high[0]), F16.widen(high[1]));
+                        let high = $finish($value);
+                        let ($x, $y) = (F16.widen(low[0]), F16.widen(low[1]));
+                        $finish($value) & 0xffff | high << 16
+                    },
+                )
             };
         }
-        // Too slow to be done for idle lanes.
-        let slowly = |function: fn(f32) -> f32| {
-            let of = |n: usize| settled(function(f32::from_bits(x[0][n])));
-            [lanes(|n| if self.mask[n] == 0 { 0 } else { of(n) }); 2]
-        };
         macro_rules! by_table {
             ($function:expr) => {{
                 static TABLE: LazyLock<Vec<u16>> = LazyLock::new(|| table_of($function));
@@ -108,8 +132,7 @@ impl<const N: usize> Threads<N> {
                 [lanes(|n| of(x[0][n]) | of(x[0][n] >> 16) << 16); 2]
             }};
         }
-        let narrow = |x| F16.narrow(x);
-        Ok(match it.op {
+        self.staged = match it.op {
             F16v2add | F16v4add => of_f16!(narrow, |x, y| x + y),
             F16v2sub | F16v4sub => of_f16!(narrow, |x, y| x - y),
             F16v2mul | F16v4mul => of_f16!(narrow, |x, y| x * y),
@@ -123,14 +146,12 @@ impl<const N: usize> Threads<N> {
             F16v2cmple | F16v4cmple => of_f16!(ones_if, |x, y| x <= y),
             F16v2cmpgt | F16v4cmpgt => of_f16!(ones_if, |x, y| x > y),
             F16v2cmpge | F16v4cmpge => of_f16!(ones_if, |x, y| x >= y),
-            F16v2clamp | F16v4clamp => {
-                let [least, most] = halves(y[0]);
-                let clamp = |x: [f32; N]| lanes(|n| smaller(larger(x[n], least[n]), most[n]));
-                words!(|word| {
-                    let [low, high] = halves(x[word]);
-                    from_halves([clamp(low), clamp(high)])
-                })
-            }
+            F16v2clamp | F16v4clamp => both_words(
+                x,
+                y,
+                #[inline(always)]
+                |x, bounds| clamp_half(x, bounds) | clamp_half(x >> 16, bounds) << 16,
+            ),
             F16v2exp => by_table!(libm::expf),
             F16v2exp2 => by_table!(libm::exp2f),
             F16v2ln => by_table!(libm::logf),
@@ -165,13 +186,13 @@ impl<const N: usize> Threads<N> {
             }
             F32oox => of_f32!(settled, |x, _| 1.0 / x),
             F32sqrt => of_f32!(settled, |x, _| x.sqrt()),
-            F32oorx => slowly(|x| (1.0 / f64::from(x).sqrt()) as f32),
-            F32exp => slowly(libm::expf),
-            F32exp2 => slowly(libm::exp2f),
-            F32ln => slowly(libm::logf),
-            F32log2 => slowly(libm::log2f),
-            F32tanh => slowly(libm::tanhf),
-            F32sigm => slowly(sigmoid),
+            F32oorx => return self.slowly(it, |x| settled((1.0 / f64::from(x).sqrt()) as f32)),
+            F32exp => return self.slowly(it, |x| settled(libm::expf(x))),
+            F32exp2 => return self.slowly(it, |x| settled(libm::exp2f(x))),
+            F32ln => return self.slowly(it, |x| settled(libm::logf(x))),
+            F32log2 => return self.slowly(it, |x| settled(libm::log2f(x))),
+            F32tanh => return self.slowly(it, |x| settled(libm::tanhf(x))),
+            F32sigm => return self.slowly(it, |x| settled(sigmoid(x))),
             F32int => match it.fields[2].value {
                 csr::ROUND_TO_NEAREST => of_f32!(settled, |x, _| x.round_ties_even()),
                 csr::ROUND_DOWN => of_f32!(settled, |x, _| x.floor()),
@@ -182,8 +203,8 @@ impl<const N: usize> Threads<N> {
             F32fromi32 => [lanes(|n| (x[0][n] as i32 as f32).to_bits()); 2],
             F32fromui32 => [lanes(|n| (x[0][n] as f32).to_bits()); 2],
             // What the chip gives out of range is not known, so nothing useful comes out here.
-            F32toi32 => slowly_to_integer(x[0], |x| i32::try_from(x).ok().map(|x| x as u32)),
-            F32toui32 => slowly_to_integer(x[0], |x| u32::try_from(x).ok()),
+            F32toi32 => return self.slowly(it, |x| to_integer(x, i32::MIN.into()..1 << 31)),
+            F32toui32 => return self.slowly(it, |x| to_integer(x, 0..1 << 32)),
             F16tof32 | F16v2tof32 => {
                 let [low, high] = halves(x[0]);
                 [from_floats(low), from_floats(high)]
@@ -194,19 +215,24 @@ impl<const N: usize> Threads<N> {
                 let low = from_halves([floats(x[0]), floats(x[1])]);
                 [low, from_halves([floats(third), floats(fourth)])]
             }
-            F16v2tof8 => [self.to_f8([x[0]; 2]); 2],
-            F16v8tof8 => [self.to_f8(x), self.to_f8(self.upper_pair(it, 1))],
-            F8v2tof16 | F8v4tof16 => {
-                let of = |byte: u32| -> [f32; N] {
-                    lanes(|n| {
-                        let bits = x[0][n] >> (8 * byte);
-                        let value =
-                            if self.is_143(n) { F8_143.widen(bits) } else { F8_152.widen(bits) };
-                        value * scale_factor(self.f8_scale[n])
-                    })
-                };
-                [from_halves([of(0), of(1)]), from_halves([of(2), of(3)])]
+            F16v2tof8 => {
+                let bytes = self.to_f8(x[0]);
+                [lanes(|n| bytes[n] | bytes[n] << 16); 2]
             }
+            F16v8tof8 => {
+                let quad = [x, self.upper_pair(it, 1)];
+                words!(|word| {
+                    let (low, high) = (self.to_f8(quad[word][0]), self.to_f8(quad[word][1]));
+                    lanes(|n| low[n] | high[n] << 16)
+                })
+            }
+            F8v2tof16 | F8v4tof16 => words!(|word| lanes(
+                #[inline(always)]
+                |n| {
+                    let bytes = x[0][n] >> (16 * word);
+                    self.widen_f8(bytes, n) | self.widen_f8(bytes >> 8, n) << 16
+                }
+            )),
 
             And64 => words!(|word| lanes(|n| x[word][n] & y[word][n])),
             Andc64 => words!(|word| lanes(|n| x[word][n] & !y[word][n])),
@@ -220,10 +246,10 @@ impl<const N: usize> Threads<N> {
                 let phase = (it.op, it.fields[3].value as usize);
                 for n in members(self.active()) {
                     let (input, partials) = ([x[0][n], x[1][n]], [y[0][n], y[1][n]]);
-                    [result[0][n], result[1][n]] =
+                    [self.staged[0][n], self.staged[1][n]] =
                         self.pipelines[n].advance(phase, weights, input, partials);
                 }
-                result
+                return Ok(());
             }
             Uget => match it.fields[1].value as u8 {
                 csr::FP_CTL => [self.float_control; 2],
@@ -232,15 +258,22 @@ impl<const N: usize> Threads<N> {
                 csr::FP_SCL => [self.f8_scale; 2],
                 other => return Err(self.stop(Problem::Control(other.into()))),
             },
-            Uput => self.set_control(it.fields[0].value as u8, x[0]).map(|()| result)?,
-            op => match self.accumulate(it, x, y) {
-                Some(result) => result,
-                None => match crate::integer::compute(op, x[0], y[0]) {
-                    Some(word) => [word; 2],
-                    None => return Err(self.stop(Problem::NotSimulated(op))),
-                },
+            Uput => return self.set_control(it.fields[0].value as u8, x[0]),
+            _ if self.accumulate(it, x, y) => return Ok(()),
+            op => match crate::integer::compute(op, x[0], y[0]) {
+                Some(word) => [word; 2],
+                None => return Err(self.stop(Problem::NotSimulated(op))),
             },
-        })
+        };
+        Ok(())
+    }
+
+    /// A function of one f32 that the host has no vector instruction for.
+    #[inline(never)]
+    fn slowly(&mut self, it: &Decoded, function: fn(f32) -> u32) -> Result<(), Stop> {
+        let x = self.read(it.fields[1]);
+        members(self.active()).for_each(|n| self.staged[0][n] = function(f32::from_bits(x[n])));
+        Ok(())
     }
 
     #[inline(always)]
@@ -254,16 +287,25 @@ impl<const N: usize> Threads<N> {
     }
 
     #[inline(always)]
-    fn to_f8(&self, [low, high]: Pair<N>) -> Word<N> {
-        let byte = |values: [f32; N]| -> Word<N> {
-            lanes(|n| {
-                let scaled = values[n] * scale_factor(self.f8_scale[n]);
-                if self.is_143(n) { F8_143.narrow(scaled) } else { F8_152.narrow(scaled) }
-            })
-        };
-        let ([a, b], [c, d]) = (halves(low), halves(high));
-        let [a, b, c, d] = [byte(a), byte(b), byte(c), byte(d)];
-        lanes(|n| a[n] | b[n] << 8 | c[n] << 16 | d[n] << 24)
+    fn widen_f8(&self, bits: u32, lane: usize) -> u32 {
+        let (of_143, of_152) = (F8_143.widen(bits), F8_152.widen(bits));
+        narrow(if self.is_143(lane) { of_143 } else { of_152 } * scale_factor(self.f8_scale[lane]))
+    }
+
+    #[inline(always)]
+    fn narrow_to_f8(&self, half: u32, lane: usize) -> u32 {
+        let scaled = F16.widen(half) * scale_factor(self.f8_scale[lane]);
+        let (as_143, as_152) = (F8_143.narrow(scaled), F8_152.narrow(scaled));
+        if self.is_143(lane) { as_143 } else { as_152 }
+    }
+
+    /// The bytes of a word's two halves.
+    #[inline(always)]
+    fn to_f8(&self, word: Word<N>) -> Word<N> {
+        lanes(
+            #[inline(always)]
+            |n| self.narrow_to_f8(word[n], n) | self.narrow_to_f8(word[n] >> 16, n) << 8,
+        )
     }
 
     #[inline(always)]
@@ -302,12 +344,10 @@ impl<const N: usize> Threads<N> {
         }
     }
 
-    /// The instructions of the accumulators. `None` if this is not one.
+    /// The instructions of the accumulators. Gives whether this is one.
     #[inline(always)]
-    fn accumulate(&mut self, it: &Decoded, x: Pair<N>, y: Pair<N>) -> Option<Pair<N>> {
+    fn accumulate(&mut self, it: &Decoded, x: Pair<N>, y: Pair<N>) -> bool {
         let (first, held) = (self.read_pair(it.fields[0]), &self.sums);
-        let as_halves = || [from_halves([held[0], held[1]]), from_halves([held[2], held[3]])];
-        let mut result = first;
         match it.op {
             Op::F16v4acc | Op::F16v8acc => {
                 self.add_to_sums(0, halves(first[0]));
@@ -329,9 +369,9 @@ impl<const N: usize> Threads<N> {
                     self.add_to_sums(sum, [lanes(|n| a[n] * b[n])]);
                 }
             }
-            Op::F16v4gacc => result = as_halves(),
+            Op::F16v4gacc => self.staged = as_halves(held),
             Op::F16v4mix => {
-                result = as_halves();
+                self.staged = as_halves(held);
                 let [a, b] = halves(self.mix_factors);
                 for sum in 0..4 {
                     let (x, y) = (halves(x[sum / 2])[sum % 2], halves(y[sum / 2])[sum % 2]);
@@ -339,7 +379,7 @@ impl<const N: usize> Threads<N> {
                 }
             }
             Op::F32v2gina if it.fields[2].value == 0 => {
-                result = [from_floats(held[0]), from_floats(held[1])];
+                self.staged = [from_floats(held[0]), from_floats(held[1])];
                 for sum in 0..8 {
                     self.set_sum(
                         sum,
@@ -347,10 +387,23 @@ impl<const N: usize> Threads<N> {
                     );
                 }
             }
-            _ => return None,
+            _ => return false,
         }
-        Some(result)
+        true
     }
+}
+
+/// The first four accumulators.
+#[inline(always)]
+fn as_halves<const N: usize>(sums: &[[f32; N]; 8]) -> Pair<N> {
+    let (low, high) = ([sums[0], sums[2]], [sums[1], sums[3]]);
+    let bits = |pair: [[f32; N]; 2]| pair.map(|sums| sums.map(f32::to_bits));
+    both_words(
+        bits(low),
+        bits(high),
+        #[inline(always)]
+        |low, high| narrow(f32::from_bits(low)) | narrow(f32::from_bits(high)) << 16,
+    )
 }
 
 /// Whether `FP_CTL` may hold this. Stochastic rounding is taken to pick the nearer value.
@@ -358,8 +411,7 @@ pub(crate) fn is_simulated(float_control: u32) -> bool {
     float_control & !csr::FP_CTL_STOCHASTIC == 0
 }
 
-#[inline(never)]
-fn slowly_to_integer<const N: usize>(x: Word<N>, fit: fn(i64) -> Option<u32>) -> Pair<N> {
-    let of = |x: f32| fit(x.round_ties_even() as i64).filter(|_| !x.is_nan());
-    [lanes(|n| of(f32::from_bits(x[n])).unwrap_or(0xdead_beef)); 2]
+fn to_integer(x: f32, range: std::ops::Range<i64>) -> u32 {
+    let whole = x.round_ties_even() as i64;
+    if range.contains(&whole) && !x.is_nan() { whole as u32 } else { 0xdead_beef }
 }

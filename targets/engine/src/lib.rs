@@ -14,6 +14,7 @@ mod integer;
 mod lockstep;
 mod memory;
 mod numbers;
+mod product;
 mod rotation;
 mod supervisor;
 mod threads;
@@ -23,15 +24,16 @@ pub use memory::{Access, Watch};
 pub use rotation::{Count, Issued};
 
 use decode::Decoder;
-use ipu_isa::AmpFlags;
 use ipu_target::{Memory, Target};
 
-/// One run of the supervisor, which ends when it branches to its link register's address, 0.
+/// One run of the supervisor.
 pub struct Job<'j> {
     /// The tile's bytes, from address 0.
     pub memory: &'j mut [u8],
     /// The address of the first instruction.
     pub entry: u32,
+    /// The run ends when the supervisor comes to this address.
+    pub end: u32,
     /// What `$m0`, `$m1` and so on start as. The others are zero.
     pub registers: &'j [u32],
     /// Worker 0's `$m12`.
@@ -55,12 +57,18 @@ pub struct Processor {
     map: Memory,
     workers: usize,
     decoder: Decoder,
+    scratch: product::Scratch,
 }
 
 impl Processor {
-    /// One for any tile of the target, whose matrix unit understands these flags.
-    pub fn new(target: &Target, amp_flags: AmpFlags) -> Self {
-        let decoder = Decoder::new(amp_flags);
-        Self { map: target.memory.clone(), workers: target.workers, decoder }
+    /// One for any tile of the target.
+    pub fn new(target: &Target) -> Self {
+        let decoder = Decoder::new(target.amp_flags());
+        Self {
+            map: target.memory.clone(),
+            workers: target.workers,
+            decoder,
+            scratch: Default::default(),
+        }
     }
 }

@@ -76,7 +76,7 @@ fn run_team(
         let fault =
             |stop: Stop| Fault { worker: Some(team.first + stop.0), address, problem: stop.1 };
         let (taken, targets) = match flow.map_err(fault)? {
-            Flow::Jump(taken, targets) => (taken, targets),
+            Flow::Jump(taken) => (taken, team.operand),
             Flow::Exit => {
                 alive &= !together;
                 continue;
@@ -104,7 +104,7 @@ impl Lockstep<'_, '_, '_, '_> {
         team: &mut Threads<LANES>,
         address: &mut u32,
         waiting: u32,
-    ) -> Result<Flow<LANES>, Stop> {
+    ) -> Result<Flow, Stop> {
         let together = team.active();
         // Within an `rpt`: each lane's trips, the trip in hand and the next bundle.
         let (mut trips, mut trip, mut bundle) = ([0; LANES], 0, 0);
@@ -129,12 +129,13 @@ impl Lockstep<'_, '_, '_, '_> {
                     }
                     (trip, bundle) = (trip + 1, 0);
                 }
-                Flow::Repeat(counts, bundles) => {
-                    (trips, trip) = (team.blend([0; LANES], counts), 0);
+                Flow::Repeat(bundles) => {
+                    (trips, trip) = (team.blend([0; LANES], team.operand), 0);
                     self.enter_repeat(*address, bundles, trips).inspect_err(|_| *address = at)?;
                     *address += 8 * bundles;
                 }
-                Flow::Jump(taken, targets) if taken & together != 0 => {
+                Flow::Jump(taken) if taken & together != 0 => {
+                    let targets = team.operand;
                     let target = targets[together.trailing_zeros() as usize];
                     if taken & together != together
                         || team.blend([target; LANES], targets) != [target; LANES]

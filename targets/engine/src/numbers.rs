@@ -65,6 +65,19 @@ impl Format {
         if is_nan { f32::NAN } else { f32::from_bits(signed) }
     }
 
+    /// What narrowing and widening again gives, for all but an infinity.
+    #[inline(always)]
+    pub fn round(self, x: f32) -> f32 {
+        let above = if x < -self.largest { -self.largest } else { x };
+        let bounded = if above > self.largest { self.largest } else { above };
+        let exponent =
+            (bounded.to_bits() & 0x7f80_0000).max(power_of_two(self.least_exponent).to_bits());
+        // Beside this number, an f32 has the spacing that the format has near x.
+        let anchor =
+            f32::from_bits(exponent.wrapping_add((23 - self.fraction_bits) << 23 | 1 << 22));
+        f32::from_bits(((bounded + anchor) - anchor).to_bits() | x.to_bits() & 1 << 31)
+    }
+
     /// Rounds to nearest, ties to even. What is too large saturates, and an infinity gives NaN.
     #[inline(always)]
     pub fn narrow(self, x: f32) -> u32 {

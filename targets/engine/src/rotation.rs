@@ -2,7 +2,6 @@
 
 use crate::amp::Weights;
 use crate::decode::{Decoder, Step};
-use crate::fault::thread_name;
 use crate::memory::Bus;
 use crate::supervisor::{Request, Supervisor};
 use crate::threads::{Flow, Surroundings, Threads};
@@ -32,13 +31,6 @@ pub struct Issued {
     pub issue: Issue,
     /// `$m0` to `$m15` and `$a0` to `$a15`, as it leaves them.
     pub registers: [u32; 32],
-}
-
-impl Issued {
-    /// Who issued it.
-    pub fn thread_name(&self) -> String {
-        thread_name(self.worker)
-    }
 }
 
 type Trace<'t, 'f> = Option<&'t mut (dyn FnMut(&Issued) + 'f)>;
@@ -172,8 +164,9 @@ impl Rotation<'_, '_, '_> {
         let (next, turn) = (address + step.bytes, cycle + count * u64::from(step.turns));
         (worker.address, worker.turn) = (next, Some(turn));
         match flow {
-            Flow::Jump(taken, [target]) if taken != 0 => worker.address = target,
-            Flow::Repeat([trips], bundles) => {
+            Flow::Jump(1..) => worker.address = worker.thread.operand[0],
+            Flow::Repeat(bundles) => {
+                let [trips] = worker.thread.operand;
                 let checked =
                     self.decoder.fetch_body(self.bus.code(), (next, bundles), trips, |_| {});
                 let body = checked.map(|()| next..next + 8 * bundles).map_err(fault)?;

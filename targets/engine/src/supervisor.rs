@@ -16,6 +16,7 @@ pub(crate) enum Request {
 pub(crate) struct Supervisor {
     pub thread: Threads<1>,
     pub address: u32,
+    end: u32,
     /// What the control registers hold for the next launch.
     next: Launch,
     weights_address: u32,
@@ -25,11 +26,17 @@ impl Supervisor {
     pub fn new(job: &Job) -> Self {
         let mut thread = Threads::new(0, |_| 0);
         (0..12).zip(job.registers).for_each(|(register, &value)| thread.set(register, [value]));
-        Self { thread, address: job.entry, next: Launch::default(), weights_address: 0 }
+        Self {
+            thread,
+            address: job.entry,
+            end: job.end,
+            next: Launch::default(),
+            weights_address: 0,
+        }
     }
 
     pub fn has_returned(&self) -> bool {
-        self.address == 0
+        self.address == self.end
     }
 
     pub fn fault(&self, problem: Problem) -> Fault {
@@ -49,7 +56,7 @@ impl Supervisor {
             None => self.thread.execute((step, self.address), around),
         };
         self.address = match flow.map_err(|stop| self.fault(stop.1))? {
-            Flow::Jump(taken, [target]) if taken != 0 => target,
+            Flow::Jump(1..) => self.thread.operand[0],
             _ => self.address + step.bytes,
         };
         Ok(own.unwrap_or(Request::Nothing))

@@ -25,12 +25,13 @@ pub(crate) struct Launch {
 }
 
 /// Where the threads go next.
-pub(crate) enum Flow<const N: usize> {
+#[derive(Clone, Copy)]
+pub(crate) enum Flow {
     Next,
-    /// Those whose bit is set go to their address.
-    Jump(u32, Word<N>),
-    /// So many trips, of so many bundles.
-    Repeat(Word<N>, u32),
+    /// Those whose bit is set go to their address in [`Threads::operand`].
+    Jump(u32),
+    /// So many bundles, as often as [`Threads::operand`] says.
+    Repeat(u32),
     Exit,
 }
 
@@ -43,8 +44,14 @@ pub(crate) struct Surroundings<'s, 'b, 'w> {
 }
 
 #[derive(Clone)]
+#[repr(C, align(64))]
 pub(crate) struct Threads<const N: usize> {
     registers: [Word<N>; REGISTERS],
+    /// The aux lane's result, until the main lane has read its operands. Vectors that pass
+    /// through a `Result` are cut in pieces, and the host stalls on those.
+    pub staged: [Word<N>; 2],
+    /// Of the last branch or `rpt`.
+    pub operand: Word<N>,
     /// A bit for each lane that takes part.
     active: u32,
     /// All ones in those lanes.
@@ -87,6 +94,8 @@ impl<const N: usize> Threads<N> {
         registers[Operand::WORKER_BASE.value() as usize] = lanes(|lane| bases(first + lane));
         Self {
             registers,
+            staged: [[0; N]; 2],
+            operand: [0; N],
             active: u32::MAX >> (32 - N),
             mask: [u32::MAX; N],
             first,
@@ -166,19 +175,18 @@ impl<const N: usize> Threads<N> {
         &mut self,
         (step, address): (&Step, u32),
         around: &mut Surroundings,
-    ) -> Result<Flow<N>, Stop> {
-        let result = match &step.aux {
-            Some(aux) => self.compute(aux, around.weights)?,
-            None => [[0; N]; 2],
-        };
+    ) -> Result<Flow, Stop> {
+        if let Some(aux) = &step.aux {
+            self.compute(aux, around.weights)?;
+        }
         let flow = match &step.main {
             Some(main) => self.execute_main(main, (address, step.bytes), around)?,
             None => Flow::Next,
         };
         if let Some(aux) = step.aux.as_ref().filter(|aux| aux.result_words > 0) {
-            self.set(aux.fields[0].value, result[0]);
+            self.set(aux.fields[0].value, self.staged[0]);
             if aux.result_words > 1 {
-                self.set(aux.fields[0].value + 1, result[1]);
+                self.set(aux.fields[0].value + 1, self.staged[1]);
             }
         }
         Ok(flow)
@@ -190,18 +198,19 @@ impl<const N: usize> Threads<N> {
         it: &Decoded,
         (address, bytes): (u32, u32),
         around: &mut Surroundings,
-    ) -> Result<Flow<N>, Stop> {
+    ) -> Result<Flow, Stop> {
         if self.access(it, around.bus)? {
             return Ok(Flow::Next);
         }
         let [first, second, third, ..] = it.fields;
         let x = self.read(first);
+        self.operand =
+            if matches!(it.op, Op::Br | Op::Bri | Op::Rpt) { x } else { [second.value; N] };
         let jump_if = |holds: fn(i32) -> bool| {
-            let taken = (0..N).fold(0, |set, n| set | u32::from(holds(x[n] as i32)) << n);
-            Flow::Jump(taken, [second.value; N])
+            Flow::Jump((0..N).fold(0, |set, n| set | u32::from(holds(x[n] as i32)) << n))
         };
         let result = match it.op {
-            Op::Br | Op::Bri => return Ok(Flow::Jump(u32::MAX, x)),
+            Op::Br | Op::Bri => return Ok(Flow::Jump(u32::MAX)),
             Op::Brz => return Ok(jump_if(|x| x == 0)),
             Op::Brnz => return Ok(jump_if(|x| x != 0)),
             Op::Brneg => return Ok(jump_if(|x| x < 0)),
@@ -212,9 +221,9 @@ impl<const N: usize> Threads<N> {
             }
             Op::Call => {
                 self.set(first.value, [address + bytes; N]);
-                return Ok(Flow::Jump(u32::MAX, [second.value; N]));
+                return Ok(Flow::Jump(u32::MAX));
             }
-            Op::Rpt => return Ok(Flow::Repeat(x, second.value + 1)),
+            Op::Rpt => return Ok(Flow::Repeat(second.value + 1)),
             Op::Exitz | Op::Exitnz | Op::Exitneg | Op::Exitpos => return Ok(Flow::Exit),
             Op::Trap => return Err(self.stop(Problem::Trap(first.value))),
             Op::Put => return Err(self.stop(Problem::Control(first.value))),

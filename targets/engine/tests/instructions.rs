@@ -13,11 +13,20 @@ const RESULTS: usize = 0x80000;
 
 fn job(memory: &mut [u8]) -> Job<'_> {
     let (entry, most_cycles) = (DEFAULT_ORIGIN, 1 << 22);
-    Job { memory, entry, registers: &[], worker_base: 0, worker_bytes: 0, most_cycles, watch: None }
+    Job {
+        memory,
+        entry,
+        end: 0,
+        registers: &[],
+        worker_base: 0,
+        worker_bytes: 0,
+        most_cycles,
+        watch: None,
+    }
 }
 
 fn processor() -> Processor {
-    Processor::new(&Target::named("ipu21", None).unwrap(), AmpFlags::STAND_INS)
+    Processor::new(&Target::named("ipu21", None).unwrap())
 }
 
 /// Each worker starts `worker` with the data in m0, the results in m1 and its number in m2.

@@ -62,8 +62,13 @@ impl AmpFlags {
         self.phases(op).iter().position(|&flags| flags == value)
     }
 
+    /// What assembly calls the flags of a phase of `op`.
+    pub fn phase_name(op: Op, phase: usize) -> String {
+        format!("{}{phase}", prefix(op))
+    }
+
     pub(crate) fn name(&self, op: Op, value: u8) -> Option<String> {
-        self.phase(op, value).map(|phase| format!("{}{phase}", prefix(op)))
+        self.phase(op, value).map(|phase| Self::phase_name(op, phase))
     }
 
     pub(crate) fn value(&self, name: &str) -> Option<u8> {

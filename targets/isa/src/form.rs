@@ -68,6 +68,7 @@ pub enum Kind {
 
 impl Kind {
     /// Whether it is some sort of [`Operand::Imm`].
+    #[inline]
     pub const fn is_immediate(self) -> bool {
         use Kind::*;
         matches!(self, Unsigned | Signed | High | Target | Control | AmpFlags)

@@ -14,6 +14,7 @@
 
 mod amp_flags;
 mod assembler;
+pub mod convention;
 pub mod csr;
 mod disassembler;
 mod form;
@@ -55,6 +56,11 @@ pub const MAX_REPEAT_COUNT: u32 = 0xffff;
 
 /// The sums that the matrix unit works on at once. Each has a unit of its own.
 pub const AMP_COLUMNS: usize = 16;
+
+/// The columns of an AMP instruction's result. Sums that are wider than the operands take two units each.
+pub fn amp_columns(op: Op) -> usize {
+    AMP_COLUMNS >> usize::from(op == Op::F16v4sisoamp)
+}
 
 /// The unit whose weights give this column of an AMP instruction's result. A unit has four
 /// places of 64 bits, which `ld64putcs` numbers from `4 * unit`.

@@ -45,14 +45,8 @@ impl Target {
                 .map_err(|(_, message)| format!("the target in the IR is wrong: {message}"))?,
             None => return Err(unknown(name)),
         };
-        match tiles.unwrap_or(target.tiles) {
-            tiles if (1..=target.tiles).contains(&tiles) => {
-                Ok(Self { tiles, spare_tiles: target.tiles - tiles, ..target })
-            }
-            tiles => {
-                Err(format!("{} can run on 1 to {} tiles, not {tiles}", target.name, target.tiles))
-            }
-        }
+        let all = target.tiles;
+        target.on_tiles(tiles.unwrap_or(all))
     }
 
     /// Turns the path of a target file into its contents, on one line. Any other name stays.
@@ -70,6 +64,22 @@ impl Target {
         Self::from_toml(&text)?;
         let table = text.parse().expect("it has just been parsed");
         Ok(toml::Value::Table(table).to_string())
+    }
+
+    /// The whole machine, as the text of a target file.
+    pub fn to_toml(&self) -> String {
+        let whole = Self { tiles: self.tiles + self.spare_tiles, ..self.clone() };
+        let mut table = toml::Table::try_from(whole).expect("a target's figures are small");
+        table.remove("spare_tiles");
+        table.to_string()
+    }
+
+    /// The same machine with only so many of its tiles in use.
+    pub fn on_tiles(self, tiles: usize) -> Result<Self, String> {
+        match self.tiles.checked_sub(tiles).filter(|_| tiles > 0) {
+            Some(spare_tiles) => Ok(Self { tiles, spare_tiles, ..self }),
+            None => Err(format!("{} can run on 1 to {} tiles, not {tiles}", self.name, self.tiles)),
+        }
     }
 
     /// Reads and checks the text of a target file.
@@ -111,7 +121,9 @@ fn read(own: Spanned<DeTable>) -> Result<Target, Fault> {
         );
         return Err((own.span(), message));
     }
-    let whole = Spanned::new(own.span(), with_base(own_keys.clone())?);
+    let mut current = own_keys.clone();
+    crate::version_1::migrate(&mut current);
+    let whole = Spanned::new(own.span(), with_base(current)?);
     let target = Target::deserialize(Deserializer::from(whole)).map_err(fault)?;
     match target.broken_rule() {
         None => Ok(target),

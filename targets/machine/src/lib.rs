@@ -1,23 +1,24 @@
-//! Machine descriptions: tiles, memory map and cycle formulas.
+//! Machine descriptions: tiles, memory map and exchange.
 //!
 //! Every hardware number in the compiler comes from a [`Target`].
 
 mod description;
 mod rates;
-mod registers;
 mod repeat;
 mod rules;
-mod versions;
+mod version_1;
 
 pub use description::DescriptionError;
-pub use rates::{Amp, AmpMode, Exchange, Formula, Formulas, Loops, Slots, SlotsByType};
-pub use registers::Registers;
+pub use rates::{Amp, AmpMode, Estimates, Exchange, Flags, Slots, SlotsByType};
 pub use repeat::RepeatCosts;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// The name of the target that is used when none is given.
 pub const DEFAULT_TARGET: &str = "ipu21";
+
+/// The most that a worker loads or stores at once. Every buffer starts at a multiple of it.
+pub const ACCESS_BYTES: u64 = 8;
 
 /// One machine, as its `.toml` file describes it. `docs/targets.md` has the rules.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,8 +39,6 @@ pub struct Target {
     pub workers: usize,
     /// Whether it has f8 products and conversions.
     pub has_f8: bool,
-    /// What one worker can write, which limits fusion.
-    pub registers: Registers,
     /// The same on every tile.
     pub memory: Memory,
     /// For counting the bytes of a tile's code.
@@ -50,11 +49,9 @@ pub struct Target {
     pub repeat: RepeatCosts,
     /// The matrix unit of each tile.
     pub amp: Amp,
-    /// The cycles of the kernels that have a formula of their own.
-    pub formulas: Formulas,
-    /// The overheads of the other kernels.
-    pub loops: Loops,
-    /// The arithmetic of those other kernels.
+    /// For the rewriter, which runs before there is code to count.
+    pub estimates: Estimates,
+    /// Its guesses at arithmetic.
     pub slots: SlotsByType,
 }
 
@@ -88,22 +85,20 @@ pub struct Region {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CodeSizes {
-    /// The size of one instruction.
-    pub instruction_bytes: u32,
-    /// A call of a vertex, besides one instruction for each argument.
-    pub call_bytes: u32,
-    /// What a vertex's call of the matrix unit's block counts as.
-    pub amp_block_bytes: u32,
-    /// What a vertex's launch of its workers counts as.
-    pub fan_out_bytes: u32,
     /// Start-up and host transfers.
     pub runtime_bytes: u32,
 }
 
-impl CodeSizes {
-    /// The code that calls a vertex with so many arguments.
-    pub fn call_site_bytes(&self, arguments: usize) -> u64 {
-        u64::from(self.call_bytes) + arguments as u64 * u64::from(self.instruction_bytes)
+impl Target {
+    /// Its own if it gives them, and otherwise stand-ins.
+    pub fn amp_flags(&self) -> ipu_isa::AmpFlags {
+        let given = self.amp.flags.as_ref().and_then(|flags| flags.checked().ok());
+        given.unwrap_or(ipu_isa::AmpFlags::STAND_INS)
+    }
+
+    /// The stack of one thread. The workers' lie in order, and then the supervisor's.
+    pub fn thread_stack_bytes(&self) -> u32 {
+        self.memory.stack_bytes / (self.workers as u32 + 1) / 8 * 8
     }
 }
 

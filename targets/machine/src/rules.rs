@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use toml::Value;
 
-const VERSION: i64 = 1;
+pub(crate) const VERSION: i64 = 2;
 /// No cost is larger, so sums of them stay far from overflow.
 const LARGEST_COST: i64 = 100_000;
 const LARGEST_ADDRESS: i64 = 16 << 20;
@@ -36,10 +36,9 @@ fn range_of(key: &[&str]) -> RangeInclusive<i64> {
         ["version"] => VERSION..=VERSION,
         ["tiles"] => 1..=8192,
         ["clock_hz"] => 1..=1_000_000_000_000,
-        ["workers"] | [.., "ragged", "workers"] => 1..=32,
-        // The widest single ops need this many, and cannot be split.
-        ["registers", "integer"] => 12..=256,
-        ["registers", "float"] => 8..=256,
+        ["workers"] => 1..=32,
+        // `setzi` must be able to hold the address of any code.
+        ["memory", "executable", "range", "end"] => 0..=1 << 20,
         ["memory", .., "start" | "end"] => 0..=LARGEST_ADDRESS,
         ["memory", _, "element_bytes"] => 1024..=LARGEST_ADDRESS,
         // A group of f8 is four bytes, and must be whole words.
@@ -49,25 +48,15 @@ fn range_of(key: &[&str]) -> RangeInclusive<i64> {
         ["amp", "columns"] | ["amp", "f16", "depth"] => 16..=16,
         ["amp", "f8", "depth"] => 32..=32,
         ["amp", "f32", "depth"] => 8..=8,
-        ["amp", "alignment"] | ["loops", "load_bytes"] => 8..=256,
-        ["amp", "overread_bytes"] | ["memory", "fetch_ahead_bytes"] => 0..=256,
-        ["slots", dtype, op] if has_op(dtype, op) => 1..=LARGEST_COST,
-        ["amp", _, "row_cycles"]
-        | ["code", _]
-        | [.., "per" | "launch" | "launch_cycles" | "barrier_cycles"]
-        | [.., "stack_bytes" | "step_bytes"] => 1..=LARGEST_COST,
+        // The instructions take a phase a cycle.
+        ["amp", "f8" | "f16", "row_cycles"] => 4..=4,
+        ["amp", "f32", "row_cycles"] => 8..=8,
+        ["amp", "alignment"] => 16..=256,
+        ["memory", "fetch_ahead_bytes"] => 0..=256,
+        ["slots" | "code" | "estimates", ..] | [.., "barrier_cycles" | "stack_bytes"] => {
+            1..=LARGEST_COST
+        }
         _ => 0..=LARGEST_COST,
-    }
-}
-
-/// A file may leave out the slots of the other ops. One that it forgot must not be free.
-fn has_op(dtype: &str, op: &str) -> bool {
-    let is_logic = matches!(op, "cast" | "extreme" | "compare" | "select");
-    match dtype {
-        "f8" => op == "cast",
-        "i1" => is_logic,
-        "i32" | "i64" => is_logic || matches!(op, "simple" | "multiply" | "divide"),
-        _ => true,
     }
 }
 
@@ -110,11 +99,10 @@ impl Target {
             Ok(figures) => check_figures(&[], &figures)?,
             Err(_) => require(false, &["a figure"], "be below 2^63")?,
         }
-        let (fabric, load_bytes) = (&self.exchange, self.loops.load_bytes);
+        let fabric = &self.exchange;
         for (key, bytes) in [
             ("exchange.word_bytes", fabric.word_bytes.into()),
             ("amp.alignment", self.amp.alignment.into()),
-            ("loops.load_bytes", load_bytes),
             ("memory.executable.element_bytes", self.memory.executable.element_bytes.into()),
             ("memory.interleaved.element_bytes", self.memory.interleaved.element_bytes.into()),
         ] {
@@ -129,16 +117,9 @@ impl Target {
             &["exchange.paired_word_bytes", "exchange.word_bytes"],
             "be twice `exchange.word_bytes`",
         )?;
-        require(
-            u64::from(self.amp.alignment) >= load_bytes,
-            &["amp.alignment", "loops.load_bytes"],
-            "be at least `loops.load_bytes`",
-        )?;
-        require(
-            self.slots.f16.gelu >= self.slots.f16.gelu_tanh,
-            &["slots.f16.gelu", "slots.f16.gelu_tanh"],
-            "be at least `slots.f16.gelu_tanh`, whose formulas it extends",
-        )?;
+        if let Some(Err(why)) = self.amp.flags.as_ref().map(|flags| flags.checked()) {
+            require(false, &["amp.flags"], format!("be the chip's, but {why}"))?;
+        }
         self.memory.check()
     }
 }

@@ -6,10 +6,20 @@ const HEAD: &str = "base = \"ipu21\"\nname = \"mine\"\n";
 
 #[test]
 fn a_file_changes_only_what_it_names() {
-    let own = Target::from_toml(&format!("{HEAD}tiles = 64\n[amp]\nf16.row_cycles = 2")).unwrap();
+    let own = Target::from_toml(&format!("{HEAD}tiles = 64\n[amp]\nalignment = 64")).unwrap();
     let mut expected = Target::named("ipu21", None).unwrap();
-    (expected.name, expected.tiles, expected.amp.f16.row_cycles) = ("mine".into(), 64, 2);
+    (expected.name, expected.tiles, expected.amp.alignment) = ("mine".into(), 64, 64);
     assert_eq!(own, expected);
+}
+
+#[test]
+fn a_file_of_version_1_loses_only_its_formulas() {
+    let old = "workers = 8\nregisters.float = 16\namp.f16.row_cycles = 2\nloops.load_bytes = 16";
+    let expected = Target::from_toml(&format!("{HEAD}workers = 8")).unwrap();
+    for version in ["", "version = 1\n"] {
+        assert_eq!(Target::from_toml(&format!("{HEAD}{version}{old}")).unwrap(), expected);
+    }
+    assert!(Target::from_toml(&format!("{HEAD}version = 2\n{old}")).is_err());
 }
 
 #[test]
@@ -36,16 +46,14 @@ fn each_rule_points_at_its_value() {
         ("amp.f16.dept = 4", 9, "unknown field `dept`"),
         ("tiles = 0", 9, "`tiles` must be from 1 to 8192, not 0"),
         ("tiles = 1_000_000_000_000", 9, "`tiles` must be from 1 to 8192"),
-        ("version = 2", 11, "`version` must be 1, not 2"),
+        ("version = 3", 11, "`version` must be 2, not 3"),
         ("workers = 0", 11, "`workers` must be from 1"),
-        ("registers.float = 7", 19, "`registers.float` must be from 8"),
+        ("amp.flags = { f16 = [1], f32 = [] }", 21, "an array of length 4"),
         ("amp.columns = 8", 15, "`amp.columns` must be 16, not 8"),
         ("amp.alignment = 24", 17, "power of two"),
-        ("loops.load_bytes = 64", 20, "`amp.alignment` must be at least"),
         ("exchange.word_bytes = 2", 23, "must be twice"),
         ("slots.f16.exp = 0", 17, "`slots.f16.exp` must be from 1"),
-        ("slots.f16.gelu_tanh = 99", 23, "`slots.f16.gelu` must be at least"),
-        ("formulas.add.steps = [{ cycles = 1, per = 0 }]", 43, "`formulas.add.steps.0.per`"),
+        ("memory.executable.range.end = 0x200000", 31, "must be from 0 to 1048576"),
         ("memory.usable.end = 0x1000", 21, "must lie in the interleaved region"),
         ("memory.usable.start = 0x7d000", 23, "to leave an element for code"),
         ("memory.executable.range.end = 0x70000", 31, "must be 0x70000"),

@@ -1,7 +1,7 @@
 //! Accesses that the chip makes in one cycle, and which must hit different elements.
 
-use crate::{Action, Package, Step};
-use ipu_tile::{Kernel, Support};
+use crate::{Action, Package, Role, Step};
+use ipu_tile::Support;
 use itertools::Itertools;
 use std::ops::Range;
 
@@ -21,9 +21,8 @@ impl Package {
             .into_iter()
             .for_each(|list| list.retain(|&buffer| self.buffers[buffer].is_on(tile)));
 
-        for code in
-            self.reservations.iter().filter(|reservation| reservation.purpose != Support::Stacks)
-        {
+        let is_fetched = |purpose| matches!(purpose, Support::Code | Support::ExchangePrograms);
+        for code in self.reservations.iter().filter(|it| is_fetched(it.purpose)) {
             let start = code.addresses.get(tile);
             let fetched = start..start.saturating_add(code.bytes.get(tile));
             if let Some(&buffer) = reads
@@ -37,30 +36,20 @@ impl Package {
                 ));
             }
         }
-        let (overread, what) = match step.action {
-            Action::Exchange { .. } => (0, "is sent from the memory element that receives"),
-            Action::Compute { vertex, .. }
-                if matches!(self.vertices[vertex].kernel, Kernel::Amp(_)) =>
-            {
-                reads.truncate(1);
-                (
-                    self.target.amp.overread_bytes,
-                    "streams from the memory element that holds the sums of",
-                )
-            }
-            Action::Compute { vertex, .. }
-                if matches!(self.vertices[vertex].kernel, Kernel::Paced { .. }) =>
-            {
-                (0, "is cast from the memory element that holds")
-            }
+        let what = match step.action {
+            Action::Exchange { .. } => "is sent from the memory element that receives",
+            Action::Compute { vertex, .. } => match self.vertices[vertex].role {
+                Role::Product { .. } => {
+                    reads.truncate(1);
+                    "streams from the memory element that holds the sums of"
+                }
+                Role::Paced => "is cast from the memory element that holds",
+                _ => return Ok(()),
+            },
             _ => return Ok(()),
         };
         let clashes = |&(&read, &written): &(&usize, &usize)| {
-            let source = range_of(read);
-            memory.share_an_element(
-                &(source.start..source.end.saturating_add(overread)),
-                &range_of(written),
-            )
+            memory.share_an_element(&range_of(read), &range_of(written))
         };
         match reads.iter().cartesian_product(&writes).find(clashes) {
             Some((&read, &written)) => {

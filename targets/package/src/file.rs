@@ -1,13 +1,15 @@
-//! A package as bytes: a header of magic, version, length and checksum, then postcard.
+//! A package as bytes: a header of magic, version, length and checksum, then the
+//! [schema](crate::schema) as MessagePack, with named fields.
 
-use crate::Package;
+use crate::{Package, schema};
 use xxhash_rust::xxh3::xxh3_64;
 
-const MAGIC: &[u8; 8] = b"IPUPKG\r\n";
+/// What every package file begins with.
+pub const MAGIC: &[u8; 8] = b"IPUPKG\r\n";
 const HEADER_BYTES: usize = 32;
 
-/// Rises whenever a stored type, or the meaning of a vertex's arguments, changes.
-pub const FORMAT_VERSION: u64 = 1;
+/// Rises when the schema changes. `ipu_emit::open` also reads the versions before it.
+pub const FORMAT_VERSION: u64 = 2;
 
 impl Package {
     /// The whole file, header included. It does not verify the package.
@@ -15,41 +17,61 @@ impl Package {
         let mut bytes =
             Vec::with_capacity(self.weights.iter().map(|weight| weight.shards.len()).sum());
         bytes.resize(HEADER_BYTES, 0);
-        postcard::to_io(self, &mut bytes).expect("a package can be written to memory");
+        rmp_serde::encode::write_named(&mut bytes, &schema::File::of(self))
+            .expect("a package can be written to memory");
         let (header, body) = bytes.split_at_mut(HEADER_BYTES);
         let fields = [FORMAT_VERSION, body.len() as u64, xxh3_64(body)].map(u64::to_le_bytes);
         header.copy_from_slice(&[MAGIC, fields.as_flattened()].concat());
         bytes
     }
 
-    /// Reads a package, and [verifies](Package::verify) it.
+    /// Reads a package of the present version, and [verifies](Package::verify) it.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, String> {
-        if !bytes.starts_with(MAGIC) {
-            return Err("this is not an IPU package".into());
+        match unwrap(bytes)? {
+            (FORMAT_VERSION, body) => Self::from_body(body),
+            (version, _) => {
+                Err(format!("the package has format version {version}, and must be migrated"))
+            }
         }
-        let damaged = |why: &str| format!("the package is damaged: {why}");
-        let (header, body) = bytes
-            .split_at_checked(HEADER_BYTES)
-            .ok_or_else(|| damaged("it is cut short in its header"))?;
-        let [version, length, checksum] =
-            [1, 2, 3].map(|field| u64::from_le_bytes(header.as_chunks().0[field]));
-        if version != FORMAT_VERSION {
-            return Err(format!(
-                "the package has format version {version}; this release reads version {FORMAT_VERSION}"
-            ));
-        }
-        if length != body.len() as u64 {
-            return Err(damaged(&format!(
-                "it should hold {length} bytes after its header, and holds {}",
-                body.len()
-            )));
-        }
-        if checksum != xxh3_64(body) {
-            return Err(damaged("its checksum does not match"));
-        }
-        let package: Self =
-            postcard::from_bytes(body).map_err(|error| damaged(&error.to_string()))?;
+    }
+
+    /// The same, for what [`unwrap`] gives.
+    pub fn from_body(body: &[u8]) -> Result<Self, String> {
+        let file: schema::File =
+            rmp_serde::from_slice(body).map_err(|error| damaged(&error.to_string()))?;
+        let package = file.package().map_err(|why| damaged(&why))?;
         package.verify().map_err(|why| damaged(&why))?;
         Ok(package)
     }
+}
+
+fn damaged(why: &str) -> String {
+    format!("the package is damaged: {why}")
+}
+
+/// Checks a file's header, and gives its version and what follows.
+pub fn unwrap(bytes: &[u8]) -> Result<(u64, &[u8]), String> {
+    if !bytes.starts_with(MAGIC) {
+        return Err("this is not an IPU package".into());
+    }
+    let (header, body) = bytes
+        .split_at_checked(HEADER_BYTES)
+        .ok_or_else(|| damaged("it is cut short in its header"))?;
+    let [version, length, checksum] =
+        [1, 2, 3].map(|field| u64::from_le_bytes(header.as_chunks().0[field]));
+    if !(1..=FORMAT_VERSION).contains(&version) {
+        return Err(format!(
+            "the package has format version {version}; this release reads versions 1 to {FORMAT_VERSION}"
+        ));
+    }
+    if length != body.len() as u64 {
+        return Err(damaged(&format!(
+            "it should hold {length} bytes after its header, and holds {}",
+            body.len()
+        )));
+    }
+    if checksum != xxh3_64(body) {
+        return Err(damaged("its checksum does not match"));
+    }
+    Ok((version, body))
 }

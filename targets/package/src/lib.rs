@@ -1,28 +1,32 @@
 //! The versioned package format.
 //!
-//! A package is all that a machine needs to run a model: vertex IR, every call
+//! A package is all that a machine needs to run a model: machine code, every call
 //! and transfer, every address, and the weights in their final bytes.
 
 mod banks;
+mod code;
 mod file;
+mod image;
 mod references;
 mod repeats;
 mod replay;
 mod schedules;
+mod schema;
 
-pub use file::FORMAT_VERSION;
+pub use code::{Call, Launch, Role, Vertex};
+pub use file::{FORMAT_VERSION, MAGIC, unwrap};
+pub use image::Image;
 pub use repeats::{Event, Repeat};
 pub use replay::Usage;
 
 use ipu_exchange::Phase;
 use ipu_nn::TensorType;
 use ipu_target::Target;
-use ipu_tile::{BufferType, Kernel, Launch, PerTile, Reservation, Work};
-use serde::{Deserialize, Serialize};
+use ipu_tile::{BufferType, PerTile, Reservation, Work};
 use std::ops::Range;
 
 /// A compiled model. Its parts refer to each other by their places in these lists.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Package {
     /// The whole description, so that a run needs no target file.
     pub target: Target,
@@ -34,7 +38,7 @@ pub struct Package {
     pub vertices: Vec<Vertex>,
     /// Those that own their bytes, and views of them.
     pub buffers: Vec<Buffer>,
-    /// What each tile sets aside for stacks, code and exchange programs.
+    /// What each tile sets aside for stacks, code, tables and exchange programs.
     pub reservations: Vec<Reservation>,
     /// The calls of compute steps. Several steps may share one.
     pub launches: Vec<Launch>,
@@ -51,7 +55,7 @@ pub struct Package {
 }
 
 /// An input or an output, in the model's own type.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Port {
     /// What the model calls it.
     pub name: String,
@@ -59,19 +63,8 @@ pub struct Port {
     pub ty: TensorType,
 }
 
-/// The code of one kernel.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Vertex {
-    /// Profiles show it as the kernel's name.
-    pub name: String,
-    /// What the cycle model prices.
-    pub kernel: Kernel,
-    /// An LLVM module that defines `@vertex.NAME`.
-    pub ir: String,
-}
-
 /// A tensor's shards, and where each lies.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Buffer {
     /// For messages and reports.
     pub name: String,
@@ -85,17 +78,16 @@ pub struct Buffer {
 
 /// The contents of a buffer that is filled once: its distinct shards, in the
 /// order of their first holders.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Weight {
     /// A place in [`Package::buffers`].
     pub buffer: usize,
     /// End to end, each with its padding.
-    #[serde(with = "serde_bytes")]
     pub shards: Vec<u8>,
 }
 
 /// One action of all tiles.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     /// The op of the model that the step serves.
     pub name: String,
@@ -104,7 +96,7 @@ pub struct Step {
 }
 
 /// Numbers are places in the package's lists.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// The host converts the input to the buffer's element type, if that differs.
     FromHost {
@@ -167,12 +159,18 @@ impl Action {
 }
 
 impl Package {
+    /// The part of [`Package::verify`] after which every number in it names something.
+    pub fn check_references(&self) -> Result<(), String> {
+        references::check(self)?;
+        repeats::check(self)
+    }
+
     /// Checks the memory plan and the exchange schedules, and gives what the fullest tile holds.
     ///
     /// The checks cover every trip of a repeat. They share no code with the memory planner or the scheduler.
     pub fn verify(&self) -> Result<Usage, String> {
-        references::check(self)?;
-        repeats::check(self)?;
+        self.check_references()?;
+        image::check(self)?;
         let events = self.events();
         let usage = replay::check(self, &events)?;
         schedules::check(self, &events)?;

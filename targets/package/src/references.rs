@@ -1,20 +1,15 @@
 //! Checks that the parts of a package agree, so that its users can index without care.
 
-use crate::{Action, Buffer, Package, Step, Vertex};
+use crate::{Action, Buffer, Call, Package, Step};
 use ipu_exchange::{Run, Traffic};
-use ipu_tile::{Call, Kernel, LOOPS};
 use itertools::Itertools;
 
-/// More than any call on the largest tile that a target may have.
-const MOST_TRIPS: u64 = 1 << 28;
+/// More than the slowest call on the largest tile that a target may have.
+const MOST_CYCLES: u64 = 1 << 34;
 
 pub(crate) fn check(package: &Package) -> Result<(), String> {
     package.target.check().map_err(|why| format!("in its target, {why}"))?;
     let tiles = package.target.tiles;
-    for Vertex { name, kernel, ir } in &package.vertices {
-        ipu_vertex_ir::Module::parse(ir, name, kernel.argument_count(), &package.target)
-            .map_err(|why| format!("vertex {name:?} is outside the subset: {why}"))?;
-    }
     package.inputs.iter().chain(&package.outputs).try_for_each(|port| port.ty.check())?;
     for buffer in &package.buffers {
         let named = |why: String| format!("buffer {:?}: {why}", buffer.name);
@@ -81,8 +76,7 @@ fn step_is_sound(package: &Package, step: &Step) -> Option<bool> {
                     .all(|(traffic, (from, to))| stays_in_shards(traffic, from, to))
         }
         Action::Compute { vertex, launch, operands } => {
-            let (kernel, launch) =
-                (&package.vertices.get(*vertex)?.kernel, package.launches.get(*launch)?);
+            let (vertex, launch) = (package.vertices.get(*vertex)?, package.launches.get(*launch)?);
             let tiles: Vec<_> = operands
                 .iter()
                 .map(|id| Some(buffer(id)?.ty.layout.tiles()))
@@ -90,35 +84,17 @@ fn step_is_sound(package: &Package, step: &Step) -> Option<bool> {
             let is_held = |tile: usize| {
                 launch.calls(tile).is_empty() || tiles.iter().all(|&count| tile < count)
             };
-            let sizes =
-                operands.iter().flat_map(buffer).map(|it| it.ty.bytes_per_tile()).collect_vec();
-            let is_sound = |call: &Call| call.suits(kernel) && is_bounded(call, kernel, &sizes);
-            operands.len() == 1 + kernel.input_types().len()
+            let is_sound = |call: &Call| {
+                vertex.suits(call, operands.len())
+                    && call.cycles.max(call.slow_cycles) <= MOST_CYCLES
+            };
+            !operands.is_empty()
                 && launch.variants.iter().flatten().all(is_sound)
                 && launch.of_tile.iter().all(|&variant| (variant as usize) < launch.variants.len())
                 && launch.of_tile.len() <= tiles[0]
                 && (0..launch.of_tile.len()).all(is_held)
         }
     })
-}
-
-/// Whether each trip starts within each operand, and all is small enough to be priced.
-fn is_bounded(call: &Call, kernel: &Kernel, sizes: &[usize]) -> bool {
-    let trips = call.counts.iter().fold(1, |all, &count| u64::from(count).saturating_mul(all));
-    let stays = |((&offset, strides), &size): ((&i32, &[i32; LOOPS]), &usize)| {
-        let spans = || {
-            call.counts
-                .iter()
-                .zip(strides)
-                .map(|(&count, &stride)| i64::from(count - 1) * i64::from(stride))
-        };
-        let ends =
-            [spans().filter(|&span| span < 0).sum::<i64>(), spans().filter(|&span| span > 0).sum()];
-        ends.iter().all(|end| usize::try_from(end + i64::from(offset)).is_ok_and(|end| end < size))
-    };
-    trips <= MOST_TRIPS
-        && call.extras[..kernel.first_scale_extra()].iter().all(|&extra| extra >= 0)
-        && call.offsets.iter().zip(&call.strides).zip(sizes).all(stays)
 }
 
 fn stays_in_shards(traffic: &Traffic, from: &Buffer, to: &Buffer) -> bool {

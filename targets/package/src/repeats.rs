@@ -3,12 +3,11 @@
 use crate::{Action, Package, Step};
 use ipu_nn::{F8_SCALES, MAX_TRIPS};
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::ops::Range;
 
 /// Steps that run several times over. They name the first trip's buffers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Repeat {
     /// How many times the body runs: at least 2.
     pub trips: usize,
@@ -18,7 +17,7 @@ pub struct Repeat {
     pub sequences: Vec<Vec<usize>>,
     /// Pairs of buffers at one address. A trip writes the second, and the next reads it as the first.
     pub carried: Vec<(usize, usize)>,
-    /// Steps, counted from the body's first, with the last arguments of their calls in each trip.
+    /// Steps, counted from the body's first, with the f8 scales of their calls in each trip.
     pub scales: Vec<(usize, Vec<i8>)>,
 }
 
@@ -31,7 +30,7 @@ pub enum Event<'p> {
         /// Counted from 0.
         trip: usize,
     },
-    /// `Package::steps[index]`, with this trip's buffers. `scales` replace its calls' last arguments.
+    /// `Package::steps[index]`, with this trip's buffers. `scales` replace its calls' own.
     Step {
         /// The same in every trip.
         index: usize,
@@ -142,11 +141,10 @@ fn check_one(package: &Package, repeat: &Repeat, body: &[Step]) -> Result<(), &'
         })
     };
     let has_its_scales = |(step, table): &(usize, Vec<i8>)| match body.get(*step) {
-        Some(Step { action: Action::Compute { vertex, operands, .. }, .. }) => {
-            let count =
-                package.vertices[*vertex].kernel.scale_arguments(&vec![0; operands.len()]).len();
+        Some(Step { action: Action::Compute { vertex, .. }, .. }) => {
+            let count = package.vertices[*vertex].scales();
             count > 0
-                && table.len() == count * repeat.trips
+                && Some(table.len()) == count.checked_mul(repeat.trips)
                 && table.iter().all(|scale| F8_SCALES.contains(scale))
         }
         _ => false,

@@ -4,9 +4,10 @@
 //! tile, lets every write destroy what it lands on, and asks at each use whether
 //! the buffer is still whole. A repeat is replayed trip by trip.
 
-use crate::{Action, Event, Package, Repeat, Step};
+use crate::{Action, Event, Package, Repeat, Role, Step};
 use ipu_layout::MemoryClass;
-use ipu_tile::{Kernel, Support};
+use ipu_target::ACCESS_BYTES;
+use ipu_tile::Support;
 use itertools::Itertools;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -19,7 +20,7 @@ pub struct Usage {
     pub all: u64,
     /// Buffers that are in use, each counted as its largest shard.
     pub tensors: u64,
-    /// Stacks, code and exchange programs.
+    /// Stacks, code, tables and exchange programs.
     pub support: u64,
     /// The first tile that is this full.
     #[serde(skip)]
@@ -196,7 +197,7 @@ impl Tile<'_> {
         for reservation in &self.package.reservations {
             let start = reservation.addresses.get(self.number);
             let range = start..start.saturating_add(reservation.bytes.get(self.number));
-            let is_allowed = reservation.purpose == Support::Stacks
+            let is_allowed = matches!(reservation.purpose, Support::Stacks | Support::Tables)
                 || contains(&memory.executable.range, &range);
             if !is_allowed
                 || !contains(&memory.usable, &range)
@@ -217,7 +218,7 @@ impl Tile<'_> {
             (&self.package.buffers[id], &self.ranges[id], &self.package.target);
         let fault = if !contains(&target.memory.usable, range) {
             "is outside usable memory"
-        } else if !u64::from(range.start).is_multiple_of(target.loops.load_bytes) {
+        } else if !u64::from(range.start).is_multiple_of(ACCESS_BYTES) {
             "is misaligned"
         } else if buffer.ty.layout.class == MemoryClass::Interleaved
             && !contains(&target.memory.interleaved.range, range)
@@ -236,13 +237,13 @@ impl Tile<'_> {
     fn adds_to_output(&self, action: &Action) -> bool {
         let Action::Compute { vertex, launch, .. } = *action else { return false };
         let first_call = self.package.launches[launch].calls(self.number).first();
-        first_call.is_some_and(|call| call.adds_to_output(&self.package.vertices[vertex].kernel))
+        first_call.is_some_and(|call| self.package.vertices[vertex].adds_to_output(call))
     }
 
     fn check_product(&self, action: &Action) -> Result<(), String> {
         let target = &self.package.target;
         let Action::Compute { vertex, operands, .. } = action else { return Ok(()) };
-        if !matches!(self.package.vertices[*vertex].kernel, Kernel::Amp(_))
+        if !matches!(self.package.vertices[*vertex].role, Role::Product { .. })
             || !self.is_here(operands[0])
         {
             return Ok(());
@@ -257,10 +258,6 @@ impl Tile<'_> {
             ))
         } else if !contains(&target.memory.interleaved.range, &self.ranges[operands[0]]) {
             Err("the product's sums are outside interleaved memory".into())
-        } else if self.ranges[operands[1]].end + target.amp.overread_bytes
-            > target.memory.usable.end
-        {
-            Err("the product reads past the end of usable memory".into())
         } else {
             Ok(())
         }

@@ -6,7 +6,7 @@ use ipu_layout::View;
 use ipu_nn::{DType, TensorType};
 use ipu_package::{Action, Buffer, Package, Port, Step};
 use ipu_target::Target;
-use ipu_tile::BufferType;
+use ipu_tile::{BufferType, Reservation, Support};
 
 /// One scheduled exchange of a matrix between two grids.
 fn exchange(tiles: usize, shape: [usize; 2], from: &str, to: &str) -> Package {
@@ -29,13 +29,22 @@ fn exchange(tiles: usize, shape: [usize; 2], from: &str, to: &str) -> Package {
         Action::FromHost { input: 0, buffer: 0 },
         Action::Exchange { phase: 0, moves: vec![(0, 1)] },
     ];
+    let reserve = |purpose, bytes, address| Reservation {
+        purpose,
+        bytes: vec![(0, bytes)].try_into().unwrap(),
+        addresses: vec![(0, address)].try_into().unwrap(),
+    };
+    let reservations = vec![
+        reserve(Support::Code, target.code.runtime_bytes, 0x58000),
+        reserve(Support::Stacks, target.memory.stack_bytes, 0xc0000),
+    ];
     Package {
         target,
         inputs: vec![Port { name: "x".into(), ty: tensor }],
         outputs: Vec::new(),
         vertices: Vec::new(),
         buffers,
-        reservations: Vec::new(),
+        reservations,
         launches: Vec::new(),
         work: Vec::new(),
         phases: vec![phase],

@@ -36,6 +36,7 @@ pub(crate) fn load_tiles(package: &Package, mode: Mode) -> Result<Vec<Tile>, Str
                 tile.memory.iter_mut().skip(buffer.addresses.get(number) as usize).take(size);
             bytes.step_by(PAGE_BYTES).for_each(|byte| *byte = 0);
         }
+        tile.load_code(package)?;
         for (weight, shards) in
             package.weights.iter().zip(&shards).filter(|(_, shards)| number < shards.len())
         {

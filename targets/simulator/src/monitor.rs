@@ -1,5 +1,6 @@
 //! Checked mode: remembers whose each byte is, and judges every access.
 
+use ipu_engine::{Access, Watch};
 use ipu_package::Package;
 use std::ops::{Deref, DerefMut, Range};
 
@@ -33,9 +34,7 @@ pub(crate) struct Shadow {
 
 #[derive(Debug)]
 pub(crate) enum Fault {
-    BadIndex(i64),
     OutOfRange { address: usize, is_write: bool },
-    Misaligned { address: usize, alignment: usize },
     Unwritten { address: usize, buffer: usize },
     Dead { address: usize, buffer: usize, writer: usize },
     OverwritesWeight { address: usize, weight: usize },
@@ -45,15 +44,11 @@ impl Fault {
     pub fn describe(&self, package: &Package) -> String {
         let name = |buffer: &usize| &package.buffers[*buffer].name;
         match self {
-            Self::BadIndex(index) => format!("looks up index {index}, which is out of range"),
             Self::OutOfRange { address, is_write: true } => {
                 format!("writes {address:#x}, out of range of its output")
             }
             Self::OutOfRange { address, .. } => {
                 format!("reads {address:#x}, out of range of its operands")
-            }
-            Self::Misaligned { address, alignment } => {
-                format!("makes a misaligned access at {address:#x}, which needs {alignment}")
             }
             Self::Unwritten { address, buffer } => {
                 format!("reads unwritten bytes of {:?} at {address:#x}", name(buffer))
@@ -138,37 +133,31 @@ pub(crate) struct Operand {
     pub owner: usize,
 }
 
-/// Watches the calls of one step on one tile. In fast mode it only takes note of a bad index.
-#[derive(Default)]
-pub(crate) struct Monitor {
-    pub shadow: Option<Shadow>,
+/// Watches one call.
+pub(crate) struct Monitor<'m> {
+    pub package: &'m Package,
+    pub shadow: &'m mut Shadow,
     /// The output first.
-    pub operands: Vec<Operand>,
-    pub fault: Option<Fault>,
+    pub operands: &'m [Operand],
+    /// Its table and the stacks.
+    pub own: [Range<usize>; 2],
+    /// If so, it may read a word of its output before that is written, to keep the rest of it.
+    pub merges_words: bool,
 }
 
-impl Monitor {
-    /// Whether an access may go ahead. The first that may not is kept as the fault.
-    pub fn allows(
-        &mut self,
-        address: usize,
-        bytes: usize,
-        alignment: usize,
-        is_write: bool,
-    ) -> bool {
-        let range = address..address.saturating_add(bytes);
-        let candidates = if is_write { &self.operands[..1] } else { &self.operands[..] };
-        let operand = candidates
-            .iter()
-            .rfind(|operand| operand.range.start <= range.start && range.end <= operand.range.end);
-        let verdict = match (operand, &mut self.shadow) {
-            (None, _) | (_, None) => Err(Fault::OutOfRange { address, is_write }),
-            _ if !address.is_multiple_of(alignment) => {
-                Err(Fault::Misaligned { address, alignment })
-            }
-            (Some(operand), Some(shadow)) if is_write => shadow.write(range, operand.owner),
-            (Some(operand), Some(shadow)) => shadow.read(range, operand.owner),
+impl Watch for Monitor<'_> {
+    fn allow(&mut self, Access { address, bytes, is_store }: Access) -> Result<(), String> {
+        let (address, range) =
+            (address as usize, address as usize..address as usize + bytes as usize);
+        let holds = |outer: &Range<usize>| outer.start <= range.start && range.end <= outer.end;
+        let candidates = if is_store { &self.operands[..1] } else { self.operands };
+        let verdict = match candidates.iter().rposition(|operand| holds(&operand.range)) {
+            None if self.own.iter().any(holds) => Ok(()),
+            None => Err(Fault::OutOfRange { address, is_write: is_store }),
+            Some(0) if is_store => self.shadow.write(range, self.operands[0].owner),
+            Some(0) if self.merges_words => Ok(()),
+            Some(operand) => self.shadow.read(range, self.operands[operand].owner),
         };
-        verdict.map_err(|fault| self.fault.get_or_insert(fault)).is_ok()
+        verdict.map_err(|fault| fault.describe(self.package))
     }
 }

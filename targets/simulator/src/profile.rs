@@ -10,7 +10,7 @@ pub fn profile(package: &Package) -> Result<Profile, String> {
     let target = &package.target;
     let mut recorder = Recorder::new(&target.name, target.tiles, target.clock_hz);
     let (mut events, mut current) = (0.., None);
-    follow(package, &HashMap::new(), |event, clocks| {
+    follow(package, &HashMap::new(), None, |event, clocks| {
         let number = events.next();
         let phase = |kind, kernel: &str, op: &str, trip| Phase {
             event: number,
@@ -39,7 +39,7 @@ pub fn profile(package: &Package) -> Result<Profile, String> {
                 let vertex = &package.vertices[vertex];
                 let work = package.work.get(launch).and_then(Option::as_ref);
                 let phase = Phase {
-                    definition: vertex.kernel.to_string(),
+                    definition: vertex.definition.clone(),
                     ..phase(Kind::Compute, &vertex.name, &step.name, trip)
                 };
                 recorder.run(phase, clocks, work.map_or(&[], |work| &work.cycles));

@@ -1,11 +1,10 @@
-//! One tile: its memory and the vertices that run on it.
+//! One tile: its memory, and what it holds there.
 
 use crate::Mode;
-use crate::jit::Entry;
-use crate::monitor::{Fault, Monitor, Operand, Shadow};
+use crate::monitor::Shadow;
+use crate::trace::Tracer;
 use ipu_nn::DType;
-use ipu_package::{Package, Repeat, Step};
-use ipu_tile::Launch;
+use ipu_package::{Image, Package, Repeat};
 use std::ops::Range;
 
 pub(crate) struct Tile {
@@ -14,6 +13,11 @@ pub(crate) struct Tile {
     pub memory: memmap2::MmapMut,
     /// Present in checked mode.
     pub shadow: Option<Shadow>,
+    pub image: Image,
+    /// What the instruction engine counted in each compute step of the last run, and in all.
+    pub cycles: Vec<u64>,
+    pub instructions: u64,
+    pub tracer: Option<Tracer>,
 }
 
 pub(crate) fn indices(range: &Range<u32>) -> Range<usize> {
@@ -25,11 +29,20 @@ impl Tile {
         let size = package.target.memory.addresses().end as usize;
         let no_room = |error| format!("cannot allocate tile {number}: {error}");
         let memory = memmap2::MmapMut::map_anon(size).map_err(no_room)?;
-        let shadow = (mode == Mode::Checked).then(|| {
+        let shadow = mode.is_checked.then(|| {
             let elements = package.buffers.iter().map(|buffer| buffer.ty.tensor.dtype.bytes());
             Shadow::new(size, elements.fold(DType::F16.bytes(), usize::min))
         });
-        Ok(Self { number, memory, shadow: shadow.transpose().map_err(no_room)? })
+        let (shadow, image) = (shadow.transpose().map_err(no_room)?, package.image(number));
+        Ok(Self {
+            number,
+            memory,
+            shadow,
+            image,
+            cycles: Vec::new(),
+            instructions: 0,
+            tracer: None,
+        })
     }
 
     /// The addresses of a buffer here, if they are addresses of a tile.
@@ -60,6 +73,8 @@ impl Tile {
 
     pub fn forget_last_run(&mut self) {
         self.shadow.iter_mut().for_each(Shadow::keep_only_weights);
+        (self.instructions, self.tracer) = (0, None);
+        self.cycles.clear();
     }
 
     /// In checked mode, a trip may read nothing of the one before but its carried values.
@@ -81,59 +96,5 @@ impl Tile {
         }
         self.shadow = Some(shadow);
         Ok(())
-    }
-
-    /// `scales` replace the last arguments of each call.
-    pub fn compute(
-        &mut self,
-        package: &Package,
-        step: &Step,
-        entry: Entry,
-        launch: &Launch,
-        operands: &[usize],
-        scales: &[i8],
-    ) -> Result<(), String> {
-        let (number, calls) = (self.number, launch.calls(self.number));
-        if calls.is_empty() {
-            return Ok(());
-        }
-        let located = |why: String| format!("{:?}, on tile {number}: {why}", step.name);
-        let mut monitor = Monitor::default();
-        if self.shadow.is_some() {
-            package
-                .check_banks(step, number, |buffer| package.buffers[buffer].range_on(number))
-                .map_err(located)?;
-            for &buffer in operands {
-                monitor.operands.push(Operand {
-                    range: indices(&self.range_of(package, buffer)?),
-                    owner: package.buffers[buffer].owner,
-                });
-            }
-            monitor.shadow = self.shadow.take();
-        }
-        let mut arguments = Vec::new();
-        for call in calls {
-            arguments.clear();
-            arguments.extend(call.arguments(
-                operands.iter().map(|&buffer| package.buffers[buffer].addresses.get(number)),
-            ));
-            arguments.truncate(arguments.len() - scales.len());
-            arguments.extend(scales.iter().map(|&scale| i32::from(scale)));
-            monitor = entry.call(&mut self.memory, &arguments, monitor);
-        }
-        self.shadow = monitor.shadow;
-        match monitor.fault {
-            None => Ok(()),
-            // The input is at fault, and not the tile that happened to notice.
-            Some(Fault::BadIndex(index)) => {
-                let (rows, indices) =
-                    (calls[0].table_rows(), &package.buffers[operands[operands.len() - 1]].name);
-                Err(format!(
-                    "{:?}: index {index} in {indices:?} is out of range for a table of {rows} rows",
-                    step.name
-                ))
-            }
-            Some(fault) => Err(located(format!("a vertex {}", fault.describe(package)))),
-        }
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! Timing on this chip does not depend on data, so it needs no run.
 
-use ipu_package::{Action, Event, Package, Repeat};
+use crate::tile::Tile;
+use ipu_package::{Action, Call, Event, Package, Repeat};
 use ipu_tile::PerTile;
 use std::collections::{BTreeSet, HashMap};
 
@@ -27,13 +28,19 @@ pub fn timing(package: &Package) -> Timing {
 /// The timing if some exchanges ran another schedule, which holds every tile to
 /// its end. `lengths` has its cycles, by step.
 pub fn timing_with(package: &Package, lengths: &HashMap<usize, u64>) -> Timing {
-    follow(package, lengths, |_, _| {})
+    follow(package, lengths, None, |_, _| {})
+}
+
+/// The timing with the cycles that the tiles counted in their last run.
+pub(crate) fn counted(package: &Package, tiles: &[Tile]) -> Timing {
+    follow(package, &HashMap::new(), Some(tiles), |_, _| {})
 }
 
 /// Shows `observe` each event, and every tile's clock after it.
 pub(crate) fn follow(
     package: &Package,
     lengths: &HashMap<usize, u64>,
+    counters: Option<&[Tile]>,
     mut observe: impl FnMut(&Event, &[u64]),
 ) -> Timing {
     let target = &package.target;
@@ -41,7 +48,7 @@ pub(crate) fn follow(
     let mut clocks = vec![0; target.tiles];
     let step_ends = vec![0; package.steps.len()];
     let mut timing = Timing { cycles: 0, step_ends, bytes_from_host: 0, bytes_to_host: 0 };
-    let (mut trips, mut launches) = (HashMap::new(), HashMap::new());
+    let (mut trips, mut launches, mut computed) = (HashMap::new(), HashMap::new(), 0);
     let add = |clocks: &mut [u64], cycles: &[u64]| {
         clocks.iter_mut().zip(cycles).for_each(|(clock, more)| *clock += more);
     };
@@ -77,7 +84,13 @@ pub(crate) fn follow(
                 clocks.fill(timing.cycles + send_base_cycles(package, index));
                 add(&mut clocks, &finishes[*phase]);
             }
-            Action::Compute { vertex, launch, operands } => {
+            Action::Compute { .. } if let Some(tiles) = counters => {
+                let counted =
+                    tiles.iter().map(|tile| tile.cycles.get(computed).copied().unwrap_or(0));
+                add(&mut clocks, &Vec::from_iter(counted));
+                computed += 1;
+            }
+            Action::Compute { launch, operands, .. } => {
                 // Each trip's weights may lie in another region.
                 let stationary = package.buffers[operands[operands.len() - 1]].addresses.runs();
                 let is_fast = |&(tile, address): &(usize, u32)| {
@@ -86,8 +99,8 @@ pub(crate) fn follow(
                 let is_fast = PerTile::try_from(stationary.iter().map(is_fast).collect::<Vec<_>>())
                     .expect("the tiles are those of a table");
                 let cycles = launches
-                    .entry((*vertex, *launch, is_fast.runs().to_vec()))
-                    .or_insert_with(|| launch_cycles(package, *vertex, *launch, &is_fast));
+                    .entry((*launch, is_fast.runs().to_vec()))
+                    .or_insert_with(|| launch_cycles(package, *launch, &is_fast));
                 add(&mut clocks, cycles);
             }
         }
@@ -99,14 +112,14 @@ pub(crate) fn follow(
 }
 
 /// For each tile that takes part. `is_fast` is 1 where the last operand is in interleaved memory.
-fn launch_cycles(package: &Package, vertex: usize, launch: usize, is_fast: &PerTile) -> Vec<u64> {
-    let (kernel, launch) = (&package.vertices[vertex].kernel, &package.launches[launch]);
+fn launch_cycles(package: &Package, launch: usize, is_fast: &PerTile) -> Vec<u64> {
+    let launch = &package.launches[launch];
     let mut prices = vec![[None; 2]; launch.variants.len()];
     let price = |(tile, &variant): (usize, &u32)| {
         let is_fast = is_fast.get(tile);
         *prices[variant as usize][is_fast as usize].get_or_insert_with(|| {
             let calls = launch.calls(tile).iter();
-            calls.map(|call| kernel.cycles(call, is_fast == 1, &package.target)).sum()
+            calls.map(|call: &Call| if is_fast == 1 { call.cycles } else { call.slow_cycles }).sum()
         })
     };
     launch.of_tile.iter().enumerate().map(price).collect()

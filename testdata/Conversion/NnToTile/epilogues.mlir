@@ -21,27 +21,28 @@ func.func @a_whole_chain_runs_in_the_sum(%a: tensor<4x24x32xf16>, %b: tensor<32x
 
 // -----
 
-!terms = tensor<16x1x32xf16, #nn.layout<grid [], grain [1, 1, 16], order [d0, d2/16, d1]>>
-!x = tensor<1x32xf16, #nn.layout<grid [], grain [1, 16], order [d1/16, d0]>>
-!y = tensor<1x32xf8E4M3FNUZ, #nn.layout<grid [], grain [1, 32], order [d1/32, d0]>>
+!x = tensor<1x4096xf16, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
+!row = tensor<4096xf16, #nn.layout<grid [], grain [4], order [d0]>>
+!y = tensor<1x4096xf8E4M3FNUZ, #nn.layout<grid [], grain [1, 32], order [d1/32, d0]>>
 
-// One worker would add up all the terms.
+// On its own the cast is paced, which on a long row saves more than a launch.
 // CHECK-LABEL: @a_slower_vertex_is_not_made
-// CHECK: tile.compute @sum_f16
-// CHECK: tile.compute @pack
-func.func @a_slower_vertex_is_not_made(%a: tensor<16x1x32xf16>) -> !y {
-  %terms = nn.distribute %a : tensor<16x1x32xf16> -> !terms
-  %0 = nn.sum_partials %terms : !terms -> !x
+// CHECK: tile.compute @layer_norm_f16
+// CHECK: tile.compute @paced_pack
+func.func @a_slower_vertex_is_not_made(%a: tensor<1x4096xf16>, %b: tensor<4096xf16>) -> !y {
+  %x = nn.distribute %a : tensor<1x4096xf16> -> !x
+  %row = nn.distribute %b : tensor<4096xf16> -> !row
+  %0 = nn.layer_norm %x, %row, %row epsilon 1.0e-5 : !x, !row, !row -> !x
   %1 = nn.cast %0 : !x -> !y
   return %1 : !y
 }
 
 // -----
 
-!terms = tensor<2x1x960xf16, #nn.layout<grid [], grain [1, 1, 4], order [d0, d1, d2]>>
-!x = tensor<1x960xf16, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
-!row = tensor<960xf16, #nn.layout<grid [], grain [4], order [d0]>>
-!y = tensor<1x960xf8E4M3FNUZ, #nn.layout<grid [], grain [1, 32], order [d1/32, d0]>>
+!terms = tensor<2x1x384xf16, #nn.layout<grid [], grain [1, 1, 4], order [d0, d1, d2]>>
+!x = tensor<1x384xf16, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
+!row = tensor<384xf16, #nn.layout<grid [], grain [4], order [d0]>>
+!y = tensor<1x384xf8E4M3FNUZ, #nn.layout<grid [], grain [1, 32], order [d1/32, d0]>>
 
 // A layer norm would do the add in each of its passes.
 // CHECK-DAG: #tile.kernel<sum_map add($0:f16, $1:f16)>
@@ -49,9 +50,9 @@ func.func @a_slower_vertex_is_not_made(%a: tensor<16x1x32xf16>) -> !y {
 // CHECK-LABEL: @a_chain_between_two_kernels_goes_to_the_cheaper
 // CHECK-COUNT-2: tile.compute
 // CHECK-NOT: tile.compute
-func.func @a_chain_between_two_kernels_goes_to_the_cheaper(%a: tensor<2x1x960xf16>, %b: tensor<960xf16>) -> !y {
-  %terms = nn.distribute %a : tensor<2x1x960xf16> -> !terms
-  %row = nn.distribute %b : tensor<960xf16> -> !row
+func.func @a_chain_between_two_kernels_goes_to_the_cheaper(%a: tensor<2x1x384xf16>, %b: tensor<384xf16>) -> !y {
+  %terms = nn.distribute %a : tensor<2x1x384xf16> -> !terms
+  %row = nn.distribute %b : tensor<384xf16> -> !row
   %0 = nn.sum_partials %terms : !terms -> !x
   %1 = nn.add %0, %row : !x, !row -> !x
   %2 = nn.layer_norm %1, %row, %row epsilon 1.0e-5 : !x, !row, !row -> !x

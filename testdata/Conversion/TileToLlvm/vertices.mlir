@@ -4,41 +4,41 @@
 // RUN: FileCheck %s < %t.ll
 
 // SIZE: tile.vertex @product {{.*}} code_bytes {{[1-9][0-9]+}}
-// CHECK-LABEL: define void @vertex.product(ptr addrspace(1) %tile, ptr %arguments)
-// CHECK: call void @ipu.amp.f16(
+// CHECK-LABEL: define void @product(ptr %table)
+// CHECK: call void @ipu.product.f16v4hihov4amp.load64(
 tile.vertex @product #tile.kernel<amp f16>
 
 // SIZE: tile.vertex @scale {{.*}} code_bytes {{[1-9][0-9]+}}
-// CHECK-LABEL: define void @vertex.scale(
-// CHECK: call void @ipu.run_workers(ptr @vertex.scale.worker0,
-// CHECK-LABEL: define internal void @vertex.scale.worker0(
-// CHECK-DAG: load <4 x half>, ptr addrspace(1)
-// CHECK-DAG: load half, ptr addrspace(1)
+// CHECK-LABEL: define void @scale(
+// CHECK: call void @ipu.start_workers(ptr @scale.worker0,
+// CHECK-LABEL: define internal void @scale.worker0(
+// CHECK-DAG: load <4 x half>, ptr
+// CHECK-DAG: load half, ptr
 // CHECK: fmul <4 x half>
-// CHECK: call <4 x half> @ipu.tanh.v4f16(
+// CHECK: call <4 x half> @ipu.f16v2tanh(
 // CHECK: store <4 x half>
 tile.vertex @scale #tile.kernel<map tanh(mul($0:f16, splat $1:f16))>
 
 // Statistics are f32, and all workers share each of the three passes.
-// CHECK-LABEL: define void @vertex.norm(
-// CHECK-COUNT-3: call void @ipu.run_workers(
-// CHECK-LABEL: define internal void @vertex.norm.worker0(
-// CHECK: fpext <4 x half> %{{.*}} to <4 x float>
-// CHECK: fadd <4 x float>
+// CHECK-LABEL: define void @norm(
+// CHECK-COUNT-3: call void @ipu.start_workers(
+// CHECK-LABEL: define internal void @norm.worker0(
+// CHECK: call void @ipu.f16v4acc(
+// CHECK: store float
 tile.vertex @norm #tile.kernel<layer_norm f16 by tile of $0:f16 where (x:f16, scale:f16, bias:f16) {total = sum(x); top = peak(x); out = add(mul(sub(x, f16(total)), scale), bias)}>
 
 // A bool is a byte.
-// CHECK-LABEL: define internal void @vertex.gate.worker0(
+// CHECK-LABEL: define internal void @gate.worker0(
+// CHECK: call <4 x half> @ipu.f16v2sigm(
 // CHECK: fcmp olt <4 x half>
 // CHECK: zext <4 x i1> %{{.*}} to <4 x i8>
-// CHECK: call <4 x half> @ipu.sigmoid.v4f16(
 // CHECK: select <4 x i1>
 tile.vertex @gate #tile.kernel<map select(less($0:f16, 0.0:f16), sigmoid($0:f16), exp($0:f16))>
 
 // All workers finish the fill before any marks an index.
-// CHECK-LABEL: define void @vertex.marks(
-// CHECK-COUNT-2: call void @ipu.run_workers(
-// CHECK-LABEL: define internal void @vertex.marks.worker0(
+// CHECK-LABEL: define void @marks(
+// CHECK-COUNT-2: call void @ipu.start_workers(
+// CHECK-LABEL: define internal void @marks.worker0(
 // CHECK: store <4 x float>
 // CHECK-NOT: i64 %
 // CHECK: icmp ult i32
@@ -46,10 +46,10 @@ tile.vertex @gate #tile.kernel<map select(less($0:f16, 0.0:f16), sigmoid($0:f16)
 tile.vertex @marks #tile.kernel<one_hot f32 by ui32>
 
 // In columns, a worker marks what it has filled itself.
-// CHECK-LABEL: define void @vertex.columns(
-// CHECK: call void @ipu.run_workers(
-// CHECK-NOT: @ipu.run_workers(
-// CHECK-LABEL: define internal void @vertex.columns.worker0(
+// CHECK-LABEL: define void @columns(
+// CHECK: call void @ipu.start_workers(
+// CHECK-NOT: @ipu.start_workers(
+// CHECK-LABEL: define internal void @columns.worker0(
 // CHECK: store <4 x float>
 // CHECK-COUNT-4: store float
 tile.vertex @columns #tile.kernel<one_hot f32 by i32 in columns>

@@ -47,7 +47,7 @@ pub enum Command {
     Bench(crate::bench::Job),
     /// Run a reference against a candidate, and write a record with one verdict
     Compare(crate::compare::Job),
-    /// Replay hardware measurements, and print the cycle model's error on each
+    /// Hold our kernels and plans against measurements on a card
     Calibrate(Calibrate),
     /// Solve a memory allocation problem on its own
     Alloc(Alloc),
@@ -177,10 +177,22 @@ pub enum Emit {
     Tile,
     Vertices,
     Placed,
-    /// The vertices' LLVM IR, for the Colossus triple
-    Llvm,
-    /// The vertices' LLVM IR, as packages hold it
+    /// The vertices' LLVM IR, as it is generated
     Portable,
+    /// The same, after LLVM's optimiser
+    Llvm,
+    /// The back end's stages: with the chip's instructions chosen
+    Selected,
+    /// With what a loop does not change moved out of it
+    Hoisted,
+    /// With loads and stores that step their own addresses
+    Stepped,
+    /// On the chip's registers
+    Allocated,
+    /// With the trips of inner loops overlapped
+    Pipelined,
+    /// The vertices' assembly
+    Asm,
     /// One tile's allocation problem, for `ipu alloc`
     Problem,
 }
@@ -206,12 +218,26 @@ pub struct Run {
     /// Watch every access to tile memory (slower)
     #[arg(long)]
     pub checked: bool,
+    /// How machine code is run. Both give the same bits and cycles [default: fast]
+    #[arg(long)]
+    pub engine: Option<Engine>,
+    /// Print each instruction of one tile, from the instruction engine. With --json, on stderr
+    #[arg(long, value_name = "TILE", num_args = 0..=1, default_missing_value = "0")]
+    pub trace: Option<usize>,
     /// Record what each tile does in each cycle, for `ipu profile`
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
     /// Run this many inferences, and report the median time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     pub repeat: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Engine {
+    /// Workers side by side, and products natively
+    Fast,
+    /// One instruction at a time, as the chip issues them
+    Instructions,
 }
 
 #[derive(Args)]

@@ -169,7 +169,7 @@ fn measure(
     let (package, settings) = model::package(unit, &job.passes, progress)?;
     progress.show(format!("checking {}", case.name()));
     let inputs = case.inputs(&model.graph)?;
-    let outputs = Simulator::load(&package, Mode::Fast).and_then(|mut it| it.run(&inputs));
+    let outputs = Simulator::load(&package, Mode::FAST).and_then(|mut it| it.run(&inputs));
     let expected = ipu_reference::run(&model.graph, &inputs)?;
     Agreement::require(
         &package.outputs,
@@ -183,7 +183,7 @@ fn measure(
     Ok(Figures {
         cycles: ipu_simulator::timing(&package).cycles,
         peak_bytes: package.verify().map_err(Error::msg)?.all,
-        stored_bytes: target.loops.load_bytes as f64 * target.tiles as f64,
+        stored_bytes: ipu_target::ACCESS_BYTES as f64 * target.tiles as f64,
         flops: 2.0 * products,
     })
 }

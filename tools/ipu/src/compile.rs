@@ -7,6 +7,7 @@ use crate::{files, model};
 use anyhow::Result;
 use ipu_mlir::{Module, Unit};
 use ipu_pipeline::Stage;
+use ipu_vertices::Stage as BackEnd;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -21,10 +22,8 @@ pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
     let (started, progress, output) =
         (Instant::now(), Progress::start(), arguments.output.as_deref());
     let mut unit = match arguments.emit {
-        None | Some(Emit::Llvm | Emit::Problem) => {
-            arguments.model.read(Default::default(), &progress)?
-        }
-        Some(_) => arguments.model.read_for_ir(output, &progress)?,
+        Some(emit) if stage_of(emit).is_some() => arguments.model.read_for_ir(output, &progress)?,
+        _ => arguments.model.read(Default::default(), &progress)?,
     };
     let mut summary = Summary::default();
     if arguments.explain {
@@ -40,7 +39,7 @@ pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
         }
     } else {
         let (package, _) = model::package(unit, &arguments.passes, &progress)?;
-        summary.add_package(&package)?;
+        summary.add_package(&package, &ipu_simulator::timing(&package))?;
         output.iter().try_for_each(|path| files::write(path, &package.to_bytes()))?;
         drop(progress);
     }
@@ -55,7 +54,32 @@ fn text_of(mut unit: Unit, emit: Emit, arguments: &Compile, progress: &Progress)
         unit = model::ready_to_plan(unit, &arguments.passes, progress)?;
         ipu_pipeline::plan_regardless(&mut unit)?;
     }
+    if let Some(stage) = stage_of(emit) {
+        return Ok(model::advance(unit, &arguments.passes, stage, progress)?.print());
+    }
+    let stage = Stage::of(&unit)?.max(Stage::Vertices);
+    let module = model::advance(unit, &arguments.passes, stage, progress)?;
+    let (program, settings) = model::tile_program(&module)?;
     let stage = match emit {
+        Emit::Problem => {
+            let problem = ipu_memory::problem_of(&program, &settings.target, arguments.tile)?;
+            return Ok(ipu_alloc::write_json(&problem, Some(arguments.tile as u64)));
+        }
+        Emit::Llvm => Some(BackEnd::Optimised),
+        Emit::Selected => Some(BackEnd::Selected),
+        Emit::Hoisted => Some(BackEnd::Hoisted),
+        Emit::Stepped => Some(BackEnd::Stepped),
+        Emit::Allocated => Some(BackEnd::Allocated),
+        Emit::Pipelined => Some(BackEnd::Pipelined),
+        Emit::Asm => Some(BackEnd::Asm),
+        _ => None,
+    };
+    Ok(ipu_vertices::listing(&program, &settings.target, stage)?)
+}
+
+/// `None` for what is not MLIR.
+fn stage_of(emit: Emit) -> Option<Stage> {
+    Some(match emit {
         Emit::Nn => Stage::Nn,
         Emit::Rewritten => Stage::Rewritten,
         Emit::Precision => Stage::Precision,
@@ -63,25 +87,6 @@ fn text_of(mut unit: Unit, emit: Emit, arguments: &Compile, progress: &Progress)
         Emit::Tile => Stage::Tile,
         Emit::Vertices => Stage::Vertices,
         Emit::Placed => Stage::Placed,
-        Emit::Llvm | Emit::Portable | Emit::Problem => Stage::of(&unit)?.max(Stage::Vertices),
-    };
-    let module = model::advance(unit, &arguments.passes, stage, progress)?;
-    Ok(match emit {
-        Emit::Llvm => {
-            let (program, settings) = model::tile_program(&module)?;
-            ipu_vertices::colossus(&program, &settings.target)?
-        }
-        Emit::Portable => {
-            let (program, settings) = model::tile_program(&module)?;
-            ipu_vertices::portable(&program, &settings.target)?
-        }
-        Emit::Problem => {
-            let (program, settings) = model::tile_program(&module)?;
-            ipu_alloc::write_json(
-                &ipu_memory::problem_of(&program, &settings.target, arguments.tile)?,
-                Some(arguments.tile as u64),
-            )
-        }
-        _ => module.print(),
+        _ => return None,
     })
 }

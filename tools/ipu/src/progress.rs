@@ -1,21 +1,39 @@
-//! A spinner on stderr, shown only on a terminal and cleared when dropped.
+//! A spinner or a bar on stderr, shown only on a terminal and cleared when dropped.
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::time::Duration;
 
 pub struct Progress(ProgressBar);
 
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is valid")
+}
+
 impl Progress {
     pub fn start() -> Self {
-        let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")
-            .expect("the template is valid");
-        let bar =
-            ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
-        bar.enable_steady_tick(Duration::from_millis(100));
-        Self(bar)
+        let progress = Self(ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear));
+        progress.show("");
+        progress.0.enable_steady_tick(Duration::from_millis(100));
+        progress
     }
 
     pub fn show(&self, activity: impl Into<String>) {
+        self.0.unset_length();
+        self.0.set_style(style("{spinner} {elapsed} {wide_msg}"));
         self.0.set_message(activity.into());
+    }
+
+    /// Turns the spinner into a bar, until the next activity.
+    pub fn count(&self, done: usize, all: usize) {
+        if self.0.length().is_none() {
+            self.0.set_length(all as u64);
+            self.0.set_style(style("{elapsed} {msg} {wide_bar} {percent}%"));
+        }
+        self.0.set_position(done as u64);
+    }
+
+    /// Hides it while something else is printed.
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.0.suspend(print)
     }
 }

@@ -1,7 +1,7 @@
 //! `ipu run` and `ipu interpret`.
 
 use crate::agreement::Agreement;
-use crate::arguments::{Interpret, Model, Passes, Run};
+use crate::arguments::{self, Interpret, Model, Passes, Run};
 use crate::progress::Progress;
 use crate::summary::Summary;
 use crate::{files, model};
@@ -10,9 +10,9 @@ use ipu_mlir::{Body, Unit};
 use ipu_nn::{Graph, Tensor};
 use ipu_npz::Arrays;
 use ipu_package::{Action, Package, Port};
-use ipu_simulator::{Mode, Simulator};
-use ipu_tile::Kernel;
+use ipu_simulator::{Engine, Mode, Observer, Simulator};
 use rand::{RngExt, SeedableRng};
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -47,19 +47,25 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
         .map_or_else(|| Ok(random_inputs(&package)), |arrays| arrays.select(&package.inputs))?;
 
     progress.show("loading");
-    let mode = if arguments.checked { Mode::Checked } else { Mode::Fast };
+    let counts =
+        arguments.trace.is_some() || arguments.engine == Some(arguments::Engine::Instructions);
+    let engine = if counts { Engine::Instructions } else { Engine::Fast };
+    let mode = Mode { engine, is_checked: arguments.checked };
     let mut simulator = Simulator::load(&package, mode).map_err(Error::msg)?;
     summary.add_seconds("load", started.elapsed());
     progress.show("simulating");
     let (mut outputs, mut times) = (Vec::new(), Vec::new());
+    let mut follower = Follower { progress: &progress, traced: arguments.trace, is_aside: json };
     for _ in 0..arguments.repeat {
         let started = Instant::now();
-        outputs = simulator.run(&inputs).map_err(Error::msg)?;
+        outputs = simulator.run_with(&inputs, &mut follower).map_err(Error::msg)?;
         times.push(started.elapsed());
+        follower.traced = None;
     }
     times.sort();
     summary.add_seconds("run", times[times.len() / 2]);
-    summary.add_package(&package)?;
+    summary.add_package(&package, &simulator.timing())?;
+    simulator.instructions().into_iter().for_each(|count| summary.add_instructions(count));
 
     if let Some((graph, precision)) = reference {
         progress.show("checking against the reference interpreter");
@@ -86,6 +92,31 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Shows a run's progress, and its trace.
+struct Follower<'p> {
+    progress: &'p Progress,
+    traced: Option<usize>,
+    /// Whether stdout is kept for JSON.
+    is_aside: bool,
+}
+
+impl Observer for Follower<'_> {
+    fn progress(&mut self, done: usize, all: usize) {
+        self.progress.count(done, all);
+    }
+
+    fn traced_tile(&self) -> Option<usize> {
+        self.traced
+    }
+
+    fn trace(&mut self, lines: &str) -> Result<(), String> {
+        self.progress.suspend(|| match self.is_aside {
+            true => std::io::stderr().write_all(lines.as_bytes()).map_err(|why| why.to_string()),
+            false => files::print(lines).map_err(|why| format!("{why:#}")),
+        })
+    }
+}
+
 pub fn interpret(arguments: &Interpret, json: bool) -> Result<ExitCode> {
     let (progress, arrays) = (Progress::start(), Arrays::read(&arguments.inputs)?);
     let unit = arguments.model.read(arrays.shapes(), &progress)?;
@@ -99,13 +130,15 @@ pub fn interpret(arguments: &Interpret, json: bool) -> Result<ExitCode> {
 }
 
 fn warn_of_overflow(package: &Package, inputs: &[Tensor], outputs: &[Tensor]) {
-    let is_finite = |tensor: &Tensor| tensor.to_f32().iter().all(|value| value.is_finite());
+    let is_finite = |tensor: &Tensor| {
+        tensor.to_f32().iter().all(|value| value.is_finite() && value.abs() != 65504.0)
+    };
     // Fused work may compute in f16 and have no buffer of it.
-    let uses_f16 = package.vertices.iter().any(|vertex| vertex.kernel.to_string().contains("f16"));
+    let uses_f16 = package.vertices.iter().any(|vertex| vertex.definition.contains("f16"));
     let suspect = package.outputs.iter().zip(outputs).find(|(_, output)| !is_finite(output));
     if let Some((port, _)) = suspect.filter(|_| uses_f16 && inputs.iter().all(is_finite)) {
         eprintln!(
-            "warning: output {:?} is not finite. If a value passed 65,504, f16 overflowed: try --precision f32",
+            "warning: output {:?} is at the limit of f16, or not finite. If a value passed 65,504, f16 overflowed: try --precision f32",
             port.name
         );
     }
@@ -126,7 +159,7 @@ fn input_ports(graph: &Graph) -> Vec<Port> {
 
 pub fn read_package(model: &Model, passes: &Passes) -> Result<Package> {
     let path = model.path.display();
-    let package = Package::from_bytes(&files::read(&model.path)?)
+    let package = ipu_emit::open(&files::read(&model.path)?)
         .map_err(Error::msg)
         .with_context(|| path.to_string())?;
     ensure!(
@@ -141,11 +174,10 @@ pub fn read_package(model: &Model, passes: &Passes) -> Result<Package> {
 fn random_inputs(package: &Package) -> Vec<Tensor> {
     let rows_indexed_by = |name: &str| {
         let rows = package.steps.iter().filter_map(|step| match &step.action {
-            Action::Compute { vertex, launch, operands }
-                if matches!(package.vertices[*vertex].kernel, Kernel::Lookup { .. }) =>
-            {
+            Action::Compute { vertex, launch, operands } => {
                 let call = package.launches[*launch].calls(0).first()?;
-                (package.buffers[operands[2]].name == name).then(|| call.table_rows())
+                let rows = package.vertices[*vertex].rows_looked_up(call)?;
+                (package.buffers[operands[2]].name == name).then_some(rows)
             }
             _ => None,
         });

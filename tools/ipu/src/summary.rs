@@ -5,6 +5,7 @@ use crate::files;
 use anyhow::{Error, Result};
 use ipu_package::Package;
 use ipu_planner::Explanation;
+use ipu_simulator::Timing;
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -16,9 +17,8 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn add_package(&mut self, package: &Package) -> Result<()> {
-        let (timing, usage) =
-            (ipu_simulator::timing(package), package.verify().map_err(Error::msg)?);
+    pub fn add_package(&mut self, package: &Package, timing: &Timing) -> Result<()> {
+        let usage = package.verify().map_err(Error::msg)?;
         let (target, from, to) = (&package.target, timing.bytes_from_host, timing.bytes_to_host);
         self.lines.extend([
             format!(
@@ -37,6 +37,11 @@ impl Summary {
         self.json["peak_bytes"] = json!(usage);
         self.json["host_bytes"] = json!({ "in": from, "out": to });
         Ok(())
+    }
+
+    pub fn add_instructions(&mut self, count: u64) {
+        self.lines.push(format!("{count} instructions, a bundle counted as one"));
+        self.json["instructions"] = count.into();
     }
 
     pub fn add_explanations(&mut self, explanations: &[Explanation]) {

@@ -45,6 +45,12 @@ impl Arguments {
             let others = [Some(&job.model.path), job.inputs.as_ref(), job.output.as_ref()];
             check_output(profile, others.into_iter().flatten())?;
         }
+        if let Command::Run(job) = &self.command
+            && job.trace.is_some()
+            && job.engine == Some(crate::arguments::Engine::Fast)
+        {
+            return Err("--trace needs --engine instructions".into());
+        }
         let (input, output, is_text, passes) = match &self.command {
             Command::Import(job) => (&job.model.path, job.output.as_deref(), true, None),
             Command::Compile(job) => {

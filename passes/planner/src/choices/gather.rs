@@ -93,7 +93,8 @@ fn rough_cost(space: &Space, [indices, columns, rows]: [&Split; 3], table: &Oper
         let cycles = table_bytes / f64::from(target.exchange.word_bytes);
         Cost { cycles, working: table_bytes, ..Cost::default() }
     };
-    let looking_up = Cost { cycles: groups * target.loops.lookup_slots as f64, ..Cost::default() };
+    let looking_up =
+        Cost { cycles: groups * ipu_lower::Rates::of(target).lookup.trip(), ..Cost::default() };
     (holding + looking_up).beside(groups * group_bytes)
         + partials::rough_cost(target, groups * group_bytes, rows.tiles)
 }

@@ -18,7 +18,7 @@ use indexmap::IndexSet;
 use ipu_layout::Layout;
 use ipu_layout::derive::{is_plain, plain, spreads};
 use ipu_nn::{Op, TensorType};
-use ipu_tile::{BufferType, Compute, LOOPS};
+use ipu_tile::{BufferType, Compute};
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -249,14 +249,19 @@ impl Space<'_> {
             (inputs.iter().map(|&ty| self.ty(ty)).collect_vec(), self.ty(output));
         let inputs: Vec<&BufferType> = inputs.iter().map(Rc::as_ref).collect();
         let (kernel, geometry) = ipu_lower::kernel_of(op, &inputs, &output, self.target).ok()?;
+        // A kernel with no code is reported, with its reason, when the plan is lowered.
+        let code = ipu_lower::code_of(&kernel, self.target).ok();
+        let step =
+            Compute { kernel: &kernel, geometry: &geometry, inputs: &inputs, output: &output };
         // Shards that no tile could hold have no calls to price.
-        let cycles = if bytes > 4.0 * self.target.memory.usable.len() as f64 {
-            bytes
-        } else {
-            Compute { kernel: &kernel, geometry: &geometry, inputs: &inputs, output: &output }
-                .worst_cycles(self.target) as f64
-        };
-        let program = self.target.code.call_site_bytes((inputs.len() + 2) * (LOOPS + 1)) as f64;
+        let cycles =
+            match code.as_ref().filter(|_| bytes <= 4.0 * self.target.memory.usable.len() as f64) {
+                Some(code) => {
+                    step.busiest_calls().iter().map(|call| code.cycles(call, true) as f64).sum()
+                }
+                None => bytes,
+            };
+        let program = code.map_or(0.0, |code| code.call_bytes().into());
         Some(Cost { cycles, program, working, resident: 0.0 })
     }
 }

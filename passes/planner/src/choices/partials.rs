@@ -131,13 +131,16 @@ pub(super) fn rough_cost(target: &Target, bytes: f64, terms: usize) -> Cost {
     if terms == 1 {
         return Cost::default();
     }
-    let (fabric, sum) = (&target.exchange, &target.loops.sum);
-    let slots = sum.term_slots as f64 + sum.step_slots as f64 / terms as f64;
+    let (fabric, rates) = (&target.exchange, ipu_lower::Rates::of(target));
+    let group = rates.term + (rates.sum.trip() - rates.term) / terms as f64;
     let message = fabric.program.send + fabric.program.receive + fabric.program.new_pointer;
     Cost {
         cycles: phase_cycles(target)
-            + 2.0 * sum.launch_cycles as f64
-            + bytes * (CONTENTION / f64::from(fabric.word_bytes) + slots / sum.step_bytes as f64),
+            + rates.sum.cycles(1.0, 0.0)
+            + rates.copy.cycles(1.0, 0.0)
+            + bytes
+                * (CONTENTION / f64::from(fabric.word_bytes)
+                    + group / ipu_target::ACCESS_BYTES as f64),
         program: terms as f64 * f64::from(message),
         working: 2.0 * bytes,
         resident: 0.0,

@@ -61,7 +61,7 @@ fn on_a_chain_and_a_diamond_the_search_equals_exhaustive_search() {
         let (rows, width) = (rng.random_range(1..300), rng.random_range(1..200));
         let space = &mut Space::new(&target, HostLayout::Plain);
         let tasks = Tasks::of(small_graph(rows, width, case % 2 == 1), &[], space).unwrap();
-        let mut room = Room::of_chip(&target, 0.0);
+        let mut room = Room::of_chip(&target, [0.0; 2]);
         // With all of the memory, and then with too little for that plan.
         for is_tight in [false, true] {
             let decisions =
@@ -72,9 +72,14 @@ fn on_a_chain_and_a_diamond_the_search_equals_exhaustive_search() {
             assert_eq!(cycles, best, "case {case}, {rows}x{width}, within {}", room.bytes);
             let plan = crate::apply::apply(space, &tasks, &decisions, Default::default()).unwrap();
             let mut conversions = plan.nodes().iter().filter(|node| node.op == Op::Relayout);
+            // Turning groups to another axis takes several moves, through squares of groups.
+            let is_square =
+                |node: &ipu_nn::Node| node.layout.as_ref().is_some_and(|it| it.grain[..] == [4, 4]);
             let is_second = |node: &ipu_nn::Node| {
-                plan[node.operands[0]].op == Op::Relayout
+                let before = &plan[node.operands[0]];
+                before.op == Op::Relayout
                     && plan.use_counts()[node.operands[0]] == 1
+                    && !is_square(before)
             };
             assert!(is_tight || !conversions.any(is_second), "case {case}");
             bound += usize::from(is_tight && best.is_finite());

@@ -70,7 +70,7 @@ const IN_PLACE: &str = "%0 = PRODUCT %x0, %w0 FULL -> !sums
 fn sums_of(package: &Package) -> Vec<usize> {
     let sums = package.steps.iter().filter_map(|step| match &step.action {
         Action::Compute { vertex, operands, .. }
-            if package.vertices[*vertex].kernel.family() == "amp" =>
+            if crate::support::family(&package.vertices[*vertex]) == "amp" =>
         {
             Some(package.buffers[operands[0]].owner)
         }
@@ -125,7 +125,7 @@ fn adding_to_sums_that_nobody_wrote_is_caught() {
     let first = package.steps.iter().position(|step| step.action.accesses().1 == [sums]);
     package.steps.remove(first.unwrap());
     assert!(package.verify().unwrap_err().contains("is read before it is written"));
-    let mut simulator = Simulator::load(&package, Mode::Checked).unwrap();
+    let mut simulator = Simulator::load(&package, Mode::CHECKED).unwrap();
     let error = simulator.run(&crate::support::ones(&package)).unwrap_err();
-    assert!(error.contains("a vertex reads"), "{error}");
+    assert!(error.contains("amp_f16 reads"), "{error}");
 }

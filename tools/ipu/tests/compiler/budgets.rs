@@ -11,7 +11,7 @@ use rand::seq::IndexedRandom;
 use serde_json::Value;
 
 fn products(package: &Package) -> usize {
-    let is_product = |action: &&Action| matches!(action, Action::Compute { vertex, .. } if package.vertices[*vertex].kernel.family() == "amp");
+    let is_product = |action: &&Action| matches!(action, Action::Compute { vertex, .. } if crate::support::family(&package.vertices[*vertex]) == "amp");
     package.steps.iter().map(|step| &step.action).filter(is_product).count()
 }
 
@@ -85,7 +85,7 @@ fn random_graphs_agree_with_the_interpreter_on_their_whole_frontier() {
 fn many_small_terms_are_summed_in_two_rounds() {
     let case = product(4, 16 * 400, 16, false);
     let package = compile(module_of(&case.graph), r#"pin="contract2=grid 1x1x400""#).unwrap();
-    let sums = package.steps.iter().filter(|step| matches!(step.action, Action::Compute { vertex, .. } if package.vertices[vertex].kernel.family().starts_with("sum")));
+    let sums = package.steps.iter().filter(|step| matches!(step.action, Action::Compute { vertex, .. } if crate::support::family(&package.vertices[vertex]).starts_with("sum")));
     assert_eq!(sums.count(), 2);
     agree(&package, &case.graph, &case.inputs, 2e-2).unwrap();
 }

@@ -1,14 +1,14 @@
 //! Checked mode must catch, as they happen, the faults that no one verified away.
 
 use crate::support::{block, move_buffer, ones, operands_of, start_of};
+use ipu_isa::convention::Binding;
 use ipu_package::{Action, Package};
 use ipu_simulator::{Mode, Simulator};
-use ipu_tile::Call;
 
 fn assert_faults(expected: &str, corrupt: impl FnOnce(&mut Package)) {
     let mut package = block();
     corrupt(&mut package);
-    let error = Simulator::load(&package, Mode::Checked)
+    let error = Simulator::load(&package, Mode::CHECKED)
         .and_then(|mut simulator| simulator.run(&ones(&package)))
         .unwrap_err();
     assert!(error.contains(expected) && error.contains("tile"), "{error}");
@@ -16,30 +16,35 @@ fn assert_faults(expected: &str, corrupt: impl FnOnce(&mut Package)) {
 
 fn family_of<'p>(package: &'p Package, action: &Action) -> &'p str {
     match action {
-        Action::Compute { vertex, .. } => package.vertices[*vertex].kernel.family(),
+        Action::Compute { vertex, .. } => crate::support::family(&package.vertices[*vertex]),
         _ => "",
     }
 }
 
-fn change_calls(package: &mut Package, family: &str, change: impl Fn(&mut Call)) {
+/// Moves an operand of the first such step by so many bytes, in its tables.
+fn shift(package: &mut Package, family: &str, operand: usize, bytes: i32) {
     let step = package.steps.iter().find(|step| family_of(package, &step.action) == family);
-    let Some(&Action::Compute { launch, .. }) = step.map(|step| &step.action) else {
+    let Some(&Action::Compute { vertex, launch, .. }) = step.map(|step| &step.action) else {
         panic!("no {family} step")
     };
-    package.launches[launch].variants.iter_mut().flatten().for_each(change);
+    let bindings = &package.vertices[vertex].bindings;
+    let (word, _) = *bindings.iter().find(|it| it.1 == Binding::Address(operand)).unwrap();
+    for call in package.launches[launch].variants.iter_mut().flatten() {
+        call.table[word] = call.table[word].wrapping_add_signed(bytes);
+    }
 }
 
 #[test]
 fn both_modes_give_the_same_bytes_for_a_sound_package() {
     let package = block();
-    let [fast, checked] = [Mode::Fast, Mode::Checked]
+    let [fast, checked] = [Mode::FAST, Mode::CHECKED]
         .map(|mode| Simulator::load(&package, mode).unwrap().run(&ones(&package)).unwrap());
     assert_eq!(fast, checked);
 }
 
 #[test]
 fn a_product_that_reads_padding_nobody_cleared() {
-    assert_faults("a vertex reads", |package| {
+    assert_faults("amp_f16 reads", |package| {
         let original = package.clone();
         package.steps.retain(|step| family_of(&original, &step.action) != "zero");
     });
@@ -70,12 +75,8 @@ fn a_write_over_a_weight() {
 
 #[test]
 fn accesses_out_of_range() {
-    assert_faults("out of range of its output", |package| {
-        change_calls(package, "softmax", |call| call.offsets[0] += 4096)
-    });
-    assert_faults("out of range of its operands", |package| {
-        change_calls(package, "amp", |call| call.offsets[2] = i32::MIN)
-    });
+    assert_faults("out of range of its output", |package| shift(package, "softmax", 0, 4096));
+    assert_faults("out of range of its operands", |package| shift(package, "amp", 2, 8192));
     assert_faults("is out of range", |package| {
         move_buffer(package, operands_of(package, "softmax")[0], 0xe8000)
     });
@@ -83,9 +84,7 @@ fn accesses_out_of_range() {
 
 #[test]
 fn a_misaligned_access() {
-    assert_faults("misaligned", |package| {
-        change_calls(package, "layer_norm", |call| call.offsets[1] += 2)
-    });
+    assert_faults("misaligned", |package| shift(package, "layer_norm", 1, 2));
 }
 
 #[test]
@@ -95,4 +94,47 @@ fn a_bank_conflict() {
         move_buffer(package, operands[0], 0xd0000);
         move_buffer(package, operands[1], 0xd7000);
     });
+}
+
+#[test]
+fn no_mode_lets_a_vertex_leave_its_tile() {
+    let checked_instructions = Mode { is_checked: true, ..Mode::INSTRUCTIONS };
+    for mode in [Mode::FAST, Mode::CHECKED, Mode::INSTRUCTIONS, checked_instructions] {
+        for family in ["amp", "softmax"] {
+            for bytes in [1 << 20, i32::MIN, -(1 << 20)] {
+                let mut package = block();
+                shift(&mut package, family, 0, bytes);
+                let error =
+                    Simulator::load(&package, mode).unwrap().run(&ones(&package)).unwrap_err();
+                assert!(
+                    error.contains("out of range") || error.contains("bank conflict"),
+                    "{error}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_vertex_that_never_ends_is_stopped() {
+    let mut package = block();
+    let endless = ipu_isa::assemble_object("again: bri again", &ipu_isa::AmpFlags::STAND_INS);
+    package.vertices[0].code = endless.unwrap();
+    for mode in [Mode::FAST, Mode::INSTRUCTIONS] {
+        let error = Simulator::load(&package, mode).unwrap().run(&ones(&package)).unwrap_err();
+        assert!(error.contains("is still running"), "{error}");
+    }
+}
+
+#[test]
+fn the_instruction_engine_counts_for_itself() {
+    let mut package = block();
+    let stated = ipu_simulator::timing(&package).cycles;
+    let calls = package.launches.iter_mut().flat_map(|launch| &mut launch.variants).flatten();
+    calls
+        .for_each(|call| (call.cycles, call.slow_cycles) = (call.cycles + 1, call.slow_cycles + 1));
+    let mut simulator = Simulator::load(&package, Mode::INSTRUCTIONS).unwrap();
+    simulator.run(&ones(&package)).unwrap();
+    assert_eq!(simulator.timing().cycles, stated);
+    assert!(ipu_simulator::timing(&package).cycles > stated);
 }

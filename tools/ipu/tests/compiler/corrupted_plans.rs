@@ -1,8 +1,8 @@
 //! The package's checker must reject each kind of wrong memory plan.
 
 use crate::support::{block, move_buffer, operands_of, start_of};
-use ipu_package::{Action, Package};
-use ipu_tile::{Call, Support};
+use ipu_package::{Action, Call, Package};
+use ipu_tile::Support;
 
 /// No buffer of the block is placed this high, in either region.
 const FREE_STANDARD: u32 = 0x78000;
@@ -69,15 +69,6 @@ fn addresses_that_break_a_rule_of_their_own() {
 }
 
 #[test]
-fn a_product_that_reads_past_the_end_of_memory() {
-    assert_rejected("reads past the end", |package| {
-        let streamed = operands_of(package, "amp")[1];
-        move_buffer(package, streamed, FREE_INTERLEAVED + 0x8000);
-        package.target.memory.usable.end = package.buffers[streamed].range_on(0).end;
-    });
-}
-
-#[test]
 fn a_product_whose_rows_and_sums_share_an_element() {
     assert_rejected("streams from the memory element", |package| {
         let operands = operands_of(package, "amp");
@@ -125,10 +116,17 @@ fn a_transfer_past_the_end_of_its_shard() {
 }
 
 #[test]
-fn a_vertex_that_calls_the_host() {
-    assert_rejected("outside the subset: line 3: @abort is not a function", |package| {
-        let ir = &mut package.vertices[0].ir;
-        *ir = ir.replacen("entry:\n", "entry:\n  call void @abort()\n", 1);
+fn code_that_cannot_be_linked_or_has_no_room() {
+    assert_rejected("holds no address", |package| package.vertices[0].code.words.fill(0));
+    assert_rejected("bytes for code, and needs", |package| {
+        package.vertices[0].code.words.extend([0; 64])
+    });
+    assert_rejected("bytes for tables, and needs", |package| {
+        package.launches[0]
+            .variants
+            .iter_mut()
+            .flatten()
+            .for_each(|call| call.table.extend([0; 64]));
     });
 }
 
@@ -138,15 +136,9 @@ fn a_target_that_no_file_could_describe() {
 }
 
 #[test]
-fn calls_that_leave_their_shards_or_cannot_be_priced() {
-    let changes: [fn(&mut Call); 4] = [
-        |call| call.offsets[0] = -8,
-        |call| (call.counts[0], call.strides[0][0]) = (2, 1 << 20),
-        |call| {
-            (call.counts, call.strides) = ([1 << 30; 3], vec![[0; 3]; call.strides.len()].into())
-        },
-        |call| call.extras.fill(-1),
-    ];
+fn calls_that_do_not_suit_their_vertex() {
+    let changes: [fn(&mut Call); 3] =
+        [|call| call.table.truncate(2), |call| call.table.push(0), |call| call.cycles = u64::MAX];
     for change in changes {
         assert_rejected("does not match its buffers", |package| {
             let variants = package.launches.iter_mut().flat_map(|launch| &mut launch.variants);

@@ -60,7 +60,7 @@ fn run(op: Blend) -> Result<Vec<f32>, Error> {
     let unit = passes.try_fold(unit, |unit, pass| (pass.run)(unit, &Default::default()))?;
     let Body::Tiles(program) = &unit.body else { panic!("the pipeline ends in a tile program") };
     let package = ipu_emit::package(program, &Settings::of(&unit)?.target)?;
-    let outputs = Simulator::load(&package, Mode::Checked).unwrap().run(&ones(&package));
+    let outputs = Simulator::load(&package, Mode::CHECKED).unwrap().run(&ones(&package));
     Ok(outputs.unwrap()[0].to_f32())
 }
 

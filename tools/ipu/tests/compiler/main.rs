@@ -15,7 +15,6 @@ mod planned;
 mod profiles;
 mod random_graphs;
 mod references;
-mod registers;
 mod repeats;
 mod reports;
 mod rewrites;

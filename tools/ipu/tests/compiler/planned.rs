@@ -28,7 +28,7 @@ pub fn run_exactly(text: &str) -> Package {
         })
         .collect();
     let expected = ipu_reference::run(&graph, &inputs).unwrap();
-    let mut simulator = Simulator::load(&package, Mode::Checked).unwrap();
+    let mut simulator = Simulator::load(&package, Mode::CHECKED).unwrap();
     for _ in 0..2 {
         assert!(simulator.run(&inputs).unwrap() == expected, "{text}");
     }
@@ -38,6 +38,6 @@ pub fn run_exactly(text: &str) -> Package {
 
 /// How many steps run a kernel of this family.
 pub fn count(package: &Package, family: &str) -> usize {
-    let is_of_family = |action: &Action| matches!(action, Action::Compute { vertex, .. } if package.vertices[*vertex].kernel.family() == family);
+    let is_of_family = |action: &Action| matches!(action, Action::Compute { vertex, .. } if crate::support::family(&package.vertices[*vertex]) == family);
     package.steps.iter().filter(|step| is_of_family(&step.action)).count()
 }

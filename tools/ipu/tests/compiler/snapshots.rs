@@ -13,9 +13,9 @@ fn every_stage_of_a_transformer_block() {
 }
 
 #[test]
-fn the_vertices_of_a_product() {
+fn the_assembly_of_a_product() {
     let (code, ir, errors) =
-        ipu("compile Pipeline/Inputs/mlp.mlir --tiles 16 --host-layout packed --emit portable");
+        ipu("compile Pipeline/Inputs/mlp.mlir --tiles 16 --host-layout packed --emit asm");
     assert_eq!(code, 0, "{errors}");
-    insta::assert_snapshot!("portable", ir);
+    insta::assert_snapshot!("asm", ir);
 }

@@ -1,6 +1,6 @@
 use ipu_mlir::{Body, Module, Unit};
 use ipu_nn::{Error, ErrorKind, Graph, Tensor};
-use ipu_package::{Action, Package};
+use ipu_package::{Action, Package, Vertex};
 use ipu_pipeline::{PIPELINE, Settings};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -57,11 +57,16 @@ pub fn ipu(arguments: &str) -> (i32, String, String) {
     (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
 }
 
+/// The first word of its kernel.
+pub fn family(vertex: &Vertex) -> &str {
+    vertex.definition.split(' ').next().unwrap()
+}
+
 /// The operands of the first step that runs a kernel of this family.
 pub fn operands_of(package: &Package, family: &str) -> Vec<usize> {
     let operands = package.steps.iter().find_map(|step| match &step.action {
         Action::Compute { vertex, operands, .. }
-            if package.vertices[*vertex].kernel.family() == family =>
+            if self::family(&package.vertices[*vertex]) == family =>
         {
             Some(operands.clone())
         }

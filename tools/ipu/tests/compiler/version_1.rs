@@ -48,6 +48,7 @@ fn assert_runs(file: &str, options: &str) {
 fn packages_run() {
     for (name, _) in PACKAGES {
         assert_runs(&format!("{name}.ipu"), "--checked");
+        assert_runs(&format!("{name}.ipu"), "--engine instructions");
     }
 }
 

@@ -217,8 +217,8 @@ fn clearing_cycles(ty: &BufferType, passes: usize, target: &Target) -> f64 {
         return 0.0;
     }
     let kernel = &Kernel::Zero(ty.tensor.dtype.unscaled());
-    Compute { kernel, geometry: &Geometry::Padding, inputs: &[], output }.worst_cycles(target)
-        as f64
+    let step = Compute { kernel, geometry: &Geometry::Padding, inputs: &[], output };
+    ipu_lower::worst_cycles(step, target).unwrap_or(0) as f64
 }
 
 /// The roles from slowest to fastest in the tiles' numbers.

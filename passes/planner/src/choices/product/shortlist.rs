@@ -6,6 +6,7 @@ use crate::cost::{Cost, Price};
 use crate::moves::{CONTENTION, phase_cycles};
 use crate::space::Origin;
 use ipu_layout::splits::{Split, for_each_grid, useful_splits};
+use ipu_lower::Rates;
 use ipu_nn::DType;
 use ipu_target::Target;
 
@@ -73,7 +74,8 @@ impl Rough {
         let output = bytes(rows, width, product.result.dtype);
         let panels = batch * (width / product.matrices().columns(target)) * depth;
         let mut work = partials::rough_cost(target, output, tiles[DEPTH]);
-        work.cycles += product.matrices().cycles(rows as u64, panels as u64, true, target) as f64;
+        work.cycles +=
+            Rates::of(target).product(product.matrices()).cycles(panels as f64, rows as f64);
         Self {
             parts,
             tiles,
@@ -94,7 +96,7 @@ impl Pool {
             grids: Vec::new(),
             required: Vec::new(),
             word_bytes: target.exchange.word_bytes.into(),
-            pass_cycles: phase_cycles(target) + target.amp.launch_cycles as f64,
+            pass_cycles: phase_cycles(target) + Rates::of(target).product(product.matrices()).call,
         };
         pool.with(product, required, target)
     }

@@ -17,8 +17,8 @@ use tempfile::NamedTempFile;
 
 pub const F32_TOLERANCE: f32 = 2e-5;
 pub const F16_TOLERANCE: f32 = 2e-2;
-/// Stacks and one element of code.
-const LEAST_SUPPORT: usize = 18_144;
+/// Stacks, a few tables and one element of code.
+const LEAST_SUPPORT: usize = 19_000;
 
 #[derive(Clone)]
 pub struct Case {
@@ -51,23 +51,21 @@ pub struct Passed {
 /// A target whose every structural figure may differ.
 fn invented_target(rng: &mut ChaCha8Rng) -> String {
     let mut one_of = |values: &[usize]| *values.choose(rng).unwrap();
-    let (word, load) = (one_of(&[1, 2, 4]), one_of(&[8, 16, 32]));
+    let word = one_of(&[1, 2, 4]);
     format!(
-        "{{ base = 'ipu21', name = 'invented', workers = {}, registers = {{ integer = {}, float = {} }}, \
-         memory = {{ executable.element_bytes = {}, interleaved.element_bytes = {}, usable.end = {} }}, \
+        "{{ base = 'ipu21', name = 'invented', workers = {}, \
+         memory = {{ executable.element_bytes = {}, interleaved.element_bytes = {}, usable.end = {}, stack_bytes = 4096 }}, \
          exchange = {{ word_bytes = {word}, paired_word_bytes = {}, longest_transfer_words = {}, barrier_cycles = {} }}, \
-         loops.load_bytes = {load}, amp = {{ alignment = {}, panel_cycles = {} }} }}",
+         amp = {{ alignment = {}, flags = {{ f16 = [{}, 9, 17, 33], f32 = [8, 7, 6, 5, 4, 3, 2, 1] }} }} }}",
         one_of(&[1, 2, 3, 8, 13]),
-        one_of(&[12, 13, 32]),
-        one_of(&[8, 9, 32]),
         one_of(&[2048, 16384]),
         one_of(&[4096, 32768]),
         one_of(&[0xa0000, 0xe8000]),
         2 * word,
         one_of(&[16, 17, 4148]),
         one_of(&[1, 260, 5000]),
-        load * one_of(&[1, 4]),
-        one_of(&[0, 160, 2000]),
+        one_of(&[16, 32, 128]),
+        one_of(&[0, 63]),
     )
 }
 
@@ -214,9 +212,22 @@ impl Case {
     }
 }
 
-/// A run must leave the weights as it found them.
+/// A run must leave the weights as it found them, and both engines must give the same bits and cycles.
 pub fn run_twice(package: &Package, inputs: &[Tensor]) -> Result<Vec<Tensor>, String> {
-    let mut simulator = Simulator::load(package, Mode::Checked)?;
+    let mut simulator = Simulator::load(package, Mode::CHECKED)?;
     let outputs = simulator.run(inputs)?;
-    if simulator.run(inputs)? == outputs { Ok(outputs) } else { Err("a second run differs".into()) }
+    if simulator.run(inputs)? != outputs {
+        return Err("a second run differs".into());
+    }
+    let mut counting = Simulator::load(package, Mode { is_checked: true, ..Mode::INSTRUCTIONS })?;
+    if counting.run(inputs)? != outputs {
+        return Err("the two engines give other bits".into());
+    }
+    let [stated, counted] = [&simulator, &counting].map(|it| it.timing().step_ends);
+    match stated.iter().zip(&counted).position(|(stated, counted)| stated != counted) {
+        Some(step) => {
+            Err(format!("step {step} ends at {}, not at {}", counted[step], stated[step]))
+        }
+        None => Ok(outputs),
+    }
 }

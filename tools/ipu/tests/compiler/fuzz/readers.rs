@@ -10,7 +10,7 @@ use ipu_mlir::Module;
 use ipu_nn::{ErrorKind, Graph};
 use ipu_package::Package;
 use ipu_profile::{Filter, Group, Order, Profile, Sample};
-use ipu_simulator::{Mode, Simulator, timing};
+use ipu_simulator::{Engine, Mode, Simulator, timing};
 use ipu_target::Target;
 use itertools::Itertools;
 use rand::{
@@ -61,32 +61,52 @@ fn packages() -> Vec<Package> {
     chosen
 }
 
-/// Whether `ipu run --checked` would take the bytes. It may still stop at a fault.
-fn loads(bytes: &[u8], rng: &mut ChaCha8Rng) -> bool {
-    let Ok(package) = Package::from_bytes(bytes) else { return false };
-    timing(&package);
+/// Whether `ipu run` would take the bytes. One in so many is run, and may stop at a fault.
+fn loads(bytes: &[u8], followed: u32, rng: &mut ChaCha8Rng) -> bool {
+    let Ok(package) = ipu_emit::open(bytes) else { return false };
+    let cycles = timing(&package).cycles;
     _ = ipu_simulator::profile(&package);
-    let is_small = package.inputs.iter().all(|port| port.ty.elements() < 1 << 20);
-    if is_small && rng.random_ratio(1, FOLLOWED) {
-        _ = Simulator::load(&package, Mode::Checked).and_then(|mut it| it.run(&ones(&package)));
+    let is_small =
+        cycles < 1 << 24 && package.inputs.iter().all(|port| port.ty.elements() < 1 << 20);
+    if is_small && rng.random_ratio(1, followed) {
+        let engine = *[Engine::Fast, Engine::Instructions].choose(rng).unwrap();
+        let mode = Mode { engine, is_checked: rng.random() };
+        _ = Simulator::load(&package, mode).and_then(|mut it| it.run(&ones(&package)));
     }
     true
+}
+
+fn damaged(bytes: &[u8], places: &[usize], rng: &mut ChaCha8Rng) -> Vec<u8> {
+    let mut bytes = mutation::of_bytes(bytes, places, rng);
+    let (header, body) = bytes.split_at_mut(HEADER_BYTES);
+    let fields = [body.len() as u64, xxh3_64(body)].map(u64::to_le_bytes);
+    header[16..].copy_from_slice(fields.as_flattened());
+    bytes
+}
+
+#[test]
+fn packages_of_version_1() {
+    let read = |(name, _)| std::fs::read(testdata(&format!("Version1/Inputs/{name}.ipu"))).unwrap();
+    let files = crate::version_1::PACKAGES.map(read);
+    fuzz("package of version 1", 2, |rng| {
+        // Most of its bytes are LLVM IR, which is not read.
+        let bytes = files.choose(rng).unwrap();
+        let places =
+            (HEADER_BYTES..bytes.len()).filter(|&at| bytes[at] < 10 || !bytes[at].is_ascii());
+        loads(&damaged(bytes, &places.collect_vec(), rng), FOLLOWED / 10, rng)
+    });
 }
 
 #[test]
 fn packages_with_a_right_checksum() {
     let packages = packages();
-    // Text and weights are most of the bytes, and the least of the structure.
+    // Weights are most of the bytes, and the least of the structure.
     let with_places = |package: &Package| {
         let bytes = package.to_bytes();
         let find = |part: &[u8]| {
             bytes.windows(part.len()).rposition(|it| it == part).map(|at| at..at + part.len())
         };
-        let texts = package.vertices.iter().map(|vertex| vertex.ir.as_bytes());
-        let bulk = texts
-            .chain(package.weights.iter().map(|it| &it.shards[..]))
-            .flat_map(find)
-            .collect_vec();
+        let bulk = package.weights.iter().flat_map(|it| find(&it.shards)).collect_vec();
         let places =
             (HEADER_BYTES..bytes.len()).filter(|at| !bulk.iter().any(|it| it.contains(at)));
         (places.collect_vec(), bytes)
@@ -94,17 +114,28 @@ fn packages_with_a_right_checksum() {
     let samples = packages.iter().map(with_places).collect_vec();
     fuzz("package", 5, |rng| {
         let (places, bytes) = samples.choose(rng).unwrap();
-        let mut bytes = mutation::of_bytes(bytes, places, rng);
-        let (header, body) = bytes.split_at_mut(HEADER_BYTES);
-        let fields = [body.len() as u64, xxh3_64(body)].map(u64::to_le_bytes);
-        header[16..].copy_from_slice(fields.as_flattened());
-        loads(&bytes, rng)
+        loads(&damaged(bytes, places, rng), FOLLOWED, rng)
     });
-    fuzz("vertex", 2, |rng| {
+    fuzz("machine code", 2, |rng| {
         let mut package = packages.choose(rng).unwrap().clone();
-        let vertex = rng.random_range(0..package.vertices.len());
-        package.vertices[vertex].ir = mutation::of_text(&package.vertices[vertex].ir, rng);
-        loads(&package.to_bytes(), rng)
+        let words = match rng.random() {
+            true => Some(&mut package.vertices.choose_mut(rng).unwrap().code.words),
+            false => package
+                .launches
+                .choose_mut(rng)
+                .unwrap()
+                .variants
+                .iter_mut()
+                .flatten()
+                .next()
+                .map(|call| &mut call.table),
+        };
+        if let Some(words) = words {
+            for _ in 0..rng.random_range(1..4) {
+                *words.choose_mut(rng).unwrap() ^= 1 << rng.random_range(0..32);
+            }
+        }
+        loads(&package.to_bytes(), 1, rng)
     });
 }
 
@@ -132,9 +163,12 @@ fn target_files() {
             ) {
                 Ok(package) => {
                     assert!(timing(&package).cycles > 0);
-                    Simulator::load(&package, Mode::Checked).unwrap().run(&ones(&package)).unwrap();
+                    Simulator::load(&package, Mode::CHECKED).unwrap().run(&ones(&package)).unwrap();
                 }
-                Err(error) => assert_eq!(error.kind, ErrorKind::DoesNotFit, "{error}\n{text}"),
+                Err(error) => {
+                    let lacks_stack = error.to_string().contains("`memory.stack_bytes`");
+                    assert!(lacks_stack || error.kind == ErrorKind::DoesNotFit, "{error}\n{text}");
+                }
             }
         }
         true

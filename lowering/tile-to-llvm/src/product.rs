@@ -1,0 +1,128 @@
+//! The product's supervisor: it loads each panel of weights, and starts the workers on it.
+//!
+//! The workers are a template of the back end. They keep their place from one panel to the
+//! next, and so have an entry for each loop that may just have advanced.
+
+use crate::emitter::{Built, Emitter};
+use crate::nest::to_pointers;
+use crate::table::Word;
+use crate::walk::Walk;
+use inkwell::IntPredicate;
+use inkwell::values::PointerValue;
+use ipu_isa::convention::{ProductWord, ScaleForm};
+use ipu_isa::{Op, csr};
+use ipu_llvm_to_ipu21::{ProductEntry, load_weights_name, product_worker_name};
+use ipu_nn::{DType, F8Format};
+use ipu_tile::{LOOPS, Matrices};
+
+const WEIGHTS: usize = 2;
+
+/// The matrix unit's instruction for these types.
+pub fn amp_instruction(matrices: Matrices) -> Op {
+    match (matrices.operands, matrices.wide) {
+        (DType::F8 { .. }, _) => Op::F8v8hihov4amp,
+        (DType::F16, false) => Op::F16v4hihov4amp,
+        (DType::F16, true) => Op::F16v4sisoamp,
+        _ => Op::F32sisov2amp,
+    }
+}
+
+pub(crate) fn product(e: &Emitter, matrices: Matrices, interleaved_start: u32) {
+    let product = amp_instruction(matrices);
+    lay_out_table(e, product);
+    if let DType::F8 { format, .. } = matrices.operands {
+        let both_formats = if format == F8Format::E4M3 { 0b11 } else { 0 };
+        let scale = e.word(e.context.i32_type(), "scale", Word::Scratch);
+        e.call("ipu.put", &[e.int(csr::FP_INFMT.into()).into(), e.int(both_formats).into()]);
+        e.call("ipu.put", &[e.int(csr::FP_ISCL.into()).into(), scale]);
+    }
+    let weights = e.address(WEIGHTS);
+    point_at(e, weights);
+    let address = e.builder.build_ptr_to_int(weights, e.context.i32_type(), "").built();
+    e.branch(
+        e.compare(IntPredicate::ULT, address, e.int(interleaved_start as usize)),
+        ("standard", || panels(e, product, weights, false)),
+        ("interleaved", || panels(e, product, weights, true)),
+    );
+}
+
+/// The template and the simulator's own product find these words by their places.
+fn lay_out_table(e: &Emitter, product: Op) {
+    let workers = e.vertex.workers as i64;
+    let derived = |derive: Box<dyn Fn(&Walk) -> i64 + Send + Sync>| Word::Derived(derive);
+    for word in ProductWord::all() {
+        let (name, word) = match word {
+            ProductWord::Address(operand) => (format!("address{operand}"), Word::Address(operand)),
+            ProductWord::Count(level) => {
+                (format!("count{level}"), derived(Box::new(move |walk| walk.count(level))))
+            }
+            ProductWord::Stride { operand, level } => (
+                format!("stride{level}.{operand}"),
+                derived(Box::new(move |walk| walk.stride(level, operand))),
+            ),
+            ProductWord::Continues => {
+                ("continues".into(), derived(Box::new(|walk| (walk.extra(1) != 0).into())))
+            }
+            ProductWord::Scale if product == Op::F8v8hihov4amp => {
+                ("scale".into(), Word::Scale(0, ScaleForm::Scale))
+            }
+            ProductWord::Scale => ("scale".into(), Word::Scratch),
+            ProductWord::RowsEach => {
+                ("rows_each".into(), derived(Box::new(move |walk| walk.extra(0) / workers)))
+            }
+            ProductWord::RowsOver => {
+                ("rows_over".into(), derived(Box::new(move |walk| walk.extra(0) % workers)))
+            }
+        };
+        e.vertex.table.borrow_mut().place(&name, word);
+    }
+}
+
+fn panels<'c>(e: &Emitter<'c, '_>, product: Op, first: PointerValue<'c>, is_fast: bool) {
+    let entry = |entry: ProductEntry| {
+        e.declare(&product_worker_name(product, entry), None, &[])
+            .as_global_value()
+            .as_pointer_value()
+    };
+    let entries = [ProductEntry::Batch, ProductEntry::Column, ProductEntry::Depth].map(entry);
+    let load = load_weights_name(product, is_fast);
+    level(e, 0, [first, entry(ProductEntry::First)], &entries, &load);
+}
+
+/// Says where the next panel is loaded from.
+fn point_at<'c>(e: &Emitter<'c, '_>, weights: PointerValue<'c>) {
+    let address = e.builder.build_ptr_to_int(weights, e.context.i32_type(), "").built();
+    e.call("ipu.put", &[e.int(csr::CCCSLOAD.into()).into(), address.into()]);
+}
+
+/// Gives the weights' address past the last trip of the innermost loop.
+fn level<'c>(
+    e: &Emitter<'c, '_>,
+    at: usize,
+    first: [PointerValue<'c>; 2],
+    entries: &[PointerValue<'c>; LOOPS],
+    load: &str,
+) -> PointerValue<'c> {
+    let last = e.argument(&format!("last{at}"), move |walk| walk.count(at) - 1);
+    // Each loop moves on in every trip, which spares the supervisor a branch.
+    let jump = e.argument(&format!("jump{at}"), move |walk| {
+        let walked = (at + 1 < LOOPS).then(|| walk.count(at + 1) * walk.stride(at + 1, WEIGHTS));
+        walk.stride(at, WEIGHTS) - walked.unwrap_or(0)
+    });
+    let name = ["batch", "column", "depth"][at];
+    let end = e.count_down(name, last, first.map(Into::into).into(), |_, state| {
+        let [mut weights, entry] = to_pointers(&state)[..] else { unreachable!("it has two") };
+        if at + 1 < LOOPS {
+            weights = level(e, at + 1, [weights, entry], entries, load);
+        }
+        let next = e.offset(weights, jump, 1);
+        if at + 1 < LOOPS {
+            point_at(e, next);
+        } else {
+            e.call(load, &[]);
+            e.run_workers(entry, || point_at(e, next));
+        }
+        vec![next.into(), entries[at].into()]
+    });
+    end[0].into_pointer_value()
+}

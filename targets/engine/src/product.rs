@@ -1,0 +1,325 @@
+//! A whole call of the product's vertex, in the host's own vector instructions.
+//!
+//! Nearly all of a model's instructions are the matrix unit's. This gives the bytes that they
+//! give, from the same table: it adds in their order, and rounds the sums after every panel.
+
+use crate::amp::{Row, f8_format};
+use crate::memory::{Access, Watch};
+use crate::numbers::{F16, Format, scale_factor, settled};
+use crate::threads::lanes;
+use crate::{Job, Problem, Processor};
+use ipu_isa::convention::ProductWord;
+use ipu_isa::{AMP_COLUMNS, Op, amp_columns};
+use multiversion::target::selected_target;
+
+/// A row of the input, and a column of the weights.
+const LINE_BYTES: usize = 32;
+/// The weights of so many panels of depth and of columns are widened at a time, and stay in the
+/// host's second cache. A block of rows of that depth stays in its first.
+const MOST_PANELS: usize = 32;
+const MOST_COLUMNS: usize = 16;
+
+/// The widened operands.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    inputs: Vec<f32>,
+    weights: Vec<Row>,
+}
+
+/// Where the sums, the input and the weights lie.
+type Addresses = [u32; 3];
+
+/// Some panels of depth, for some panels of columns.
+#[derive(Clone, Copy)]
+struct Part {
+    start: Addresses,
+    panels: u32,
+    columns: u32,
+    adds: bool,
+}
+
+struct Call<'c, 'w> {
+    memory: &'c mut [u8],
+    watch: Option<&'c mut (dyn Watch + 'w)>,
+    scratch: &'c mut Scratch,
+    op: Op,
+    f8: (Format, f32),
+    rows: usize,
+    counts: [u32; 3],
+    /// For each loop.
+    strides: [Addresses; 3],
+}
+
+impl Processor {
+    /// Does what the vertex for `op` does with this table. `is_143` is the format of any f8.
+    pub fn multiply(
+        &mut self,
+        job: Job,
+        (op, is_143): (Op, bool),
+        table: &[u32],
+    ) -> Result<(), Problem> {
+        let word = |word: ProductWord| table.get(word.place()).copied().unwrap_or(0);
+        let counts = lanes(|level| word(ProductWord::Count(level)));
+        let rows = u64::from(word(ProductWord::RowsEach)) * self.workers as u64
+            + u64::from(word(ProductWord::RowsOver));
+        // Each row takes a cycle or more for each panel.
+        if counts.iter().fold(rows.max(1), |all, &count| all.saturating_mul(count.max(1).into()))
+            > job.most_cycles
+        {
+            return Err(Problem::TooLong(job.most_cycles));
+        }
+        let mut call = Call {
+            memory: job.memory,
+            watch: job.watch,
+            scratch: &mut self.scratch,
+            op,
+            f8: (f8_format(is_143), scale_factor(word(ProductWord::Scale))),
+            rows: rows as usize,
+            counts,
+            strides: lanes(|level| lanes(|operand| word(ProductWord::Stride { operand, level }))),
+        };
+        run(
+            &mut call,
+            lanes(|operand| word(ProductWord::Address(operand))),
+            word(ProductWord::Continues) != 0,
+        )
+    }
+}
+
+#[multiversion::multiversion(targets(
+    "x86_64+avx512f+avx512bw+avx512dq+avx512vl",
+    "x86_64+avx2+fma"
+))]
+fn run(call: &mut Call, first: Addresses, continues: bool) -> Result<(), Problem> {
+    // As many rows as have their sums in the host's registers at once.
+    const BLOCK: usize = if selected_target!().supports_feature_str("avx512f") { 12 } else { 4 };
+    for batch in 0..call.counts[0] {
+        let start = call.moved(first, 0, batch);
+        for panel in (0..call.counts[2]).step_by(MOST_PANELS) {
+            let (start, adds) = (call.moved(start, 2, panel), continues || panel > 0);
+            let panels = (call.counts[2] - panel).min(MOST_PANELS as u32);
+            match call.op {
+                Op::F8v8hihov4amp => call.panels::<32, BLOCK, true>(start, panels, adds),
+                Op::F16v4hihov4amp => call.panels::<16, BLOCK, true>(start, panels, adds),
+                Op::F16v4sisoamp => call.panels::<16, BLOCK, false>(start, panels, adds),
+                _ => call.panels::<8, BLOCK, false>(start, panels, adds),
+            }?;
+        }
+    }
+    Ok(())
+}
+
+/// Element `part` of a word whose line has `DEPTH` elements.
+#[inline(always)]
+fn widen<const DEPTH: usize>(word: u32, part: usize, f8: Format) -> f32 {
+    match DEPTH {
+        32 => f8.widen(word >> (8 * part)),
+        16 => F16.widen(word >> (16 * part)),
+        _ => f32::from_bits(word),
+    }
+}
+
+impl Call<'_, '_> {
+    #[inline(always)]
+    fn moved(&self, start: Addresses, level: usize, trips: u32) -> Addresses {
+        lanes(|operand| {
+            start[operand].wrapping_add(self.strides[level][operand].wrapping_mul(trips))
+        })
+    }
+
+    /// The places of some bytes, if they may be reached.
+    fn admit(
+        &mut self,
+        address: u32,
+        bytes: usize,
+        is_store: bool,
+    ) -> Result<std::ops::Range<usize>, Problem> {
+        let range = address as usize..address as usize + bytes;
+        self.memory.get(range.clone()).ok_or(Problem::OutOfRange(address))?;
+        if let Some(watch) = &mut self.watch {
+            watch
+                .allow(Access { address, bytes: bytes as u32, is_store })
+                .map_err(Problem::Refused)?;
+        }
+        Ok(range)
+    }
+
+    /// Adds so many panels of depth to every column. `NARROW` sums are f16.
+    #[inline(always)]
+    fn panels<const DEPTH: usize, const BLOCK: usize, const NARROW: bool>(
+        &mut self,
+        start: Addresses,
+        panels: u32,
+        adds: bool,
+    ) -> Result<(), Problem> {
+        for column in (0..self.counts[1]).step_by(MOST_COLUMNS) {
+            let (start, columns) =
+                (self.moved(start, 1, column), (self.counts[1] - column).min(MOST_COLUMNS as u32));
+            self.scratch.weights.clear();
+            for column in 0..columns {
+                self.widen_weights::<DEPTH>(self.moved(start, 1, column), panels)?;
+            }
+            let part = Part { start, panels, columns, adds };
+            let done = self.blocks::<DEPTH, BLOCK, NARROW>(part, 0)?;
+            let done = self.blocks::<DEPTH, 4, NARROW>(part, done)?;
+            self.blocks::<DEPTH, 1, NARROW>(part, done)?;
+        }
+        Ok(())
+    }
+
+    /// Does `ROWS` at a time from `first` on, while so many are left. Gives the first that is.
+    #[inline(always)]
+    fn blocks<const DEPTH: usize, const ROWS: usize, const NARROW: bool>(
+        &mut self,
+        Part { start, panels, columns, adds }: Part,
+        mut first: usize,
+    ) -> Result<usize, Problem> {
+        let row_bytes = amp_columns(self.op) * if NARROW { 2 } else { 4 };
+        while first + ROWS <= self.rows {
+            self.widen_inputs::<DEPTH>(start, panels, first..first + ROWS)?;
+            for column in 0..columns {
+                let address =
+                    self.moved(start, 1, column)[0].wrapping_add((first * row_bytes) as u32);
+                let mut sums = [[0.0; AMP_COLUMNS]; ROWS];
+                if adds {
+                    let range = self.admit(address, ROWS * row_bytes, false)?;
+                    for (sums, stored) in
+                        sums.iter_mut().zip(self.memory[range].chunks_exact(row_bytes))
+                    {
+                        *sums = load::<NARROW>(stored);
+                    }
+                }
+                let weights = &self.scratch.weights.as_chunks().0[(column * panels) as usize..];
+                let inputs = self.scratch.inputs.as_chunks().0.as_chunks().0;
+                let sums = multiply::<DEPTH, NARROW, ROWS>(sums, inputs, weights);
+                let range = self.admit(address, ROWS * row_bytes, true)?;
+                for (sums, stored) in
+                    sums.iter().zip(self.memory[range].chunks_exact_mut(row_bytes))
+                {
+                    store::<NARROW>(sums, stored);
+                }
+            }
+            first += ROWS;
+        }
+        Ok(first)
+    }
+
+    #[inline(always)]
+    fn widen_inputs<const DEPTH: usize>(
+        &mut self,
+        start: Addresses,
+        panels: u32,
+        rows: std::ops::Range<usize>,
+    ) -> Result<(), Problem> {
+        let (size, format) = (rows.len() * DEPTH, self.f8.0);
+        self.scratch.inputs.resize(panels as usize * size, 0.0);
+        for panel in 0..panels {
+            let address =
+                self.moved(start, 2, panel)[1].wrapping_add((rows.start * LINE_BYTES) as u32);
+            let range = self.admit(address, rows.len() * LINE_BYTES, false)?;
+            let (bytes, wide) =
+                (&self.memory[range], &mut self.scratch.inputs[panel as usize * size..][..size]);
+            match DEPTH {
+                32 => wide
+                    .iter_mut()
+                    .zip(bytes)
+                    .for_each(|(to, &byte)| *to = format.widen(byte.into())),
+                16 => wide
+                    .iter_mut()
+                    .zip(bytes.as_chunks().0)
+                    .for_each(|(to, &half)| *to = F16.widen(u16::from_le_bytes(half).into())),
+                _ => wide
+                    .iter_mut()
+                    .zip(bytes.as_chunks().0)
+                    .for_each(|(to, &word)| *to = f32::from_le_bytes(word)),
+            }
+        }
+        Ok(())
+    }
+
+    /// A panel holds each column's weights together, and the host wants each depth's.
+    #[inline(always)]
+    fn widen_weights<const DEPTH: usize>(
+        &mut self,
+        start: Addresses,
+        panels: u32,
+    ) -> Result<(), Problem> {
+        let ((format, factor), size) = (self.f8, amp_columns(self.op) * LINE_BYTES);
+        let done = self.scratch.weights.len();
+        self.scratch.weights.resize(done + panels as usize * DEPTH, [0.0; AMP_COLUMNS]);
+        let mut panel_bytes = [0; AMP_COLUMNS * LINE_BYTES];
+        for panel in 0..panels {
+            let range = self.admit(self.moved(start, 2, panel)[2], size, false)?;
+            panel_bytes[..size].copy_from_slice(&self.memory[range]);
+            let words: &[[u8; 4]] = panel_bytes.as_chunks().0;
+            let rows = self.scratch.weights[done + panel as usize * DEPTH..][..DEPTH]
+                .chunks_exact_mut(DEPTH / 8);
+            for (word, rows) in rows.enumerate() {
+                let across: [u32; AMP_COLUMNS] =
+                    lanes(|column| u32::from_le_bytes(words[8 * column + word % 8]));
+                for (part, row) in rows.iter_mut().enumerate() {
+                    *row = lanes(|column| {
+                        widen::<DEPTH>(across[column], part, format)
+                            * if DEPTH == 32 { factor } else { 1.0 }
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `inputs` has the rows of each panel.
+#[inline(always)]
+fn multiply<const DEPTH: usize, const NARROW: bool, const ROWS: usize>(
+    mut sums: [Row; ROWS],
+    inputs: &[[[f32; DEPTH]; ROWS]],
+    weights: &[[Row; DEPTH]],
+) -> [Row; ROWS] {
+    for (inputs, weights) in inputs.iter().zip(weights) {
+        for (depth, weights) in weights.iter().enumerate() {
+            for row in 0..ROWS {
+                sums[row] =
+                    lanes(|column| inputs[row][depth].mul_add(weights[column], sums[row][column]));
+            }
+        }
+        if NARROW {
+            for sums in &mut sums {
+                *sums = lanes(|column| F16.round(sums[column]));
+            }
+        }
+    }
+    sums
+}
+
+#[inline(always)]
+fn load<const NARROW: bool>(stored: &[u8]) -> Row {
+    let mut sums = [0.0; AMP_COLUMNS];
+    match NARROW {
+        true => sums
+            .iter_mut()
+            .zip(&stored.as_chunks().0[..AMP_COLUMNS])
+            .for_each(|(sum, &half)| *sum = F16.widen(u16::from_le_bytes(half).into())),
+        false => sums
+            .iter_mut()
+            .zip(stored.as_chunks().0)
+            .for_each(|(sum, &word)| *sum = f32::from_le_bytes(word)),
+    }
+    sums
+}
+
+#[inline(always)]
+fn store<const NARROW: bool>(sums: &Row, stored: &mut [u8]) {
+    match NARROW {
+        true => stored.as_chunks_mut().0[..AMP_COLUMNS]
+            .iter_mut()
+            .zip(sums)
+            .for_each(|(half, &sum)| *half = (F16.narrow(sum) as u16).to_le_bytes()),
+        false => stored
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(sums)
+            .for_each(|(word, &sum)| *word = settled(sum).to_le_bytes()),
+    }
+}

@@ -1,0 +1,58 @@
+//! Reads the first version of the format, which described cycles that now come from the code.
+
+use crate::rules::VERSION;
+use toml::de::{DeTable, DeValue};
+
+/// The keys that meant something only to the first release's formulas.
+const RETIRED: &[&str] = &[
+    "registers",
+    "formulas",
+    "loops",
+    "code.instruction_bytes",
+    "code.call_bytes",
+    "code.amp_block_bytes",
+    "code.fan_out_bytes",
+    "amp.launch_cycles",
+    "amp.panel_cycles",
+    "amp.standard_memory_panel_cycles",
+    "amp.overread_bytes",
+    "amp.f8.row_cycles",
+    "amp.f16.row_cycles",
+    "amp.f32.row_cycles",
+    "slots.f8",
+    "slots.i1",
+    "slots.i32",
+    "slots.i64",
+];
+
+/// A file that gives no version may be of either.
+pub(crate) fn migrate(own: &mut DeTable) {
+    let integer = |value: &DeValue| value.as_integer().and_then(|it| it.as_str().parse().ok());
+    let version = own.get("version").map(|value| integer(value.get_ref()));
+    if version.is_some_and(|version| version != Some(VERSION - 1)) {
+        return;
+    }
+    RETIRED.iter().for_each(|key| remove(own, key));
+    // Partial sums are now loaded 16 bytes at a time.
+    let alignment = own.get("amp").and_then(|amp| amp.get_ref().get("alignment"));
+    if alignment.and_then(|value| integer(value.get_ref())) == Some(8) {
+        remove(own, "amp.alignment");
+    }
+    // A whole description lacks what is new, and takes that from the chip.
+    if let Some(version) = own.remove("version").filter(|_| !own.contains_key("base")) {
+        let base =
+            toml::Spanned::new(version.span(), DeValue::String(crate::DEFAULT_TARGET.into()));
+        own.insert(toml::Spanned::new(version.span(), "base".into()), base);
+    }
+}
+
+fn remove(table: &mut DeTable, key: &str) {
+    match key.split_once('.') {
+        None => drop(table.remove(key)),
+        Some((first, rest)) => {
+            if let Some(DeValue::Table(inner)) = table.get_mut(first).map(toml::Spanned::get_mut) {
+                remove(inner, rest);
+            }
+        }
+    }
+}

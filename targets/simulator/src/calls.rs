@@ -1,0 +1,154 @@
+//! Loads a tile's code, and runs the calls of a compute step from it.
+
+use crate::Engine;
+use crate::monitor::{Monitor, Operand};
+use crate::tile::{Tile, indices};
+use ipu_engine::{Fault, Issued, Job, Problem, Processor, Watch};
+use ipu_isa::convention::{BAD_INDEX_TRAP, CALL_SITE_BYTES, call_site};
+use ipu_package::{Action, Call, Package, Role, Step, Vertex};
+
+/// A call that takes so many times its stated cycles is stopped.
+const PATIENCE: u64 = 4;
+
+fn bytes_of(words: &[u32]) -> &[u8] {
+    bytemuck::cast_slice(words)
+}
+
+impl Tile {
+    fn write_words(&mut self, address: u32, words: &[u32]) -> Result<(), String> {
+        let place =
+            self.memory.get_mut(address as usize..).and_then(|it| it.get_mut(..4 * words.len()));
+        place.map(|place| place.copy_from_slice(bytes_of(words))).ok_or_else(|| {
+            format!("on tile {}, code or a table at {address:#x} is out of range", self.number)
+        })
+    }
+
+    /// Writes the vertices, the call sites and the tables. Each call binds its table afresh.
+    pub fn load_code(&mut self, package: &Package) -> Result<(), String> {
+        for (vertex, address) in package.vertices.iter().zip(self.image.vertices.clone()) {
+            if let Some(address) = address {
+                self.write_words(
+                    address,
+                    &vertex.code.link(address).map_err(|why| why.to_string())?,
+                )?;
+            }
+        }
+        for (step, (mut site, mut table)) in package.steps.iter().zip(self.image.steps.clone()) {
+            let Action::Compute { vertex, launch, .. } = step.action else { continue };
+            for call in package.launches[launch].calls(self.number) {
+                let code = self.image.vertices[vertex].and_then(|entry| call_site(entry, table));
+                let code = code.ok_or_else(|| {
+                    format!("on tile {}, a call cannot reach {table:#x}", self.number)
+                })?;
+                self.write_words(site, &code.map(|instruction| instruction.encode()))?;
+                self.write_words(table, &call.table)?;
+                (site, table) = (site + CALL_SITE_BYTES, table + 4 * call.table.len() as u32);
+            }
+        }
+        Ok(())
+    }
+
+    /// `scales` replace those of each call.
+    pub fn compute(
+        &mut self,
+        package: &Package,
+        (index, step, scales): (usize, &Step, &[i8]),
+        (engine, processor): (Engine, &mut Processor),
+    ) -> Result<(), String> {
+        let Action::Compute { vertex, launch, operands } = &step.action else { return Ok(()) };
+        let (number, vertex) = (self.number, &package.vertices[*vertex]);
+        let calls = package.launches[*launch].calls(number);
+        let located = |why: String| format!("{:?}, on tile {number}: {why}", step.name);
+        let addresses: Vec<u32> =
+            operands.iter().map(|&it| package.buffers[it].addresses.get(number)).collect();
+        let mut watched = Vec::new();
+        if self.shadow.is_some() && !calls.is_empty() {
+            package
+                .check_banks(step, number, |buffer| package.buffers[buffer].range_on(number))
+                .map_err(located)?;
+            for &buffer in operands {
+                let range = indices(&self.range_of(package, buffer)?);
+                watched.push(Operand { range, owner: package.buffers[buffer].owner });
+            }
+        }
+        let ((mut site, mut table_at), mut table, mut cycles) =
+            (self.image.steps[index], Vec::new(), 0);
+        let (stacks, thread_bytes) = (self.image.stacks, package.target.thread_stack_bytes());
+        let mut registers = [0; 12];
+        registers[11] = stacks.wrapping_add(thread_bytes * package.target.workers as u32);
+        self.tracer
+            .iter_mut()
+            .for_each(|tracer| tracer.start_step(step, vertex, !calls.is_empty()));
+        for call in calls {
+            vertex.bind(call, &addresses, scales, &mut table);
+            self.write_words(table_at, &table)?;
+            let own = [
+                table_at..table_at + 4 * table.len() as u32,
+                stacks..registers[11].saturating_add(thread_bytes),
+            ];
+            let mut monitor = self.shadow.as_mut().map(|shadow| Monitor {
+                package,
+                shadow,
+                operands: &watched,
+                own: own.each_ref().map(indices),
+                merges_words: vertex.merges_words,
+            });
+            let job = Job {
+                memory: &mut self.memory,
+                entry: site,
+                end: site + CALL_SITE_BYTES,
+                registers: &registers,
+                worker_base: stacks,
+                worker_bytes: thread_bytes,
+                most_cycles: PATIENCE * call.slow_cycles,
+                watch: monitor.as_mut().map(|monitor| monitor as &mut dyn Watch),
+            };
+            let outcome = match (engine, vertex.role) {
+                (Engine::Fast, Role::Product { op, is_143 }) => {
+                    let fault = |problem| located(format!("vertex {} {problem}", vertex.name));
+                    processor.multiply(job, (op, is_143), &table).map(Ok).map_err(fault)?
+                }
+                (Engine::Fast, _) => processor.run_in_lockstep(job),
+                (Engine::Instructions, _) => {
+                    let mut trace = self
+                        .tracer
+                        .as_mut()
+                        .map(|tracer| move |it: &Issued| tracer.add(cycles, it));
+                    let count = processor.run_in_rotation(
+                        job,
+                        trace.as_mut().map(|it| it as &mut dyn FnMut(&Issued)),
+                    );
+                    count.map(|count| {
+                        cycles += count.cycles;
+                        self.instructions += count.instructions;
+                    })
+                }
+            };
+            outcome.map_err(|fault| match self.bad_index(&fault, vertex, call, thread_bytes) {
+                // The input is at fault, and not the tile that happened to notice.
+                Some((index, rows)) => {
+                    let indices = &package.buffers[operands[operands.len() - 1]].name;
+                    format!("{:?}: index {index} in {indices:?} is out of range for a table of {rows} rows", step.name)
+                }
+                None => located(format!("in vertex {}, {fault}", vertex.name)),
+            })?;
+            (site, table_at) = (site + CALL_SITE_BYTES, own[0].end);
+        }
+        self.cycles.extend((engine == Engine::Instructions).then_some(cycles));
+        Ok(())
+    }
+
+    /// If a look-up has trapped: its index, and the rows of its table.
+    fn bad_index(
+        &self,
+        fault: &Fault,
+        vertex: &Vertex,
+        call: &Call,
+        thread_bytes: u32,
+    ) -> Option<(i64, u32)> {
+        let worker = fault.worker.filter(|_| fault.problem == Problem::Trap(BAD_INDEX_TRAP))?;
+        let stack =
+            self.memory.get(self.image.stacks as usize + worker * thread_bytes as usize..)?;
+        Some((i64::from_le_bytes(*stack.first_chunk()?), vertex.rows_looked_up(call)?))
+    }
+}
