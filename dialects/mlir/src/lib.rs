@@ -8,7 +8,9 @@ mod convert;
 #[allow(unsafe_code)]
 mod ffi;
 mod module;
+mod nesting;
 mod opt;
+mod opt_files;
 mod pass;
 #[cfg(test)]
 mod tests;
@@ -21,6 +23,7 @@ pub use opt::opt_main;
 pub use pass::{Conversion, Direction, Pass, Pipeline, inform, warn};
 pub use pass::{register, register_conversion, register_pass};
 pub use unit::{Body, Unit};
+pub use verify::register_check;
 
 /// The [`Dialect`] that this crate's build script has compiled under a name: `dialect!(demo)`.
 #[macro_export]

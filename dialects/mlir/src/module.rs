@@ -1,7 +1,7 @@
 //! A module that a program can load, transform and print without `ipu-opt`.
 
-use crate::{Unit, convert, ffi, pass};
-use ipu_nn::{Error, Graph, Location};
+use crate::{Unit, convert, ffi, nesting, pass};
+use ipu_nn::{Error, Graph, Location, map_file};
 use ipu_upstream::Function;
 use melior::ir::operation::OperationLike;
 use std::{fs, path::Path};
@@ -28,7 +28,9 @@ impl Module {
         let unreadable = |reason: String| {
             Error::invalid(&Location::Unknown, format!("cannot read {}: {reason}", path.display()))
         };
-        if fs::metadata(path).map_err(|error| unreadable(error.to_string()))?.is_dir() {
+        if fs::metadata(path).map_err(|error| unreadable(error.to_string()))?.is_file() {
+            nesting::check(path, &map_file(path).map_err(|error| unreadable(error.to_string()))?)?;
+        } else if path.is_dir() {
             return Err(unreadable("it is a directory".into()));
         }
         let module = ffi::OwnedModule::new(|context| {

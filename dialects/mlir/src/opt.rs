@@ -1,6 +1,7 @@
 //! The body of `ipu-opt`.
 
 use crate::ffi::{self, Tool};
+use crate::opt_files::{self, Output};
 use crate::pass;
 use std::{env, ffi::OsString, process::ExitCode};
 
@@ -10,7 +11,7 @@ const OVERVIEW: &str = "\
 mlir-opt with the IPU dialects and passes
 
 Examples:
-  ipu-opt model.mlir --ipu-pipeline=\"tiles=64 precision=f32\" -o placed.mlir
+  ipu-opt model.mlir --ipu-pipeline=\"tiles=64 precision=f16\" -o placed.mlir
   ipu-opt model.mlir --ipu-rewrite --ipu-precision --mlir-print-ir-after-all
   ipu-opt linalg.mlir --convert-linalg-to-nn=weights=model.weights -o model.mlir
   ipu-opt model.mlir --ipu-pipeline --mlir-pass-pipeline-crash-reproducer=failure.mlir
@@ -30,16 +31,23 @@ Exit codes: 0 done, 3 the model does not fit, 1 any other failure.
 #[inline(always)]
 pub fn opt_main() -> ExitCode {
     let mut arguments: Vec<OsString> = env::args_os().collect();
-    let tool = if let Some(flag) = arguments.iter().position(|argument| argument == "--lsp") {
+    if let Some(flag) = arguments.iter().position(|argument| argument == "--lsp") {
         arguments.remove(flag);
-        Tool::LanguageServer
-    } else {
-        // Node names reach the package, so output without them is not enough to go
-        // on from. A later `--mlir-print-debuginfo=false` overrides this.
-        arguments.insert(arguments.len().min(1), "--mlir-print-debuginfo".into());
-        Tool::Opt { version: VERSION, overview: OVERVIEW }
-    };
-    if ffi::tool_main(tool, arguments) {
+        return exit_code(ffi::tool_main(Tool::LanguageServer, arguments));
+    }
+    // Node names reach the package, so output without them is not enough to go
+    // on from. A later `--mlir-print-debuginfo=false` overrides this.
+    arguments.insert(arguments.len().min(1), "--mlir-print-debuginfo".into());
+    ipu_files::guard_inputs();
+    let outcome = opt_files::prepare(&mut arguments).and_then(|output| {
+        let is_done = ffi::tool_main(Tool::Opt { version: VERSION, overview: OVERVIEW }, arguments);
+        output.filter(|_| is_done).map_or(Ok(()), Output::commit).map(|()| is_done)
+    });
+    exit_code(outcome.inspect_err(|why| eprintln!("error: {why}")).unwrap_or(false))
+}
+
+fn exit_code(is_done: bool) -> ExitCode {
+    if is_done {
         ExitCode::SUCCESS
     } else if pass::any_did_not_fit() {
         ExitCode::from(3)

@@ -172,7 +172,7 @@ fn read_own(module: Operation) -> Result<Unit, Error> {
     })
 }
 
-fn emit(context: &Context, error: &Error, function: ir::Location) {
+pub(crate) fn emit(context: &Context, error: &Error, function: ir::Location) {
     match &error.location {
         Location::Unknown => ffi::emit_error(function, &error.message),
         // MLIR shows either a file position or a name, and the user needs both.

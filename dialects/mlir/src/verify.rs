@@ -1,10 +1,37 @@
 //! The verifiers that ODS calls. The rules themselves are in ipu-nn and ipu-tile.
 
 use crate::convert::{self, Operation, buffer_type, name_of, nn_ops, tensor_type, tile_ops};
+use crate::{Unit, ffi, pass};
+use ipu_nn::{Error, Location};
 use ipu_tile::BufferType;
 use melior::ir::operation::{OperationLike, OperationResult};
 use melior::ir::{Value, ValueLike};
-use std::{cell::RefCell, collections::HashSet};
+use std::{cell::RefCell, collections::HashSet, sync::OnceLock};
+
+type Check = fn(&Unit) -> Result<(), Error>;
+
+static CHECK: OnceLock<Check> = OnceLock::new();
+
+/// Has the verifier of `ipu-opt` apply rules that need the whole module.
+pub fn register_check(check: Check) {
+    CHECK.get_or_init(|| check);
+}
+
+/// Applies those rules, and emits the error. A module that no pass could read is left to the passes.
+pub fn function<'c>(context: &'c melior::Context, function: Operation<'c>) -> bool {
+    let Some(module) = function.parent_operation() else { return true };
+    let check = || {
+        convert::check_attributes(function)?;
+        match (CHECK.get(), convert::read_unit(module)) {
+            (Some(check), Ok(unit)) => check(&unit),
+            _ => Ok(()),
+        }
+    };
+    let panicked =
+        |why| Err(Error::invalid(&Location::Unknown, format!("its check panicked: {why}")));
+    let outcome = ffi::catch_panic(check).unwrap_or_else(panicked);
+    outcome.inspect_err(|error| pass::emit(context, error, function.location())).is_ok()
+}
 
 /// Checks an op whose ODS constraints hold.
 pub fn op(op: Operation) -> Result<(), String> {

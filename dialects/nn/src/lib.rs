@@ -3,11 +3,13 @@
 //! A [`Graph`] holds exactly what a function in the dialect's IR holds, so an
 //! algorithm needs no MLIR. [`Op::result_type`] is the dialect's verifier.
 
+mod decisions;
 mod defined;
 mod einsum;
 mod error;
 mod f8;
 mod graph;
+mod interface;
 mod op;
 mod repeats;
 mod rolled;
@@ -21,8 +23,9 @@ pub use einsum::Einsum;
 pub use error::{Error, ErrorKind, Location};
 pub use f8::{F8_SCALES, F8Format};
 pub use graph::{Graph, Node, NodeId, Output};
+pub use interface::{Declared, Interface};
 pub use ipu_layout::Window;
-pub use op::{Binary, Float, MAX_INLINE_BYTES, Op, Unary};
+pub use op::{Binary, Float, MAX_INLINE_BYTES, MOST_F16_ROUNDS, Op, Unary};
 pub use repeats::{MAX_TRIPS, Repeat};
 pub use rolled::{Argument, Loop, Rolled};
 pub use tensor::Tensor;

@@ -9,6 +9,10 @@ use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 /// Larger constants are weights, which stay in their files.
 pub const MAX_INLINE_BYTES: usize = 1024;
 
+/// A product in f16 rounds its sums after every 16 terms. Over more rounds than this, terms of one
+/// sign can drift by more than 0.5%.
+pub const MOST_F16_ROUNDS: usize = 36;
+
 /// An `f32` that is compared and hashed by its bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Float(u32);

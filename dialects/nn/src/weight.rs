@@ -32,13 +32,15 @@ impl Weight {
 /// Maps a whole file into memory, for reading.
 #[allow(unsafe_code)]
 pub fn map_file(path: &Path) -> io::Result<Bytes> {
+    ipu_files::need(path);
     let file = File::open(path)?;
     if file.metadata()?.is_dir() {
         return Err(io::ErrorKind::IsADirectory.into());
     }
     // SAFETY: the mapping is read-only. As with any compiler's inputs, the file
     // must not be rewritten while the compiler runs.
-    Ok(Bytes::from_owner(unsafe { memmap2::Mmap::map(&file) }?))
+    let bytes = Bytes::from_owner(unsafe { memmap2::Mmap::map(&file) }?);
+    ipu_files::refuse_pointer(&bytes).map(|()| bytes)
 }
 
 /// Loads weights, mapping each file once.

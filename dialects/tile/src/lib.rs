@@ -5,7 +5,9 @@
 
 mod calls;
 mod compute;
+mod dataflow;
 mod expr;
+mod hazards;
 mod kernel;
 mod launch;
 mod per_tile;

@@ -29,24 +29,26 @@ impl BufferType {
         self.sharded().shard(tile).size.saturating_mul(self.tensor.dtype.bytes())
     }
 
-    /// The shard of `tensor` that lies on `tile`, with zeros for padding. The chip's f16 has no
-    /// infinity, so that becomes the largest value.
+    /// The shard of `tensor` that lies on `tile`, with zeros for padding.
     pub fn pack(&self, tensor: &Tensor, tile: usize) -> Vec<u8> {
         let (shard, size) = (self.sharded().shard(tile), self.tensor.dtype.bytes());
         let mut stored = vec![0; shard.size * size];
         shard.pack(&self.tensor.shape, size, tensor.bytes(), &mut stored);
-        self.saturate(&mut stored);
         stored
     }
 
-    /// Does that to bytes that are already packed.
-    pub fn saturate(&self, stored: &mut [u8]) {
+    /// The chip's f16 has no infinity. Makes each one the largest value, and says if there was any.
+    pub fn saturate(&self, stored: &mut [u8]) -> bool {
+        let mut found = false;
         if self.tensor.dtype == DType::F16 {
             for half in stored.as_chunks_mut().0 {
                 let bits = u16::from_le_bytes(*half);
-                *half = (bits - u16::from(bits & 0x7fff == 0x7c00)).to_le_bytes();
+                let is_infinite = bits & 0x7fff == 0x7c00;
+                (*half, found) =
+                    ((bits - u16::from(is_infinite)).to_le_bytes(), found | is_infinite);
             }
         }
+        found
     }
 
     /// The size of the largest shard, which is what every holder sets aside.

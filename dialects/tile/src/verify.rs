@@ -1,9 +1,9 @@
 //! The verifier rules of each tile op.
 
-use crate::{Action, BufferType, Compute, Geometry, Kernel, PerTile, Program};
+use crate::{Action, BufferType, Compute, Geometry, Kernel, PerTile, Program, Storage};
 use ipu_layout::{View, keeps_groups};
 use ipu_nn::{Error, TensorType};
-use ipu_target::Target;
+use ipu_target::{ACCESS_BYTES, Target};
 
 impl Program {
     /// Checks the rules that need the target or the whole program, which an op's verifier lacks.
@@ -33,6 +33,30 @@ impl Program {
             }
         }
         self.check_repeats()
+    }
+
+    /// Checks that each address that is given could be a buffer's.
+    pub fn check_addresses_on(&self, target: &Target) -> Result<(), Error> {
+        let usable = &target.memory.usable;
+        for buffer in &self.buffers {
+            let Storage::Own(Some(addresses)) = &buffer.storage else { continue };
+            for &(tile, address) in addresses.runs() {
+                let end = (address as usize).saturating_add(buffer.ty.bytes_per_tile());
+                let fault = if address < usable.start || end > usable.end as usize {
+                    format!(
+                        "does not leave the buffer in usable memory, {:#x} to {:#x}",
+                        usable.start, usable.end
+                    )
+                } else if !u64::from(address).is_multiple_of(ACCESS_BYTES) {
+                    format!("is not a multiple of {ACCESS_BYTES}")
+                } else {
+                    continue;
+                };
+                let rule = format!("on tile {tile}, the address {address:#x} {fault}");
+                return Err(Error::invalid(&buffer.location, rule));
+            }
+        }
+        Ok(())
     }
 }
 

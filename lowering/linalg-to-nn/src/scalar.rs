@@ -4,7 +4,6 @@ use crate::{Fallible, builder::Builder};
 use ipu_nn::Binary::{Add, Div, Equal, Less, LessEqual, Max, Min, Mul, Pow, Sub};
 use ipu_nn::Unary::{Erf, Exp, Floor, Log, Sqrt, Tanh};
 use ipu_nn::{DType, NodeId};
-use std::f32::consts::{LN_2, LOG2_E, LOG10_E};
 
 #[derive(Clone, Copy)]
 pub struct Function<'a> {
@@ -111,14 +110,17 @@ impl Function<'_> {
             "erfc" => b.unary(Erf, x).and_then(|erf| b.number_with(Sub, 1.0, erf)),
             "tanh" => b.unary(Tanh, x),
             "exp" => b.unary(Exp, x),
-            "exp2" => b.with_number(Mul, x, LN_2).and_then(|x| b.unary(Exp, x)),
-            "expm1" => b.unary(Exp, x).and_then(|power| b.with_number(Sub, power, 1.0)),
+            "exp2" => b.number_with(Pow, 2.0, x),
+            "expm1" => exp_less_one(b, x),
             "log" => b.unary(Log, x),
-            "log2" => b.unary(Log, x).and_then(|log| b.with_number(Mul, log, LOG2_E)),
-            "log10" => b.unary(Log, x).and_then(|log| b.with_number(Mul, log, LOG10_E)),
-            "log1p" => b.with_number(Add, x, 1.0).and_then(|x| b.unary(Log, x)),
+            "log2" => logarithm(b, x, 2.0),
+            "log10" => logarithm(b, x, 10.0),
+            "log1p" => log_of_one_plus(b, x),
             "sinh" | "cosh" => {
-                let (up, down) = (b.unary(Exp, x)?, b.negate(x).and_then(|x| b.unary(Exp, x))?);
+                let power = |b: &mut Builder, x| {
+                    if self.mnemonic == "sinh" { exp_less_one(b, x) } else { b.unary(Exp, x) }
+                };
+                let (up, down) = (power(b, x)?, b.negate(x).and_then(|x| power(b, x))?);
                 let twice = b.binary(if self.mnemonic == "sinh" { Sub } else { Add }, up, down)?;
                 b.with_number(Mul, twice, 0.5)
             }
@@ -159,6 +161,31 @@ fn unsupported() -> String {
 fn magnitude(b: &mut Builder, x: NodeId) -> Fallible<NodeId> {
     // Unlike a product with -1, this leaves no negative zero.
     b.number_with(Sub, 0.0, x).and_then(|negated| b.binary(Max, negated, x))
+}
+
+/// As `tanh(x/2) · (exp(x) + 1)`, which does not cancel near 0.
+fn exp_less_one(b: &mut Builder, x: NodeId) -> Fallible<NodeId> {
+    let ratio = b.with_number(Mul, x, 0.5).and_then(|half| b.unary(Tanh, half))?;
+    let sum = b.unary(Exp, x).and_then(|power| b.with_number(Add, power, 1.0))?;
+    b.binary(Mul, ratio, sum)
+}
+
+/// Adds back what rounding `1 + x` has lost, which matters only for a small `x`.
+fn log_of_one_plus(b: &mut Builder, x: NodeId) -> Fallible<NodeId> {
+    let small = b.with_number(Min, x, 1.0).and_then(|x| b.with_number(Max, x, -0.5))?;
+    let sum = b.with_number(Add, small, 1.0)?;
+    let lost = b.with_number(Sub, sum, 1.0).and_then(|kept| b.binary(Sub, small, kept))?;
+    let correction = b.binary(Div, lost, sum)?;
+    let log = b.with_number(Add, x, 1.0).and_then(|x| b.unary(Log, x))?;
+    b.binary(Add, log, correction)
+}
+
+/// A whole number for a whole power of `base`.
+fn logarithm(b: &mut Builder, x: NodeId, base: f32) -> Fallible<NodeId> {
+    let estimate = b.unary(Log, x).and_then(|log| b.with_number(Div, log, base.ln()))?;
+    let whole = b.with_number(Add, estimate, 0.5).and_then(|it| b.unary(Floor, it))?;
+    let is_exact = b.number_with(Pow, base, whole).and_then(|power| b.binary(Equal, power, x))?;
+    b.select(is_exact, whole, estimate)
 }
 
 fn remainder(b: &mut Builder, x: NodeId, y: NodeId) -> Fallible<NodeId> {

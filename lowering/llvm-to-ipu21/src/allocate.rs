@@ -8,6 +8,7 @@ use crate::ir::{Arg, Code, File, Function, Inst, MZERO, Place, Reg, imm};
 use crate::liveness::Liveness;
 use crate::spill::Spiller;
 use fixedbitset::FixedBitSet;
+use ipu_isa::convention::FIRST_FRAME_WORD;
 use ipu_isa::{Op, Operand, Thread, convention};
 use itertools::Itertools;
 use std::cmp::Reverse;
@@ -42,7 +43,7 @@ pub(crate) fn allocate(function: &mut Function) -> u32 {
             registers.spread_out(function);
             let words = registers.taken[File::Frame as usize].len().next_multiple_of(2);
             rewrite(function, &registers.chosen);
-            return 4 * words as u32;
+            return 4 * (FIRST_FRAME_WORD + words) as u32;
         }
         spiller.spill(function, &flow, &left_over);
     }
@@ -172,7 +173,7 @@ fn rewrite(function: &mut Function, chosen: &[Option<usize>]) {
 
 fn real_copy(to: Arg, from: Arg, stack: Arg, number: impl Fn(Reg) -> usize) -> Inst {
     let in_frame = |ops: [Op; 2], data: Arg, slot: Reg| {
-        let (first, words) = (number(slot), slot.words);
+        let (first, words) = (FIRST_FRAME_WORD + number(slot), slot.words);
         let args = [data, stack, MZERO, imm((first / usize::from(words)) as u32)];
         let place = Place::Frame { first: first as u8, words };
         Inst { place, ..Inst::new(Code::Op(ops[usize::from(words) - 1]), &args) }

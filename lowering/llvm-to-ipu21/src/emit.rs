@@ -3,7 +3,7 @@
 use crate::ir::{Arg, Bundle, Code, End, Entry, Function, Inst, MZERO, Unit, imm};
 use crate::layout::{destination, layout, only_returns};
 use crate::templates::product_workers;
-use crate::{Options, Timing, bundle};
+use crate::{Options, Timing, bundle, overflow};
 use ipu_isa::timing::{JOIN_CYCLES, LAUNCH_CYCLES, Scoreboard, busy_cycles};
 use ipu_isa::{Op, Operand, Style, Thread};
 use itertools::Itertools;
@@ -65,10 +65,15 @@ fn schedule(function: &Function, index: usize, next: Option<usize>) -> Placed {
         End::Branch(tested, _) => (test(Op::Brz, tested), Some(0), Some(1)),
     };
     let insts = block.insts.iter().cloned().chain(last).collect_vec();
-    let bundles = match function.thread {
+    let mut bundles = match function.thread {
         Thread::Supervisor => bundle::for_supervisor(&insts),
         Thread::Worker => bundle::for_worker(&insts),
     };
+    if function.records_flags && matches!(block.end, End::Return) {
+        // An exit never pairs, so it is the last bundle alone.
+        let exit = bundles.len() - 1;
+        bundles.splice(exit..exit, overflow::record_flags());
+    }
     Placed { bundles, branch, otherwise, jumps: otherwise.is_some_and(|edge| !falls_to(edge)) }
 }
 

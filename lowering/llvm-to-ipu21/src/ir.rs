@@ -293,6 +293,8 @@ pub(crate) struct Function {
     /// All the words of each.
     pub values: Vec<Reg>,
     pub blocks: Vec<Block>,
+    /// Whether it keeps its [overflow flag](crate::overflow) as it returns.
+    pub records_flags: bool,
 }
 
 impl Function {

@@ -1,6 +1,6 @@
 //! Puts a function's blocks in a row, so that the usual way through takes few branches.
 
-use crate::ir::{End, Function};
+use crate::ir::{Block, End, Function};
 
 /// Where an edge to `block` really goes: past the blocks that do nothing.
 pub(crate) fn destination(function: &Function, mut block: usize) -> usize {
@@ -14,7 +14,8 @@ pub(crate) fn destination(function: &Function, mut block: usize) -> usize {
 
 /// Whether a block does nothing but end the thread, which is as quick as a jump to it.
 pub(crate) fn only_returns(function: &Function, block: usize) -> bool {
-    function.blocks[block].insts.is_empty() && matches!(function.blocks[block].end, End::Return)
+    let Block { insts, end, .. } = &function.blocks[block];
+    insts.is_empty() && matches!(end, End::Return) && !function.records_flags
 }
 
 /// Traps, and the work between two trips of a loop, go to the end. Most loops but the innermost

@@ -15,6 +15,7 @@ mod layout;
 mod liveness;
 mod llvm;
 mod order;
+mod overflow;
 mod pipeline;
 mod select;
 mod source;
@@ -24,7 +25,7 @@ mod templates;
 mod timing;
 
 pub use templates::{LONGEST_PACED_STEP, paced_steps};
-pub use templates::{ProductEntry, load_weights_name, product_worker_name};
+pub use templates::{ProductEntry, UNROLLED, load_weights_name, product_worker_name};
 pub use timing::Timing;
 
 use inkwell::module::Module;
@@ -137,6 +138,7 @@ fn run(module: &Module, options: Options, observe: Observer) -> Result<Compiled,
     let mut timing = Timing::of_control_flow(&unit, options)?;
     let mut frame_bytes = 0;
     pass(Stage::Allocated, &mut unit.functions, &mut |function| {
+        function.records_flags = overflow::can_overflow(function);
         coalesce::leave_ssa(function);
         frame_bytes = frame_bytes.max(allocate::allocate(function));
     });

@@ -1,5 +1,6 @@
 //! Adds nn ops to a graph, folding the small ones whose operands are known.
 
+use crate::foreign::Foreign;
 use crate::storage::{Storage, declared_type};
 use crate::{Fallible, model::Model, proto::TensorProto};
 use ipu_nn::{
@@ -16,7 +17,7 @@ const MAX_TABLE_BYTES: usize = 16 << 20;
 #[derive(Clone)]
 pub enum Value {
     Node(NodeId),
-    /// The nn dialect has no empty tensors, but shape arithmetic passes through them.
+    /// The nn dialect has no empty tensors, so ops on them are worked out here.
     Empty(TensorType),
 }
 
@@ -148,12 +149,23 @@ impl<'a> Builder<'a> {
         if ty.elements() == 0 {
             return Value::empty(ty);
         }
+        if Foreign::of(tensor.data_type.into()).is_some() {
+            self.check_table(&ty)?;
+        }
+        if let Some(values) = self.storage.converted(tensor, &ty)? {
+            return self.table(ty, |at| values[at] as f32).map(Value::Node);
+        }
         let (weight, elements) = self.storage.locate(tensor, ty)?;
         let id = match weight.ty.bytes() <= MAX_INLINE_BYTES {
             true => self.constant(elements)?,
             false => self.leaf(Op::Weight(weight), elements)?,
         };
         Ok(id.into())
+    }
+
+    pub fn is_exact_in_f32(&mut self, tensor: &TensorProto) -> bool {
+        let values = declared_type(tensor).and_then(|ty| self.storage.converted(tensor, &ty));
+        values.into_iter().flatten().flatten().all(|it| it.is_nan() || f64::from(it as f32) == it)
     }
 
     pub fn scalar(&mut self, dtype: DType, value: f32) -> Fallible<NodeId> {
@@ -178,29 +190,24 @@ impl<'a> Builder<'a> {
         self.shaped(Tensor::from_i64(flat, &values), ty.shape)
     }
 
-    /// As [`Self::table`], given each row of a matrix.
-    pub fn table_by_rows(
-        &mut self,
-        ty: TensorType,
-        row: impl Fn(usize) -> Vec<f32>,
-    ) -> Fallible<NodeId> {
-        let flat = self.reserve_table(&ty)?;
-        let values: Vec<_> = (0..ty.shape[0]).flat_map(row).collect();
-        self.shaped(Tensor::from_f32(flat, &values), ty.shape)
-    }
-
     /// Counts a table against the limit, and gives its type as a vector.
     fn reserve_table(&mut self, ty: &TensorType) -> Fallible<TensorType> {
-        ty.check()?;
+        self.check_table(ty)?;
         if ty.bytes() > MAX_INLINE_BYTES {
             self.table_bytes += ty.bytes();
         }
-        if self.table_bytes > MAX_TABLE_BYTES {
+        Ok(TensorType::new(ty.dtype, [ty.elements()]))
+    }
+
+    /// Fails if such a table would pass the limit.
+    pub fn check_table(&self, ty: &TensorType) -> Fallible<()> {
+        ty.check()?;
+        if ty.bytes() > MAX_INLINE_BYTES && self.table_bytes + ty.bytes() > MAX_TABLE_BYTES {
             return Err(format!(
                 "needs a table of {ty}; all tables together may take {MAX_TABLE_BYTES} bytes"
             ));
         }
-        Ok(TensorType::new(ty.dtype, [ty.elements()]))
+        Ok(())
     }
 
     fn shaped(&mut self, vector: Tensor, shape: Vec<usize>) -> Fallible<NodeId> {

@@ -15,12 +15,21 @@ pub struct Call<'a> {
     /// `None` for an optional operand that is left out.
     operands: Vec<Option<Value>>,
     operands_read: usize,
+    /// An empty operand that the handler has needed a node for.
+    pub met_empty: Option<usize>,
     attributes_read: Vec<&'static str>,
 }
 
 impl<'a> Call<'a> {
     pub fn new(node: &'a NodeProto, operands: Vec<Option<Value>>, opset: i64) -> Self {
-        Self { opset, node, operands, operands_read: 0, attributes_read: Vec::new() }
+        Self {
+            opset,
+            node,
+            operands,
+            operands_read: 0,
+            met_empty: None,
+            attributes_read: Vec::new(),
+        }
     }
 
     pub fn operand_count(&self) -> usize {
@@ -42,11 +51,12 @@ impl<'a> Call<'a> {
     }
 
     pub fn operand(&mut self, index: usize) -> Fallible<NodeId> {
-        self.value(index)?.node(&self.node.input[index])
+        self.optional_operand(index)?.ok_or_else(|| missing(index))
     }
 
     pub fn optional_operand(&mut self, index: usize) -> Fallible<Option<NodeId>> {
-        self.optional_value(index).map(|value| value.node(&self.node.input[index])).transpose()
+        let node = self.optional_value(index).map(|value| value.node(&self.node.input[index]));
+        node.transpose().inspect_err(|_| self.met_empty = Some(index))
     }
 
     /// An operand that fixes the result's shape, so must be known now. It may be empty.
@@ -145,7 +155,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn optional_value(&mut self, index: usize) -> Option<Value> {
+    pub fn optional_value(&mut self, index: usize) -> Option<Value> {
         self.operands_read = self.operands_read.max(index + 1);
         self.operands.get(index).cloned().flatten()
     }

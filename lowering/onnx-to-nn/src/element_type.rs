@@ -8,10 +8,14 @@ const NAMES: &str = "undefined float32 uint8 int8 uint16 int16 int32 int64 strin
     float64 uint32 uint64 complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 \
     float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2";
 
+/// As NumPy names it.
+pub fn element_name(code: i64) -> Option<&'static str> {
+    NAMES.split(' ').nth(usize::try_from(code).ok()?)
+}
+
 /// The type for a code of `TensorProto.DataType`, or why it is not supported.
 pub fn element_type(code: i64) -> Fallible<DType> {
-    let name = usize::try_from(code).ok().and_then(|code| NAMES.split(' ').nth(code));
-    match name {
+    match element_name(code) {
         Some("float32") => Ok(DType::F32),
         Some("float16") => Ok(DType::F16),
         Some("int32") => Ok(DType::I32),

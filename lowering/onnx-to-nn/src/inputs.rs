@@ -1,7 +1,7 @@
 //! Gives every input a static type.
 
 use crate::proto::{Dimension, ValueInfo};
-use crate::{Fallible, Options, element_type::element_type};
+use crate::{Fallible, Options, foreign::held_as};
 use ipu_nn::{DType, Error, Location, TensorType};
 use itertools::Itertools;
 use std::{collections::BTreeMap, fmt};
@@ -36,13 +36,15 @@ pub fn bind(declared: &[&ValueInfo], options: &Options) -> Result<Vec<TensorType
             input.require(shape, &mut symbols).map_err(|why| at(input.name, why))?;
         }
     }
+    let unnamed = options.example_shapes.get("").filter(|_| declared.len() == 1);
+    let example = |name| options.example_shapes.get(name).or(unnamed);
     for input in &mut inputs {
-        if let Some(shape) = options.example_shapes.get(input.name) {
+        if let Some(shape) = example(input.name) {
             input.fill_gaps(shape, &mut symbols);
         }
     }
     for input in inputs.iter().filter(|input| input.ty(&symbols).is_none()) {
-        if let Some(shape) = options.example_shapes.get(input.name) {
+        if let Some(shape) = example(input.name) {
             let why = format!("the input is {input}, but the array given has the shape {shape:?}");
             return Err(at(input.name, why));
         }
@@ -75,7 +77,7 @@ impl<'a> Input<'a> {
         let tensor = info.ty.as_ref().and_then(|ty| ty.tensor_type.as_ref());
         let tensor = tensor.ok_or("the input is not a tensor, and only tensors are supported")?;
         let shape = tensor.shape.as_ref().map(|shape| shape.dim.iter().map(Extent::read).collect());
-        Ok(Self { name: &info.name, dtype: element_type(tensor.elem_type.into())?, shape })
+        Ok(Self { name: &info.name, dtype: held_as(tensor.elem_type.into())?, shape })
     }
 
     fn ty(&self, symbols: &Symbols) -> Option<TensorType> {

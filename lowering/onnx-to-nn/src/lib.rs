@@ -8,6 +8,8 @@ mod builder;
 mod call;
 mod convert;
 mod element_type;
+mod empty;
+mod foreign;
 mod functions;
 mod inputs;
 mod model;
@@ -24,7 +26,7 @@ mod tests;
 pub use element_type::{element_code, element_type};
 pub use one_node::{AttributeValue, OneNode, Operand};
 
-use ipu_nn::{Error, Graph};
+use ipu_nn::{Error, Graph, Interface};
 use std::{collections::BTreeMap, path::Path};
 
 /// The extents of the input dimensions that a model leaves open.
@@ -35,13 +37,20 @@ pub struct Options {
     /// Whole shapes by input, from `--shape INPUT=1x128`.
     pub shapes: BTreeMap<String, Vec<usize>>,
     /// The shapes of the arrays that the model is to be run on. They bind
-    /// whatever is still unbound, and are otherwise ignored.
+    /// whatever is still unbound, and are otherwise ignored. One with no name is the only input's.
     pub example_shapes: BTreeMap<String, Vec<usize>>,
+    /// Tensors or nodes whose values are to be outputs too, under those names.
+    pub also_outputs: Vec<String>,
 }
 
 /// Reads the model at `path`. The graph's weights refer to that file and to its
 /// external data by absolute path.
 pub fn import(path: &Path, options: &Options) -> Result<Graph, Error> {
+    import_with_interface(path, options).map(|(graph, _)| graph)
+}
+
+/// As [`import`], with what the graph cannot say of its inputs and outputs.
+pub fn import_with_interface(path: &Path, options: &Options) -> Result<(Graph, Interface), Error> {
     convert::convert(&model::Model::read(path)?, options)
 }
 

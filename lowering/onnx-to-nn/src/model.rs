@@ -19,6 +19,9 @@ pub struct Model {
     pub functions: Vec<FunctionProto>,
     /// The version of the standard operator set.
     pub opset: i64,
+    /// Whether an input that has an initializer may be given another value. Before version 4 of
+    /// the format, every initializer had to be listed as an input.
+    pub has_defaults: bool,
 }
 
 impl Model {
@@ -45,8 +48,19 @@ impl Model {
             return Err("has sparse initializers, which are not supported".into());
         }
         let opset = standard_opset(&model.opset_import)?;
-        let opset = opset.ok_or("names no ONNX opset; it may be truncated")?;
-        Ok(Self { path, file, graph, functions: model.functions, opset })
+        let opset = opset.ok_or_else(|| match model.opset_import.first().map(|it| &*it.domain) {
+            Some("ai.onnx.ml") => "has only ai.onnx.ml ops, such as trees and linear models, and only neural networks are supported".into(),
+            Some(domain) => format!("has only ops of {domain:?}, which are not supported"),
+            None => "names no ONNX opset; it may be truncated".to_owned(),
+        })?;
+        Ok(Self {
+            path,
+            file,
+            graph,
+            functions: model.functions,
+            opset,
+            has_defaults: model.ir_version >= 4,
+        })
     }
 }
 

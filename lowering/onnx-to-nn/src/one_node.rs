@@ -110,6 +110,7 @@ impl OneNode<'_> {
         graph.node.push(node);
         let version = self.opset.unwrap_or(*OPSETS.end());
         let opset_import = vec![OperatorSetId { domain: String::new(), version }];
-        ModelProto { graph: Some(graph), opset_import, functions: Vec::new() }.encode_to_vec()
+        ModelProto { ir_version: 0, graph: Some(graph), opset_import, functions: Vec::new() }
+            .encode_to_vec()
     }
 }

@@ -7,6 +7,8 @@ use prost::{Enumeration, Message};
 
 #[derive(Clone, Message)]
 pub struct ModelProto {
+    #[prost(int64, tag = "1")]
+    pub ir_version: i64,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<GraphProto>,
     #[prost(message, repeated, tag = "8")]
@@ -150,6 +152,8 @@ pub struct TensorProto {
     pub name: String,
     #[prost(bytes = "bytes", tag = "9")]
     pub raw_data: Bytes,
+    #[prost(bytes = "bytes", repeated, tag = "10")]
+    pub double_data: Vec<Bytes>,
     #[prost(bytes = "bytes", repeated, tag = "11")]
     pub uint64_data: Vec<Bytes>,
     #[prost(message, repeated, tag = "13")]

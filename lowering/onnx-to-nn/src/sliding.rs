@@ -34,7 +34,8 @@ impl Slide {
         let (strides, dilations) = (list("strides", rank, 1)?, list("dilations", rank, 1)?);
         let (pads, kernel) =
             (list("pads", 2 * rank, 0)?, checked("kernel_shape", kernel, rank, 1)?);
-        let auto_pad = call.string("auto_pad")?.unwrap_or("NOTSET".into());
+        let auto_pad =
+            call.string("auto_pad")?.filter(|it| !it.is_empty()).unwrap_or("NOTSET".into());
         let slide = |i: usize| {
             let (axis, stride, dilation, taps) = (i + 2, strides[i], dilations[i], kernel[i]);
             let (extent, span) = (shape[axis], (taps - 1) * dilation + 1);

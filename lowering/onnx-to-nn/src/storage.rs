@@ -1,7 +1,8 @@
 //! Finds a tensor's elements, in the model's file or in its external data.
 
+use crate::foreign::{Foreign, held_as};
 use crate::proto::TensorProto;
-use crate::{Fallible, element_type::element_type, model::Model};
+use crate::{Fallible, model::Model};
 use bytes::Bytes;
 use ipu_nn::{DType, Tensor, TensorType, Weight, WeightFiles, map_file};
 use std::collections::HashMap;
@@ -18,7 +19,7 @@ pub struct Storage<'a> {
 pub fn declared_type(tensor: &TensorProto) -> Fallible<TensorType> {
     let shape: Result<Vec<_>, _> = tensor.dims.iter().copied().map(usize::try_from).collect();
     let shape = shape.map_err(|_| format!("the shape {:?} has a negative extent", tensor.dims))?;
-    Ok(TensorType::new(element_type(tensor.data_type.into())?, shape))
+    Ok(TensorType::new(held_as(tensor.data_type.into())?, shape))
 }
 
 impl<'a> Storage<'a> {
@@ -30,6 +31,34 @@ impl<'a> Storage<'a> {
     pub fn locate(&mut self, tensor: &TensorProto, ty: TensorType) -> Fallible<(Weight, Tensor)> {
         ty.check()?;
         if tensor.is_external { self.external(tensor, ty) } else { self.embedded(tensor, ty) }
+    }
+
+    /// The elements of a tensor whose bytes are not those of `ty`, the type that holds it.
+    /// An f64 holds any of them.
+    pub fn converted(
+        &mut self,
+        tensor: &TensorProto,
+        ty: &TensorType,
+    ) -> Fallible<Option<Vec<f64>>> {
+        let Some(foreign) = Foreign::of(tensor.data_type.into()) else { return Ok(None) };
+        let size = if let Foreign::Integer { bits, .. } = foreign { bits as usize / 8 } else { 8 };
+        let raw = TensorType::new(DType::Bool, [ty.elements().saturating_mul(size)]);
+        let bytes = match &tensor.double_data[..] {
+            [run] if run.len() == raw.bytes() => run.clone(),
+            _ if !tensor.int32_data.is_empty() && size < 8 => return Ok(None),
+            _ => self.locate(tensor, raw)?.1.bytes().clone(),
+        };
+        let element = |bytes: &[u8]| {
+            let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            match foreign {
+                Foreign::Integer { bits: width, is_signed: true } => {
+                    (bits.cast_signed() << (64 - width) >> (64 - width)) as f64
+                }
+                Foreign::Integer { .. } => bits as f64,
+                Foreign::Double { .. } => f64::from_bits(bits),
+            }
+        };
+        Ok(Some(bytes.chunks(size).map(element).collect()))
     }
 
     fn embedded(&self, tensor: &TensorProto, ty: TensorType) -> Fallible<(Weight, Tensor)> {

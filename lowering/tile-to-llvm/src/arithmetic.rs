@@ -67,7 +67,7 @@ impl<'c> Emitter<'c, '_> {
     }
 
     /// A function that the chip has an instruction for.
-    fn special(&self, name: &str, dtype: DType, x: Group<'c>) -> Group<'c> {
+    pub fn special(&self, name: &str, dtype: DType, x: Group<'c>) -> Group<'c> {
         let prefix = if dtype == F16 { "f16v2" } else { "f32" };
         self.instruction(dtype, &format!("{prefix}{name}"), &[x.into()])
     }
@@ -212,11 +212,11 @@ impl<'c> Emitter<'c, '_> {
         )
     }
 
-    fn magnitude(&self, x: Group<'c>) -> Group<'c> {
+    pub fn magnitude(&self, x: Group<'c>) -> Group<'c> {
         self.call_on_group("llvm.fabs.v4f32", F32, x)
     }
 
-    fn negate_where(&self, condition: Group<'c>, x: Group<'c>) -> Group<'c> {
+    pub fn negate_where(&self, condition: Group<'c>, x: Group<'c>) -> Group<'c> {
         self.select(condition, self.builder.build_float_neg(x, "").built(), x)
     }
 
@@ -237,24 +237,5 @@ impl<'c> Emitter<'c, '_> {
         let terms = ERF_SERIES.map(|term| term * FRAC_2_SQRT_PI);
         let series = op(Mul, x, self.polynomial(F32, op(Mul, x, x), &terms));
         self.select(self.test(FloatPredicate::OLT, self.magnitude(x), number(0.5)), series, far)
-    }
-
-    /// A negative base needs a whole exponent, whose parity gives the sign.
-    fn power(&self, x: Group<'c>, y: Group<'c>) -> Group<'c> {
-        let number = |value| self.constant(F32, value);
-        let is_fraction =
-            |x| self.test(FloatPredicate::ONE, x, self.call_on_group("llvm.floor.v4f32", F32, x));
-        let is_odd = is_fraction(self.binary(Mul, F32, y, number(0.5)));
-        let sign = self.select(is_odd, number(-1.0), number(1.0));
-        let sign = self.select(is_fraction(y), number(f64::NAN), sign);
-        let sign = self.select(self.test(FloatPredicate::OLT, x, number(0.0)), sign, number(1.0));
-        let size = self.special(
-            "exp",
-            F32,
-            self.binary(Mul, F32, y, self.special("ln", F32, self.magnitude(x))),
-        );
-        let power = self.binary(Mul, F32, sign, size);
-        let power = self.select(self.test(FloatPredicate::OEQ, y, number(0.0)), number(1.0), power);
-        self.select(self.test(FloatPredicate::OEQ, x, number(1.0)), number(1.0), power)
     }
 }

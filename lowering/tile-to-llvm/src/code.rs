@@ -36,7 +36,7 @@ pub struct Code {
 /// Compiles a kernel, unless that has been done. The error completes "the vertex …".
 pub fn code_of(kernel: &Kernel, target: &Target) -> Result<Arc<Code>, String> {
     let code = kept(kernel, Machine::of(target))?;
-    let (needed, room) = (code.compiled.frame_bytes.max(8), target.thread_stack_bytes());
+    let (needed, room) = (code.compiled.frame_bytes, target.thread_stack_bytes());
     if needed > room {
         let all = needed as usize * (target.workers + 1);
         return Err(format!("needs a `memory.stack_bytes` of {all}, and {} has less", target.name));

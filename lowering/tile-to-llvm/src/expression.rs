@@ -3,7 +3,7 @@
 use crate::arithmetic::Group;
 use crate::emitter::Emitter;
 use inkwell::values::PointerValue;
-use ipu_nn::{Binary, DType};
+use ipu_nn::{Binary, DType, Unary};
 use ipu_tile::Expr;
 use std::cmp::Reverse;
 
@@ -40,6 +40,15 @@ impl<'c> Emitter<'c, '_> {
                 })
             }
             Expr::Constant { value, dtype } => self.constant(*dtype, value.get().into()),
+            // A mask need not raise the overflow flag. Too large an exponent still does, in `exp`.
+            Expr::Unary(Unary::Exp, x)
+                if let Expr::Cast(DType::F16, wide) = &**x
+                    && wide.dtype() == DType::F32 =>
+            {
+                let wide = self.on_inputs(wide, inputs);
+                let bounded = self.instruction(DType::F32, "within_f16", &[wide.into()]);
+                self.unary(Unary::Exp, DType::F16, self.narrow_finite(bounded))
+            }
             Expr::Unary(function, x) => self.unary(*function, x.dtype(), self.on_inputs(x, inputs)),
             Expr::Binary(function, x, _) => {
                 let [a, b] = self.operands_of(expr, inputs);

@@ -16,6 +16,7 @@ mod loops;
 mod maps;
 mod moves;
 mod nest;
+mod power;
 mod product;
 mod rates;
 mod rows;

@@ -11,7 +11,7 @@ use inkwell::IntPredicate;
 use inkwell::values::PointerValue;
 use ipu_isa::convention::{ProductWord, ScaleForm};
 use ipu_isa::{Op, csr};
-use ipu_llvm_to_ipu21::{ProductEntry, load_weights_name, product_worker_name};
+use ipu_llvm_to_ipu21::{ProductEntry, UNROLLED, load_weights_name, product_worker_name};
 use ipu_nn::{DType, F8Format};
 use ipu_tile::{LOOPS, Matrices};
 
@@ -84,7 +84,15 @@ fn panels<'c>(e: &Emitter<'c, '_>, product: Op, first: PointerValue<'c>, is_fast
             .as_global_value()
             .as_pointer_value()
     };
-    let entries = [ProductEntry::Batch, ProductEntry::Column, ProductEntry::Depth].map(entry);
+    let least_rows = (UNROLLED * e.vertex.workers) as i64;
+    let is_tall = e.is_set(e.argument("tall", move |walk| (walk.extra(0) >= least_rows).into()));
+    let depth =
+        e.builder.build_select(is_tall, entry(ProductEntry::Tall), entry(ProductEntry::Depth), "");
+    let entries = [
+        entry(ProductEntry::Batch),
+        entry(ProductEntry::Column),
+        depth.built().into_pointer_value(),
+    ];
     let load = load_weights_name(product, is_fast);
     level(e, 0, [first, entry(ProductEntry::First)], &entries, &load);
 }

@@ -4,7 +4,6 @@
 //! its start cycle, each vertex's code and each weight's final bytes.
 
 mod code;
-mod moves;
 mod repeats;
 mod version_1;
 mod work;
@@ -18,12 +17,32 @@ use ipu_package::{self as package, Package, Port};
 use ipu_target::Target;
 use ipu_tile::{Action, BufferId, Launches, Program, Step, Storage, Support};
 use rayon::prelude::*;
+use std::collections::HashMap;
 
 /// Builds the package, and checks its memory plan.
 pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
+    with_weights(program, target, weights)
+}
+
+/// Checks all that [`package`] would, and reads no weight.
+pub fn check(program: &Program, target: &Target) -> Result<(), Error> {
+    let blank = |step: &Step| {
+        let Action::Preload { to, .. } = step.action else { return None };
+        let ty = &program.buffers[to].ty;
+        let bytes = ty.sharded().first_holders().map(|tile| ty.bytes_on(tile)).sum();
+        Some(package::Weight { buffer: to, shards: vec![0; bytes] })
+    };
+    with_weights(program, target, |it| Ok(it.steps.iter().filter_map(blank).collect())).map(drop)
+}
+
+fn with_weights(
+    program: &Program,
+    target: &Target,
+    weights: impl FnOnce(&Program) -> Result<Vec<package::Weight>, Error>,
+) -> Result<Package, Error> {
     program.check_on(target)?;
     let buffers = buffers(program, target)?;
-    moves::check_complete(program)?;
+    program.check_dataflow()?;
     // The sizes in the IR may have been edited.
     let program = &ipu_vertices::sized(program.clone(), target)?;
     let (launches, phases) =
@@ -38,6 +57,14 @@ pub fn package(program: &Program, target: &Target) -> Result<Package, Error> {
         Error::invalid(&Location::Unknown, format!("the memory plan is wrong: {why}"))
     })?;
     Ok(package)
+}
+
+/// For what a package can only number, because its op has no name: that op's line and column.
+pub fn labels(program: &Program) -> HashMap<String, String> {
+    let steps = program.steps.iter().enumerate().map(|(at, it)| (step_name(it, at), &it.location));
+    let buffers =
+        program.buffers.iter().enumerate().map(|(id, it)| (buffer_name(it, id), &it.location));
+    steps.chain(buffers).filter_map(|(name, location)| Some((name, location.label()?))).collect()
 }
 
 /// Reads a package of any version. One of an earlier version is compiled and placed again.
@@ -94,10 +121,7 @@ fn assemble(
             }
             _ => continue,
         };
-        steps.push(package::Step {
-            name: name_of(&step.location, || format!("step {index}")),
-            action,
-        });
+        steps.push(package::Step { name: step_name(step, index), action });
     }
     let codes = ipu_vertices::codes_of(program, target)?;
     let mut of_launch = vec![0; launches.distinct.len()];
@@ -118,6 +142,7 @@ fn assemble(
             .map(|(name, id)| Port { name: name.into(), ty: program.host[id].ty.clone() })
             .collect(),
         outputs,
+        interface: Default::default(),
         vertices: vertices.map(|(it, code)| code::vertex(&it.name, &it.kernel, code)).collect(),
         buffers,
         reservations: program.reservations.clone(),
@@ -131,8 +156,12 @@ fn assemble(
 }
 
 /// A place in a file is no name: it would make the package depend on how its IR was saved.
-fn name_of(location: &Location, otherwise: impl FnOnce() -> String) -> String {
-    location.name().map_or_else(otherwise, str::to_owned)
+fn step_name(step: &Step, index: usize) -> String {
+    step.location.name().map_or_else(|| format!("step {index}"), str::to_owned)
+}
+
+fn buffer_name(buffer: &ipu_tile::Buffer, id: BufferId) -> String {
+    buffer.location.name().map_or_else(|| format!("buffer {id}"), str::to_owned)
 }
 
 fn buffers(program: &Program, target: &Target) -> Result<Vec<package::Buffer>, Error> {
@@ -153,7 +182,7 @@ fn buffer(program: &Program, id: BufferId, target: &Target) -> Result<package::B
             format!("a shard of {} bytes does not fit in a tile", buffer.ty.bytes_per_tile()),
         ));
     }
-    let name = name_of(&buffer.location, || format!("buffer {id}"));
+    let name = buffer_name(buffer, id);
     Ok(package::Buffer { name, ty: buffer.ty.clone(), owner, addresses: addresses.clone() })
 }
 
@@ -201,7 +230,9 @@ fn weights(program: &Program) -> Result<Vec<package::Weight>, Error> {
         Some(ipu_reference::evaluate(&program.host, &[from], &[], &files).map(|values| {
             let shards: Vec<_> =
                 ty.sharded().first_holders().map(|tile| ty.pack(&values[0], tile)).collect();
-            package::Weight { buffer: to, shards: shards.concat() }
+            let mut shards = shards.concat();
+            ty.saturate(&mut shards);
+            package::Weight { buffer: to, shards }
         }))
     };
     // Collected whole, so that the error is the first weight's at any thread count.

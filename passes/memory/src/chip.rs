@@ -60,9 +60,7 @@ pub fn check_chip(graph: &Graph, most_pieces: usize, options: Options) -> Result
                 .max_by_key(|(_, ty)| ty.bytes())
                 .map(|(node, _)| node.location.clone())
                 .unwrap_or_default();
-            let dtype = |index: usize| Some(sizes[index].1.dtype);
-            let mut failure =
-                Failure::new(None, &problem, &answer, |_| culprit.clone(), dtype, options);
+            let mut failure = Failure::new(None, &problem, &answer, |_| culprit.clone(), options);
             failure.advise_f8(graph, options.target);
             Err(failure.into())
         }

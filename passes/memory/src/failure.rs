@@ -3,7 +3,7 @@
 use crate::Options;
 use crate::problem::{Class, SUPPORT, wide};
 use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem, Proof};
-use ipu_nn::{DType, Error, Location};
+use ipu_nn::{Error, Location};
 use ipu_tile::{Action, Kernel, Program};
 use serde::Serialize;
 
@@ -68,12 +68,7 @@ impl Failure {
         let location = |step: u64| {
             program.steps.get(step as usize).map(|step| step.location.clone()).unwrap_or_default()
         };
-        let dtype = |index: usize| {
-            let buffer = class.buffers[index.checked_sub(SUPPORT.len())?];
-            Some(program.buffers[buffer].ty.tensor.dtype)
-        };
-        let mut failure =
-            Self::new(Some(class.tiles.start), problem, answer, location, dtype, options);
+        let mut failure = Self::new(Some(class.tiles.start), problem, answer, location, options);
         failure.is_over_budget = class.peak > options.budget;
         let running = program.steps.get(failure.explanation.step as usize).map(|step| &step.action);
         let is_row_kernel =
@@ -89,13 +84,11 @@ impl Failure {
         failure
     }
 
-    /// `dtype_of` gives the element type of each of the problem's buffers that is a tensor.
     pub(crate) fn new(
         tile: Option<usize>,
         problem: &Problem,
         answer: &Answer,
         location_of: impl Fn(u64) -> Location,
-        dtype_of: impl Fn(usize) -> Option<DType>,
         options: Options,
     ) -> Box<Self> {
         let mut explanation =
@@ -108,8 +101,6 @@ impl Failure {
         let is_budgeted =
             !of_code && options.budget < memory.usable.len() as u64 && problem.elements.is_empty();
         let all_tiles = options.target.tiles + options.target.spare_tiles;
-        let is_mostly_f32 = explanation.buffers.first().and_then(|largest| dtype_of(largest.index))
-            == Some(DType::F32);
         let advice = [
             (
                 explanation.cause == Cause::Effort,
@@ -134,7 +125,6 @@ impl Failure {
                 !of_code && all_tiles > options.target.tiles,
                 format!("use more --tiles: there are {all_tiles}"),
             ),
-            (!of_code && is_mostly_f32, "use --precision f16, if you do not already".into()),
             (true, "use a smaller batch or smaller inputs".into()),
         ];
         // Against a pin, the allocator's own advice is the better.

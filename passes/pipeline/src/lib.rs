@@ -4,6 +4,8 @@
 //! record that the stage is done. A pass whose stage is done changes nothing, so
 //! the whole pipeline goes on from IR of any stage.
 
+mod check;
+mod edits;
 mod linalg;
 mod planning;
 mod precision;
@@ -11,12 +13,13 @@ mod rewriting;
 mod settings;
 mod stage;
 
-pub use ipu_precision::Precision;
+pub use check::check;
+pub use ipu_precision::{Overflow, Precision, overflows, seeded_inputs};
 pub use ipu_rewrite::listing as list_rewrites;
 pub use linalg::CONVERSIONS;
 pub use planning::{plan_and_explain, plan_regardless, rivals};
 pub use rewriting::candidates;
-pub use settings::{Settings, configure, parse_bytes};
+pub use settings::{Settings, configure, parse_bytes, set_interface, settings_for_part};
 pub use stage::Stage;
 
 use ipu_mlir::{Body, Pass, Pipeline, Unit};
@@ -106,7 +109,11 @@ fn advance(
 ) -> Result<Unit, Error> {
     configure(&mut unit, options)?;
     if Stage::of(&unit)? < stage {
-        unit.body = work(&unit.body, &Settings::of(&unit)?)?;
+        let settings = Settings::of(&unit)?;
+        unit.body = work(&unit.body, &settings)?;
+        if stage == Stage::Precision {
+            precision::mark_seeded(&mut unit, settings.narrowest() == Precision::F8, &settings);
+        }
         stage.record(&mut unit);
     }
     Ok(unit)

@@ -3,7 +3,7 @@
 use ipu_mlir::{Body, Conversion, Direction, Unit};
 use ipu_nn::{Error, Graph, Location};
 use ipu_upstream::Function;
-use std::{collections::BTreeMap, fs, io, path};
+use std::{collections::BTreeMap, io, path};
 
 /// The passes into and out of upstream's dialects. They are in no pipeline.
 pub static CONVERSIONS: [Conversion; 2] = [
@@ -30,7 +30,8 @@ fn import(function: &Function, options: &BTreeMap<String, String>) -> Result<Gra
     let file = given.map(path::absolute).transpose().map_err(unwritable)?;
     let converted = ipu_from_linalg::convert(function, file.as_deref())?;
     if let Some(file) = file.filter(|_| !converted.weights.is_empty()) {
-        fs::write(file, &converted.weights).map_err(unwritable)?;
+        ipu_files::write(&file, &converted.weights)
+            .map_err(|why| Error::invalid(&Location::Unknown, why))?;
     }
     Ok(converted.graph)
 }

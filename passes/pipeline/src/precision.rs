@@ -1,11 +1,11 @@
 //! What `ipu-precision` does. For `auto` it lends the search a simulator to try its choices on.
 
 use crate::{Settings, planning};
-use ipu_mlir::Body;
+use ipu_mlir::{Body, Unit};
 use ipu_nn::{Error, ErrorKind, Graph, Location, Tensor};
 use ipu_npz::Arrays;
 use ipu_precision::{Goal, Precision, Report, Trial};
-use ipu_simulator::{Mode, Simulator};
+use ipu_simulator::{Failure, Mode, Simulator};
 use itertools::Itertools;
 use std::path::Path;
 
@@ -35,7 +35,15 @@ pub(crate) fn typed(graph: &Graph, settings: &Settings) -> Result<(Graph, Option
     }
     let samples = samples_for(graph, settings.narrowest(), settings)?;
     let pins = &settings.precision_pins;
-    Ok((ipu_precision::assign_pinned(graph, settings.precision, &samples, pins)?, None))
+    Ok((
+        ipu_precision::assign_pinned(
+            graph,
+            (settings.precision, settings.target.tiles),
+            &samples,
+            pins,
+        )?,
+        None,
+    ))
 }
 
 /// Applies pins that come after the pass has run.
@@ -78,7 +86,7 @@ fn samples_for(
 fn warn_of_calibration(narrowest: Precision, settings: &Settings) {
     match (narrowest == Precision::F8, settings.calibration.is_some()) {
         (true, false) => ipu_mlir::warn(
-            "f8 scales come from seeded normal inputs, and real ones may saturate; give --calibration IN.npz",
+            "f8 scales come from seeded normal inputs, and serve for figures alone; give --calibration IN.npz",
         ),
         (false, true) => {
             ipu_mlir::warn(&format!("the calibration is not used: {narrowest} has no scales"));
@@ -87,10 +95,18 @@ fn warn_of_calibration(narrowest: Precision, settings: &Settings) {
     }
 }
 
+/// To be called when ops have been given their types.
+pub(crate) fn mark_seeded(unit: &mut Unit, asked_for_f8: bool, settings: &Settings) {
+    let has_f8 = crate::graph(&unit.body).nodes().iter().any(|node| node.ty.dtype.is_f8());
+    if asked_for_f8 && has_f8 && settings.calibration.is_none() {
+        unit.settings.insert(crate::settings::SCALES.into(), "seeded".into());
+    }
+}
+
 /// Adds to a failure to fit the pins that keep ops wider than they would be.
 pub(crate) fn naming_wide_pins(mut error: Error, settings: &Settings) -> Error {
     let is_wide = |pinned: Precision| {
-        pinned != settings.precision
+        pinned < settings.precision
             && (pinned == Precision::F32 || settings.precision == Precision::F8)
     };
     let wide = settings.precision_pins.iter().filter(|(_, pinned)| is_wide(*pinned));
@@ -111,7 +127,7 @@ fn choose(graph: &Graph, settings: &Settings) -> Result<(Graph, Report), Error> 
         return Err(invalid("--min-cosine and --outputs are for --precision auto"));
     }
     let (Some(path), Some(min_cosine)) = (&settings.calibration, settings.min_cosine) else {
-        return Err(invalid("precision auto needs --calibration IN.npz and --min-cosine C"));
+        return Err(invalid("precision auto needs --calibration IN.npz"));
     };
     let samples = read_samples(path, graph)?;
     let goal = Goal {
@@ -119,6 +135,7 @@ fn choose(graph: &Graph, settings: &Settings) -> Result<(Graph, Report), Error> 
         outputs: &settings.outputs,
         pins: &settings.precision_pins,
         has_f8: settings.target.has_f8,
+        tiles: settings.target.tiles,
     };
     ipu_precision::choose(graph, &samples, &goal, |graph| simulate(graph, &samples, settings))
 }
@@ -130,9 +147,10 @@ fn simulate(graph: &Graph, samples: &[Vec<Tensor>], settings: &Settings) -> Resu
         passes.iter().try_fold(Body::Graph(graph.clone()), |body, pass| pass(&body, settings))?;
     let package = ipu_emit::package(crate::program(&placed)?, &settings.target)?;
     let mut simulator = Simulator::load(&package, Mode::FAST).map_err(invalid)?;
-    let outputs = samples.iter().map(|sample| simulator.run(sample).map_err(invalid));
-    Ok(Trial {
-        cycles: ipu_simulator::timing(&package).cycles,
-        outputs: outputs.collect::<Result<_, _>>()?,
-    })
+    let outputs = match samples.iter().map(|sample| simulator.run(sample)).collect() {
+        Ok(outputs) => Some(outputs),
+        Err(Failure::Fault(fault)) => return Err(invalid(fault)),
+        Err(Failure::Overflow(_) | Failure::Saturation(_)) => None,
+    };
+    Ok(Trial { cycles: ipu_simulator::timing(&package).cycles, outputs })
 }

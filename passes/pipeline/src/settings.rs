@@ -1,9 +1,9 @@
 //! The options of the passes. They are kept in the module, as `ipu.*` attributes,
 //! so that printed IR is enough to go on from.
 
-use crate::Stage;
+use crate::{Stage, edits};
 use ipu_mlir::Unit;
-use ipu_nn::{Error, Location};
+use ipu_nn::{Error, Interface, Location};
 use ipu_planner::{HostLayout, Pin};
 use ipu_precision::Precision;
 use ipu_target::{DEFAULT_TARGET, Target};
@@ -19,12 +19,14 @@ pub(crate) const STATISTICS: Key = ("statistics", "true to tell how often each r
 pub(crate) const CONFIRM: Key =
     ("confirm", "Whether to keep the graph as written if its plan is better (default: if small)");
 pub(crate) const MAX_NODES: Key = ("max-nodes", "The size at which the e-graph stops growing");
-pub(crate) const PRECISION: Key = ("precision", "f8, f16 (the default), f16-wide, f32 or auto");
-pub(crate) const MIN_COSINE: Key = ("min-cosine", "The accuracy that auto must keep, as 0.995");
+pub(crate) const PRECISION: Key =
+    ("precision", "declared (the default), f32, f16-wide, f16, f8 or auto");
+pub(crate) const MIN_COSINE: Key =
+    ("min-cosine", "The accuracy that auto must keep, by default 0.999");
 pub(crate) const OUTPUTS: Key =
     ("outputs", "The outputs that min-cosine is for, with commas between");
 pub(crate) const CALIBRATION: Key =
-    ("calibration", "An .npz file of inputs to measure f8 scales on");
+    ("calibration", "An .npz file of inputs to measure on. Alone, it means auto");
 pub(crate) const TARGET: Key = ("target", "The machine: ipu21 (the default), ipu2 or a .toml file");
 pub(crate) const TILES: Key = ("tiles", "How many tiles to use (default all)");
 pub(crate) const HOST_LAYOUT: Key = ("host-layout", "plain (the default) or packed");
@@ -33,6 +35,12 @@ pub(crate) const BUDGET: Key =
 pub(crate) const PIN: Key =
     ("pin", "OP=f32, OP=grid 2x4 or OP=layout LAYOUT, with semicolons between several");
 pub(crate) const EFFORT: Key = ("effort", "How much work the allocator may do before it gives up");
+
+/// The attribute that holds an [`Interface`], as JSON.
+pub(crate) const INTERFACE: &str = "interface";
+/// The attribute that marks f8 scales which were measured on made-up inputs.
+pub(crate) const SCALES: &str = "scales";
+const DEFAULT_MIN_COSINE: f64 = 0.999;
 
 /// A module's settings, with defaults for those that it lacks.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,12 +51,18 @@ pub struct Settings {
     pub target: Target,
     /// The most bytes that a tile may hold at once. It is never more than usable memory.
     pub budget: u64,
-    pub(crate) is_auto: bool,
+    /// Whether each op's precision is searched for.
+    pub is_auto: bool,
+    /// The file of samples.
+    pub calibration: Option<PathBuf>,
+    /// For the package.
+    pub interface: Interface,
+    /// Whether f8 scales came from seeded inputs, and so serve for figures alone.
+    pub has_seeded_scales: bool,
     pub(crate) min_cosine: Option<f64>,
     pub(crate) outputs: Vec<String>,
     pub(crate) statistics: bool,
     pub(crate) confirm: Option<bool>,
-    pub(crate) calibration: Option<PathBuf>,
     pub(crate) rewrite: ipu_rewrite::Options,
     pub(crate) host_layout: HostLayout,
     pub(crate) precision_pins: Vec<(String, Precision)>,
@@ -63,7 +77,7 @@ pub fn parse_bytes(text: &str) -> Result<u64, String> {
     bytes.ok_or_else(|| format!("expected bytes, as 262144 or 256k, not {text:?}"))
 }
 
-fn attribute(key: &str) -> String {
+pub(crate) fn attribute(key: &str) -> String {
     key.replace('-', "_")
 }
 
@@ -82,13 +96,41 @@ fn setting<T>(
     unit.settings.get(&attribute(key)).map(parsed).transpose()
 }
 
-fn pin_texts<'t>(lists: impl IntoIterator<Item = &'t String>) -> impl Iterator<Item = &'t str> {
+pub(crate) fn pin_texts<'t>(
+    lists: impl IntoIterator<Item = &'t String>,
+) -> impl Iterator<Item = &'t str> {
     lists
         .into_iter()
         .flat_map(|list| list.split(';'))
         .map(str::trim)
         .filter(|text| !text.is_empty())
         .unique()
+}
+
+/// `None` for a pin of the planner's.
+pub(crate) fn precision_pin(text: &str) -> Option<(String, Precision)> {
+    let (op, what) = text.rsplit_once('=')?;
+    Some((op.trim().to_owned(), what.trim().parse().ok().filter(|it| *it != Precision::Declared)?))
+}
+
+/// Records what an importer has found.
+pub fn set_interface(unit: &mut Unit, interface: &Interface) {
+    if *interface != Interface::default() {
+        let text = serde_json::to_string(interface).expect("it has only lists and names");
+        unit.settings.insert(INTERFACE.into(), text);
+    }
+}
+
+/// The settings for a part of the unit's graph: without those that speak of its inputs and outputs.
+pub fn settings_for_part(unit: &Unit) -> Result<BTreeMap<String, String>, Error> {
+    let mut part = unit.clone();
+    for key in [INTERFACE, CALIBRATION.0, OUTPUTS.0] {
+        part.settings.remove(key);
+    }
+    if Stage::of(&part)? > Stage::Nn {
+        edits::record(&mut part);
+    }
+    Ok(part.settings)
 }
 
 impl Settings {
@@ -104,10 +146,7 @@ impl Settings {
         let usable = target.memory.usable.len() as u64;
         let (mut precision_pins, mut pins) = (Vec::new(), Vec::new());
         for text in pin_texts(unit.settings.get(PIN.0)) {
-            let precision = text
-                .rsplit_once('=')
-                .and_then(|(op, what)| Some((op.trim().to_owned(), what.trim().parse().ok()?)));
-            match precision {
+            match precision_pin(text) {
                 Some(pin) => precision_pins.push(pin),
                 None => pins.push(
                     text.parse()
@@ -115,27 +154,42 @@ impl Settings {
                 ),
             }
         }
-        let is_auto = setting(unit, PRECISION, |text| Some(text == "auto"))? == Some(true);
+        let calibration = setting(unit, CALIBRATION, |path| Some(PathBuf::from(path)))?;
+        let is_auto =
+            setting(unit, PRECISION, |text| Some(text == "auto"))?.unwrap_or(calibration.is_some());
         let narrowest = if target.has_f8 { Precision::F8 } else { Precision::F16 };
+        let precision = match is_auto {
+            true => narrowest,
+            false => {
+                setting(unit, PRECISION, |text| text.parse().ok())?.unwrap_or(Precision::Declared)
+            }
+        };
         let pinned = precision_pins.iter().map(|(op, _): &(String, _)| op.clone());
         let pinned = pinned.chain(pins.iter().map(|pin: &Pin| pin.op().to_owned())).collect();
         Ok(Self {
             is_auto,
             min_cosine: setting(unit, MIN_COSINE, |text| {
                 text.parse().ok().filter(|it: &f64| it.is_finite())
-            })?,
+            })?
+            .or(is_auto.then_some(DEFAULT_MIN_COSINE)),
             outputs: setting(unit, OUTPUTS, names)?.unwrap_or_default(),
             statistics: setting(unit, STATISTICS, |text| text.parse().ok())?.unwrap_or(false),
             confirm: setting(unit, CONFIRM, |text| text.parse().ok())?,
             precision_pins,
             pins,
-            precision: setting(unit, PRECISION, |text| {
-                if is_auto { Some(narrowest) } else { text.parse().ok() }
+            precision,
+            calibration,
+            interface: setting(unit, (INTERFACE, "An importer writes it"), |text| {
+                serde_json::from_str(text).ok()
             })?
-            .unwrap_or(Precision::F16),
-            calibration: setting(unit, CALIBRATION, |path| Some(path.into()))?,
+            .unwrap_or_default(),
+            has_seeded_scales: setting(unit, (SCALES, "It is seeded, or absent"), |text| {
+                (text == "seeded").then_some(())
+            })?
+            .is_some(),
             rewrite: ipu_rewrite::Options {
-                for_f8: setting(unit, PRECISION, |text| Some(text == "f8"))? == Some(true),
+                for_f8: precision == Precision::F8 && !is_auto,
+                is_strict: precision <= Precision::F32,
                 disabled: setting(unit, DISABLE, names)?.unwrap_or_default(),
                 max_nodes: setting(unit, MAX_NODES, |text| text.parse().ok())?,
                 pinned,
@@ -173,7 +227,7 @@ fn resolved_target(name: &str) -> Result<String, Error> {
 /// if that has a type already. Changing any other option whose last pass has run is an error.
 pub fn configure(unit: &mut Unit, options: &BTreeMap<String, String>) -> Result<(), Error> {
     let stage = Stage::of(unit)?;
-    let to_come = &crate::PIPELINE.passes[stage as usize..];
+    edits::check(unit)?;
     if let Some(name) = unit.settings.get_mut(TARGET.0) {
         *name = resolved_target(name)?;
     }
@@ -189,7 +243,7 @@ pub fn configure(unit: &mut Unit, options: &BTreeMap<String, String>) -> Result<
         };
         unit.settings.insert(attribute(key), whole);
         let after = Settings::of(unit)?;
-        let is_settled = !to_come.iter().flat_map(|pass| pass.options).any(|(own, _)| own == key)
+        let is_settled = edits::is_settled(key, stage)
             || (stage > Stage::Precision && after.precision_pins != before.precision_pins);
         if after != before && is_settled {
             return Err(invalid(format!(
@@ -199,7 +253,15 @@ pub fn configure(unit: &mut Unit, options: &BTreeMap<String, String>) -> Result<
         let new_pins = after.precision_pins.get(before.precision_pins.len()..).unwrap_or_default();
         if stage == Stage::Precision && !new_pins.is_empty() {
             unit.body = crate::precision::revise(&unit.body, new_pins, &after)?;
+            crate::precision::mark_seeded(
+                unit,
+                new_pins.iter().any(|it| it.1 == Precision::F8),
+                &after,
+            );
         }
+    }
+    if stage > Stage::Nn {
+        edits::record(unit);
     }
     Ok(())
 }

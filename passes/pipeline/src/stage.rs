@@ -5,7 +5,7 @@ use ipu_nn::{Error, Location};
 use ipu_tile::{Program, Storage, Support};
 use strum::{Display, EnumString};
 
-const KEY: &str = "stage";
+pub(crate) const KEY: &str = "stage";
 
 /// The IR after each pass, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString)]
@@ -64,6 +64,7 @@ impl Stage {
         } else {
             unit.settings.remove(KEY);
         }
+        crate::edits::record(unit);
     }
 }
 

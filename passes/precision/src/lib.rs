@@ -4,8 +4,10 @@
 
 mod auto;
 mod choices;
+mod infinities;
 mod magnitude;
 mod mixed;
+mod overflow;
 mod pins;
 mod ranges;
 mod retype;
@@ -15,16 +17,20 @@ mod seeded;
 mod work;
 
 pub use auto::{Goal, Report, Trial, choose};
+pub use overflow::{Overflow, overflows};
+pub use seeded::sample as seeded_inputs;
 
 use choices::Choices;
 use ipu_nn::{Error, Graph, Tensor};
 use ranges::Ranges;
 use strum::{Display, EnumString};
 
-/// The type that float ops run in. Written `f32`, `f16-wide`, `f16` or `f8`; the narrower is the greater.
+/// The type that float ops run in. Written `declared`, `f32`, `f16-wide`, `f16` or `f8`; the narrower is the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Precision {
+    /// The model's own types. Where its f16 could overflow, that is f32.
+    Declared,
     /// Every float op runs in f32.
     F32,
     /// As `F16`, but products have f32 partial sums.
@@ -43,10 +49,11 @@ pub enum Precision {
 /// # Errors
 /// If the graph already has layouts, or if a weight cannot be read.
 pub fn assign(graph: &Graph, precision: Precision) -> Result<Graph, Error> {
-    assign_pinned(graph, precision, &[], &[])
+    assign_pinned(graph, (precision, usize::MAX), &[], &[])
 }
 
-/// As [`assign`], but the ops whose location has a name in `pins` take that pin's precision.
+/// As [`assign`], but the ops whose location has a name in `pins` take that pin's precision,
+/// and a sum that is too long for f16 on so many tiles is f32.
 ///
 /// f8 scales are measured on `samples`. Each holds the graph's inputs, in order. With none,
 /// seeded random inputs take their place.
@@ -55,12 +62,12 @@ pub fn assign(graph: &Graph, precision: Precision) -> Result<Graph, Error> {
 /// Also if a pin names no op, or cannot hold.
 pub fn assign_pinned(
     graph: &Graph,
-    precision: Precision,
+    (precision, tiles): (Precision, usize),
     samples: &[Vec<Tensor>],
     pins: &[(String, Precision)],
 ) -> Result<Graph, Error> {
     let graph = &unplanned(graph)?;
-    with_pins(graph, Choices::uniform(graph, precision)?, samples, pins)
+    with_pins(graph, Choices::uniform(graph, precision, tiles)?, samples, pins)
 }
 
 /// Changes the ops in `pins` of a graph that has been through [`assign`] or [`choose`].
@@ -73,7 +80,7 @@ pub fn revise(
     pins: &[(String, Precision)],
 ) -> Result<Graph, Error> {
     let graph = &revise::widened(&unplanned(graph)?, pins)?;
-    with_pins(graph, Choices::as_they_are(graph), samples, pins)
+    with_pins(graph, Choices::as_they_are(graph)?, samples, pins)
 }
 
 fn with_pins(

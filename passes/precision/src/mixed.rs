@@ -1,7 +1,7 @@
 //! Decides which ops of an f16 program must stay in f32.
 
-use crate::magnitude::{self, copied_operands};
-use ipu_nn::{Binary, DType, Error, Graph, Node, NodeId, Op, Unary};
+use crate::magnitude::{Magnitude, copied_operands};
+use ipu_nn::{Binary, DType, Graph, Node, NodeId, Op, Unary};
 use ipu_ops::nn::{LayerNorm, Softmax};
 use ipu_ops::{Definitions, Range};
 
@@ -22,34 +22,56 @@ enum Risk {
     OutOfRange,
 }
 
-/// The float type that each node takes its operands as.
-pub fn choose_types(graph: &Graph) -> Result<Vec<DType>, Error> {
+/// The float type that each node takes its operands as. Unless it `narrows`, only the model's own f16 is.
+pub fn choose_types(
+    graph: &Graph,
+    (magnitudes, stand_ins): (&[Option<Magnitude>], &[bool]),
+    narrows: bool,
+) -> Vec<DType> {
     let known = graph.known_ahead();
-    let magnitudes = magnitude::measure(graph, &known)?;
-    let at_risk = at_risk(graph, &known, &magnitudes);
-    let feeds_softmax = feeds_softmax(graph, &known, &magnitudes);
-    let (feeds_integer, is_logged) = (feeds_integer(graph), logged_shares(graph));
-    let only_carries = only_carries(graph, &known);
+    let at_risk = at_risk(graph, &known, magnitudes, stand_ins);
+    let feeds_softmax = feeds_softmax(graph, &known, magnitudes);
+    let (feeds_decision, is_logged) = (graph.feeds_decision(), logged_shares(graph));
+    let (only_carries, is_widened) = (only_carries(graph, &known), widened_by_model(graph, &known));
     let choose = |(id, node): (NodeId, &Node)| {
+        let decides = feeds_decision[id] || node.op == Op::Unary(Unary::Floor);
         if matches!(node.op, Op::Binary(function) if function.is_comparison()) {
             // Widening is exact, and narrowing could change the answer.
             DType::F32
         } else if known[id] {
             // Packaging computes it as the model says, and rounds once at the end.
             node.ty.dtype
-        } else if at_risk[id] || feeds_softmax[id] || feeds_integer[id] || is_logged[id] {
+        } else if at_risk[id] || feeds_softmax[id] || is_logged[id] || narrows && decides {
             DType::F32
-        } else if only_carries[id] {
+        } else if only_carries[id] || is_widened[id] || !narrows && node.ty.dtype == DType::F32 {
             node.ty.dtype
         } else {
             DType::F16
         }
     };
-    Ok(graph.nodes().iter().enumerate().map(choose).collect())
+    graph.nodes().iter().enumerate().map(choose).collect()
+}
+
+/// What follows the model's own cast from f16 to f32, until it casts back.
+fn widened_by_model(graph: &Graph, known: &[bool]) -> Vec<bool> {
+    let mut is_widened: Vec<bool> = Vec::with_capacity(known.len());
+    for (id, node) in graph.nodes().iter().enumerate() {
+        let is_cast = matches!(node.op, Op::Cast(_));
+        let widens =
+            |&from: &NodeId| is_widened[from] || is_cast && graph[from].ty.dtype == DType::F16;
+        is_widened
+            .push(!known[id] && node.ty.dtype == DType::F32 && node.operands.iter().any(widens));
+    }
+    is_widened
 }
 
 /// The ops that read or make a value that f16 may not hold.
-fn at_risk(graph: &Graph, known: &[bool], magnitudes: &[Option<f32>]) -> Vec<bool> {
+fn at_risk(
+    graph: &Graph,
+    known: &[bool],
+    magnitudes: &[Option<Magnitude>],
+    stand_ins: &[bool],
+) -> Vec<bool> {
     let mut risks = vec![Risk::None; known.len()];
     let mut at_risk = vec![false; known.len()];
     for (id, node) in graph.nodes().iter().enumerate() {
@@ -58,8 +80,10 @@ fn at_risk(graph: &Graph, known: &[bool], magnitudes: &[Option<f32>]) -> Vec<boo
         }
         let follows_statistic = node.operands.iter().any(|&id| risks[id] >= Risk::Statistic);
         let operand_risk = |(position, &operand): (usize, &NodeId)| match magnitudes[operand] {
-            Some(largest) if largest > F16_LARGEST => Risk::OutOfRange,
-            Some(largest) if largest > 0.0 && largest < F16_SMALLEST_NORMAL => {
+            Some(it) if it.largest > F16_LARGEST => Risk::OutOfRange,
+            Some(it) if it.has_minus_infinity && !stand_ins[id] => Risk::OutOfRange,
+            Some(_) if graph[operand].ty.dtype == DType::F16 => Risk::None,
+            Some(it) if it.largest > 0.0 && it.largest < F16_SMALLEST_NORMAL => {
                 let is_scalar = graph[operand].ty.elements() == 1;
                 // An epsilon lives as long as its statistic does, and a faint bias is just noise.
                 let is_harmless = is_addend(node, position) && (follows_statistic || !is_scalar);
@@ -109,7 +133,7 @@ fn transfer(graph: &Graph, node: &Node, operands: &[Risk]) -> (bool, Risk) {
 }
 
 /// Each softmax whose scores may have a large, finite mask added to them, and the chain before it.
-fn feeds_softmax(graph: &Graph, known: &[bool], magnitudes: &[Option<f32>]) -> Vec<bool> {
+fn feeds_softmax(graph: &Graph, known: &[bool], magnitudes: &[Option<Magnitude>]) -> Vec<bool> {
     let ends_chain = |node: &Node| {
         matches!(node.op, Op::Contract { .. }) || range(&node.op) == Range::Normalised
     };
@@ -117,7 +141,7 @@ fn feeds_softmax(graph: &Graph, known: &[bool], magnitudes: &[Option<f32>]) -> V
     for (id, node) in graph.nodes().iter().enumerate() {
         may_mask.push(match node.op {
             _ if node.ty.dtype == DType::Bool => false,
-            _ if known[id] => magnitudes[id].is_none_or(|largest| largest > LARGEST_MILD_MASK),
+            _ if known[id] => magnitudes[id].is_none_or(|it| it.largest > LARGEST_MILD_MASK),
             Op::Input { .. } => true,
             _ => !ends_chain(node) && node.operands.iter().any(|&operand| may_mask[operand]),
         });
@@ -154,13 +178,6 @@ fn logged_shares(graph: &Graph) -> Vec<bool> {
         }
     }
     is_logged
-}
-
-/// Everything that a floor or a cast to an integer depends on: any rounding could change an index.
-fn feeds_integer(graph: &Graph) -> Vec<bool> {
-    let casts = graph.nodes().iter().filter(|n| matches!(n.op, Op::Cast(to) if !to.is_float()));
-    let floors = (0..graph.nodes().len()).filter(|&id| graph[id].op == Op::Unary(Unary::Floor));
-    graph.needed_by(casts.map(|cast| cast.operands[0]).chain(floors))
 }
 
 /// The ops that copy elements of an input or a one-hot to an output, with no arithmetic on the way.

@@ -15,7 +15,7 @@ fn refusal(name: &str, precision: Precision, reason: &str) -> Error {
 /// The nodes that each pin means. One ONNX node may have become several.
 pub fn resolve(graph: &Graph, named: &[(String, Precision)]) -> Result<Pins, Error> {
     let known = graph.known_ahead();
-    let narrows = named.iter().any(|(_, precision)| *precision != Precision::F32);
+    let narrows = named.iter().any(|(_, precision)| *precision > Precision::F32);
     let magnitudes =
         if narrows { magnitude::measure(graph, &known)? } else { vec![None; known.len()] };
     let mut pins = Pins::new();
@@ -35,7 +35,8 @@ pub fn resolve(graph: &Graph, named: &[(String, Precision)]) -> Result<Pins, Err
             return refuse(&format!("only a product can take {precision}"));
         }
         let operands = ops.iter().flat_map(|&id| &graph[id].operands);
-        let largest = operands.filter_map(|&id| magnitudes[id]).fold(0.0, f32::max);
+        let largest =
+            operands.filter_map(|&id| magnitudes[id]).map(|it| it.largest).fold(0.0, f32::max);
         if matches!(precision, Precision::F16 | Precision::F16Wide) && largest > F16_LARGEST {
             return refuse(&format!("the op reads {largest:e}, which is too large for f16"));
         }

@@ -42,6 +42,8 @@ pub struct Options {
     pub pinned: Vec<String>,
     /// Whether products will be f8 whatever that costs in accuracy. No bias is folded into those.
     pub for_f8: bool,
+    /// Whether the model keeps its declared types. Rules that can do more than round are then left out.
+    pub is_strict: bool,
 }
 
 /// What the graph will run on, and so what its ops cost.
@@ -94,6 +96,7 @@ pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, R
     let mut enabled = rules();
     enabled.retain(|rule| !options.disabled.iter().any(|it| it == ALL || it == rule.name));
 
+    enabled.retain(|rule| !(options.is_strict && rule.is_loose()));
     let scope = Scope { chip, pinned: &options.pinned, for_f8: options.for_f8 };
     let mut fired = vec![0; enabled.len()];
     let transform =
@@ -110,7 +113,13 @@ pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, R
         };
     let prepared = transform(graph.clone(), Rule::before, &mut fired)?;
     let mut equalities = egraph::Equalities::new(&prepared);
-    let (stop, iterations) = saturate::saturate(&mut equalities, &enabled, max_nodes, &mut fired)?;
+    let (stop, iterations) = saturate::saturate(
+        &mut equalities,
+        &prepared.feeds_decision(),
+        &enabled,
+        max_nodes,
+        &mut fired,
+    )?;
     let rewritten =
         transform(emit::cheapest(&equalities, &prepared, &chip)?, Rule::after, &mut fired)?;
 

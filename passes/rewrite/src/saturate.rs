@@ -9,6 +9,7 @@ use crate::rules::Rule;
 use crate::term::{self, Term};
 use egg::{ENodeOrVar, Id, Language, Pattern, Searcher};
 use ipu_nn::{Error, NodeId};
+use std::collections::HashSet;
 
 const MAX_ITERATIONS: usize = 64;
 
@@ -22,8 +23,10 @@ struct Proposal {
 }
 
 /// Counts each rule's new equalities in `fired`. Returns why it stopped, and after how many rounds.
+/// No rule changes the rounding of the input's nodes that are `decisive`.
 pub fn saturate(
     equalities: &mut Equalities,
+    decisive: &[bool],
     enabled: &[Rule],
     max_nodes: usize,
     fired: &mut [usize],
@@ -40,6 +43,8 @@ pub fn saturate(
         for (place, (rule, patterns)) in enabled.iter().zip(&patterns).enumerate() {
             is_full |= search(equalities, (place, rule), patterns, max_nodes, &mut proposals);
         }
+        let protected = classes_under(equalities, decisive);
+        proposals.retain(|it| !(enabled[it.rule].changes_rounding && protected.contains(&it.root)));
         let mut changed = false;
         for proposal in &proposals {
             if equalities.size() >= max_nodes {
@@ -60,6 +65,18 @@ pub fn saturate(
         }
     };
     Ok((stop, iterations))
+}
+
+/// The classes of the marked nodes, and all that any term of theirs is made of.
+fn classes_under(equalities: &Equalities, marked: &[bool]) -> HashSet<Id> {
+    let roots = equalities.classes.iter().zip(marked).filter(|it| *it.1);
+    let (mut pending, mut found) = (Vec::from_iter(roots.map(|it| *it.0)), HashSet::new());
+    while let Some(class) = pending.pop().map(|class| equalities.egraph.find(class)) {
+        if found.insert(class) {
+            pending.extend(equalities.egraph[class].nodes.iter().flat_map(Term::children));
+        }
+    }
+    found
 }
 
 /// Adds what `rule` proposes. Returns whether a pattern had too many matches to list.

@@ -22,6 +22,7 @@ fn job(memory: &mut [u8], entry: u32) -> Job<'_> {
         worker_base: 0,
         worker_bytes: 0,
         most_cycles,
+        halves: Default::default(),
         watch: None,
     }
 }

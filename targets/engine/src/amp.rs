@@ -4,6 +4,7 @@
 //! row go in, and the sums of the last one come out.
 
 use crate::numbers::{F8_143, F8_152, F16, Format, scale_factor, settled};
+use crate::overflow::Halves;
 use crate::threads::lanes;
 use ipu_isa::{AMP_COLUMNS, Op, amp_unit};
 
@@ -55,7 +56,7 @@ impl Weights {
     }
 
     #[inline(always)]
-    fn widen(&mut self, op: Op) {
+    fn widen(&mut self, op: Op, half: Format) {
         let (formats, scale) = self.f8_control;
         let (format, factor) = (f8_format(formats & 1 != 0), scale_factor(scale));
         let per_place = match op {
@@ -71,7 +72,7 @@ impl Weights {
             *row = match op {
                 Op::F8v8hihov4amp => lanes(|column| format.widen(bits[column]) * factor),
                 Op::F32sisov2amp => lanes(|column| f32::from_bits(bits[column])),
-                _ => lanes(|column| F16.widen(bits[column])),
+                _ => lanes(|column| half.widen(bits[column])),
             };
         }
         self.widened_for = Some(op);
@@ -88,23 +89,25 @@ impl Pipeline {
     }
 
     /// One phase. Products are added in the order of their depth, and each rounds once to f32.
+    /// An f16 sum that is too large comes out as an infinity.
     #[inline(always)]
     pub fn advance(
         &mut self,
-        (op, phase): (Op, usize),
+        ((op, phase), kind): ((Op, usize), Halves),
         weights: &mut Weights,
         input: [u32; 2],
         partials: [u32; 2],
     ) -> [u32; 2] {
         if weights.widened_for != Some(op) {
-            weights.widen(op);
+            weights.widen(op, kind.format());
         }
         self.is_used = true;
         if phase == 0 {
             (self.leaving, self.summing) = (self.summing, self.entering);
         }
-        let halves =
-            |words: [u32; 2]| -> [f32; 4] { lanes(|n| F16.widen(words[n / 2] >> (n % 2 * 16))) };
+        let halves = |words: [u32; 2]| -> [f32; 4] {
+            lanes(|n| kind.format().widen(words[n / 2] >> (n % 2 * 16)))
+        };
         match op {
             Op::F8v8hihov4amp => {
                 let format = f8_format(weights.f8_control.0 & 2 != 0);

@@ -1,10 +1,11 @@
 //! The instructions of the aux lane.
 
 use crate::Problem;
-use crate::amp::Weights;
+use crate::amp::{Weights, f8_format};
 use crate::decode::Decoded;
 use crate::fault::Stop;
-use crate::numbers::{F8_143, F8_152, F16, scale_factor, settled};
+use crate::numbers::{F8_143, F8_152, F16, Format, scale_factor, settled};
+use crate::overflow::{Halves, Saturation};
 use crate::threads::{Threads, Word, lanes, members};
 use ipu_isa::{Op, csr};
 use std::sync::LazyLock;
@@ -38,8 +39,8 @@ fn both_words<const N: usize>(x: Pair<N>, y: Pair<N>, each: impl Fn(u32, u32) ->
 }
 
 #[inline(always)]
-fn clamp_half(x: u32, bounds: u32) -> u32 {
-    narrow(smaller(larger(F16.widen(x), F16.widen(bounds)), F16.widen(bounds >> 16)))
+fn clamp_half(half: Format, x: u32, bounds: u32) -> u32 {
+    narrow(smaller(larger(half.widen(x), half.widen(bounds)), half.widen(bounds >> 16)))
 }
 
 #[inline(always)]
@@ -51,22 +52,22 @@ fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + libm::expf(-x))
 }
 
-/// A function's value for every f16. A pole saturates, like any other overflow.
+/// A function's value for every f16. A pole counts as an overflow.
 fn table_of(function: fn(f32) -> f32) -> Vec<u16> {
-    let value = |bits| function(F16.widen(bits)).clamp(f32::MIN, f32::MAX);
+    let value = |bits| function(Halves::Ieee.format().widen(bits));
     (0..1 << 16).map(|bits| F16.narrow(value(bits)) as u16).collect()
 }
 
 #[inline(always)]
-fn halves<const N: usize>(word: Word<N>) -> [[f32; N]; 2] {
-    [lanes(|n| F16.widen(word[n])), lanes(|n| F16.widen(word[n] >> 16))]
+fn halves<const N: usize>(half: Format, word: Word<N>) -> [[f32; N]; 2] {
+    [lanes(|n| half.widen(word[n])), lanes(|n| half.widen(word[n] >> 16))]
 }
 
 #[inline(always)]
-fn from_halves<const N: usize>([low, high]: [[f32; N]; 2]) -> Word<N> {
+fn from_halves<const N: usize>(kind: Halves, [low, high]: [[f32; N]; 2]) -> Word<N> {
     lanes(
         #[inline(always)]
-        |n| narrow(low[n]) | narrow(high[n]) << 16,
+        |n| narrow(kind.admit(low[n])) | narrow(kind.admit(high[n])) << 16,
     )
 }
 
@@ -86,6 +87,7 @@ impl<const N: usize> Threads<N> {
     pub fn compute(&mut self, it: &Decoded, weights: &mut Weights) -> Result<(), Stop> {
         use Op::*;
         let (x, y) = (self.read_pair(it.fields[1]), self.read_pair(it.fields[2]));
+        let (kind, half) = (self.halves, self.halves.format());
         macro_rules! words {
             (|$word:ident| $value:expr) => {{
                 let mut result = [[0; N]; 2];
@@ -116,9 +118,9 @@ impl<const N: usize> Threads<N> {
                     #[inline(always)]
                     |x, y| {
                         let (high, low) = ([x >> 16, y >> 16], [x, y]);
-                        let ($x, $y) = (F16.widen(high[0]), F16.widen(high[1]));
+                        let ($x, $y) = (half.widen(high[0]), half.widen(high[1]));
                         let high = $finish($value);
-                        let ($x, $y) = (F16.widen(low[0]), F16.widen(low[1]));
+                        let ($x, $y) = (half.widen(low[0]), half.widen(low[1]));
                         $finish($value) & 0xffff | high << 16
                     },
                 )
@@ -128,7 +130,10 @@ impl<const N: usize> Threads<N> {
             ($function:expr) => {{
                 static TABLE: LazyLock<Vec<u16>> = LazyLock::new(|| table_of($function));
                 let table = &TABLE[..1 << 16];
-                let of = |bits: u32| u32::from(table[bits as usize & 0xffff]);
+                let of = |bits: u32| match kind {
+                    Halves::Chip if bits & 0x7fff == 0x7c00 => narrow(f32::NAN),
+                    _ => u32::from(table[bits as usize & 0xffff]),
+                };
                 [lanes(|n| of(x[0][n]) | of(x[0][n] >> 16) << 16); 2]
             }};
         }
@@ -150,7 +155,7 @@ impl<const N: usize> Threads<N> {
                 x,
                 y,
                 #[inline(always)]
-                |x, bounds| clamp_half(x, bounds) | clamp_half(x >> 16, bounds) << 16,
+                |x, bounds| clamp_half(half, x, bounds) | clamp_half(half, x >> 16, bounds) << 16,
             ),
             F16v2exp => by_table!(libm::expf),
             F16v2exp2 => by_table!(libm::exp2f),
@@ -159,7 +164,7 @@ impl<const N: usize> Threads<N> {
             F16v2tanh => by_table!(libm::tanhf),
             F16v2sigm => by_table!(sigmoid),
             F16v2sum | F16v4sum => words!(|word| {
-                let [low, high] = halves(x[word]);
+                let [low, high] = halves(half, x[word]);
                 lanes(|n| settled(low[n] + high[n]))
             }),
 
@@ -186,13 +191,13 @@ impl<const N: usize> Threads<N> {
             }
             F32oox => of_f32!(settled, |x, _| 1.0 / x),
             F32sqrt => of_f32!(settled, |x, _| x.sqrt()),
-            F32oorx => return self.slowly(it, |x| settled((1.0 / f64::from(x).sqrt()) as f32)),
-            F32exp => return self.slowly(it, |x| settled(libm::expf(x))),
-            F32exp2 => return self.slowly(it, |x| settled(libm::exp2f(x))),
-            F32ln => return self.slowly(it, |x| settled(libm::logf(x))),
-            F32log2 => return self.slowly(it, |x| settled(libm::log2f(x))),
-            F32tanh => return self.slowly(it, |x| settled(libm::tanhf(x))),
-            F32sigm => return self.slowly(it, |x| settled(sigmoid(x))),
+            F32oorx => self.slowly(it, |x| settled((1.0 / f64::from(x).sqrt()) as f32)),
+            F32exp => self.slowly(it, |x| settled(libm::expf(x))),
+            F32exp2 => self.slowly(it, |x| settled(libm::exp2f(x))),
+            F32ln => self.slowly(it, |x| settled(libm::logf(x))),
+            F32log2 => self.slowly(it, |x| settled(libm::log2f(x))),
+            F32tanh => self.slowly(it, |x| settled(libm::tanhf(x))),
+            F32sigm => self.slowly(it, |x| settled(sigmoid(x))),
             F32int => match it.fields[2].value {
                 csr::ROUND_TO_NEAREST => of_f32!(settled, |x, _| x.round_ties_even()),
                 csr::ROUND_DOWN => of_f32!(settled, |x, _| x.floor()),
@@ -203,26 +208,27 @@ impl<const N: usize> Threads<N> {
             F32fromi32 => [lanes(|n| (x[0][n] as i32 as f32).to_bits()); 2],
             F32fromui32 => [lanes(|n| (x[0][n] as f32).to_bits()); 2],
             // What the chip gives out of range is not known, so nothing useful comes out here.
-            F32toi32 => return self.slowly(it, |x| to_integer(x, i32::MIN.into()..1 << 31)),
-            F32toui32 => return self.slowly(it, |x| to_integer(x, 0..1 << 32)),
+            F32toi32 => self.slowly(it, |x| to_integer(x, i32::MIN.into()..1 << 31)),
+            F32toui32 => self.slowly(it, |x| to_integer(x, 0..1 << 32)),
             F16tof32 | F16v2tof32 => {
-                let [low, high] = halves(x[0]);
+                let [low, high] = halves(half, x[0]);
                 [from_floats(low), from_floats(high)]
             }
-            F32tof16 | F32v2tof16 => [from_halves([floats(x[0]), floats(x[1])]); 2],
+            F32tof16 | F32v2tof16 => [from_halves(kind, [floats(x[0]), floats(x[1])]); 2],
             F32v4tof16 => {
                 let [third, fourth] = self.upper_pair(it, 1);
-                let low = from_halves([floats(x[0]), floats(x[1])]);
-                [low, from_halves([floats(third), floats(fourth)])]
+                let low = from_halves(kind, [floats(x[0]), floats(x[1])]);
+                [low, from_halves(kind, [floats(third), floats(fourth)])]
             }
             F16v2tof8 => {
-                let bytes = self.to_f8(x[0]);
+                let bytes = self.narrow_to_f8(x[0]);
                 [lanes(|n| bytes[n] | bytes[n] << 16); 2]
             }
             F16v8tof8 => {
                 let quad = [x, self.upper_pair(it, 1)];
                 words!(|word| {
-                    let (low, high) = (self.to_f8(quad[word][0]), self.to_f8(quad[word][1]));
+                    let (low, high) =
+                        (self.narrow_to_f8(quad[word][0]), self.narrow_to_f8(quad[word][1]));
                     lanes(|n| low[n] | high[n] << 16)
                 })
             }
@@ -247,11 +253,15 @@ impl<const N: usize> Threads<N> {
                 for n in members(self.active()) {
                     let (input, partials) = ([x[0][n], x[1][n]], [y[0][n], y[1][n]]);
                     [self.staged[0][n], self.staged[1][n]] =
-                        self.pipelines[n].advance(phase, weights, input, partials);
+                        self.pipelines[n].advance((phase, kind), weights, input, partials);
+                }
+                if matches!(it.op, F16v4hihov4amp | F8v8hihov4amp) {
+                    self.settle_halves();
                 }
                 return Ok(());
             }
             Uget => match it.fields[1].value as u8 {
+                csr::FP_STS => [self.status; 2],
                 csr::FP_CTL => [self.float_control; 2],
                 csr::TAS => [self.mix_factors; 2],
                 csr::FP_NFMT => [self.f8_format; 2],
@@ -265,15 +275,25 @@ impl<const N: usize> Threads<N> {
                 None => return Err(self.stop(Problem::NotSimulated(op))),
             },
         };
+        match it.op {
+            F16v2add | F16v4add | F16v2sub | F16v4sub | F16v2mul | F16v4mul | F16v2absadd
+            | F16v4absadd | F16v2exp | F16v2exp2 | F16v2ln | F16v2log2 | F32tof16 | F32v2tof16
+            | F32v4tof16 | F8v2tof16 | F8v4tof16 => self.settle_halves(),
+            F32add | F32v2add | F32sub | F32v2sub | F32mul | F32v2mul | F32div => {
+                self.settle_floats(x, y)
+            }
+            F32exp | F32exp2 => self.settle_floats(x, x),
+            _ => {}
+        }
         Ok(())
     }
 
     /// A function of one f32 that the host has no vector instruction for.
     #[inline(never)]
-    fn slowly(&mut self, it: &Decoded, function: fn(f32) -> u32) -> Result<(), Stop> {
-        let x = self.read(it.fields[1]);
-        members(self.active()).for_each(|n| self.staged[0][n] = function(f32::from_bits(x[n])));
-        Ok(())
+    fn slowly(&self, it: &Decoded, function: fn(f32) -> u32) -> Pair<N> {
+        let mut x = self.read(it.fields[1]);
+        members(self.active()).for_each(|n| x[n] = function(f32::from_bits(x[n])));
+        [x; 2]
     }
 
     #[inline(always)]
@@ -292,20 +312,34 @@ impl<const N: usize> Threads<N> {
         narrow(if self.is_143(lane) { of_143 } else { of_152 } * scale_factor(self.f8_scale[lane]))
     }
 
-    #[inline(always)]
-    fn narrow_to_f8(&self, half: u32, lane: usize) -> u32 {
-        let scaled = F16.widen(half) * scale_factor(self.f8_scale[lane]);
-        let (as_143, as_152) = (F8_143.narrow(scaled), F8_152.narrow(scaled));
-        if self.is_143(lane) { as_143 } else { as_152 }
-    }
-
     /// The bytes of a word's two halves.
     #[inline(always)]
-    fn to_f8(&self, word: Word<N>) -> Word<N> {
-        lanes(
-            #[inline(always)]
-            |n| self.narrow_to_f8(word[n], n) | self.narrow_to_f8(word[n] >> 16, n) << 8,
-        )
+    fn narrow_to_f8(&mut self, word: Word<N>) -> Word<N> {
+        let mut bytes = [0; N];
+        for (part, values) in halves(self.halves.format(), word).into_iter().enumerate() {
+            let scaled: [f32; N] = lanes(|n| values[n] * scale_factor(self.f8_scale[n]));
+            let narrowed: Word<N> = lanes(
+                #[inline(always)]
+                |n| {
+                    let (as_143, as_152) = (F8_143.narrow(scaled[n]), F8_152.narrow(scaled[n]));
+                    if self.is_143(n) { as_143 } else { as_152 }
+                },
+            );
+            let at_limit: Word<N> = lanes(|n| ones_if(narrowed[n] & 0x7f == 0x7f) & self.mask[n]);
+            if at_limit != [0; N] {
+                self.note_saturation(scaled, at_limit);
+            }
+            bytes = lanes(|n| bytes[n] | narrowed[n] << (8 * part));
+        }
+        bytes
+    }
+
+    #[cold]
+    fn note_saturation(&mut self, scaled: [f32; N], at_limit: Word<N>) {
+        for n in (0..N).filter(|&n| at_limit[n] != 0) {
+            let excess = scaled[n].abs() / f8_format(self.is_143(n)).largest;
+            self.saturation.add(Saturation { count: 1, excess });
+        }
     }
 
     #[inline(always)]
@@ -319,6 +353,7 @@ impl<const N: usize> Threads<N> {
                 }
                 let pipelines = self.pipelines.iter_mut().zip(clears);
                 pipelines.filter(|it| it.1).for_each(|it| it.0.clear());
+                self.status = lanes(|n| self.status[n] & !(value[n] & self.mask[n]));
             }
             csr::FP_CTL if members(self.active()).all(|n| is_simulated(value[n])) => {
                 self.float_control = self.blend(self.float_control, value);
@@ -348,14 +383,15 @@ impl<const N: usize> Threads<N> {
     #[inline(always)]
     fn accumulate(&mut self, it: &Decoded, x: Pair<N>, y: Pair<N>) -> bool {
         let (first, held) = (self.read_pair(it.fields[0]), &self.sums);
+        let half = self.halves.format();
         match it.op {
             Op::F16v4acc | Op::F16v8acc => {
-                self.add_to_sums(0, halves(first[0]));
-                self.add_to_sums(2, halves(first[1]));
+                self.add_to_sums(0, halves(half, first[0]));
+                self.add_to_sums(2, halves(half, first[1]));
                 if it.op == Op::F16v8acc {
                     let [third, fourth] = self.upper_pair(it, 0);
-                    self.add_to_sums(4, halves(third));
-                    self.add_to_sums(6, halves(fourth));
+                    self.add_to_sums(4, halves(half, third));
+                    self.add_to_sums(6, halves(half, fourth));
                 }
             }
             Op::F32v4acc => {
@@ -369,12 +405,17 @@ impl<const N: usize> Threads<N> {
                     self.add_to_sums(sum, [lanes(|n| a[n] * b[n])]);
                 }
             }
-            Op::F16v4gacc => self.staged = as_halves(held),
+            Op::F16v4gacc => {
+                self.staged = as_halves(held);
+                self.settle_halves();
+            }
             Op::F16v4mix => {
                 self.staged = as_halves(held);
-                let [a, b] = halves(self.mix_factors);
+                self.settle_halves();
+                let [a, b] = halves(half, self.mix_factors);
                 for sum in 0..4 {
-                    let (x, y) = (halves(x[sum / 2])[sum % 2], halves(y[sum / 2])[sum % 2]);
+                    let (x, y) =
+                        (halves(half, x[sum / 2])[sum % 2], halves(half, y[sum / 2])[sum % 2]);
                     self.set_sum(sum, lanes(|n| a[n] * x[n] + b[n] * y[n]));
                 }
             }

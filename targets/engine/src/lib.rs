@@ -14,6 +14,7 @@ mod integer;
 mod lockstep;
 mod memory;
 mod numbers;
+mod overflow;
 mod product;
 mod rotation;
 mod supervisor;
@@ -21,6 +22,7 @@ mod threads;
 
 pub use fault::{Fault, Problem};
 pub use memory::{Access, Watch};
+pub use overflow::{Halves, Saturation};
 pub use rotation::{Count, Issued};
 
 use decode::Decoder;
@@ -42,6 +44,8 @@ pub struct Job<'j> {
     pub worker_bytes: u32,
     /// A run that is not over after so many cycles is stopped.
     pub most_cycles: u64,
+    /// What an overflow of f16 gives.
+    pub halves: Halves,
     /// It is shown every load and store, and may refuse one.
     pub watch: Option<&'j mut dyn Watch>,
 }
@@ -52,12 +56,13 @@ impl Job<'_> {
     }
 }
 
-/// A tile's processor. It holds nothing from one job to the next but decoded instructions.
+/// A tile's processor. No job can tell what an earlier one did on it.
 pub struct Processor {
     map: Memory,
     workers: usize,
     decoder: Decoder,
     scratch: product::Scratch,
+    saturation: Saturation,
 }
 
 impl Processor {
@@ -69,6 +74,12 @@ impl Processor {
             workers: target.workers,
             decoder,
             scratch: Default::default(),
+            saturation: Saturation::default(),
         }
+    }
+
+    /// That of the jobs since the last time.
+    pub fn take_saturation(&mut self) -> Saturation {
+        std::mem::take(&mut self.saturation)
     }
 }

@@ -29,7 +29,7 @@ impl Processor {
     pub fn run_in_lockstep(&mut self, job: Job) -> Result<(), Fault> {
         let firsts = (0..self.workers).step_by(LANES);
         let mut teams: Vec<Threads<LANES>> =
-            firsts.map(|first| Threads::new(first, |number| job.base_of(number))).collect();
+            firsts.map(|first| Threads::new(first, &job)).collect();
         let mut supervisor = Supervisor::new(&job);
         let (bus, weights) = (&mut Bus::new(job.memory, &self.map, job.watch), &mut Weights::new());
         let mut tile = Lockstep {
@@ -52,6 +52,7 @@ impl Processor {
                 }
             }
         }
+        teams.iter().for_each(|team| self.saturation.add(team.saturation));
         Ok(())
     }
 }

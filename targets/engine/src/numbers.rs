@@ -1,4 +1,4 @@
-//! The chip's narrow floats. None has an infinity.
+//! The chip's narrow floats.
 //!
 //! The conversions have no branches, so that the host does many lanes at once.
 
@@ -8,17 +8,40 @@ pub(crate) struct Format {
     fraction_bits: u32,
     /// The exponent of the least normal value.
     least_exponent: i32,
-    largest: f32,
+    pub largest: f32,
     sign: u32,
     nan: u32,
+    /// What the bits of an f16 infinity stand for.
+    infinity: f32,
 }
 
-pub(crate) const F16: Format =
-    Format { fraction_bits: 10, least_exponent: -14, largest: 65504.0, sign: 0x8000, nan: 0x7e00 };
-pub(crate) const F8_143: Format =
-    Format { fraction_bits: 3, least_exponent: -7, largest: 240.0, sign: 0x80, nan: 0x80 };
-pub(crate) const F8_152: Format =
-    Format { fraction_bits: 2, least_exponent: -15, largest: 57344.0, sign: 0x80, nan: 0x80 };
+pub(crate) const F16: Format = Format {
+    fraction_bits: 10,
+    least_exponent: -14,
+    largest: 65504.0,
+    sign: 0x8000,
+    nan: 0x7e00,
+    infinity: f32::NAN,
+};
+pub(crate) const F8_143: Format = Format {
+    fraction_bits: 3,
+    least_exponent: -7,
+    largest: 240.0,
+    sign: 0x80,
+    nan: 0x80,
+    infinity: f32::NAN,
+};
+pub(crate) const F8_152: Format = Format {
+    fraction_bits: 2,
+    least_exponent: -15,
+    largest: 57344.0,
+    sign: 0x80,
+    nan: 0x80,
+    infinity: f32::NAN,
+};
+
+/// What the bits of an f16 infinity would be as a number.
+const F16_INFINITY: f32 = 65536.0;
 
 #[inline(always)]
 pub(crate) fn power_of_two(exponent: i32) -> f32 {
@@ -49,7 +72,12 @@ impl Format {
         self.nan != self.sign
     }
 
-    /// The value in the low bits of `bits`. The pattern of an f16 infinity is taken as NaN.
+    #[inline(always)]
+    pub fn reading_infinity_as(self, infinity: f32) -> Self {
+        Self { infinity, ..self }
+    }
+
+    /// The value in the low bits of `bits`.
     #[inline(always)]
     pub fn widen(self, bits: u32) -> f32 {
         let magnitude = (bits & (self.sign - 1)) << (23 - self.fraction_bits);
@@ -57,32 +85,33 @@ impl Format {
         let subnormal = f32::from_bits(magnitude + self.rebias() + (1 << 23))
             - power_of_two(self.least_exponent);
         let size = if magnitude < 1 << 23 { subnormal } else { normal };
-        let is_nan = match self.has_negative_zero() {
-            true => normal > self.largest,
-            false => bits & (2 * self.sign - 1) == self.nan,
+        let size = match self.has_negative_zero() {
+            true if normal > F16_INFINITY => f32::NAN,
+            true if normal == F16_INFINITY => self.infinity,
+            false if bits & (2 * self.sign - 1) == self.nan => f32::NAN,
+            _ => size,
         };
-        let signed = size.to_bits() | (bits & self.sign) << self.sign.leading_zeros();
-        if is_nan { f32::NAN } else { f32::from_bits(signed) }
+        f32::from_bits(size.to_bits() | (bits & self.sign) << self.sign.leading_zeros())
     }
 
-    /// What narrowing and widening again gives, for all but an infinity.
+    /// `x` with no more digits than the format has. It may be beyond the format's range.
     #[inline(always)]
     pub fn round(self, x: f32) -> f32 {
-        let above = if x < -self.largest { -self.largest } else { x };
-        let bounded = if above > self.largest { self.largest } else { above };
-        let exponent =
-            (bounded.to_bits() & 0x7f80_0000).max(power_of_two(self.least_exponent).to_bits());
+        let least = power_of_two(self.least_exponent).to_bits();
+        let exponent = (x.to_bits() & 0x7f80_0000).max(least);
         // Beside this number, an f32 has the spacing that the format has near x.
         let anchor =
             f32::from_bits(exponent.wrapping_add((23 - self.fraction_bits) << 23 | 1 << 22));
-        f32::from_bits(((bounded + anchor) - anchor).to_bits() | x.to_bits() & 1 << 31)
+        f32::from_bits(((x + anchor) - anchor).to_bits() | x.to_bits() & 1 << 31)
     }
 
-    /// Rounds to nearest, ties to even. What is too large saturates, and an infinity gives NaN.
+    /// Rounds to nearest, ties to even. In f16, what is too large gives the bits of an infinity.
+    /// In f8 it saturates, and an infinity gives NaN.
     #[inline(always)]
     pub fn narrow(self, x: f32) -> u32 {
         let (size, lost) = (x.abs(), 23 - self.fraction_bits);
-        let bounded = if size < self.largest { size } else { self.largest };
+        let bound = if self.has_negative_zero() { F16_INFINITY } else { self.largest };
+        let bounded = if size < bound { size } else { bound };
         // Beside this number, an f32 has the spacing of the subnormals.
         let anchor = power_of_two(self.least_exponent + lost as i32);
         let subnormal = (bounded + anchor).to_bits().wrapping_sub(anchor.to_bits());
@@ -92,6 +121,7 @@ impl Format {
         let magnitude = if is_small { subnormal } else { normal >> lost };
         let sign = x.to_bits() >> self.sign.leading_zeros() & self.sign;
         let sign = if self.has_negative_zero() || magnitude != 0 { sign } else { 0 };
-        if size < f32::INFINITY { magnitude | sign } else { self.nan }
+        let has_value = if self.has_negative_zero() { !x.is_nan() } else { x.is_finite() };
+        if has_value { magnitude | sign } else { self.nan }
     }
 }

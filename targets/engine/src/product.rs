@@ -7,9 +7,9 @@ use crate::amp::{Row, f8_format};
 use crate::memory::{Access, Watch};
 use crate::numbers::{F16, Format, scale_factor, settled};
 use crate::threads::lanes;
-use crate::{Job, Problem, Processor};
-use ipu_isa::convention::ProductWord;
-use ipu_isa::{AMP_COLUMNS, Op, amp_columns};
+use crate::{Halves, Job, Problem, Processor};
+use ipu_isa::convention::{FLAGS_WORD, ProductWord};
+use ipu_isa::{AMP_COLUMNS, Op, amp_columns, csr};
 use multiversion::target::selected_target;
 
 /// A row of the input, and a column of the weights.
@@ -44,6 +44,8 @@ struct Call<'c, 'w> {
     scratch: &'c mut Scratch,
     op: Op,
     f8: (Format, f32),
+    halves: Halves,
+    has_overflowed: bool,
     rows: usize,
     counts: [u32; 3],
     /// For each loop.
@@ -74,6 +76,8 @@ impl Processor {
             scratch: &mut self.scratch,
             op,
             f8: (f8_format(is_143), scale_factor(word(ProductWord::Scale))),
+            halves: job.halves,
+            has_overflowed: false,
             rows: rows as usize,
             counts,
             strides: lanes(|level| lanes(|operand| word(ProductWord::Stride { operand, level }))),
@@ -82,7 +86,13 @@ impl Processor {
             &mut call,
             lanes(|operand| word(ProductWord::Address(operand))),
             word(ProductWord::Continues) != 0,
-        )
+        )?;
+        if call.has_overflowed {
+            let address = job.worker_base.wrapping_add(4 * FLAGS_WORD);
+            let flags = call.admit(address, 4, true)?;
+            call.memory[flags][0] |= csr::FP_OVERFLOW as u8;
+        }
+        Ok(())
     }
 }
 
@@ -111,15 +121,21 @@ fn run(call: &mut Call, first: Addresses, continues: bool) -> Result<(), Problem
 
 /// Element `part` of a word whose line has `DEPTH` elements.
 #[inline(always)]
-fn widen<const DEPTH: usize>(word: u32, part: usize, f8: Format) -> f32 {
+fn widen<const DEPTH: usize>(word: u32, part: usize, format: Format) -> f32 {
     match DEPTH {
-        32 => f8.widen(word >> (8 * part)),
-        16 => F16.widen(word >> (16 * part)),
+        32 => format.widen(word >> (8 * part)),
+        16 => format.widen(word >> (16 * part)),
         _ => f32::from_bits(word),
     }
 }
 
 impl Call<'_, '_> {
+    /// Of operands whose lines have `DEPTH` elements, unless they are f32.
+    #[inline(always)]
+    fn format<const DEPTH: usize>(&self) -> Format {
+        if DEPTH == 32 { self.f8.0 } else { self.halves.format() }
+    }
+
     #[inline(always)]
     fn moved(&self, start: Addresses, level: usize, trips: u32) -> Addresses {
         lanes(|operand| {
@@ -186,15 +202,23 @@ impl Call<'_, '_> {
                     for (sums, stored) in
                         sums.iter_mut().zip(self.memory[range].chunks_exact(row_bytes))
                     {
-                        *sums = load::<NARROW>(stored);
+                        *sums = load::<NARROW>(self.halves.format(), stored);
                     }
                 }
                 let weights = &self.scratch.weights.as_chunks().0[(column * panels) as usize..];
                 let inputs = self.scratch.inputs.as_chunks().0.as_chunks().0;
-                let sums = multiply::<DEPTH, NARROW, ROWS>(sums, inputs, weights);
+                let (mut totals, largest) =
+                    multiply::<DEPTH, NARROW, ROWS>(sums, inputs, weights, |sum| sum);
+                if largest.iter().any(|&size| size > F16.largest) {
+                    let limit = self.halves.limit();
+                    let bound =
+                        |sum: f32| if sum.abs() > F16.largest { limit.copysign(sum) } else { sum };
+                    totals = multiply::<DEPTH, NARROW, ROWS>(sums, inputs, weights, bound).0;
+                    self.has_overflowed = true;
+                }
                 let range = self.admit(address, ROWS * row_bytes, true)?;
                 for (sums, stored) in
-                    sums.iter().zip(self.memory[range].chunks_exact_mut(row_bytes))
+                    totals.iter().zip(self.memory[range].chunks_exact_mut(row_bytes))
                 {
                     store::<NARROW>(sums, stored);
                 }
@@ -211,7 +235,7 @@ impl Call<'_, '_> {
         panels: u32,
         rows: std::ops::Range<usize>,
     ) -> Result<(), Problem> {
-        let (size, format) = (rows.len() * DEPTH, self.f8.0);
+        let (size, format) = (rows.len() * DEPTH, self.format::<DEPTH>());
         self.scratch.inputs.resize(panels as usize * size, 0.0);
         for panel in 0..panels {
             let address =
@@ -227,7 +251,7 @@ impl Call<'_, '_> {
                 16 => wide
                     .iter_mut()
                     .zip(bytes.as_chunks().0)
-                    .for_each(|(to, &half)| *to = F16.widen(u16::from_le_bytes(half).into())),
+                    .for_each(|(to, &half)| *to = format.widen(u16::from_le_bytes(half).into())),
                 _ => wide
                     .iter_mut()
                     .zip(bytes.as_chunks().0)
@@ -244,7 +268,8 @@ impl Call<'_, '_> {
         start: Addresses,
         panels: u32,
     ) -> Result<(), Problem> {
-        let ((format, factor), size) = (self.f8, amp_columns(self.op) * LINE_BYTES);
+        let (format, factor) = (self.format::<DEPTH>(), self.f8.1);
+        let size = amp_columns(self.op) * LINE_BYTES;
         let done = self.scratch.weights.len();
         self.scratch.weights.resize(done + panels as usize * DEPTH, [0.0; AMP_COLUMNS]);
         let mut panel_bytes = [0; AMP_COLUMNS * LINE_BYTES];
@@ -269,13 +294,15 @@ impl Call<'_, '_> {
     }
 }
 
-/// `inputs` has the rows of each panel.
+/// `inputs` has the rows of each panel. Also gives the largest f16 sum that each column had.
 #[inline(always)]
 fn multiply<const DEPTH: usize, const NARROW: bool, const ROWS: usize>(
     mut sums: [Row; ROWS],
     inputs: &[[[f32; DEPTH]; ROWS]],
     weights: &[[Row; DEPTH]],
-) -> [Row; ROWS] {
+    bound: impl Fn(f32) -> f32,
+) -> ([Row; ROWS], Row) {
+    let mut largest = [0.0; AMP_COLUMNS];
     for (inputs, weights) in inputs.iter().zip(weights) {
         for (depth, weights) in weights.iter().enumerate() {
             for row in 0..ROWS {
@@ -285,21 +312,24 @@ fn multiply<const DEPTH: usize, const NARROW: bool, const ROWS: usize>(
         }
         if NARROW {
             for sums in &mut sums {
-                *sums = lanes(|column| F16.round(sums[column]));
+                let rounded: Row = lanes(|column| F16.round(sums[column]));
+                let larger = |old: f32, new: f32| if new > old { new } else { old };
+                largest = lanes(|column| larger(largest[column], rounded[column].abs()));
+                *sums = lanes(|column| bound(rounded[column]));
             }
         }
     }
-    sums
+    (sums, largest)
 }
 
 #[inline(always)]
-fn load<const NARROW: bool>(stored: &[u8]) -> Row {
+fn load<const NARROW: bool>(format: Format, stored: &[u8]) -> Row {
     let mut sums = [0.0; AMP_COLUMNS];
     match NARROW {
         true => sums
             .iter_mut()
             .zip(&stored.as_chunks().0[..AMP_COLUMNS])
-            .for_each(|(sum, &half)| *sum = F16.widen(u16::from_le_bytes(half).into())),
+            .for_each(|(sum, &half)| *sum = format.widen(u16::from_le_bytes(half).into())),
         false => sums
             .iter_mut()
             .zip(stored.as_chunks().0)

@@ -59,7 +59,7 @@ impl Processor {
     /// Runs a job an instruction at a time, and shows `trace` each one.
     pub fn run_in_rotation(&mut self, job: Job, trace: Trace) -> Result<Count, Fault> {
         let worker = |number| Worker {
-            thread: Threads::new(number, |number| job.base_of(number)),
+            thread: Threads::new(number, &job),
             address: 0,
             turn: None,
             repeat: (0..0, 0),
@@ -76,6 +76,7 @@ impl Processor {
             joined: 0,
         };
         let cycles = run(&mut rotation, supervisor, job.most_cycles)?;
+        rotation.workers.iter().for_each(|worker| self.saturation.add(worker.thread.saturation));
         Ok(Count { cycles, instructions: rotation.instructions })
     }
 }

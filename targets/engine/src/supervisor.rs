@@ -4,7 +4,7 @@ use crate::decode::{Decoded, Step};
 use crate::memory::Access;
 use crate::threads::{Flow, Launch, Surroundings, Threads};
 use crate::{Fault, Job, Problem};
-use ipu_isa::{Op, csr};
+use ipu_isa::{Op, Operand, csr};
 
 /// What an instruction asks of the workers.
 pub(crate) enum Request {
@@ -24,7 +24,8 @@ pub(crate) struct Supervisor {
 
 impl Supervisor {
     pub fn new(job: &Job) -> Self {
-        let mut thread = Threads::new(0, |_| 0);
+        let mut thread = Threads::new(0, job);
+        thread.set(Operand::WORKER_BASE.value() as u32, [0]);
         (0..12).zip(job.registers).for_each(|(register, &value)| thread.set(register, [value]));
         Self {
             thread,

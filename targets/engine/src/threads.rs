@@ -2,11 +2,12 @@
 //!
 //! With one lane this is one thread. Every instruction is written once, for any number of lanes.
 
-use crate::Problem;
 use crate::amp::{Pipeline, Weights};
 use crate::decode::{Decoded, FLOAT_FILE, Field, REGISTERS, Step};
 use crate::fault::{Stop, stop};
 use crate::memory::Bus;
+use crate::overflow::{Halves, Saturation};
+use crate::{Job, Problem};
 use ipu_isa::{Kind, Op, Operand, csr};
 
 /// One register of each thread.
@@ -61,6 +62,10 @@ pub(crate) struct Threads<const N: usize> {
     /// The even accumulators, which are those that sums use.
     pub sums: [[f32; N]; 8],
     pub pipelines: [Pipeline; N],
+    pub halves: Halves,
+    /// `FP_STS`. Only its overflow flag is simulated.
+    pub status: Word<N>,
+    pub saturation: Saturation,
     pub float_control: Word<N>,
     pub mix_factors: Word<N>,
     pub f8_format: Word<N>,
@@ -88,10 +93,10 @@ pub(crate) fn members(mut set: u32) -> impl Iterator<Item = usize> {
 }
 
 impl<const N: usize> Threads<N> {
-    /// `bases` gives each worker's `$m12`.
-    pub fn new(first: usize, bases: impl Fn(usize) -> u32) -> Self {
+    /// Lane 0 is worker `first`.
+    pub fn new(first: usize, job: &Job) -> Self {
         let mut registers = [[0; N]; REGISTERS];
-        registers[Operand::WORKER_BASE.value() as usize] = lanes(|lane| bases(first + lane));
+        registers[Operand::WORKER_BASE.value() as usize] = lanes(|lane| job.base_of(first + lane));
         Self {
             registers,
             staged: [[0; N]; 2],
@@ -101,6 +106,9 @@ impl<const N: usize> Threads<N> {
             first,
             sums: [[0.0; N]; 8],
             pipelines: [Pipeline::default(); N],
+            halves: job.halves,
+            status: [0; N],
+            saturation: Saturation::default(),
             float_control: [0; N],
             mix_factors: [0; N],
             f8_format: [0; N],
@@ -114,6 +122,7 @@ impl<const N: usize> Threads<N> {
             launch.vertex_base.wrapping_add(launch.vertex_bytes * (self.first + lane) as u32)
         };
         self.registers[Operand::VERTEX_BASE.value() as usize] = lanes(base);
+        self.status = [0; N];
         self.float_control = [launch.float_control; N];
         self.f8_format = [launch.f8_format; N];
         self.f8_scale = [launch.f8_scale; N];

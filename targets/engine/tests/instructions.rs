@@ -21,6 +21,7 @@ fn job(memory: &mut [u8]) -> Job<'_> {
         worker_base: 0,
         worker_bytes: 0,
         most_cycles,
+        halves: Default::default(),
         watch: None,
     }
 }

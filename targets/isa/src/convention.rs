@@ -14,6 +14,11 @@ pub const SUPERVISOR_SCRATCH: Range<usize> = 1..10;
 /// The number of the `trap` for an index that is out of range. The index is the first 8 bytes
 /// of the worker's stack.
 pub const BAD_INDEX_TRAP: u32 = 1;
+/// The word of a worker's stack that gathers its `$FP_STS`. A worker that can overflow f16 adds its
+/// flags to it as it exits, since they may not outlive a launch. The host clears it and reads it.
+pub const FLAGS_WORD: u32 = 0;
+/// A thread's spills lie from this word of its stack on.
+pub const FIRST_FRAME_WORD: usize = 2;
 /// The bytes of a [`call_site`].
 pub const CALL_SITE_BYTES: u32 = 8;
 /// A call site reaches no table at or above this address.

@@ -58,7 +58,7 @@ impl Target {
         if !name.contains(['.', '/']) && !Path::new(name).is_file() {
             return Err(unplaced(unknown(name)));
         }
-        let bytes = std::fs::read(name)
+        let bytes = ipu_files::read(name.as_ref())
             .map_err(|error| unplaced(format!("cannot read the target file {name}: {error}")))?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         Self::from_toml(&text)?;

@@ -20,7 +20,7 @@ pub use repeats::{Event, Repeat};
 pub use replay::Usage;
 
 use ipu_exchange::Phase;
-use ipu_nn::TensorType;
+use ipu_nn::{Interface, TensorType};
 use ipu_target::Target;
 use ipu_tile::{BufferType, PerTile, Reservation, Work};
 use std::ops::Range;
@@ -34,6 +34,8 @@ pub struct Package {
     pub inputs: Vec<Port>,
     /// In the order in which a run gives them.
     pub outputs: Vec<Port>,
+    /// What else the host must know of those.
+    pub interface: Interface,
     /// The code that compute steps call.
     pub vertices: Vec<Vertex>,
     /// Those that own their bytes, and views of them.

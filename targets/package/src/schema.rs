@@ -6,7 +6,7 @@ use crate::{self as package, Package};
 use ipu_exchange as exchange;
 use ipu_isa::convention::Binding as Bound;
 use ipu_isa::{Object, Op, Relocation, RelocationKind, Thread};
-use ipu_nn::TensorType;
+use ipu_nn::{Declared, Interface, TensorType};
 use ipu_target::Target;
 use ipu_tile::{BufferType, PerTile};
 use itertools::{Itertools, izip};
@@ -28,6 +28,10 @@ stored! {
         amp_flags_are_stand_ins: bool,
         inputs: Vec<Port>,
         outputs: Vec<Port>,
+        /// With NumPy's names for element types.
+        declared_inputs: Vec<Port>,
+        declared_outputs: Vec<Port>,
+        frozen_inputs: Vec<String>,
         vertices: Vec<Vertex>,
         buffers: Vec<Buffer>,
         reservations: Vec<Reservation>,
@@ -123,6 +127,9 @@ impl<'w> File<'w> {
             amp_flags_are_stand_ins: it.target.amp_flags().are_stand_ins(),
             inputs: ports(&it.inputs),
             outputs: ports(&it.outputs),
+            declared_inputs: it.interface.inputs.iter().cloned().map(Port::of_declared).collect(),
+            declared_outputs: it.interface.outputs.iter().cloned().map(Port::of_declared).collect(),
+            frozen_inputs: it.interface.frozen_inputs.clone(),
             vertices: it.vertices.iter().map(Vertex::of).collect(),
             buffers: it.buffers.iter().map(buffer).collect(),
             reservations: it.reservations.iter().map(reservation).collect(),
@@ -161,6 +168,11 @@ impl<'w> File<'w> {
             target: target.on_tiles(self.tiles)?,
             inputs: each(self.inputs, Port::read)?,
             outputs: each(self.outputs, Port::read)?,
+            interface: Interface {
+                inputs: self.declared_inputs.into_iter().map(Port::declared).collect(),
+                outputs: self.declared_outputs.into_iter().map(Port::declared).collect(),
+                frozen_inputs: self.frozen_inputs,
+            },
             vertices: each(self.vertices, Vertex::read)?,
             buffers: each(self.buffers, buffer)?,
             reservations: each(self.reservations, reservation)?,
@@ -177,6 +189,14 @@ impl<'w> File<'w> {
 }
 
 impl Port {
+    fn of_declared(Declared { name, element, shape }: Declared) -> Self {
+        Self { name, element, shape }
+    }
+
+    fn declared(self) -> Declared {
+        Declared { name: self.name, element: self.element, shape: self.shape }
+    }
+
     fn of(name: &str, ty: &TensorType) -> Self {
         Self { name: name.into(), element: ty.dtype.to_string(), shape: ty.shape.clone() }
     }

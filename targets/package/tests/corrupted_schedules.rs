@@ -39,6 +39,7 @@ fn exchange(tiles: usize, shape: [usize; 2], from: &str, to: &str) -> Package {
         reserve(Support::Stacks, target.memory.stack_bytes, 0xc0000),
     ];
     Package {
+        interface: Default::default(),
         target,
         inputs: vec![Port { name: "x".into(), ty: tensor }],
         outputs: Vec::new(),

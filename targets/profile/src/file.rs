@@ -32,6 +32,7 @@ impl Profile {
     pub fn read(path: &Path) -> Result<Self, String> {
         let unreadable = |error: io::Error| format!("cannot be read: {error}");
         let damaged = |why: &str| format!("the profile is damaged: {why}");
+        ipu_files::need(path);
         let (mut file, mut header) = (File::open(path).map_err(unreadable)?, Vec::new());
         (&file).take(HEADER_BYTES as u64).read_to_end(&mut header).map_err(unreadable)?;
         if !header.starts_with(MAGIC) {

@@ -3,8 +3,9 @@
 use crate::Engine;
 use crate::monitor::{Monitor, Operand};
 use crate::tile::{Tile, indices};
-use ipu_engine::{Fault, Issued, Job, Problem, Processor, Watch};
-use ipu_isa::convention::{BAD_INDEX_TRAP, CALL_SITE_BYTES, call_site};
+use ipu_engine::{Fault, Halves, Issued, Job, Problem, Processor, Watch};
+use ipu_isa::convention::{BAD_INDEX_TRAP, CALL_SITE_BYTES, FLAGS_WORD, call_site};
+use ipu_isa::csr::FP_OVERFLOW;
 use ipu_package::{Action, Call, Package, Role, Step, Vertex};
 
 /// A call that takes so many times its stated cycles is stopped.
@@ -53,7 +54,7 @@ impl Tile {
         &mut self,
         package: &Package,
         (index, step, scales): (usize, &Step, &[i8]),
-        (engine, processor): (Engine, &mut Processor),
+        (engine, halves, processor): (Engine, Halves, &mut Processor),
     ) -> Result<(), String> {
         let Action::Compute { vertex, launch, operands } = &step.action else { return Ok(()) };
         let (number, vertex) = (self.number, &package.vertices[*vertex]);
@@ -101,6 +102,7 @@ impl Tile {
                 worker_base: stacks,
                 worker_bytes: thread_bytes,
                 most_cycles: PATIENCE * call.slow_cycles,
+                halves,
                 watch: monitor.as_mut().map(|monitor| monitor as &mut dyn Watch),
             };
             let outcome = match (engine, vertex.role) {
@@ -120,7 +122,7 @@ impl Tile {
                     );
                     count.map(|count| {
                         cycles += count.cycles;
-                        self.instructions += count.instructions;
+                        self.record.instructions += count.instructions;
                     })
                 }
             };
@@ -134,8 +136,17 @@ impl Tile {
             })?;
             (site, table_at) = (site + CALL_SITE_BYTES, own[0].end);
         }
-        self.cycles.extend((engine == Engine::Instructions).then_some(cycles));
+        self.record.cycles.extend((engine == Engine::Instructions).then_some(cycles));
         Ok(())
+    }
+
+    /// Whether a worker has recorded an overflow since the last time.
+    pub fn take_overflow(&mut self, package: &Package) -> bool {
+        let (first, apart) =
+            (self.image.stacks + 4 * FLAGS_WORD, package.target.thread_stack_bytes());
+        let stacks = self.memory.iter_mut().skip(first as usize).step_by(apart.max(1) as usize);
+        let flags = stacks.take(package.target.workers).fold(0, |all, it| all | std::mem::take(it));
+        u32::from(flags) & FP_OVERFLOW != 0
     }
 
     /// If a look-up has trapped: its index, and the rows of its table.

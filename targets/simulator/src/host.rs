@@ -2,6 +2,7 @@
 
 use crate::tile::{Tile, indices};
 use crate::{Mode, first_fault};
+use ipu_engine::Halves;
 use ipu_nn::Tensor;
 use ipu_package::Package;
 use ipu_tile::BufferType;
@@ -70,11 +71,14 @@ pub(crate) fn check_inputs(package: &Package, inputs: &[Tensor]) -> Result<(), S
     }
 }
 
-/// Each distinct shard of an input, at the place of its first holder.
-pub(crate) fn pack_input(ty: &BufferType, input: &Tensor) -> Vec<Vec<u8>> {
+/// Each distinct shard of an input, at the place of its first holder, and whether it overflowed.
+pub(crate) fn pack_input(ty: &BufferType, input: &Tensor, halves: Halves) -> Vec<(Vec<u8>, bool)> {
     let input = input.cast(ty.tensor.dtype);
     let pack = |tile: usize| {
-        if ty.sharded().first_holder(tile) == tile { ty.pack(&input, tile) } else { Vec::new() }
+        let is_first = ty.sharded().first_holder(tile) == tile;
+        let mut shard = if is_first { ty.pack(&input, tile) } else { Vec::new() };
+        let has_overflowed = halves != Halves::Ieee && ty.saturate(&mut shard);
+        (shard, has_overflowed)
     };
     (0..ty.layout.tiles()).into_par_iter().map(pack).collect()
 }

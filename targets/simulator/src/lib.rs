@@ -5,24 +5,31 @@
 
 mod calls;
 mod exchange;
+mod failure;
 mod host;
 mod monitor;
+mod overflow;
+mod pass;
 mod profile;
+mod saturation;
 mod tile;
 mod timing;
 mod trace;
+mod values;
 
+pub use failure::{Failure, Place};
 pub use profile::profile;
+pub use saturation::Saturated;
 pub use timing::{Timing, timing, timing_with};
 
 use ipu_engine::Processor;
-use ipu_nn::Tensor;
-use ipu_package::{Action, Event, Package, Repeat};
+use ipu_nn::{Tensor, TensorType};
+use ipu_package::{Package, Repeat};
+use overflow::Arithmetic;
 use rayon::prelude::*;
 use std::collections::HashMap;
 use std::sync::Mutex;
 use tile::Tile;
-use trace::Tracer;
 
 /// How machine code is run. Both give the same bits and the same cycles.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,6 +74,19 @@ pub trait Observer {
     fn trace(&mut self, _lines: &str) -> Result<(), String> {
         Ok(())
     }
+
+    /// Whether it may want a [`value`](Observer::value). If so, the tiles keep in step.
+    fn watches_values(&self) -> bool {
+        false
+    }
+
+    /// Whether to read this buffer from the tiles.
+    fn wants(&self, _place: &Place, _ty: &TensorType) -> bool {
+        false
+    }
+
+    /// A buffer's tensor, as the first step to read it finds it.
+    fn value(&mut self, _place: Place, _value: Tensor) {}
 }
 
 impl Observer for () {}
@@ -98,7 +118,7 @@ impl<'p> Simulator<'p> {
     }
 
     /// Runs one inference. Inputs and outputs are in the package's order.
-    pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, String> {
+    pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, Failure> {
         self.run_with(inputs, &mut ())
     }
 
@@ -112,8 +132,18 @@ impl<'p> Simulator<'p> {
 
     /// What all threads of all tiles issued in the last run, on the instruction engine. A bundle is one.
     pub fn instructions(&self) -> Option<u64> {
-        let counted = self.tiles.iter().map(|tile| tile.instructions).sum();
+        let counted = self.tiles.iter().map(|tile| tile.record.instructions).sum();
         (self.engine == Engine::Instructions).then_some(counted)
+    }
+
+    /// Whether the last run raised the overflow flag, and so had to be replayed.
+    pub fn has_overflowed(&self) -> bool {
+        self.tiles.iter().any(|tile| !tile.record.overflows.is_empty())
+    }
+
+    /// The casts to f8 that saturated in the last run.
+    pub fn saturated(&self) -> Vec<Saturated> {
+        saturation::saturated(self.package, &self.tiles)
     }
 
     /// The same as [`Simulator::run`], with an observer.
@@ -121,89 +151,27 @@ impl<'p> Simulator<'p> {
         &mut self,
         inputs: &[Tensor],
         observer: &mut dyn Observer,
-    ) -> Result<Vec<Tensor>, String> {
-        let package = self.package;
-        host::check_inputs(package, inputs)?;
-        self.tiles.par_iter_mut().for_each(Tile::forget_last_run);
-        let traced = observer.traced_tile();
-        if let Some(number) = traced {
-            let last = package.target.tiles - 1;
-            let tile = self
-                .tiles
-                .get_mut(number)
-                .ok_or(format!("there is no tile {number}: the last is {last}"))?;
-            tile.tracer = Some(Tracer::new(package, number));
+    ) -> Result<Vec<Tensor>, Failure> {
+        host::check_inputs(self.package, inputs)?;
+        let outputs = self.pass(inputs, (self.engine, Arithmetic::Chip), observer)?;
+        let mut flagged: Vec<_> =
+            self.tiles.iter().flat_map(|tile| tile.record.overflows.iter().copied()).collect();
+        flagged.sort_unstable();
+        flagged.dedup();
+        self.judge_overflow(inputs, &outputs, &flagged)?;
+        match self.saturated().into_iter().find(Saturated::is_severe) {
+            Some(first) => Err(Failure::Saturation(first)),
+            None => Ok(outputs),
         }
-        let (events, mut done) = (package.events(), 0);
-        let all = events.len();
-        let mut outputs = vec![None; package.outputs.len()];
-        let is_local = |event: &Event| {
-            let action = event.step().map(|step| &step.action);
-            !matches!(action, Some(Action::Exchange { .. } | Action::ToHost { .. }))
-        };
-        for events in events.chunk_by(|a, b| is_local(a) && is_local(b)) {
-            match events[0].step().map(|step| (step, &step.action)) {
-                Some((step, Action::Exchange { phase, moves })) => {
-                    exchange::run(package, step, &package.phases[*phase], moves, &mut self.tiles)?
-                }
-                Some((_, Action::ToHost { output, buffer })) => {
-                    outputs[*output] = Some(host::fetch(package, *buffer, &self.tiles)?)
-                }
-                _ => {
-                    let outcome = self.run_local(events, inputs);
-                    // What led to a fault is the part of a trace that matters.
-                    if let Some(tracer) = traced.and_then(|tile| self.tiles[tile].tracer.as_mut()) {
-                        observer.trace(&tracer.take())?;
-                    }
-                    outcome?
-                }
-            }
-            done += events.len();
-            observer.progress(done, all);
-        }
-        outputs
-            .into_iter()
-            .collect::<Option<_>>()
-            .ok_or_else(|| "the package does not fetch all of its outputs".into())
     }
 
-    /// Between two barriers each tile runs on alone, which also keeps its bytes in the host's cache.
-    fn run_local(&mut self, events: &[Event], inputs: &[Tensor]) -> Result<(), String> {
-        let (package, engine, processors) = (self.package, self.engine, &self.processors);
-        let pack = |event: &Event| match event.step().map(|step| &step.action) {
-            Some(&Action::FromHost { input, buffer }) => {
-                host::pack_input(&package.buffers[buffer].ty, &inputs[input])
-            }
-            _ => Vec::new(),
-        };
-        let arriving: Vec<_> = events.iter().map(pack).collect();
-        let scratch = &self.scratch;
-        first_fault(self.tiles.par_iter_mut().map(|tile| {
-            let own = &processors[rayon::current_thread_index().unwrap_or(0) % processors.len()];
-            let processor = &mut *own.lock().expect("the engine does not panic");
-            for (event, shards) in events.iter().zip(&arriving) {
-                match *event {
-                    Event::Trip { trip: 0, .. } => {}
-                    Event::Trip { repeat, .. } => {
-                        tile.forget_last_trip(package, repeat, &scratch[&repeat.steps.start])?;
-                    }
-                    Event::Step { index, ref step, scales } => match &step.action {
-                        &Action::FromHost { buffer, .. }
-                            if package.buffers[buffer].is_on(tile.number) =>
-                        {
-                            let holder =
-                                package.buffers[buffer].ty.sharded().first_holder(tile.number);
-                            tile.fill(package, buffer, &shards[holder])?;
-                        }
-                        Action::Compute { .. } => {
-                            tile.compute(package, (index, step, scales), (engine, processor))?;
-                        }
-                        _ => {}
-                    },
-                }
-            }
-            Ok(())
-        }))
+    /// Runs again, with infinities up to the event `last`. The tiles keep the first run's records.
+    fn replay(&mut self, inputs: &[Tensor], last: usize) -> Result<Vec<Tensor>, String> {
+        let records: Vec<_> =
+            self.tiles.iter_mut().map(|it| std::mem::take(&mut it.record)).collect();
+        let outputs = self.pass(inputs, (Engine::Fast, Arithmetic::InfiniteUntil(last)), &mut ());
+        self.tiles.iter_mut().zip(records).for_each(|(tile, record)| tile.record = record);
+        outputs
     }
 }
 

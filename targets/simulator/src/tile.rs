@@ -3,6 +3,7 @@
 use crate::Mode;
 use crate::monitor::Shadow;
 use crate::trace::Tracer;
+use ipu_engine::Saturation;
 use ipu_nn::DType;
 use ipu_package::{Image, Package, Repeat};
 use std::ops::Range;
@@ -14,10 +15,19 @@ pub(crate) struct Tile {
     /// Present in checked mode.
     pub shadow: Option<Shadow>,
     pub image: Image,
-    /// What the instruction engine counted in each compute step of the last run, and in all.
+    pub record: Record,
+    pub tracer: Option<Tracer>,
+}
+
+/// What a run leaves to be told of one tile.
+#[derive(Default)]
+pub(crate) struct Record {
+    /// What the instruction engine counted in each compute step, and in all.
     pub cycles: Vec<u64>,
     pub instructions: u64,
-    pub tracer: Option<Tracer>,
+    /// The events that raised the overflow flag.
+    pub overflows: Vec<usize>,
+    pub saturations: Vec<(usize, Saturation)>,
 }
 
 pub(crate) fn indices(range: &Range<u32>) -> Range<usize> {
@@ -34,15 +44,7 @@ impl Tile {
             Shadow::new(size, elements.fold(DType::F16.bytes(), usize::min))
         });
         let (shadow, image) = (shadow.transpose().map_err(no_room)?, package.image(number));
-        Ok(Self {
-            number,
-            memory,
-            shadow,
-            image,
-            cycles: Vec::new(),
-            instructions: 0,
-            tracer: None,
-        })
+        Ok(Self { number, memory, shadow, image, record: Record::default(), tracer: None })
     }
 
     /// The addresses of a buffer here, if they are addresses of a tile.
@@ -73,8 +75,7 @@ impl Tile {
 
     pub fn forget_last_run(&mut self) {
         self.shadow.iter_mut().for_each(Shadow::keep_only_weights);
-        (self.instructions, self.tracer) = (0, None);
-        self.cycles.clear();
+        (self.record, self.tracer) = (Record::default(), None);
     }
 
     /// In checked mode, a trip may read nothing of the one before but its carried values.

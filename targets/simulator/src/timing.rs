@@ -86,7 +86,7 @@ pub(crate) fn follow(
             }
             Action::Compute { .. } if let Some(tiles) = counters => {
                 let counted =
-                    tiles.iter().map(|tile| tile.cycles.get(computed).copied().unwrap_or(0));
+                    tiles.iter().map(|tile| tile.record.cycles.get(computed).copied().unwrap_or(0));
                 add(&mut clocks, &Vec::from_iter(counted));
                 computed += 1;
             }

@@ -50,7 +50,12 @@ fn find_program(name: &str, folder: &Path) -> PathBuf {
 
 impl Prepared {
     /// `own_binary` serves for a side that names none.
-    pub fn read(path: &Path, own_binary: &Path, reader: &dyn Reader) -> Result<Self> {
+    pub fn read(
+        path: &Path,
+        own_binary: &Path,
+        scratch: &Path,
+        reader: &dyn Reader,
+    ) -> Result<Self> {
         let experiment = Experiment::parse(&std::fs::read(path).context("cannot be read")?)?;
         let path = std::path::absolute(path)?;
         let folder = path.parent().unwrap_or(&path).to_owned();
@@ -58,7 +63,7 @@ impl Prepared {
             let named = experiment.compiler(side).binary.as_ref();
             named.map_or(own_binary.into(), |name| find_program(name, &folder))
         });
-        let scratch = TempDir::new().context("cannot make a scratch folder")?;
+        let scratch = TempDir::new_in(scratch).context("cannot make a scratch folder")?;
         let mut this =
             Self { experiment, folder, binaries, artifacts: vec![], scratch, commands: vec![] };
         let files = [("the experiment".into(), path)].into_iter().chain(this.files(reader));
@@ -180,7 +185,9 @@ impl Prepared {
 
     /// Nothing that one model or check leaves may pass for the result of the next.
     fn clear_scratch(&mut self) -> Result<()> {
-        self.scratch = TempDir::new()?;
+        self.scratch = TempDir::new_in(
+            self.scratch.path().parent().context("the scratch folder is the root")?,
+        )?;
         Ok(SIDES.into_iter().try_for_each(|side| std::fs::create_dir(self.scratch(side)))?)
     }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use ipu_nn::{DType, Tensor};
-use ipu_package::Port;
+use ipu_package::Package;
 use ipu_pipeline::Precision;
 use itertools::izip;
 use std::fmt;
@@ -14,6 +14,17 @@ const F8_TOLERANCE: f64 = 0.15;
 /// An output far below 1 may be what is left after larger values cancel. Its error
 /// is judged against 1 instead, but it must still point the right way.
 const SMALL_OUTPUT_COSINE: f64 = 0.99;
+
+/// What a package computes in.
+pub fn narrowest(package: &Package) -> Precision {
+    // Fused work may have no buffer of its type.
+    let uses = |name| package.vertices.iter().any(|vertex| vertex.definition.contains(name));
+    match (uses("f8"), uses("f16")) {
+        (true, _) => Precision::F8,
+        (_, true) => Precision::F16,
+        _ => Precision::F32,
+    }
+}
 
 pub struct Agreement {
     /// Infinite where only one side is NaN or infinite.
@@ -52,23 +63,17 @@ impl Agreement {
         Self { largest_error, cosine, scale, dtype }
     }
 
-    /// The agreement of each output, or an error for the first that is not close enough.
-    pub fn require(
-        ports: &[Port],
-        found: &[Tensor],
-        expected: &[Tensor],
-        precision: Precision,
-    ) -> Result<Vec<Self>> {
-        let check = |(port, found, expected): (&Port, _, _)| {
+    /// Fails for the first output that is not close enough.
+    pub fn require(package: &Package, found: &[Tensor], expected: &[Tensor]) -> Result<()> {
+        for (port, found, expected) in izip!(&package.outputs, found, expected) {
             let agreement = Self::between(found, expected);
             ensure!(
-                agreement.is_within(precision),
+                agreement.is_within(narrowest(package)),
                 "output {:?} differs from the reference interpreter's: {agreement}",
                 port.name
             );
-            Ok(agreement)
-        };
-        izip!(ports, found, expected).map(check).collect()
+        }
+        Ok(())
     }
 
     /// The largest error as a share of the expected output's largest value. `None` if no
@@ -80,7 +85,7 @@ impl Agreement {
         }
     }
 
-    fn is_within(&self, precision: Precision) -> bool {
+    pub fn is_within(&self, precision: Precision) -> bool {
         let tolerance = match (self.dtype, precision) {
             (dtype, _) if !dtype.is_float() => 0.0,
             (DType::F8 { .. }, _) | (_, Precision::F8) => F8_TOLERANCE,

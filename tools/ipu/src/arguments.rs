@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
 Examples:
-  ipu compile model.onnx --dim batch=1 -o model.ipu
+  ipu compile model.onnx --dim batch=1 --precision f16 -o model.ipu
   ipu run model.ipu --inputs in.npz -o out.npz
   ipu run model.onnx --tiles 64 --check --checked
   ipu run linalg.mlir --check
@@ -39,6 +39,8 @@ pub enum Command {
     Sweep(Sweep),
     /// Run a model on the reference interpreter
     Interpret(Interpret),
+    /// Shrink a model that fails to compile, run or agree, to a few ops that fail alike
+    Reduce(crate::reduce::Job),
     /// Query a run that `ipu run --profile` recorded
     Profile(crate::profile::Query),
     /// Write one HTML page: summary, timeline, memory map and plan
@@ -84,7 +86,7 @@ pub struct Model {
 }
 
 /// The passes' options. Those not given come from the IR, or take their defaults.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Passes {
     /// The machine: ipu21, ipu2 or a target file [default: ipu21]
     #[arg(long, value_name = "NAME|FILE.toml")]
@@ -92,16 +94,16 @@ pub struct Passes {
     /// How many tiles to use [default: all]
     #[arg(long, value_name = "N")]
     tiles: Option<usize>,
-    /// The element type to compute in. `auto` chooses one for each op [default: f16]
-    #[arg(long, value_parser = ["f8", "f16", "f16-wide", "f32", "auto"])]
+    /// The element type to compute in. `auto` chooses one for each op [default: declared]
+    #[arg(long, value_parser = ["declared", "f32", "f16-wide", "f16", "f8", "auto"])]
     precision: Option<String>,
-    /// The least cosine to the f32 result that `auto` may leave, on any calibration sample
+    /// The least cosine to the f32 result that `auto` may leave, in any row of any sample [default: 0.999]
     #[arg(long, value_name = "C")]
     min_cosine: Option<f64>,
     /// The outputs that the least cosine is for, with commas between [default: all]
     #[arg(long, value_name = "NAMES")]
     outputs: Option<String>,
-    /// Inputs to measure f8 scales on, stacked along the first axis [default: seeded random values]
+    /// Sample inputs, stacked along the first axis, for f8 or `auto`. Alone, it means `auto`
     #[arg(long, value_name = "IN.npz", value_parser = absolute)]
     calibration: Option<String>,
     /// With `packed` the host casts, packs and replicates inputs for free [default: plain]
@@ -215,6 +217,12 @@ pub struct Run {
     /// Compare the outputs with the reference interpreter's
     #[arg(long)]
     pub check: bool,
+    /// The model that a package or tile IR came from, to check it against
+    #[arg(long, value_name = "MODEL")]
+    pub source: Option<PathBuf>,
+    /// Write this tensor or op's result beside the outputs
+    #[arg(long, value_name = "NAME", requires = "output")]
+    pub dump: Vec<String>,
     /// Watch every access to tile memory (slower)
     #[arg(long)]
     pub checked: bool,
@@ -247,6 +255,9 @@ pub struct Interpret {
     /// Arrays named after the model's inputs
     #[arg(long, value_name = "IN.npz")]
     pub inputs: PathBuf,
+    /// Write this tensor or op's result beside the outputs
+    #[arg(long, value_name = "NAME")]
+    pub dump: Vec<String>,
     /// Where to write the outputs
     #[arg(short, long, value_name = "OUT.npz")]
     pub output: PathBuf,
@@ -268,6 +279,11 @@ pub struct Alloc {
 }
 
 impl Passes {
+    /// The files that the options name.
+    pub fn files(&self) -> impl Iterator<Item = &std::path::Path> {
+        self.calibration.iter().map(AsRef::as_ref)
+    }
+
     /// The options that were given, by the passes' keys.
     pub fn given(&self) -> BTreeMap<String, String> {
         let options = [

@@ -162,21 +162,16 @@ fn keep(
 fn measure(
     case: &Case,
     model: &Model,
-    unit: Unit,
+    mut unit: Unit,
     job: &Job,
     progress: &Progress,
 ) -> Result<Figures> {
-    let (package, settings) = model::package(unit, &job.passes, progress)?;
-    progress.show(format!("checking {}", case.name()));
     let inputs = case.inputs(&model.graph)?;
-    let outputs = Simulator::load(&package, Mode::FAST).and_then(|mut it| it.run(&inputs));
-    let expected = ipu_reference::run(&model.graph, &inputs)?;
-    Agreement::require(
-        &package.outputs,
-        &outputs.map_err(Error::msg)?,
-        &expected,
-        settings.narrowest(),
-    )?;
+    model::calibrate_on(&mut unit, &job.passes, |_| crate::inputs::as_file(&model.graph, &inputs))?;
+    let package = model::package(unit, &job.passes, progress)?.package;
+    progress.show(format!("checking {}", case.name()));
+    let outputs = Simulator::load(&package, Mode::FAST).map_err(Error::msg)?.run(&inputs)?;
+    Agreement::require(&package, &outputs, &ipu_reference::run(&model.graph, &inputs)?)?;
     let target = &package.target;
     let mode = ipu_tile::Matrices::from(product_type(&package).unwrap_or(DType::F16)).mode(target);
     let products = (mode.depth * target.amp.columns * target.tiles) as f64 / mode.row_cycles as f64;

@@ -35,7 +35,7 @@ struct Formats<'a>(&'a Progress);
 
 impl Reader for Formats<'_> {
     fn weight_files(&self, model: &Path, dims: Vec<(String, usize)>) -> Vec<PathBuf> {
-        let model = Model { path: model.into(), dims, shapes: Vec::new(), weights: None };
+        let model = Model { dims, ..Model::at(model) };
         // A model that cannot be read is for the two sides to refuse.
         let graph = match model.read(Default::default(), self.0).map(|unit| unit.body) {
             Ok(Body::Graph(graph)) => graph,
@@ -75,8 +75,10 @@ fn run(job: &Job, json: bool) -> Result<Verdict> {
     let (progress, path) = (Progress::start(), job.path.display());
     let is_json = job.path.extension().is_some_and(|extension| extension == "json");
     ensure!(!is_json, "{path}: an experiment is TOML; to check a record, add --verify");
-    let prepared = Prepared::read(&job.path, &std::env::current_exe()?, &Formats(&progress))
-        .with_context(|| path.to_string())?;
+    let scratch = scratch_folder()?;
+    let prepared =
+        Prepared::read(&job.path, &std::env::current_exe()?, scratch.path(), &Formats(&progress))
+            .with_context(|| path.to_string())?;
     // An experiment is too long to be lost to a mistake in where it is to go.
     let output = job.output.clone().unwrap_or_else(|| job.path.with_extension("record.json"));
     usage::check_output(&output, &prepared.artifacts()).map_err(Error::msg)?;
@@ -94,6 +96,21 @@ fn run(job: &Job, json: bool) -> Result<Verdict> {
         false => format!("{}wrote {}\n", record.to_text(), output.display()),
     })?;
     Ok(record.verdict)
+}
+
+/// A folder that an interrupt removes too.
+fn scratch_folder() -> Result<tempfile::TempDir> {
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+    let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
+    let folder = tempfile::tempdir().context("cannot make a scratch folder")?;
+    let path = folder.path().to_owned();
+    std::thread::spawn(move || {
+        let signal = signals.forever().next()?;
+        // The process ends either way.
+        let _ = std::fs::remove_dir_all(path);
+        signal_hook::low_level::emulate_default_handler(signal).ok()
+    });
+    Ok(folder)
 }
 
 fn verify(job: &Job, json: bool) -> Result<bool> {

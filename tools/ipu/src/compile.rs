@@ -25,6 +25,7 @@ pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
         Some(emit) if stage_of(emit).is_some() => arguments.model.read_for_ir(output, &progress)?,
         _ => arguments.model.read(Default::default(), &progress)?,
     };
+    output.into_iter().try_for_each(ipu_files::check_output).map_err(anyhow::Error::msg)?;
     let mut summary = Summary::default();
     if arguments.explain {
         unit = model::explain(unit, &arguments.passes, &progress, &mut summary)?;
@@ -38,7 +39,10 @@ pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
     } else {
-        let (package, _) = model::package(unit, &arguments.passes, &progress)?;
+        let compiled = model::package(unit, &arguments.passes, &progress)?;
+        output.iter().try_for_each(|_| compiled.ensure_calibrated())?;
+        summary.advise_on_speed(&compiled);
+        let package = compiled.package;
         summary.add_package(&package, &ipu_simulator::timing(&package))?;
         output.iter().try_for_each(|path| files::write(path, &package.to_bytes()))?;
         drop(progress);

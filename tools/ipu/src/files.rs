@@ -1,60 +1,27 @@
-//! Reading and writing, with no file ever left half written.
+//! Files and stdout, with errors as the commands report them.
 
-use anyhow::{Context, Result};
-use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use tempfile::NamedTempFile;
+use anyhow::{Context, Error, Result};
+use std::io::{self, Write};
+use std::os::fd::IntoRawFd;
+use std::path::{Path, PathBuf};
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+    ipu_files::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_with(path, |to| to.write_all(bytes))
+    ipu_files::write(path, bytes).map_err(Error::msg)
 }
 
 /// For contents that need not be in memory all at once.
 pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    stage(path, fill)?.commit()
+    ipu_files::stage(path, fill).and_then(ipu_files::Staged::commit).map_err(Error::msg)
 }
 
-/// Contents that are complete, and not yet in their place.
-pub struct Staged<'p> {
-    path: &'p Path,
-    file: Option<NamedTempFile>,
-}
-
-/// A job with several outputs stages them all first, so that a failure leaves none.
-pub fn stage(
-    path: &Path,
-    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<Staged<'_>> {
-    let fill = |file: &File| {
-        let mut to = BufWriter::new(file);
-        fill(&mut to).and_then(|()| to.flush())
-    };
-    let beside = || -> io::Result<_> {
-        // A rename would put a file in the place of a device, a pipe or a link.
-        if fs::symlink_metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
-            return fill(&File::create(path)?).map(|()| None);
-        }
-        let folder = path.parent().unwrap_or(path);
-        let file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)
-            .map_err(|error| io::Error::from(error.kind()))?;
-        fill(file.as_file()).map(|()| Some(file))
-    };
-    Ok(Staged { path, file: beside().with_context(|| format!("cannot write {}", path.display()))? })
-}
-
-impl Staged<'_> {
-    pub fn commit(self) -> Result<()> {
-        let placed = self.file.map(|file| file.persist(self.path)).transpose();
-        placed.map(drop).with_context(|| format!("cannot write {}", self.path.display()))
-    }
+/// The path of a file that is gone when this process is, however that ends.
+pub fn unnamed() -> Result<PathBuf> {
+    let file = tempfile::tempfile().context("cannot make a temporary file")?;
+    Ok(format!("/proc/self/fd/{}", file.into_raw_fd()).into())
 }
 
 pub fn print(text: &str) -> Result<()> {

@@ -7,15 +7,22 @@ mod assembly;
 mod bench;
 mod calibrate;
 mod chart;
+mod check;
 mod compare;
 mod compile;
 mod completions;
+mod departure;
+mod dump;
 mod faulty_pass;
 mod files;
 mod format;
+mod inputs;
+mod layers;
 mod model;
+mod overflow;
 mod profile;
 mod progress;
+mod reduce;
 mod report;
 mod run;
 mod summary;
@@ -44,6 +51,7 @@ pub fn opt_main() -> ExitCode {
     }
     ipu_mlir::register(&ipu_pipeline::PIPELINE);
     ipu_pipeline::CONVERSIONS.iter().for_each(ipu_mlir::register_conversion);
+    ipu_mlir::register_check(ipu_pipeline::check);
     ipu_mlir::register_pass(&faulty_pass::PASS);
     ipu_mlir::opt_main()
 }
@@ -55,6 +63,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run_command() -> ExitCode {
+    ipu_files::guard_inputs();
     let Arguments { command, json } = Arguments::read();
     ipu_mlir::register(&ipu_pipeline::PIPELINE);
     let result = match &command {
@@ -63,6 +72,7 @@ fn run_command() -> ExitCode {
         Command::Run(run) => run::run(run, json),
         Command::Sweep(sweep) => sweep::sweep(sweep, json),
         Command::Interpret(interpret) => run::interpret(interpret, json),
+        Command::Reduce(job) => reduce::reduce(job, json),
         Command::Profile(profile) => profile::profile(profile, json),
         Command::Report(report) => report::report(report, json),
         Command::Bench(bench) => bench::bench(bench, json),

@@ -1,17 +1,16 @@
 //! Reads a model, and takes it through the passes.
 
 use crate::arguments::{Model, Passes};
-use crate::files;
 use crate::progress::Progress;
 use crate::summary::Summary;
-use anyhow::{Context, Result, bail, ensure};
+use crate::{dump, files};
+use anyhow::{Result, bail, ensure};
 use ipu_mlir::{Body, Module, Unit};
 use ipu_nn::{Error, Graph};
 use ipu_package::Package;
-use ipu_pipeline::{PIPELINE, Settings, Stage};
+use ipu_pipeline::{PIPELINE, Precision, Settings, Stage};
 use ipu_tile::Program;
-use std::collections::BTreeMap;
-use std::os::fd::IntoRawFd;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 impl Model {
@@ -30,26 +29,41 @@ impl Model {
         !self.dims.is_empty() || !self.shapes.is_empty()
     }
 
+    /// One with nothing bound.
+    pub fn at(path: &Path) -> Self {
+        Self { path: path.into(), dims: Vec::new(), shapes: Vec::new(), weights: None }
+    }
+
     /// `example_shapes` bind the dimensions that the command line leaves open.
     pub fn read(
         &self,
         example_shapes: BTreeMap<String, Vec<usize>>,
         progress: &Progress,
     ) -> Result<Unit> {
-        self.read_with(example_shapes, || unnamed_file().map(Some), progress)
+        self.read_dumping(example_shapes, &[], progress)
+    }
+
+    /// With the values called `dumps` as further outputs, unless the IR is past having any added.
+    pub fn read_dumping(
+        &self,
+        example_shapes: BTreeMap<String, Vec<usize>>,
+        dumps: &[String],
+        progress: &Progress,
+    ) -> Result<Unit> {
+        self.read_with((example_shapes, dumps), || files::unnamed().map(Some), progress)
     }
 
     /// For IR that goes to `output`, and so cannot refer to a file that ends with this process.
     pub fn read_for_ir(&self, output: Option<&Path>, progress: &Progress) -> Result<Unit> {
         let is_shared =
-            output.zip(self.weights.as_deref()).is_some_and(|(a, b)| is_same_file(a, b));
+            output.zip(self.weights.as_deref()).is_some_and(|(a, b)| ipu_files::is_same(a, b));
         ensure!(!is_shared, "--weights and -o name the same file");
-        self.read_with(BTreeMap::new(), || Ok(None), progress)
+        self.read_with((BTreeMap::new(), &[]), || Ok(None), progress)
     }
 
     fn read_with(
         &self,
-        example_shapes: BTreeMap<String, Vec<usize>>,
+        (example_shapes, dumps): (BTreeMap<String, Vec<usize>>, &[String]),
         default_weights: fn() -> Result<Option<PathBuf>>,
         progress: &Progress,
     ) -> Result<Unit> {
@@ -64,24 +78,33 @@ impl Model {
                 !self.binds_shapes(),
                 "the shapes in {path} are fixed: --dim and --shape are for ONNX models"
             );
-            return self.read_mlir(default_weights).map_err(|error| {
-                let names_file = error.to_string().starts_with(&format!("{path}:"));
-                if names_file { error } else { error.context(format!("in {path}")) }
-            });
+            return self
+                .read_mlir(default_weights)
+                .and_then(|unit| dump::with_outputs(unit, dumps))
+                .map_err(|error| {
+                    let names_file = error.to_string().starts_with(&format!("{path}:"));
+                    if names_file { error } else { error.context(format!("in {path}")) }
+                });
         }
         ensure!(self.weights.is_none(), "the weights stay in {path}: --weights is for linalg");
         let options = ipu_onnx::Options {
             dims: self.dims.iter().cloned().collect(),
             shapes: self.shapes.iter().cloned().collect(),
             example_shapes,
+            also_outputs: dumps.into(),
         };
-        let graph = ipu_onnx::import(&self.path, &options)?;
-        Ok(Unit { name: "main".into(), settings: BTreeMap::new(), body: Body::Graph(graph) })
+        let (graph, interface) = ipu_onnx::import_with_interface(&self.path, &options)?;
+        let mut unit =
+            Unit { name: "main".into(), settings: BTreeMap::new(), body: Body::Graph(graph) };
+        ipu_pipeline::set_interface(&mut unit, &interface);
+        Ok(unit)
     }
 
     fn read_mlir(&self, default_weights: fn() -> Result<Option<PathBuf>>) -> Result<Unit> {
         let file = match &self.weights {
-            Some(file) if is_same_file(file, &self.path) => bail!("--weights would overwrite it"),
+            Some(file) if ipu_files::is_same(file, &self.path) => {
+                bail!("--weights would overwrite it")
+            }
             Some(file) => Some(std::path::absolute(file)?),
             None => default_weights()?,
         };
@@ -94,19 +117,9 @@ impl Model {
         if let Some(file) = file.filter(|_| !weights.is_empty()) {
             files::write(&file, &weights)?;
         }
+        ipu_pipeline::check(&unit)?;
         Ok(unit)
     }
-}
-
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    real(a) == real(b)
-}
-
-/// The path of a file that is gone when this process is, however that ends.
-fn unnamed_file() -> Result<PathBuf> {
-    let file = tempfile::tempfile().context("cannot make a temporary file")?;
-    Ok(format!("/proc/self/fd/{}", file.into_raw_fd()).into())
 }
 
 /// Runs the passes that `unit` still needs to reach `stage`.
@@ -175,8 +188,68 @@ pub fn tile_program(module: &Module) -> Result<(Program, Settings)> {
     Ok((program, settings))
 }
 
-pub fn package(unit: Unit, passes: &Passes, progress: &Progress) -> Result<(Package, Settings)> {
+/// A package, and what only its compiler knows.
+pub struct Compiled {
+    pub package: Package,
+    pub settings: Settings,
+    /// See [`ipu_emit::labels`].
+    pub labels: HashMap<String, String>,
+}
+
+pub fn package(unit: Unit, passes: &Passes, progress: &Progress) -> Result<Compiled> {
     let (program, settings) = tile_program(&advance(unit, passes, Stage::Placed, progress)?)?;
     progress.show("packaging");
-    Ok((ipu_emit::package(&program, &settings.target)?, settings))
+    let package = Package {
+        interface: settings.interface.clone(),
+        ..ipu_emit::package(&program, &settings.target)?
+    };
+    Ok(Compiled { package, settings, labels: ipu_emit::labels(&program) })
+}
+
+impl Compiled {
+    /// For a job whose result is kept.
+    pub fn ensure_calibrated(&self) -> Result<()> {
+        ensure!(
+            !self.settings.has_seeded_scales,
+            "these f8 scales come from made-up inputs, and real ones may not fit them; compile the model with --calibration IN.npz, or leave out -o for the figures alone"
+        );
+        Ok(())
+    }
+}
+
+/// If the unit needs samples and has none, gives it the file that `samples` names.
+pub fn calibrate_on(
+    unit: &mut Unit,
+    passes: &Passes,
+    samples: impl FnOnce(&Unit) -> Result<PathBuf>,
+) -> Result<()> {
+    ipu_pipeline::configure(unit, &passes.given())?;
+    let settings = Settings::of(unit)?;
+    let needs_samples = settings.is_auto || settings.narrowest() == Precision::F8;
+    if needs_samples && settings.calibration.is_none() && Stage::of(unit)? < Stage::Precision {
+        let precision =
+            if settings.is_auto { "auto".into() } else { settings.precision.to_string() };
+        let options = [
+            ("precision".into(), precision),
+            ("calibration".into(), samples(unit)?.display().to_string()),
+        ];
+        ipu_pipeline::configure(unit, &options.into())?;
+    }
+    Ok(())
+}
+
+/// Fails for tile IR.
+pub fn graph_of(unit: &Unit) -> Result<&Graph> {
+    match &unit.body {
+        Body::Graph(graph) => Ok(graph),
+        Body::Tiles(_) => {
+            bail!("the reference interpreter runs nn ops, and this IR is already lowered to tiles")
+        }
+    }
+}
+
+/// The graph as `ipu-rewrite` leaves it.
+pub fn rewritten(unit: &Unit, passes: &Passes, progress: &Progress) -> Result<Graph> {
+    let stage = Stage::of(unit)?.max(Stage::Rewritten);
+    graph_of(&advance(unit.clone(), passes, stage, progress)?.to_unit()?).cloned()
 }

@@ -42,7 +42,7 @@ pub fn report(job: &Job, json: bool) -> Result<ExitCode> {
         ipu_pipeline::configure(&mut unit, &job.passes.given())?;
         let Settings { target, budget, .. } = Settings::of(&unit)?;
         match model::package(unit.clone(), &job.passes, &progress) {
-            Ok((package, _)) => write(&target, budget, Some(&package), None)?,
+            Ok(compiled) => write(&target, budget, Some(&compiled.package), None)?,
             Err(error) => {
                 let Some(mut failure) = failure_of(&error) else { return Err(error) };
                 // Should even that fail, the page still has the error and the buffers that it names.

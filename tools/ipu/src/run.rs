@@ -1,95 +1,184 @@
 //! `ipu run` and `ipu interpret`.
 
-use crate::agreement::Agreement;
 use crate::arguments::{self, Interpret, Model, Passes, Run};
+use crate::model::graph_of;
 use crate::progress::Progress;
 use crate::summary::Summary;
-use crate::{files, model};
-use anyhow::{Context, Error, Result, bail, ensure};
+use crate::{check, dump, files, inputs, model, overflow};
+use anyhow::{Context, Error, Result, ensure};
 use ipu_mlir::{Body, Unit};
-use ipu_nn::{Graph, Tensor};
 use ipu_npz::Arrays;
-use ipu_package::{Action, Package, Port};
-use ipu_simulator::{Engine, Mode, Observer, Simulator};
-use rand::{RngExt, SeedableRng};
+use ipu_package::Package;
+use ipu_pipeline::Settings;
+use ipu_simulator::{Engine, Failure, Mode, Observer, Place, Simulator};
+use itertools::Itertools;
+use std::collections::HashMap;
 use std::io::Write;
 use std::process::ExitCode;
 use std::time::Instant;
 
-pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
-    let (progress, mut summary) = (Progress::start(), Summary::default());
-    let arrays = arguments.inputs.as_deref().map(Arrays::read).transpose()?;
-    let mut started = Instant::now();
-    let (package, reference) = if arguments.model.is_source() {
-        let mut unit = arguments
-            .model
-            .read(arrays.as_ref().map(Arrays::shapes).unwrap_or_default(), &progress)?;
-        let graph = arguments.check.then(|| graph_of(&unit).cloned()).transpose()?;
-        // A mistake in the inputs should not have to wait for the compiler.
-        if let (Some(arrays), Body::Graph(graph)) = (&arrays, &unit.body) {
-            arrays.select(&input_ports(graph))?;
-        }
-        if arguments.explain {
-            unit = model::explain(unit, &arguments.passes, &progress, &mut summary)?;
-        }
-        let (package, settings) = model::package(unit, &arguments.passes, &progress)?;
-        summary.add_seconds("compile", std::mem::replace(&mut started, Instant::now()).elapsed());
-        (package, graph.map(|graph| (graph, settings.narrowest())))
-    } else {
-        let (package, path) =
-            (read_package(&arguments.model, &arguments.passes)?, arguments.model.path.display());
-        ensure!(!arguments.check, "--check needs the model, and {path} is a package");
+/// What is run.
+pub struct Subject {
+    pub package: Package,
+    /// See [`ipu_emit::labels`].
+    pub labels: HashMap<String, String>,
+    /// What it was compiled from, in this job.
+    pub unit: Option<Unit>,
+}
+
+fn subject(
+    arguments: &Run,
+    arrays: Option<&Arrays>,
+    progress: &Progress,
+    summary: &mut Summary,
+) -> Result<Subject> {
+    let (model, passes, started) = (&arguments.model, &arguments.passes, Instant::now());
+    let needs_source = arguments.check && arguments.source.is_none();
+    let path = model.path.display();
+    if !model.is_source() {
+        let package = read_package(model, passes)?;
+        ensure!(!needs_source, "{path} is a package, so --check needs --source MODEL");
         ensure!(!arguments.explain, "{path} is already compiled, so --explain cannot apply");
         summary.add_nothing_compiled();
-        (package, None)
+        return Ok(Subject { package, labels: HashMap::new(), unit: None });
+    }
+    let mut unit = model.read_dumping(
+        arrays.map(Arrays::shapes).unwrap_or_default(),
+        &arguments.dump,
+        progress,
+    )?;
+    // A mistake in the files should not have to wait for the compiler.
+    arguments.output.iter().try_for_each(|it| ipu_files::check_output(it)).map_err(Error::msg)?;
+    match (&unit.body, arrays) {
+        (Body::Graph(graph), Some(arrays)) => {
+            drop(arrays.select(&inputs::ports(graph), &Settings::of(&unit)?.interface)?)
+        }
+        (Body::Tiles(_), _) => ensure!(
+            !needs_source,
+            "{path} is already lowered to tiles, so --check needs --source MODEL"
+        ),
+        _ => {}
+    }
+    if let Some(samples) = &arguments.inputs {
+        model::calibrate_on(&mut unit, passes, |_| Ok(samples.clone()))?;
+    }
+    let planned = match arguments.explain {
+        true => model::explain(unit.clone(), passes, progress, summary)?,
+        false => unit.clone(),
     };
-    let inputs = arrays
-        .map_or_else(|| Ok(random_inputs(&package)), |arrays| arrays.select(&package.inputs))?;
+    let compiled = model::package(planned, passes, progress)?;
+    if arguments.inputs.is_some() && arguments.output.is_some() {
+        compiled.ensure_calibrated()?;
+    }
+    summary.add_seconds("compile", started.elapsed());
+    summary.advise_on_speed(&compiled);
+    Ok(Subject { package: compiled.package, labels: compiled.labels, unit: Some(unit) })
+}
+
+pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
+    let (progress, mut summary) = (Progress::start(), Summary::default());
+    let failure = run_and_write(arguments, json, &progress, &mut summary)?;
+    drop(progress);
+    match failure {
+        Some(message) => summary.fail(&message, json),
+        None => summary.print(json).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+/// Gives the reason if the run's numbers cannot be kept.
+fn run_and_write(
+    arguments: &Run,
+    json: bool,
+    progress: &Progress,
+    summary: &mut Summary,
+) -> Result<Option<String>> {
+    let arrays = arguments.inputs.as_deref().map(Arrays::read).transpose()?;
+    let mut started = Instant::now();
+    let subject = subject(arguments, arrays.as_ref(), progress, summary)?;
+    let Subject { package, labels, unit } = &subject;
+    if unit.is_some() {
+        started = Instant::now();
+    }
+    let inputs = match arrays {
+        Some(arrays) => arrays.select(&package.inputs, &package.interface)?,
+        None => inputs::random(package),
+    };
 
     progress.show("loading");
     let counts =
         arguments.trace.is_some() || arguments.engine == Some(arguments::Engine::Instructions);
     let engine = if counts { Engine::Instructions } else { Engine::Fast };
     let mode = Mode { engine, is_checked: arguments.checked };
-    let mut simulator = Simulator::load(&package, mode).map_err(Error::msg)?;
+    let mut simulator = Simulator::load(package, mode).map_err(Error::msg)?;
     summary.add_seconds("load", started.elapsed());
     progress.show("simulating");
-    let (mut outputs, mut times) = (Vec::new(), Vec::new());
-    let mut follower = Follower { progress: &progress, traced: arguments.trace, is_aside: json };
-    for _ in 0..arguments.repeat {
+    let (mut outcome, mut times) = (Ok(Vec::new()), Vec::new());
+    let mut follower = Follower { progress, traced: arguments.trace, is_aside: json };
+    while outcome.is_ok() && times.len() < arguments.repeat as usize {
         let started = Instant::now();
-        outputs = simulator.run_with(&inputs, &mut follower).map_err(Error::msg)?;
+        outcome = simulator.run_with(&inputs, &mut follower);
         times.push(started.elapsed());
         follower.traced = None;
     }
+    if let Err(Failure::Fault(fault)) = outcome {
+        return Err(Error::msg(fault));
+    }
     times.sort();
     summary.add_seconds("run", times[times.len() / 2]);
-    summary.add_package(&package, &simulator.timing())?;
+    summary.add_package(package, &simulator.timing())?;
     simulator.instructions().into_iter().for_each(|count| summary.add_instructions(count));
+    let labelled =
+        |place: Place| Place { op: labels.get(&place.op).cloned().unwrap_or(place.op), ..place };
+    let mut saturated = simulator.saturated();
+    saturated.iter_mut().for_each(|it| it.place = labelled(it.place.clone()));
+    summary.add_saturation(&saturated);
+    drop(simulator);
+    let outputs = match outcome {
+        Ok(outputs) => outputs,
+        Err(Failure::Saturation(mut first)) => {
+            first.place = labelled(first.place);
+            return Ok(Some(format!(
+                "{first}\nthese inputs are larger than the samples that the scales came from; compile with a --calibration that has ones like them"
+            )));
+        }
+        Err(Failure::Overflow(place)) => {
+            progress.show("finding the pins that mend an overflow");
+            let model = unit.as_ref().map(|unit| (unit, &arguments.passes));
+            let advice = overflow::Advice::find(&labelled(place), model, &inputs, progress);
+            summary.add_finding("overflow", advice.to_json());
+            return Ok(Some(advice.message()));
+        }
+        Err(fault) => return Err(fault.into()),
+    };
 
-    if let Some((graph, precision)) = reference {
-        progress.show("checking against the reference interpreter");
-        let expected = ipu_reference::run(&graph, &inputs)?;
-        let agreements = Agreement::require(&package.outputs, &outputs, &expected, precision)?;
-        for (port, agreement) in package.outputs.iter().zip(agreements) {
-            summary.add_agreement(&port.name, &agreement);
+    if arguments.check || arguments.source.is_some() {
+        let failure = check::check(arguments, &subject, (&inputs, &outputs), progress, summary)?;
+        if failure.is_some() {
+            return Ok(failure);
         }
     }
     let mut staged = Vec::new();
     if let Some(path) = &arguments.profile {
-        let profile = ipu_simulator::profile(&package).map_err(Error::msg)?;
-        staged.push(files::stage(path, |to| profile.write(to))?);
+        let profile = ipu_simulator::profile(package).map_err(Error::msg)?;
+        staged.push(ipu_files::stage(path, |to| profile.write(to)).map_err(Error::msg)?);
     }
     if let Some(path) = &arguments.output {
         let names = package.outputs.iter().map(|port| port.name.as_str());
-        let archive = ipu_npz::archive(names.zip(&outputs))?;
-        staged.push(files::stage(path, |to| to.write_all(&archive))?);
+        let is_declared = |name: &str| package.interface.outputs.iter().any(|it| it.name == name);
+        let unseen = arguments
+            .dump
+            .iter()
+            .filter(|name| !names.clone().contains(name.as_str()) && !is_declared(name));
+        let dumped = match &unseen.collect_vec()[..] {
+            [] => Vec::new(),
+            unseen => dump::from_tiles((package, labels), &inputs, unseen)?,
+        };
+        let arrays = names.zip(&outputs).chain(dumped.iter().map(|(name, it)| (&**name, it)));
+        let archive = ipu_npz::archive_outputs(arrays, &package.interface)?;
+        staged.push(ipu_files::stage(path, |to| to.write_all(&archive)).map_err(Error::msg)?);
     }
-    staged.into_iter().try_for_each(files::Staged::commit)?;
-    drop(progress);
-    warn_of_overflow(&package, &inputs, &outputs);
-    summary.print(json)?;
-    Ok(ExitCode::SUCCESS)
+    staged.into_iter().try_for_each(ipu_files::Staged::commit).map_err(Error::msg)?;
+    Ok(None)
 }
 
 /// Shows a run's progress, and its trace.
@@ -119,42 +208,18 @@ impl Observer for Follower<'_> {
 
 pub fn interpret(arguments: &Interpret, json: bool) -> Result<ExitCode> {
     let (progress, arrays) = (Progress::start(), Arrays::read(&arguments.inputs)?);
-    let unit = arguments.model.read(arrays.shapes(), &progress)?;
-    let graph = graph_of(&unit)?;
+    let unit = arguments.model.read_dumping(arrays.shapes(), &arguments.dump, &progress)?;
+    let (graph, interface) = (graph_of(&unit)?, Settings::of(&unit)?.interface);
+    ensure!(
+        arguments.dump.is_empty() || !graph.is_planned(),
+        "--dump needs IR from before ipu-plan"
+    );
     progress.show("interpreting");
-    let outputs = ipu_reference::run(graph, &arrays.select(&input_ports(graph))?)?;
+    let outputs = ipu_reference::run(graph, &arrays.select(&inputs::ports(graph), &interface)?)?;
     let names = graph.outputs.iter().map(|output| output.name.as_str());
-    files::write(&arguments.output, &ipu_npz::archive(names.zip(&outputs))?)?;
+    files::write(&arguments.output, &ipu_npz::archive_outputs(names.zip(&outputs), &interface)?)?;
     Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn warn_of_overflow(package: &Package, inputs: &[Tensor], outputs: &[Tensor]) {
-    let is_finite = |tensor: &Tensor| {
-        tensor.to_f32().iter().all(|value| value.is_finite() && value.abs() != 65504.0)
-    };
-    // Fused work may compute in f16 and have no buffer of it.
-    let uses_f16 = package.vertices.iter().any(|vertex| vertex.definition.contains("f16"));
-    let suspect = package.outputs.iter().zip(outputs).find(|(_, output)| !is_finite(output));
-    if let Some((port, _)) = suspect.filter(|_| uses_f16 && inputs.iter().all(is_finite)) {
-        eprintln!(
-            "warning: output {:?} is at the limit of f16, or not finite. If a value passed 65,504, f16 overflowed: try --precision f32",
-            port.name
-        );
-    }
-}
-
-fn graph_of(unit: &Unit) -> Result<&Graph> {
-    match &unit.body {
-        Body::Graph(graph) => Ok(graph),
-        Body::Tiles(_) => {
-            bail!("the reference interpreter runs nn ops, and this IR is already lowered to tiles")
-        }
-    }
-}
-
-fn input_ports(graph: &Graph) -> Vec<Port> {
-    graph.inputs().map(|(name, id)| Port { name: name.into(), ty: graph[id].ty.clone() }).collect()
 }
 
 pub fn read_package(model: &Model, passes: &Passes) -> Result<Package> {
@@ -167,34 +232,4 @@ pub fn read_package(model: &Model, passes: &Passes) -> Result<Package> {
         "{path} is already compiled, so options of the compiler cannot apply"
     );
     Ok(package)
-}
-
-/// Floats are standard normal. Integers are valid rows of every table that they
-/// index directly, and otherwise 0 or 1.
-fn random_inputs(package: &Package) -> Vec<Tensor> {
-    let rows_indexed_by = |name: &str| {
-        let rows = package.steps.iter().filter_map(|step| match &step.action {
-            Action::Compute { vertex, launch, operands } => {
-                let call = package.launches[*launch].calls(0).first()?;
-                let rows = package.vertices[*vertex].rows_looked_up(call)?;
-                (package.buffers[operands[2]].name == name).then_some(rows)
-            }
-            _ => None,
-        });
-        rows.min()
-    };
-    let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(0);
-    let input = |Port { name, ty }: &Port| {
-        if ty.dtype.is_float() {
-            let values: Vec<f32> =
-                rng.sample_iter(rand_distr::StandardNormal).take(ty.elements()).collect();
-            return Tensor::from_f32(ty.clone(), &values);
-        }
-        let end = i64::from(rows_indexed_by(name).unwrap_or(2).max(1));
-        Tensor::from_i64(
-            ty.clone(),
-            &(0..ty.elements()).map(|_| rng.random_range(0..end)).collect::<Vec<_>>(),
-        )
-    };
-    package.inputs.iter().map(input).collect()
 }

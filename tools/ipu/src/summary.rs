@@ -1,18 +1,23 @@
 //! What a job prints when it is done, as lines or as JSON.
 
-use crate::agreement::Agreement;
+use crate::agreement::{Agreement, narrowest};
 use crate::files;
+use crate::model::Compiled;
 use anyhow::{Error, Result};
 use ipu_package::Package;
+use ipu_pipeline::Precision;
 use ipu_planner::Explanation;
-use ipu_simulator::Timing;
+use ipu_simulator::{Saturated, Timing};
+use itertools::Itertools;
 use serde_json::{Value, json};
+use std::process::ExitCode;
 use std::time::Duration;
 
 #[derive(Default)]
 pub struct Summary {
     lines: Vec<String>,
     times: Vec<String>,
+    advice: Option<&'static str>,
     json: Value,
 }
 
@@ -37,6 +42,38 @@ impl Summary {
         self.json["peak_bytes"] = json!(usage);
         self.json["host_bytes"] = json!({ "in": from, "out": to });
         Ok(())
+    }
+
+    pub fn advise_on_speed(&mut self, Compiled { package, settings, .. }: &Compiled) {
+        const ADVICE: &str = "this computes in f32; to go faster, give --precision f16, or --calibration IN.npz to have each op's type chosen";
+        let has_floats = package.vertices.iter().any(|it| it.definition.contains("f32"));
+        if settings.precision <= Precision::F32
+            && narrowest(package) == Precision::F32
+            && has_floats
+        {
+            self.advice = Some(ADVICE);
+        }
+    }
+
+    pub fn add_saturation(&mut self, all: &[Saturated]) {
+        const MOST_LINES: usize = 5;
+        let worst = all.iter().sorted_by_key(|it| std::cmp::Reverse(it.count)).take(MOST_LINES);
+        self.lines.extend(worst.map(Saturated::to_string));
+        if all.len() > MOST_LINES {
+            self.lines.push(format!(
+                "and so do {} more casts, which --json lists",
+                all.len() - MOST_LINES
+            ));
+        }
+        let entry = |it: &Saturated| json!({ "op": it.place.op, "trip": it.place.trip, "values": it.count, "of": it.elements, "excess": it.excess });
+        if !all.is_empty() {
+            self.json["saturation"] = all.iter().map(entry).collect();
+        }
+    }
+
+    /// For JSON alone.
+    pub fn add_finding(&mut self, key: &str, finding: Value) {
+        self.json[key] = finding;
     }
 
     pub fn add_instructions(&mut self, count: u64) {
@@ -76,9 +113,24 @@ impl Summary {
         if json { Self::default().print(json) } else { Ok(()) }
     }
 
+    /// Ends a job that has run, and has no result to keep.
+    pub fn fail(mut self, message: &str, json: bool) -> Result<ExitCode> {
+        eprintln!("error: {message}");
+        self.json["status"] = "fail".into();
+        self.json["error"] = message.into();
+        if json {
+            files::print(&format!("{:#}\n", self.json))?;
+        }
+        Ok(ExitCode::from(crate::BAD_INPUT))
+    }
+
     pub fn print(mut self, json: bool) -> Result<()> {
         self.json["status"] = "pass".into();
         self.lines.push(self.times.join(", "));
+        if let Some(advice) = self.advice {
+            self.json["advice"] = advice.into();
+            self.lines.push(advice.into());
+        }
         files::print(&if json {
             format!("{:#}\n", self.json)
         } else {

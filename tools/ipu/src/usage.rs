@@ -1,7 +1,6 @@
 //! Mistakes on the command line that clap cannot see in one argument. They exit with 2.
 
 use crate::arguments::{Arguments, Command, Emit};
-use crate::model::is_same_file;
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use ipu_mlir::{Body, Unit};
 use ipu_nn::Location;
@@ -15,7 +14,7 @@ pub fn check_output<'a>(
     if output == "-" {
         return Err("only text can go to stdout; name a file".into());
     }
-    match others.into_iter().find(|other| is_same_file(other, output)) {
+    match others.into_iter().find(|other| ipu_files::is_same(other, output)) {
         Some(other) => Err(format!("the output would overwrite {}", other.display())),
         None => Ok(()),
     }
@@ -59,6 +58,9 @@ impl Arguments {
             Command::Run(job) => (&job.model.path, job.output.as_deref(), false, Some(&job.passes)),
             Command::Sweep(job) => (&job.model.path, job.svg.as_deref(), false, Some(&job.passes)),
             Command::Interpret(job) => (&job.model.path, Some(job.output.as_path()), false, None),
+            Command::Reduce(job) => {
+                (&job.model.path, Some(job.output.as_path()), false, Some(&job.passes))
+            }
             Command::Report(job) => {
                 (&job.model.path, Some(job.output.as_path()), false, Some(&job.passes))
             }
@@ -79,11 +81,15 @@ impl Arguments {
         if is_dash && !is_text {
             return Err("only IR can go to stdout; name a file".into());
         }
-        // IR refers to the weights in its model's file, so that must not be replaced.
-        let real = |path: &Path| path.canonicalize().ok();
-        if output.and_then(real).is_some_and(|output| Some(output) == real(input)) {
-            return Err(format!("the output would overwrite the input, {}", input.display()));
-        }
+        let others = match &self.command {
+            Command::Run(job) => vec![job.inputs.as_deref(), job.source.as_deref()],
+            Command::Interpret(job) => vec![Some(job.inputs.as_path())],
+            Command::Reduce(job) => vec![job.inputs.as_deref()],
+            _ => Vec::new(),
+        };
+        let of_passes = passes.into_iter().flat_map(|passes| passes.files());
+        others.into_iter().flatten().chain(of_passes).chain([&**input]).for_each(ipu_files::need);
+        output.into_iter().try_for_each(ipu_files::check_output)?;
         let mut empty = Unit {
             name: String::new(),
             settings: Default::default(),

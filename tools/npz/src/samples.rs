@@ -10,7 +10,10 @@ impl Arrays {
         let path = self.path.display();
         let mut samples: Vec<Vec<Tensor>> = Vec::new();
         for (name, id) in graph.inputs() {
-            let values = self.unstack(name, &graph[id].ty).with_context(|| path.to_string())?;
+            let key = self.key(name, graph.inputs().count());
+            let values = key
+                .and_then(|key| self.unstack(key, name, &graph[id].ty))
+                .with_context(|| path.to_string())?;
             if samples.is_empty() {
                 samples.resize(values.len(), Vec::new());
             }
@@ -27,8 +30,8 @@ impl Arrays {
 
     /// The first axis is either a new one or the input's own. A last batch that is not
     /// full is filled from the start again.
-    fn unstack(&self, name: &str, ty: &TensorType) -> Result<Vec<Tensor>> {
-        let (_, shape) = self.header(name)?;
+    fn unstack(&self, key: &str, name: &str, ty: &TensorType) -> Result<Vec<Tensor>> {
+        let (_, shape) = self.header(key)?;
         let continues = |rest: &[usize]| rest == ty.shape || Some(rest) == ty.shape.get(1..);
         match &shape[..] {
             [0, ..] => bail!("input {name:?} has no samples"),
@@ -39,7 +42,7 @@ impl Arrays {
                 ty.shape
             ),
         }
-        let stacked = self.tensor(name, &TensorType::new(ty.dtype, shape.clone()))?;
+        let stacked = self.tensor(key, name, &TensorType::new(ty.dtype, shape.clone()), None)?;
         // Its range would be taken for that of zeros.
         let is_all_nan = ty.dtype.is_float() && stacked.to_f32().iter().all(|x| x.is_nan());
         ensure!(!is_all_nan, "input {name:?} holds nothing but NaN");

@@ -16,6 +16,7 @@ mod write;
 
 pub use attributes::canonical_text;
 pub use locations::{read_location, write_location};
+pub use pins::check_attributes;
 pub use read::upstream::{import_unit, is_upstream};
 pub use read::{read_unit, the_function};
 pub use types::{buffer_type, tensor_type};

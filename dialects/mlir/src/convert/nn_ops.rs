@@ -19,7 +19,7 @@ pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
         return defined;
     }
     Ok(match name.strip_prefix("nn.").unwrap_or_default() {
-        "weight" => Op::Weight(read_weight(op, ty)?),
+        "weight" => Op::Weight(read_weight(op, ty).inspect(|it| ipu_files::need(&it.file))?),
         "constant" => Op::Constant(read_constant(op, ty)?),
         "select" => Op::Select,
         "cast" => Op::Cast(ty.dtype),

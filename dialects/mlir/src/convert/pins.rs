@@ -3,10 +3,11 @@
 //! Passes replace ops and keep their locations, so a pin becomes a setting that names
 //! its op by that.
 
-use super::attributes::optional;
+use super::attributes::{array_elements, optional};
 use super::{Operation, name_of, operations, read_location};
+use crate::ffi::identifier_text;
 use ipu_nn::Error;
-use melior::ir::{RegionLike, operation::OperationLike};
+use melior::ir::{RegionLike, attribute::DictionaryAttribute, operation::OperationLike};
 
 const ATTRIBUTE: &str = "ipu.pin";
 
@@ -15,8 +16,32 @@ fn ops_in(parent: Operation) -> Vec<Operation> {
     own.flat_map(|op| [op].into_iter().chain(ops_in(op))).collect()
 }
 
+/// Refuses any other `ipu.*` attribute, which would have no effect.
+pub fn check_attributes(function: Operation) -> Result<(), Error> {
+    let of_ports =
+        ["arg_attrs", "res_attrs"].into_iter().filter_map(|list| function.attribute(list).ok());
+    let of_ports = of_ports.flat_map(|list| array_elements(list).unwrap_or_default());
+    let of_ports = of_ports.filter_map(|entry| DictionaryAttribute::try_from(entry).ok());
+    let of_ports = of_ports.flat_map(|it| (0..it.len()).filter_map(move |at| it.element(at).ok()));
+    let of_function = function.attributes().chain(of_ports).map(|(name, _)| (function, name));
+    let of_ops = ops_in(function)
+        .into_iter()
+        .flat_map(|op| op.attributes().map(|(name, _)| (op, name)).collect::<Vec<_>>());
+    for (op, name) in of_function.chain(of_ops) {
+        let name = identifier_text(name);
+        if name.starts_with("ipu.") && (name != ATTRIBUTE || op == function) {
+            let rule = format!(
+                "`{name}` means nothing here: an op takes `{ATTRIBUTE}`, and the module has the settings"
+            );
+            return Err(Error::invalid(&read_location(op.location()), rule));
+        }
+    }
+    Ok(())
+}
+
 /// The pins of the ops inside `function`, each as `OP=CHOICE`.
 pub fn read(function: Operation) -> Result<Vec<String>, Error> {
+    check_attributes(function)?;
     let (ops, mut pins) = (ops_in(function), Vec::new());
     for &op in ops.iter().filter(|op| op.has_attribute(ATTRIBUTE)) {
         let location = read_location(op.location());

@@ -2,6 +2,7 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
@@ -31,8 +32,17 @@ extern "C" void ipu_insert_upstream_dialects(MlirDialectRegistry registry);
 // Returns the new module, or null once it has emitted an error.
 extern "C" MlirModule ipu_run_pass(const void *rust, MlirModule module,
                                    const IpuOption *given, size_t count);
+// Returns false once it has emitted an error.
+extern "C" bool ipu_check_function(MlirOperation function);
 
 namespace {
+
+// MLIR checks a module's symbol uses last, when every op is known to be valid on its own.
+struct WholeFunction : SymbolUserOpInterface::ExternalModel<WholeFunction, func::FuncOp> {
+  LogicalResult verifySymbolUses(Operation *function, SymbolTableCollection &) const {
+    return success(ipu_check_function(wrap(function)));
+  }
+};
 
 // A crash reproducer prints every option, so "not given" needs a spelling.
 constexpr const char *unset = "unset";
@@ -106,6 +116,12 @@ TypeID passId(const IpuPass &pass) {
 }
 
 } // namespace
+
+extern "C" void ipuCheckWholeFunctions(MlirDialectRegistry registry) {
+  unwrap(registry)->addExtension(+[](MLIRContext *context, func::FuncDialect *) {
+    func::FuncOp::attachInterface<WholeFunction>(*context);
+  });
+}
 
 // Here and below, everything that the arguments point to must live for ever.
 extern "C" void ipuRegisterPass(const IpuPass *pass) {

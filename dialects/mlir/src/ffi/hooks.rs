@@ -3,8 +3,8 @@
 
 use super::{lossy_text, string_ref};
 use crate::{convert, verify};
-use melior::ir::OperationRef;
-use mlir_sys::{MlirOperation, MlirStringRef};
+use melior::{ContextRef, ir::OperationRef};
+use mlir_sys::{MlirOperation, MlirStringRef, mlirOperationGetContext};
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -69,5 +69,14 @@ unsafe extern "C" fn ipu_canonical_text(
     unsafe {
         let (attribute, text) = (lossy_text(attribute), lossy_text(text));
         answer(reply, reply_to, || convert::canonical_text(&attribute, &text))
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ipu_check_function(function: MlirOperation) -> bool {
+    // SAFETY: the glue passes a live op, whose context outlives this call.
+    unsafe {
+        let context = ContextRef::from_raw(mlirOperationGetContext(function));
+        verify::function(context.to_ref(), OperationRef::from_raw(function))
     }
 }

@@ -32,6 +32,7 @@ unsafe extern "C" {
         passes: *const IpuPass,
         count: usize,
     );
+    fn ipuCheckWholeFunctions(registry: MlirDialectRegistry);
     fn ipuOptMain(
         argc: c_int,
         argv: *const *const c_char,
@@ -153,6 +154,7 @@ pub fn tool_main(tool: Tool, arguments: Vec<OsString>) -> bool {
     unsafe {
         mlirRegisterAllDialects(registry.to_raw());
         ipu_insert_dialects(registry.to_raw());
+        ipuCheckWholeFunctions(registry.to_raw());
         let (argv, registry) = (argv.leak().as_ptr(), registry.to_raw());
         match tool {
             Tool::Opt { version, overview } => {

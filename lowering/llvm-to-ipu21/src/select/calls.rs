@@ -93,6 +93,9 @@ impl Selector<'_> {
                 all(0).into_iter().map(|word| self.a_word(Op::F16v2tof8, &[word])).collect_vec();
             return Some(Packed::new(vec![self.a_word(Op::Sort4x16lo, &halves)], 8));
         }
+        if let ("within_f16", [x]) = (mnemonic, &packed[..]) {
+            return Some(self.within(x, 65504.0));
+        }
         let op: Op = mnemonic.parse().ok()?;
         Some(match (op, &packed[..]) {
             (Op::And64, [x, y]) => self.logic(Op::And, x, y),

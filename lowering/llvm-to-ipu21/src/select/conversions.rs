@@ -88,18 +88,18 @@ impl Selector<'_> {
     /// From f32 to f16. An infinity might give NaN, so unless there is none it is first made
     /// finite, and saturates like any other overflow.
     pub fn narrow(&mut self, x: &Packed, is_finite: bool) -> Packed {
-        let mut x = x.clone();
-        if !is_finite {
-            let (bounded, nans) = (
-                self.clamp(&x, &bounds(f32::MIN, f32::MAX)),
-                self.unordered(&x, &f32_constant(0.0)),
-            );
-            x = self.logic(Op::Or, &bounded, &nans);
-        }
+        let x = if is_finite { x.clone() } else { self.within(x, f32::MAX) };
         let narrow = |this: &mut Self, x: &[&[Arg]]| {
             this.a([Op::F32tof16, Op::F32v2tof16][x[0].len() - 1], 1, x)
         };
         Packed { bits: 16, ..self.piecewise(&[&x], narrow) }
+    }
+
+    /// Clamps f32 to ±`bound`, and keeps a NaN.
+    pub fn within(&mut self, x: &Packed, bound: f32) -> Packed {
+        let (bounded, nans) =
+            (self.clamp(x, &bounds(-bound, bound)), self.unordered(x, &f32_constant(0.0)));
+        self.logic(Op::Or, &bounded, &nans)
     }
 
     fn integer_to_f32(&mut self, x: &Value, is_signed: bool) -> Packed {

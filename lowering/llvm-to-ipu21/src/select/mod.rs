@@ -31,6 +31,7 @@ pub(crate) fn select(module: &[source::Function], options: Options) -> Selected<
             options,
             unit: &mut unit,
             function: ir::Function {
+                records_flags: false,
                 name: source.name.clone(),
                 thread,
                 values: Vec::new(),

@@ -13,11 +13,11 @@
 //! | `$m5`, `$m11` | the input's stride in depth, and the sums' in columns |
 //! | `$m8`, `$m10` | the code for a panel, and for a column's first |
 
-use ipu_isa::convention::ProductWord;
+use ipu_isa::convention::{FLAGS_WORD, ProductWord};
 use ipu_isa::{AmpFlags, Op, amp_columns, amp_unit, csr};
 
 /// A worker with fewer rows has no loop.
-const UNROLLED: usize = 3;
+pub const UNROLLED: usize = 3;
 const PREFIX: &str = "ipu.product.";
 
 /// Where the workers start, by the outermost loop that has advanced since the last panel.
@@ -34,6 +34,8 @@ pub enum ProductEntry {
     Column,
     /// The same sums.
     Depth,
+    /// That, a turn sooner, where every worker has [`UNROLLED`] rows or more.
+    Tall,
 }
 
 /// The function that a supervisor starts its workers on, for products by this instruction.
@@ -65,7 +67,7 @@ pub(super) fn load_weights(op: Op, is_interleaved: bool) -> Vec<String> {
 /// The turns of each piece of the workers' code, counted from its lines.
 pub(crate) struct ProductTurns {
     /// By entry, and for the first by the rows up to [`UNROLLED`].
-    entries: [[u64; UNROLLED + 1]; 4],
+    entries: [[u64; UNROLLED + 1]; 5],
     /// By whether it adds to the sums, and by the rows.
     panels: [[u64; UNROLLED + 1]; 2],
     phases: u64,
@@ -82,8 +84,10 @@ impl ProductTurns {
         let [each, over, continues] = words.map(|word| u64::from(table(word.place())));
         move |worker| {
             let rows = each + u64::from(worker < over);
-            let (kind, adds) =
-                (UNROLLED.min(rows as usize), continues != 0 || entry == ProductEntry::Depth);
+            let (kind, adds) = (
+                UNROLLED.min(rows as usize),
+                continues != 0 || matches!(entry, ProductEntry::Depth | ProductEntry::Tall),
+            );
             let repeated = (rows - kind as u64) * self.phases;
             self.entries[entry as usize][kind] + self.panels[usize::from(adds)][kind] + repeated
         }
@@ -114,7 +118,7 @@ macro_rules! lines {
     ($($line:literal $(, $argument:expr)*;)*) => { Vec::from([$(format!($line $(, $argument)*)),*]) };
 }
 
-/// The code of all four entries, which are named after the vertex.
+/// The code of all its entries, which are named after the vertex.
 pub(crate) fn product_workers(op: Op, vertex: &str, workers: usize) -> (String, ProductTurns) {
     let phases = AmpFlags::STAND_INS.phases(op).len();
     let load = |register: u8, word: ProductWord| {
@@ -196,11 +200,14 @@ pub(crate) fn product_workers(op: Op, vertex: &str, workers: usize) -> (String, 
     }
     let panels = [false, true].map(|adds| {
         std::array::from_fn(|rows| {
+            if adds && rows == UNROLLED {
+                code.add(&format!("{vertex}.tall"), &[]);
+            }
             code.add(&panel_label(adds, rows), &Panel { op, phases, adds, rows }.lines())
         })
     });
-    let later = [batch + start + column, column, depth].map(|turns| [turns; UNROLLED + 1]);
-    let entries = [firsts, later[0], later[1], later[2]];
+    let later = [batch + start + column, column, depth, 0].map(|turns| [turns; UNROLLED + 1]);
+    let entries = [firsts, later[0], later[1], later[2], later[3]];
     (code.text, ProductTurns { entries, panels, phases: phases as u64 })
 }
 
@@ -222,6 +229,7 @@ impl Panel {
         }
         let (constant, clear) =
             (format!("setzi $a4, {}", csr::FP_CLR_ACCUMULATORS), "uput $FP_CLR, $a4");
+        let flags = format!("$mworker_base, {FLAGS_WORD}");
         let mut lines = match self.adds {
             // The sums that are in the unit by now are never stored.
             true => lines! { "ld128 $a0:3, $m3, 0"; },
@@ -240,10 +248,20 @@ impl Panel {
                 ));
                 lines.extend((beat..beat + phases).map(|beat| format!("  {}", endless.beat(beat))));
             }
-            lines.push(self.beat(beat));
+            if beat == phases * (rows + 2) && self.can_overflow() {
+                lines.push(format!("{{ ld32 $a1, {flags}; uget $a0, $FP_STS }}"));
+                lines.push(format!("{{ {}; or $a0, $a0, $a1 }}", self.beat(beat)));
+                lines.push(format!("st32 $a0, {flags}"));
+            } else {
+                lines.push(self.beat(beat));
+            }
         }
         lines.push("exitz $mzero".into());
         lines
+    }
+
+    fn can_overflow(self) -> bool {
+        matches!(self.op, Op::F16v4hihov4amp | Op::F8v8hihov4amp)
     }
 
     /// From a result to its store. With 2, that and the load of partial sums hit different banks.

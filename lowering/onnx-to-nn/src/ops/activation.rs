@@ -72,11 +72,19 @@ pub fn swish(builder: &mut Builder, call: &mut Call) -> Results {
     one(builder.binary(Binary::Mul, x, gate)?)
 }
 
-/// As `relu(x) - log(sigmoid(|x|))`, which cannot overflow.
+/// As `relu(x) + log(1 + exp(-|x|))`, which cannot overflow. What the sum rounds away is added
+/// back, since far below 0 that is all of the result.
 pub fn softplus(builder: &mut Builder, call: &mut Call) -> Results {
     let x = call.operand(0)?;
     let size = builder.magnitude(x)?;
-    let share = builder.unary(Unary::Sigmoid, size)?;
-    let (positive, rest) = (builder.unary(Unary::Relu, x)?, builder.unary(Unary::Log, share)?);
-    one(builder.binary(Binary::Sub, positive, rest)?)
+    let exponent = builder.negate(size)?;
+    let power = builder.unary(Unary::Exp, exponent)?;
+    let sum = builder.with_float(Binary::Add, power, 1.0)?;
+    let kept = builder.with_float(Binary::Sub, sum, 1.0)?;
+    let lost = builder.binary(Binary::Sub, power, kept)?;
+    let (log, correction) =
+        (builder.unary(Unary::Log, sum)?, builder.binary(Binary::Div, lost, sum)?);
+    let (positive, rest) =
+        (builder.unary(Unary::Relu, x)?, builder.binary(Binary::Add, log, correction)?);
+    one(builder.binary(Binary::Add, positive, rest)?)
 }

@@ -2,8 +2,9 @@
 
 use super::Results;
 use super::logic::diagonals;
+use crate::builder::{Builder, Value};
 use crate::movement::along;
-use crate::{Fallible, builder::Builder, call::Call, element_type::element_type};
+use crate::{Fallible, call::Call, element_type::element_type};
 use ipu_nn::{Binary, DType, NodeId, Op, Unary};
 use ipu_ops::OpDefinition;
 use ipu_ops::nn::Softmax;
@@ -19,9 +20,9 @@ pub fn attention(builder: &mut Builder, call: &mut Call) -> Results {
     let query = by_heads(builder, call.operand(0)?, query_heads)?;
     let new_keys = by_heads(builder, call.operand(1)?, key_heads)?;
     let new_values = by_heads(builder, call.operand(2)?, key_heads)?;
-    let (keys, values) = match (call.optional_operand(4)?, call.optional_operand(5)?) {
-        (None, None) => (new_keys, new_values),
-        (Some(keys), Some(values)) => (
+    let (keys, values) = match (call.optional_value(4), call.optional_value(5)) {
+        (None, None) | (Some(Value::Empty(_)), Some(Value::Empty(_))) => (new_keys, new_values),
+        (Some(Value::Node(keys)), Some(Value::Node(values))) => (
             builder.op(Op::Concat { axis: 2 }, &[keys, new_keys])?,
             builder.op(Op::Concat { axis: 2 }, &[values, new_values])?,
         ),
@@ -47,7 +48,7 @@ pub fn attention(builder: &mut Builder, call: &mut Call) -> Results {
     let dtype = builder.ty(scores).dtype;
     let precision = call.int("softmax_precision")?.map(element_type).transpose()?;
     let wide = builder.cast(scores, precision.unwrap_or(dtype))?;
-    let shares = builder.op(Softmax::along(3).into_op(), &[wide])?;
+    let shares = builder.op(Softmax { axis: 3, masked: scores != capped }.into_op(), &[wide])?;
     let shares = builder.cast(shares, dtype)?;
 
     let same_type = builder.cast(values, dtype)?;
@@ -122,13 +123,19 @@ fn masks(
             _ => mask,
         });
     }
+    let lengths = if call.opset >= 24 { call.optional_operand(6)? } else { None };
+    let lengths = lengths.map(|it| builder.reshape(it, [batch, 1, 1, 1])).transpose()?;
     if call.flag("is_causal", false)? {
+        // In a cache of a fixed size, the queries are the last of the keys that are real.
+        let earlier = match lengths.filter(|_| past == 0) {
+            Some(lengths) => builder.with_integer(Binary::Sub, lengths, queries as i64)?,
+            None => builder.integer(DType::I64, past as i64)?,
+        };
         let ahead = diagonals(builder, queries, keys)?;
-        let is_seen = builder.with_integer(Binary::LessEqual, ahead, past as i64)?;
+        let is_seen = builder.binary(Binary::LessEqual, ahead, earlier)?;
         masks.push(builder.select(is_seen, kept, hidden)?);
     }
-    if let Some(lengths) = if call.opset >= 24 { call.optional_operand(6)? } else { None } {
-        let lengths = builder.reshape(lengths, [batch, 1, 1, 1])?;
+    if let Some(lengths) = lengths {
         let positions = builder.counting(along(DType::I64, 1, 0, keys))?;
         let is_real = builder.binary(Binary::Less, positions, lengths)?;
         masks.push(builder.select(is_real, kept, hidden)?);

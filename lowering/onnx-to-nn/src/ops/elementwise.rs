@@ -2,7 +2,7 @@
 
 use super::{Results, one};
 use crate::builder::{Builder, Value};
-use crate::{Fallible, call::Call, element_type::element_type};
+use crate::{Fallible, call::Call, foreign::held_as};
 use ipu_nn::{Binary, DType, NodeId, TensorType, Unary, broadcast_shapes};
 
 pub fn unary(builder: &mut Builder, call: &mut Call, function: Unary) -> Results {
@@ -86,7 +86,7 @@ pub fn clip(builder: &mut Builder, call: &mut Call) -> Results {
 }
 
 pub fn cast(builder: &mut Builder, call: &mut Call) -> Results {
-    let dtype = element_type(call.int("to")?.ok_or("the attribute \"to\" is missing")?)?;
+    let dtype = held_as(call.int("to")?.ok_or("the attribute \"to\" is missing")?)?;
     cast_to(builder, call, dtype)
 }
 

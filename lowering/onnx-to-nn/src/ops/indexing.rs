@@ -12,7 +12,7 @@ pub fn concat(builder: &mut Builder, call: &mut Call) -> Results {
     let ty = first.ty(builder);
     let axis = call.int("axis")?.ok_or("the attribute \"axis\" is missing")?;
     let axis = resolve_axis(axis, ty.rank())?;
-    let mut parts = Vec::new();
+    let (mut parts, mut extent) = (Vec::new(), 0);
     for index in 0..call.operand_count() {
         let part = call.value(index)?;
         let own = part.ty(builder);
@@ -20,20 +20,21 @@ pub fn concat(builder: &mut Builder, call: &mut Call) -> Results {
         if own.dtype != ty.dtype || own.rank() != ty.rank() || !(0..ty.rank()).all(agrees) {
             return Err(format!("cannot join {ty} and {own} along axis {axis}"));
         }
-        if own.shape[axis] > 0 {
-            parts.push(call.operand(index)?);
+        extent = own.shape[axis].saturating_add(extent);
+        if let Value::Node(part) = part {
+            parts.push(part);
         }
     }
     match parts[..] {
-        [] => one(first),
+        [] => one(Value::empty(TensorType::new(ty.dtype, with_extent(&ty.shape, axis, extent)))?),
         [only] => one(only),
         _ => one(builder.op(Op::Concat { axis }, &parts)?),
     }
 }
 
 pub fn slice(builder: &mut Builder, call: &mut Call) -> Results {
-    let x = call.operand(0)?;
-    let ty = builder.ty(x);
+    let x = call.value(0)?;
+    let ty = x.ty(builder);
     let firsts = call.moved_ints(builder, "starts", 1, 10)?.ok_or("the starts are missing")?;
     let ends = call.moved_ints(builder, "ends", 2, 10)?.ok_or("the ends are missing")?;
     let axes = call.moved_ints(builder, "axes", 3, 10)?;
@@ -59,7 +60,7 @@ pub fn slice(builder: &mut Builder, call: &mut Call) -> Results {
     } else if shape == ty.shape && steps.iter().all(|&step| step == 1) {
         one(x)
     } else {
-        one(builder.op(Op::Slice { starts, steps, shape }, &[x])?)
+        one(builder.op(Op::Slice { starts, steps, shape }, &[call.operand(0)?])?)
     }
 }
 
@@ -68,6 +69,7 @@ pub fn slice(builder: &mut Builder, call: &mut Call) -> Results {
 fn start_and_count(extent: i64, start: i64, end: i64, step: i64) -> (usize, usize) {
     let [start, end] = [start, end].map(|index| if index < 0 { index + extent } else { index });
     let (start, end) = match step > 0 {
+        _ if extent == 0 => (0, 0),
         true => (start.clamp(0, extent), end.clamp(0, extent)),
         false => (start.clamp(0, extent - 1), end.clamp(-1, extent - 1)),
     };

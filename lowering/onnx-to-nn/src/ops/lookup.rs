@@ -23,8 +23,8 @@ pub fn gather_elements(builder: &mut Builder, call: &mut Call) -> Results {
         return Err(format!("cannot index {ty} by {}", builder.ty(indices)));
     }
     let coordinate = |other: usize| match other == axis {
-        true => Ok(indices),
-        false => builder.counting(along(DType::I64, rank, other, shape[other])),
+        true => checked(builder, indices, ty.shape[axis]),
+        false => builder.counting(along(DType::I32, rank, other, shape[other])),
     };
     let coordinates = (0..rank).map(coordinate).collect::<Fallible<Vec<_>>>()?;
     one(look_up(builder, table, &coordinates)?)
@@ -41,11 +41,12 @@ pub fn gather_nd(builder: &mut Builder, call: &mut Call) -> Results {
         batch.filter(|batch| ty.shape.starts_with(batch) && batch.len() + length <= ty.rank());
     let mut coordinates = Vec::new();
     for (axis, &extent) in batch.ok_or_else(mismatch)?.iter().enumerate() {
-        coordinates.push(builder.counting(along(DType::I64, outer.len(), axis, extent))?);
+        coordinates.push(builder.counting(along(DType::I32, outer.len(), axis, extent))?);
     }
     for index in 0..length {
         let column = builder.part(indices, outer.len(), index..index + 1)?;
-        coordinates.push(builder.reshape(column, outer)?);
+        let column = builder.reshape(column, outer)?;
+        coordinates.push(checked(builder, column, ty.shape[coordinates.len()])?);
     }
     one(look_up(builder, table, &coordinates)?)
 }
@@ -73,31 +74,24 @@ pub fn one_hot(builder: &mut Builder, call: &mut Call) -> Results {
     one(builder.op(OneHot { axis, depth }.into_op(), &[indices, off?, on?])?)
 }
 
+/// `indices` counted from the start of an axis. They are looked up in a list of its places, so one
+/// that is out of range is reported as it was given, and cannot pass for one in the next row.
+fn checked(builder: &mut Builder, indices: NodeId, extent: usize) -> Fallible<NodeId> {
+    let places = builder.counting(TensorType::new(DType::I32, [extent]))?;
+    builder.gather(places, 0, indices)
+}
+
 /// Indexes the leading axes of `table`, by one tensor each. Those broadcast together.
 fn look_up(builder: &mut Builder, table: NodeId, coordinates: &[NodeId]) -> Fallible<NodeId> {
     let TensorType { shape, .. } = builder.ty(table);
     let (leading, rest) = shape.split_at(coordinates.len());
     let rows: usize = leading.iter().product();
-    let (zero, past_end) =
-        (builder.integer(DType::I64, 0)?, builder.integer(DType::I64, rows as i64)?);
-    let (mut row, mut is_valid) = (zero, builder.integer(DType::Bool, 1)?);
-    for (&coordinate, extent) in coordinates.iter().zip(leading.iter().map(|&n| n as i64)) {
-        let index = builder.signed(coordinate)?;
-        let index = builder.cast(index, DType::I64)?;
-        let is_negative = builder.binary(Binary::Less, index, zero)?;
-        let from_end = builder.with_integer(Binary::Add, index, extent)?;
-        let index = builder.select(is_negative, from_end, index)?;
-        for holds in [
-            builder.binary(Binary::LessEqual, zero, index)?,
-            builder.with_integer(Binary::Less, index, extent)?,
-        ] {
-            is_valid = builder.binary(Binary::Min, is_valid, holds)?;
-        }
-        let start = builder.with_integer(Binary::Mul, row, extent)?;
+    i32::try_from(rows).map_err(|_| format!("cannot choose among {rows} places"))?;
+    let mut row = coordinates[0];
+    for (&index, &extent) in coordinates.iter().zip(leading).skip(1) {
+        let start = builder.with_integer(Binary::Mul, row, extent as i64)?;
         row = builder.binary(Binary::Add, start, index)?;
     }
-    // An index past its own axis must not pass for one in the next row.
-    let row = builder.select(is_valid, row, past_end)?;
     let flat = builder.reshape(table, [&[rows], rest].concat())?;
     builder.gather(flat, 0, row)
 }

@@ -6,7 +6,6 @@ use crate::movement::{along, with_extent};
 use crate::sliding::{Slide, spatial_rank};
 use crate::{Fallible, builder::Builder, call::Call};
 use ipu_nn::{Binary, NodeId, Op, TensorType, Window};
-use std::ops::Range;
 
 /// Up to this many taps are joined elementwise, which keeps the channels in their groups.
 const MOST_SEPARATE_TAPS: usize = 5;
@@ -69,14 +68,23 @@ fn pool(builder: &mut Builder, x: NodeId, slide: &Slide, function: Binary) -> Fa
     let Slide { window, taps, positions, .. } = *slide;
     let (whole, axis) = (builder.shape(x), window.axis);
     // A sum may take the padding's zeros, but a maximum must not.
-    let masked = |builder: &mut Builder, values, taps| match function {
-        Binary::Max => without_padding(builder, values, slide, taps),
+    let masked = |builder: &mut Builder, values, tap| match function {
+        Binary::Max => without_padding(builder, values, slide, tap),
         _ => Ok(values),
     };
     if taps > MOST_SEPARATE_TAPS {
+        let (x, window) = match function == Binary::Max && !slide.stays_inside() {
+            true => {
+                let lowest = builder.float_like(x, f32::NEG_INFINITY)?;
+                let span = window.index(taps - 1, positions - 1) + 1 + window.before as i64;
+                let padded =
+                    builder.shifted_among(x, axis, window.before, span as usize, lowest)?;
+                (padded, Window { before: 0, ..window })
+            }
+            false => (x, window),
+        };
         let shape = [&whole[..axis], &[taps, positions], &whole[axis + 1..]].concat();
         let all = builder.op(Op::Windows { windows: vec![window], shape }, &[x])?;
-        let all = masked(builder, all, 0..taps)?;
         let reducer: Reducer = if function == Binary::Max { reduce::max } else { reduce::sum };
         let joined = reducer(builder, all, &[axis])?;
         return builder.reshape(joined, with_extent(&whole, axis, positions));
@@ -84,9 +92,9 @@ fn pool(builder: &mut Builder, x: NodeId, slide: &Slide, function: Binary) -> Fa
     // All the taps come before any arithmetic, so that they share an exchange.
     let each: Vec<_> =
         (0..taps).map(|index| tap(builder, x, slide, index)).collect::<Fallible<_>>()?;
-    let mut joined = masked(builder, each[0], 0..1)?;
+    let mut joined = masked(builder, each[0], 0)?;
     for (index, &values) in each.iter().enumerate().skip(1) {
-        let values = masked(builder, values, index..index + 1)?;
+        let values = masked(builder, values, index)?;
         joined = builder.binary(function, joined, values)?;
     }
     Ok(joined)
@@ -110,26 +118,20 @@ fn tap(builder: &mut Builder, x: NodeId, slide: &Slide, index: usize) -> Fallibl
     builder.reshape(second, with_extent(&whole, window.axis, positions))
 }
 
-/// Lowers to -∞ whatever `taps` took from the padding.
+/// Lowers to -∞ whatever `tap` took from the padding.
 fn without_padding(
     builder: &mut Builder,
     values: NodeId,
     slide: &Slide,
-    taps: Range<usize>,
+    tap: usize,
 ) -> Fallible<NodeId> {
     let Slide { window, positions, extent, .. } = *slide;
-    let inside = |tap| window.inside(tap, positions, extent);
-    if taps.clone().all(|tap| inside(tap).len() == positions) {
+    let (inside, ty) = (window.inside(tap, positions, extent), builder.ty(values));
+    if inside.len() == positions {
         return Ok(values);
     }
-    let ty = builder.ty(values);
-    let mut mask = along(ty.dtype, ty.rank(), window.axis, taps.len());
-    mask.shape[usize::from(taps.len() > 1)] = positions;
-    let mask = builder.table(mask, |i| {
-        match inside(taps.start + i / positions).contains(&(i % positions)) {
-            true => 0.0,
-            false => f32::NEG_INFINITY,
-        }
-    })?;
+    let mask = along(ty.dtype, ty.rank(), window.axis, positions);
+    let mask =
+        builder.table(mask, |i| if inside.contains(&i) { 0.0 } else { f32::NEG_INFINITY })?;
     builder.binary(Binary::Add, values, mask)
 }

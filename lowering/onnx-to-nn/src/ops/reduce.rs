@@ -145,10 +145,11 @@ pub fn log_of_summed_powers(builder: &mut Builder, x: NodeId, axes: &[usize]) ->
 }
 
 pub fn log_sum_exp(builder: &mut Builder, x: NodeId, axes: &[usize]) -> Fallible<NodeId> {
-    let (zero, largest) = (builder.float_like(x, 0.0)?, max(builder, x, axes)?);
-    let size = builder.magnitude(largest)?;
-    let is_finite = builder.with_float(Binary::Less, size, f32::INFINITY)?;
-    let shift = builder.select(is_finite, largest, zero)?;
+    // An infinite shift would give NaN.
+    let limit = if builder.float_type(x)? == DType::F16 { 65504.0 } else { f32::MAX };
+    let largest = max(builder, x, axes)?;
+    let shift = builder.with_float(Binary::Min, largest, limit)?;
+    let shift = builder.with_float(Binary::Max, shift, -limit)?;
     let centred = builder.binary(Binary::Sub, x, shift)?;
     let total = log_of_summed_powers(builder, centred, axes)?;
     builder.binary(Binary::Add, total, shift)

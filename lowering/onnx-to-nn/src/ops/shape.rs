@@ -1,33 +1,36 @@
 //! Ops that regroup, reorder or repeat axes.
 
 use super::{Results, one};
-use crate::builder::Builder;
+use crate::builder::{Builder, Value};
 use crate::call::{Call, resolve_axes, resolve_axis};
 use crate::movement::with_extent;
 use ipu_nn::{MAX_RANK, Op, TensorType, broadcast_shapes};
 use itertools::Itertools;
 
 pub fn reshape(builder: &mut Builder, call: &mut Call) -> Results {
-    let x = call.operand(0)?;
-    let ty = builder.ty(x);
+    let ty = call.value(0)?.ty(builder);
     let wanted = call.known_ints(builder, 1)?.ok_or("the shape is missing")?;
     let zero_is_literal = call.opset >= 14 && call.flag("allowzero", false)?;
     let refuse = |why: &str| format!("cannot reshape {ty} to {wanted:?}: {why}");
     let extents = wanted.iter().enumerate().map(|(axis, &extent)| match extent {
         -1 => Ok(1),
-        0 if zero_is_literal => Err(refuse("with allowzero, a 0 makes an empty tensor")),
+        0 if zero_is_literal => Ok(0),
         0 => ty.shape.get(axis).copied().ok_or_else(|| refuse("a 0 has no extent to copy")),
         _ => usize::try_from(extent).map_err(|_| refuse("an extent is negative")),
     });
     let mut result = TensorType { shape: extents.try_collect()?, ..ty };
     let inferred = wanted.iter().positions(|&extent| extent == -1).at_most_one();
     if let Some(axis) = inferred.map_err(|_| refuse("only one extent may be -1"))? {
-        result.shape[axis] = ty.elements() / result.elements();
+        let extent = ty.elements().checked_div(result.elements());
+        result.shape[axis] = extent.ok_or_else(|| refuse("a -1 beside a 0 could be anything"))?;
     }
     if result.elements() != ty.elements() {
         return Err(refuse("the numbers of elements differ"));
     }
-    one(builder.reshape(x, result.shape)?)
+    match result.elements() {
+        0 => one(Value::empty(result)?),
+        _ => one(builder.reshape(call.operand(0)?, result.shape)?),
+    }
 }
 
 pub fn flatten(builder: &mut Builder, call: &mut Call) -> Results {
@@ -80,19 +83,26 @@ pub fn transpose(builder: &mut Builder, call: &mut Call) -> Results {
 }
 
 pub fn expand(builder: &mut Builder, call: &mut Call) -> Results {
-    let x = call.operand(0)?;
-    let (ty, wanted) = (builder.ty(x), call.known_extents(builder, 1)?);
+    let (ty, wanted) = (call.value(0)?.ty(builder), call.known_extents(builder, 1)?);
     let shape = broadcast_shapes(&ty.shape, &wanted);
-    one(builder
-        .broadcast(x, &shape.ok_or_else(|| format!("cannot broadcast {ty} to {wanted:?}"))?)?)
+    let shape = shape.ok_or_else(|| format!("cannot broadcast {ty} to {wanted:?}"))?;
+    match shape.contains(&0) {
+        true => one(Value::empty(TensorType { shape, ..ty })?),
+        false => one(builder.broadcast(call.operand(0)?, &shape)?),
+    }
 }
 
 pub fn tile(builder: &mut Builder, call: &mut Call) -> Results {
-    let mut x = call.operand(0)?;
-    let repeats = call.known_extents(builder, 1)?;
-    if repeats.len() != builder.ty(x).rank() {
-        return Err(format!("needs a count for each axis of {}", builder.ty(x)));
+    let (ty, repeats) = (call.value(0)?.ty(builder), call.known_extents(builder, 1)?);
+    if repeats.len() != ty.rank() {
+        return Err(format!("needs a count for each axis of {ty}"));
     }
+    let shape = ty.shape.iter().zip(&repeats).map(|(own, &count)| own.saturating_mul(count));
+    let result = TensorType::new(ty.dtype, shape.collect_vec());
+    if result.elements() == 0 {
+        return one(Value::empty(result)?);
+    }
+    let mut x = call.operand(0)?;
     for (axis, count) in repeats.into_iter().enumerate().filter(|(_, count)| *count != 1) {
         let shape = builder.shape(x);
         let copies = |count| [&shape[..axis], &[count], &shape[axis..]].concat();

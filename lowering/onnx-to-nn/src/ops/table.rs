@@ -10,9 +10,6 @@ const fn op(name: &'static str, since: i64, handler: Handler, limits: &'static s
     Entry { name, since, handler, limits }
 }
 
-const OUT_OF_RANGE: &str =
-    "As `Gather`, but the error gives the index as one past the whole table.";
-
 #[rustfmt::skip]
 pub const OPS: &[Entry] = &[
     op("Abs", 7, |b, call| one(b.magnitude(call.operand(0)?)?), ""),
@@ -22,7 +19,7 @@ pub const OPS: &[Entry] = &[
         "A NaN wins. The axis has at most 2²² elements."),
     op("ArgMin", 7, |b, call| reduce::position_of(b, call, reduce::min),
         "A NaN wins. The axis has at most 2²² elements."),
-    op("Attention", 23, attention::attention, "A query that sees no key gives NaN."),
+    op("Attention", 23, attention::attention, "A query that sees no key gives zeros."),
     op("AveragePool", 7, pooling::average_pool, "Floats only."),
     op("BatchNormalization", 7, rows::batch_normalization,
         "Not in training mode, nor with `spatial=0`."),
@@ -30,7 +27,7 @@ pub const OPS: &[Entry] = &[
     op("CastLike", 15, elementwise::cast_like, ""),
     op("Ceil", 7, elementwise::ceil, "Floats only."),
     op("Clip", 7, elementwise::clip, ""),
-    op("Concat", 7, indexing::concat, "Operands may be empty along the joined axis."),
+    op("Concat", 7, indexing::concat, ""),
     op("Constant", 7, constant::constant, "Dense and numeric."),
     op("ConstantOfShape", 9, constant::constant_of_shape, "Static: the shape."),
     op("Conv", 7, convolution::conv,
@@ -51,8 +48,8 @@ pub const OPS: &[Entry] = &[
     op("Gather", 7, lookup::gather,
         "An index out of range is an error: at import if it is static, and otherwise in the \
          run."),
-    op("GatherElements", 11, lookup::gather_elements, OUT_OF_RANGE),
-    op("GatherND", 11, lookup::gather_nd, OUT_OF_RANGE),
+    op("GatherElements", 11, lookup::gather_elements, "Indices out of range are as for `Gather`."),
+    op("GatherND", 11, lookup::gather_nd, "Indices out of range are as for `Gather`."),
     op("Gelu", 20, activation::gelu, "Exact or tanh."),
     op("Gemm", 7, product::gemm, "Floats only. With `beta=0`, C is not read."),
     op("GlobalAveragePool", 7, |b, call| pooling::global(b, call, reduce::mean), "Floats only."),
@@ -112,9 +109,8 @@ pub const OPS: &[Entry] = &[
     op("Relu", 7, activation::relu, ""),
     op("Reshape", 7, shape::reshape, "Static: the shape."),
     op("Resize", 10, resize::resize,
-        "Not `tf_crop_and_resize`, nor `align_corners` with a fractional length. Linear and \
-         cubic modes take floats, and spread a NaN or an infinity along the axis. Static: \
-         scales, sizes."),
+        "Not `tf_crop_and_resize`. Linear and cubic modes take floats. As in ONNX Runtime, \
+         `align_corners` uses the result's whole length. Static: scales, sizes."),
     op("Shape", 7, constant::shape, ""),
     op("Sigmoid", 7, |b, call| elementwise::unary(b, call, Unary::Sigmoid), "Floats only."),
     op("Sign", 9, elementwise::sign, ""),

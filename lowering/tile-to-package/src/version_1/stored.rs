@@ -123,6 +123,7 @@ impl File<'_> {
             .into_iter()
             .map(|(buffer, shards)| package::Weight { buffer, shards: shards.to_vec() });
         let package = Package {
+            interface: Default::default(),
             target,
             inputs: ports(self.inputs),
             outputs: ports(self.outputs),

@@ -6,12 +6,26 @@ use ipu_nn::{Error, Graph, Location, Tensor};
 
 /// The loss of an output that points the wrong way, or is not finite where it should be.
 const WORST_LOSS: f64 = 2.0;
+/// A row below this share of its output's largest value is f32's rounding, and has no direction.
+const NOISE: f32 = 1e-6;
 
 /// One selected output of one sample.
 struct Expected {
     sample: usize,
     output: usize,
     values: Vec<f32>,
+    /// Of a row.
+    width: usize,
+}
+
+impl Expected {
+    fn worst_loss(&self, found: &[f32]) -> f64 {
+        let sizes = self.values.iter().filter(|it| it.is_finite()).map(|it| it.abs());
+        let noise = NOISE * sizes.fold(0.0, f32::max);
+        let rows = found.chunks(self.width).zip(self.values.chunks(self.width));
+        let counted = rows.filter(|(a, b)| !a.iter().chain(*b).all(|it| it.abs() <= noise));
+        counted.map(|(found, expected)| loss(found, expected)).fold(0.0, f64::max)
+    }
 }
 
 pub struct Judge<'a> {
@@ -47,15 +61,20 @@ impl<'a> Judge<'a> {
         let all: Vec<_> = (0..graph.nodes().len()).collect();
         let ranges = Ranges::measure_with(graph, &all, samples, |sample, id, value| {
             for &output in selected.iter().filter(|&&output| graph.outputs[output].node == id) {
-                expected.push(Expected { sample, output, values: value.to_f32() });
+                let width =
+                    value.ty().shape.iter().rfind(|&&extent| extent > 1).map_or(1, |it| *it);
+                expected.push(Expected { sample, output, values: value.to_f32(), width });
             }
         })?;
         Ok((Self { graph, expected }, ranges))
     }
 
-    /// One minus the cosine, for each selected output of each sample.
-    pub fn losses(&self, outputs: &[Vec<Tensor>]) -> Vec<f64> {
-        let of = |it: &Expected| loss(&outputs[it.sample][it.output].to_f32(), &it.values);
+    /// One minus the cosine of the worst row, for each selected output of each sample.
+    pub fn losses(&self, outputs: Option<&[Vec<Tensor>]>) -> Vec<f64> {
+        let of = |it: &Expected| match outputs {
+            Some(outputs) => it.worst_loss(&outputs[it.sample][it.output].to_f32()),
+            None => WORST_LOSS,
+        };
         self.expected.iter().map(of).collect()
     }
 

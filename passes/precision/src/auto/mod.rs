@@ -21,7 +21,7 @@ use search::{Outcome, Search};
 /// What [`choose`] must achieve.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Goal<'a> {
-    /// The least cosine to the f32 result, for any sample of any selected output.
+    /// The least cosine to the f32 result, for any row of any selected output.
     pub min_cosine: f64,
     /// The names of the selected outputs. None selects all.
     pub outputs: &'a [String],
@@ -29,6 +29,8 @@ pub struct Goal<'a> {
     pub pins: &'a [(String, Precision)],
     /// Whether the machine has f8.
     pub has_f8: bool,
+    /// How many tiles it has.
+    pub tiles: usize,
 }
 
 /// What a retyped graph does on the simulator.
@@ -36,8 +38,8 @@ pub struct Goal<'a> {
 pub struct Trial {
     /// Of one run.
     pub cycles: u64,
-    /// All the outputs, for each sample.
-    pub outputs: Vec<Vec<Tensor>>,
+    /// All the outputs, for each sample. `None` if a run was stopped for an overflow.
+    pub outputs: Option<Vec<Vec<Tensor>>>,
 }
 
 /// The retyped graph with the fewest cycles that was found to meet `goal`, and the reasons for it.
@@ -58,8 +60,8 @@ pub fn choose(
     pins::check_scales(graph, &pins, &ranges)?;
     let units = units::of(graph, &pins);
 
-    let mut wide = Choices::uniform(graph, Precision::F32)?;
-    let mut narrow = Choices::uniform(graph, Precision::F16)?;
+    let mut wide = Choices::uniform(graph, Precision::F32, goal.tiles)?;
+    let mut narrow = Choices::uniform(graph, Precision::F16, goal.tiles)?;
     let mut reasons = report::Reasons::default();
     for unit in &units {
         if let Some(reason) = needs_f32(graph, unit, &narrow, &ranges) {
@@ -76,7 +78,7 @@ pub fn choose(
         Search::new(graph, 1.0 - goal.min_cosine, |choices: &Choices| {
             match simulate(&choices.apply(graph, &ranges)?) {
                 Ok(Trial { cycles, outputs }) => {
-                    Ok(Some(Outcome { cycles, losses: judge.losses(&outputs) }))
+                    Ok(Some(Outcome { cycles, losses: judge.losses(outputs.as_deref()) }))
                 }
                 Err(error) if error.kind == ErrorKind::DoesNotFit => {
                     misfit = Some(error);

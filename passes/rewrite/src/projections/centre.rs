@@ -81,7 +81,7 @@ fn axes_of_ignored_means(survey: &Survey) -> Vec<Option<usize>> {
             terms.into_iter().find(|&(term, _)| term == id).map(|(_, axis)| axis)
         };
         // An f16 model would round its weights a second time.
-        if !survey.known[id] && graph[id].ty.dtype == DType::F32 {
+        if !survey.known[id] && !survey.decisive[id] && graph[id].ty.dtype == DType::F32 {
             axes[id] = survey.users[id].iter().map(ignored_by).all_equal_value().ok().flatten();
         }
     }

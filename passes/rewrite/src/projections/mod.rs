@@ -20,6 +20,8 @@ use ipu_nn::{Binary, Einsum, Graph, NodeId, Op};
 struct Survey<'a> {
     graph: &'a Graph,
     known: Vec<bool>,
+    /// The rounding of these must not change.
+    decisive: Vec<bool>,
     /// Once for each use. An output counts as a user of itself.
     users: Vec<Vec<NodeId>>,
 }
@@ -42,7 +44,7 @@ impl<'a> Survey<'a> {
             node.operands.iter().for_each(|&operand| users[operand].push(id));
         }
         graph.outputs.iter().for_each(|output| users[output.node].push(output.node));
-        Self { graph, known: graph.known_ahead(), users }
+        Self { graph, known: graph.known_ahead(), decisive: graph.feeds_decision(), users }
     }
 
     fn projection(&self, node: NodeId) -> Option<Projection<'a>> {

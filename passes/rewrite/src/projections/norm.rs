@@ -102,7 +102,11 @@ fn foldable<'a>(survey: &Survey<'a>, scope: &Scope, id: NodeId) -> Option<Foldab
     let &LayerNorm { epsilon } = node.op.get()?;
     // An f16 model would round its weights at every step of the fold.
     let is_safe = node.ty.dtype == DType::F32 && *node.ty.shape.last()? >= SHORTEST_ROW;
-    if !is_safe || survey.known[id] || !node.operands[1..].iter().all(|&row| survey.known[row]) {
+    if !is_safe
+        || survey.known[id]
+        || survey.decisive[id]
+        || !node.operands[1..].iter().all(|&row| survey.known[row])
+    {
         return None;
     }
     let reader = |&user: &NodeId| product(survey, id, user).or_else(|| residual(survey, id, user));

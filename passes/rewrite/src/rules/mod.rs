@@ -18,7 +18,7 @@ use egg::Pattern;
 use ipu_nn::{Error, Graph, Location};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
-use table::{RULES, SPELLINGS};
+use table::{LOOSE, RULES, SPELLINGS};
 
 /// One family of equalities.
 #[derive(Clone, Copy, Debug)]
@@ -76,6 +76,11 @@ impl Rule {
     /// The same rule, which says that it changes no result.
     pub const fn exact(self) -> Self {
         Self { changes_rounding: false, ..self }
+    }
+
+    /// Whether it can move a NaN or an infinity, or lose a value that is small beside its neighbours.
+    pub fn is_loose(&self) -> bool {
+        LOOSE.contains(&self.name)
     }
 
     /// Every spelling of its patterns.

@@ -354,6 +354,10 @@ pub const RULES: &[Rule] = &[
     },
 ];
 
+/// See [`Rule::is_loose`].
+pub const LOOSE: &[&str] =
+    &["root", "attention-guard", "masked-softmax", "fold-layer-norm", "centre-residuals"];
+
 /// The ways that exporters write the parts of a pattern.
 pub const SPELLINGS: &[(&str, &[&str])] = &[
     (

@@ -15,7 +15,7 @@ use crate::supply::Need;
 use ipu_layout::derive::{in_whole_panels, spread};
 use ipu_layout::splits::finest_split;
 use ipu_layout::{GridDim, PerAxis};
-use ipu_nn::{Einsum, Op, TensorType};
+use ipu_nn::{Einsum, MOST_F16_ROUNDS, Op, TensorType};
 use ipu_target::Target;
 use ipu_tile::{BufferType, Compute, Geometry, Kernel, Matrices, PACKED_PANEL};
 use itertools::Itertools;
@@ -105,7 +105,8 @@ impl Grids {
             wider[letter] = count;
         }
         let mut choices = Vec::new();
-        for parts in [parts, wider].into_iter().dedup() {
+        let is_exact = product.rounds(&parts) == MOST_F16_ROUNDS;
+        for parts in [parts, wider].into_iter().dedup().filter(|_| is_exact) {
             choices.extend(self.on_grid(space, &parts, COLUMNS_LAST, 1).iter().cloned());
         }
         self.inherited.entry(ty).or_insert(choices).clone()

@@ -5,7 +5,7 @@ use crate::passes::Passes;
 use ipu_layout::derive::following;
 use ipu_layout::splits::finest_split;
 use ipu_layout::{GridDim, Lanes, Layout, MemoryClass, PerAxis};
-use ipu_nn::{Einsum, TensorType};
+use ipu_nn::{DType, Einsum, MOST_F16_ROUNDS, TensorType};
 use ipu_target::Target;
 use ipu_tile::Matrices;
 use itertools::Itertools;
@@ -134,6 +134,13 @@ impl Product {
             .iter()
             .map(|&letter| (letter, self.grains_of(letter).div_ceil(parts[letter])));
         held.max_by_key(|&(_, grains)| grains).expect("a letter is summed")
+    }
+
+    /// How often a tile rounds its sums to f16, or the most that is harmless if that is more.
+    pub fn rounds(&self, parts: &Parts) -> usize {
+        let held = self.roles[DEPTH].iter().map(|&it| self.grains_of(it).div_ceil(parts[it]));
+        let is_narrow = self.result.dtype == DType::F16;
+        MOST_F16_ROUNDS.max(if is_narrow { held.product() } else { 0 })
     }
 
     /// The axis of each operand that passes cut, and the pieces: `count` of them, or

@@ -131,6 +131,8 @@ impl Pool {
             let score = |stays| pool.score(product, &rough, stays, f64::INFINITY, 1.0).0;
             all.push((score(true) + score(false), rough));
         });
+        let fewest = all.iter().map(|(_, rough)| product.rounds(&rough.parts)).min();
+        all.retain(|(_, rough)| Some(product.rounds(&rough.parts)) == fewest);
         let order = (0..all.len()).sorted_by(|&a, &b| all[a].0.total_cmp(&all[b].0)).collect_vec();
         let kept = KINDS.iter().flat_map(|&(whole, count, _)| {
             order.iter().filter(|&&index| all[index].1.leaves_whole(whole)).take(count)

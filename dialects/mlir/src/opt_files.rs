@@ -1,0 +1,76 @@
+//! The files of `ipu-opt`. MLIR truncates its output before it starts, and deletes it on a failure,
+//! so it gets a temporary file instead.
+
+use crate::nesting;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::{fd::AsRawFd, unix::ffi::OsStrExt};
+use std::path::{Path, PathBuf};
+
+const REPRODUCERS: [&str; 2] = ["mlir-pass-pipeline-crash-reproducer", "mlir-generate-reproducer"];
+
+/// What `-o` names, and the file that MLIR writes in its place.
+pub struct Output(PathBuf, File);
+
+/// Finds the option `name`, and gives the place of its value and the value.
+fn value_of(arguments: &[OsString], name: &str) -> Option<(usize, PathBuf)> {
+    arguments.iter().enumerate().rev().find_map(|(at, argument)| {
+        let key = argument.as_bytes().strip_prefix(b"-")?;
+        match key.strip_prefix(b"-").unwrap_or(key).strip_prefix(name.as_bytes())? {
+            [] => Some((at + 1, arguments.get(at + 1)?.into())),
+            [b'=', value @ ..] => Some((at, OsStr::from_bytes(value).into())),
+            _ => None,
+        }
+    })
+}
+
+/// Checks the files that `arguments` name, and points `-o` elsewhere.
+pub fn prepare(arguments: &mut [OsString]) -> Result<Option<Output>, String> {
+    let output = value_of(arguments, "o").filter(|(_, path)| path != "-");
+    let reproducers = REPRODUCERS.map(|name| value_of(arguments, name));
+    let written = || reproducers.iter().chain([&output]).flatten();
+    for (at, argument) in arguments.iter().enumerate().skip(1) {
+        let path = Path::new(argument);
+        if path.is_file() && written().all(|it| it.0 != at) {
+            let text = ipu_nn::map_file(path).unwrap_or_default();
+            nesting::check(path, &text).map_err(|error| error.to_string())?;
+        }
+    }
+    written().try_for_each(|(_, path)| ipu_files::check_output(path))?;
+    let is_option = |it: &OsString| it.as_bytes().starts_with(b"-");
+    let is_input = |(at, it)| !is_option(it) && written().all(|own| own.0 != at);
+    let is_query = |it: &OsString| {
+        ["help", "version", "list-", "show-", "-h"]
+            .iter()
+            .any(|word| it.to_string_lossy().contains(word))
+    };
+    if !arguments.iter().enumerate().skip(1).any(is_input) && !arguments[1..].iter().any(is_query) {
+        check_stdin()?;
+    }
+    let Some((at, path)) = output else { return Ok(None) };
+    let file =
+        tempfile::tempfile().map_err(|why| format!("cannot make a temporary file: {why}"))?;
+    let option = if arguments[at] == path { "" } else { "-o=" };
+    arguments[at] = format!("{option}/proc/self/fd/{}", file.as_raw_fd()).into();
+    Ok(Some(Output(path, file)))
+}
+
+/// A pipe can be read only once, so MLIR gets a copy.
+fn check_stdin() -> Result<(), String> {
+    let unreadable = |why: io::Error| format!("cannot read stdin: {why}");
+    let mut text = Vec::new();
+    io::copy(&mut io::stdin(), &mut text).map_err(unreadable)?;
+    nesting::check("<stdin>".as_ref(), &text).map_err(|error| error.to_string())?;
+    ipu_files::need(&std::fs::read_link("/proc/self/fd/0").unwrap_or_default());
+    let mut copy = tempfile::tempfile().map_err(unreadable)?;
+    copy.write_all(&text).and_then(|()| copy.rewind()).map_err(unreadable)?;
+    nix::unistd::dup2_stdin(copy).map_err(|why| unreadable(why.into()))
+}
+
+impl Output {
+    pub fn commit(self) -> Result<(), String> {
+        let Self(path, mut file) = self;
+        ipu_files::stage(&path, |to| io::copy(&mut file, to).map(drop))?.commit()
+    }
+}

@@ -1,0 +1,77 @@
+//! Intermediate values: as further outputs of a graph, or read from a running package.
+
+use anyhow::{Context, Error, Result};
+use ipu_mlir::{Body, Unit};
+use ipu_nn::{DType, Output, Tensor, TensorType};
+use ipu_package::Package;
+use ipu_simulator::{Failure, Mode, Observer, Place, Simulator};
+use std::collections::HashMap;
+
+/// Adds the result of each op in `names` to the outputs of an unplanned graph.
+pub fn with_outputs(mut unit: Unit, names: &[String]) -> Result<Unit> {
+    let Body::Graph(graph) = &mut unit.body else { return Ok(unit) };
+    for name in names {
+        if !graph.is_planned() && graph.outputs.iter().all(|output| output.name != *name) {
+            let node =
+                graph.nodes().iter().rposition(|it| it.location.label().as_ref() == Some(name));
+            let node = node.with_context(|| {
+                format!("no op is called {name:?}; one with no name goes by LINE:COLUMN")
+            })?;
+            graph.outputs.push(Output { name: name.clone(), node });
+        }
+    }
+    Ok(unit)
+}
+
+struct Watcher<'a, F> {
+    labels: &'a HashMap<String, String>,
+    is_wanted: F,
+    values: Vec<(Place, Tensor)>,
+}
+
+impl<F: Fn(&str) -> bool> Observer for Watcher<'_, F> {
+    fn watches_values(&self) -> bool {
+        true
+    }
+
+    fn wants(&self, place: &Place, _: &TensorType) -> bool {
+        (self.is_wanted)(self.labels.get(&place.op).unwrap_or(&place.op))
+    }
+
+    fn value(&mut self, place: Place, value: Tensor) {
+        let op = self.labels.get(&place.op).cloned().unwrap_or(place.op);
+        self.values.push((Place { op, ..place }, value));
+    }
+}
+
+/// Runs `package`, and gives in order what the buffers of the wanted ops held.
+pub fn observe(
+    (package, labels): (&Package, &HashMap<String, String>),
+    inputs: &[Tensor],
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<(Place, Tensor)>> {
+    let mut watcher = Watcher { labels, is_wanted, values: Vec::new() };
+    match Simulator::load(package, Mode::FAST).map_err(Error::msg)?.run_with(inputs, &mut watcher) {
+        Err(fault @ Failure::Fault(_)) => Err(fault.into()),
+        _ => Ok(watcher.values),
+    }
+}
+
+/// The last value of each op in `names`. In a loop, later trips get `NAME@1`, `NAME@2` and so on.
+pub fn from_tiles(
+    program: (&Package, &HashMap<String, String>),
+    inputs: &[Tensor],
+    names: &[&String],
+) -> Result<Vec<(String, Tensor)>> {
+    let values = observe(program, inputs, |op| names.iter().any(|name| *name == op))?;
+    for name in names {
+        values.iter().find(|(place, _)| place.op == **name).with_context(|| {
+            format!("no buffer holds {name:?}: the op is unknown, or has been fused; dump it from the model")
+        })?;
+    }
+    let named = values.into_iter().map(|(Place { op, trip, .. }, value)| {
+        let value = if value.ty().dtype.is_f8() { value.cast(DType::F32) } else { value };
+        (if trip == 0 { op } else { format!("{op}@{trip}") }, value)
+    });
+    Ok(named.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect())
+}
