@@ -242,6 +242,9 @@ x_fuzz() {
   export IPU_SEEDS=$seeds
   cargo test --release --workspace --test compiler -- fuzz:: --nocapture 2>"$log" || status=1
   cargo test --release -p ipu-onnx --lib -- fuzz:: --nocapture 2>>"$log" || status=1
+  x_build
+  need_python run
+  python_module harness.onnx_fuzz "$seeds" --keep "$target/onnx-fuzz" || status=1
   return $status
 }
 

@@ -40,9 +40,3 @@ def largest_error(actual: Array, expected: Array) -> float:
 def _check_shapes(actual: Array, expected: Array) -> None:
     if actual.shape != expected.shape:
         raise ValueError(f"expected the shape {expected.shape}, found {actual.shape}")
-
-
-def saturated(array: Array) -> Array:
-    """As the chip holds it: its f16 has no infinity."""
-    largest = np.finfo(np.float16).max
-    return array.clip(-largest, largest) if array.dtype == np.float16 else array

@@ -26,13 +26,13 @@ def compile_rows(folder: Path) -> tuple[list[Row], float]:
     """Also gives the peer's seconds."""
     model, length = minilm.model(), 128
     inputs = arrays.save(folder / "in.npz", minilm.tokenize(["A sentence to embed."], length))
-    usage = measure.command(tools.IPU, "run", model, "--inputs", inputs, "--json")
+    usage = measure.command(tools.IPU, "run", model, "--inputs", inputs, "--json", *tools.F16)
     # Everything that the process did but the inference, so start-up and import count.
     ours = usage.seconds - json.loads(usage.stdout)["run_seconds"]
     peer = iree_peer.compile_seconds(model, minilm.dimensions(1, length), folder)
     return [
         Row(
-            f"MiniLM 1x{length}: compile and load",
+            f"MiniLM 1x{length} in f16: compile and load",
             f"{ours:.1f} s",
             f"{peer:.1f} s, iree-compile {version('iree-base-compiler')}",
             f"{ours / peer:.2f}x <= {MAX_COMPILE_SHARE}x",
@@ -50,7 +50,7 @@ def compile_rows(folder: Path) -> tuple[list[Row], float]:
 
 def placing_row(folder: Path) -> Row:
     dims = [f"--dim={name}={extent}" for name, extent in minilm.dimensions(1, 128).items()]
-    compile_model: list[tools.Argument] = [tools.IPU, "compile", minilm.model(), *dims]
+    compile_model: list[tools.Argument] = [tools.IPU, "compile", minilm.model(), *dims, *tools.F16]
     unplaced = folder / "unplaced.mlir"
     tools.call(*compile_model, "--emit", "vertices", "-o", unplaced)
 
@@ -71,7 +71,7 @@ def placing_row(folder: Path) -> Row:
 def instruction_row() -> Row:
     inputs = minilm.tokenize(["A sentence to embed."], 128)
     fast, counted = (
-        tools.simulate(minilm.model(), inputs, "--engine", engine, "--repeat", 3).report
+        tools.simulate(minilm.model(), inputs, "--engine", engine, "--repeat", 3, *tools.F16).report
         for engine in ("fast", "instructions")
     )
     slowdown = counted["run_seconds"] / fast["run_seconds"]

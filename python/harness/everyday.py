@@ -46,15 +46,17 @@ def compiled(model: Path, *options: tools.Argument) -> dict[str, float]:
 
 def model_rows(model: Model, folder: Path, exporter: str) -> Iterator[Row]:
     path, inputs = model.onnx(folder, exporter), arrays.load(model.inputs(folder))
-    ours, expected = tools.simulate(path, inputs), Oracle(path).run(inputs)
+    ours, expected = tools.simulate(path, inputs, *tools.F16), Oracle(path).run(inputs)
     worst = min(cosine(ours.outputs[y], expected[y], model.centres_rows) for y in expected)
     least = MIN_CENTRED_COSINE if model.centres_rows else MIN_COSINE
     baseline = "to ONNX Runtime" + (", less each row's mean" if model.centres_rows else "")
-    yield Row(f"{path.stem}: cosine", f"{worst:.6f}", baseline, f">= {least}", worst >= least)
+    yield Row(
+        f"{path.stem} in f16: cosine", f"{worst:.6f}", baseline, f">= {least}", worst >= least
+    )
     if model.is_classifier:
         top, wanted = (outputs["logits"].argmax() for outputs in (ours.outputs, expected))
         yield Row("  top class", str(top), str(wanted), "the same", top == wanted)
-    on, off = ours.report["cycles"], compiled(path, "--disable", "all")["cycles"]
+    on, off = ours.report["cycles"], compiled(path, *tools.F16, "--disable", "all")["cycles"]
     saving, least = 1 - on / off, MIN_SAVING if model.is_transformer else 0
     goal = f"saves {saving:.1%} >= {least:.0%}"
     yield Row("  simulated cycles", f"{on:,}", f"{off:,} without rewrites", goal, saving >= least)
@@ -68,13 +70,14 @@ def compile_rows(folder: Path, scratch: Path) -> Iterator[Row]:
     ]
     # All before this process has held a model: see `measure.Usage.peak_bytes`.
     usages = [
-        measure.command(tools.IPU, "run", path, "--inputs", x, "--json") for _, path, x in cases
+        measure.command(tools.IPU, "run", path, "--inputs", x, "--json", *tools.F16)
+        for _, path, x in cases
     ]
     for (name, path, _), usage in zip(cases, usages, strict=True):
         ours = usage.seconds - json.loads(usage.stdout)["run_seconds"]
         peer = iree_peer.compile_seconds(path, minilm.dimensions(1, TOKENS), scratch)
         yield Row(
-            f"{name}: compile and load",
+            f"{name} in f16: compile and load",
             f"{ours:.1f} s",
             f"{peer:.1f} s, iree-compile {version('iree-base-compiler')}",
             f"{ours / peer:.2f}x <= {MAX_COMPILE_SHARE}x",
@@ -89,7 +92,9 @@ def compile_rows(folder: Path, scratch: Path) -> Iterator[Row]:
 
 def depth_rows(_: Path, scratch: Path) -> Iterator[Row]:
     shallow, deep = (
-        compiled(relatives.vision_transformer(scratch, layers, width=256)[0])["compile_seconds"]
+        compiled(relatives.vision_transformer(scratch, layers, width=256)[0], *tools.F16)[
+            "compile_seconds"
+        ]
         for layers in (6, 60)
     )
     goal, is_met = f"{deep / shallow:.1f}x <= {MAX_GROWTH}x", deep <= MAX_GROWTH * shallow
@@ -98,7 +103,9 @@ def depth_rows(_: Path, scratch: Path) -> Iterator[Row]:
 
 def speed_rows(folder: Path, _: Path) -> Iterator[Row]:
     path, inputs = VIT.onnx(folder, "torchscript"), arrays.load(VIT.inputs(folder))
-    yield inference_row("ViT-base", path, inputs, repeats=REPEATS, max_slowdown=MAX_SLOWDOWN)
+    yield inference_row(
+        "f16 ViT-base", path, inputs, *tools.F16, repeats=REPEATS, max_slowdown=MAX_SLOWDOWN
+    )
 
 
 def precision_rows(folder: Path, scratch: Path) -> Iterator[Row]:
@@ -117,7 +124,7 @@ def precision_rows(folder: Path, scratch: Path) -> Iterator[Row]:
     command = [tools.IPU, "compile", path, *options, "--emit", "precision", "-o", chosen]
     reasons = subprocess.run(list(map(str, command)), stderr=subprocess.PIPE, text=True, check=True)
     print(reasons.stderr, file=sys.stderr)
-    cycles, in_f16 = compiled(chosen, "-o", package)["cycles"], compiled(path)["cycles"]
+    cycles, in_f16 = compiled(chosen, "-o", package)["cycles"], compiled(path, *tools.F16)["cycles"]
     check = f"ViT-base within {BOUND}: simulated cycles"
     yield Row(check, f"{cycles:,}", f"{in_f16:,} in f16", "fewer", cycles < in_f16)
 

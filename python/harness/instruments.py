@@ -43,7 +43,7 @@ def report_rows(folder: Path) -> list[Row]:
         folder, layers=12, width=768, heads=12, hidden=3072, image=224, patch=16
     )
     report = folder / "report.html"
-    tools.call(tools.IPU, "report", model, "-o", report)
+    tools.call(tools.IPU, "report", model, *tools.F16, "-o", report)
     size = report.stat().st_size
     with browser.chromium() as chromium:
         page = browser.new_page(chromium)

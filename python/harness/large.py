@@ -44,7 +44,7 @@ def calibrated(folder: Path, scratch: Path, batch: int) -> Path:
 
 def time_rows(folder: Path, scratch: Path) -> Iterator[Row]:
     model, inputs = SO400M.onnx(folder, "torchscript"), SO400M.inputs(folder)
-    before = ("--dim", "batch=1", "--emit", "precision", "-o", scratch / "f16.mlir")
+    before = ("--dim", "batch=1", *tools.F16, "--emit", "precision", "-o", scratch / "f16.mlir")
     # The stages that calibration is part of are timed in f16, which has none.
     front = measure.command(tools.IPU, "compile", model, *before)
     ir, profile = calibrated(folder, scratch, 1), scratch / "run.profile"

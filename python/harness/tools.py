@@ -17,6 +17,8 @@ IPU_OPT = BIN_DIR / "ipu-opt"
 
 Argument = str | int | Path
 
+F16 = ("--precision", "f16")
+
 
 @dataclass(frozen=True)
 class Simulation:

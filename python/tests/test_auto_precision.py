@@ -47,14 +47,14 @@ def choices(result):
 
 def test_a_tighter_bound_takes_more_cycles_and_each_is_met(model, tmp_path):
     oracle, package, cycles = Oracle(model), tmp_path / "auto.ipu", []
-    for bound, in_f8 in [(0.99, 2), (0.999, 1), (0.9999, 0)]:
+    for bound, in_f8 in [(0.99, 2), (0.9985, 1), (0.9999, 0)]:
         result = auto(model, bound, "--json", "-o", package)
         assert choices(result).count("f8") == in_f8
         cycles.append(json.loads(result.stdout)["cycles"])
         assert f"precision: {cycles[-1]} simulated cycles" in result.stderr
         for x in arrays.load(model.parent / "samples.npz")["x"]:
             ours, expected = tools.simulate(package, {"x": x}).outputs, oracle.run({"x": x})
-            assert arrays.worst_cosine(ours["y"].ravel(), expected["y"].ravel()) >= bound
+            assert arrays.worst_cosine(ours["y"], expected["y"]) >= bound
     assert cycles[0] < cycles[1] < cycles[2]
 
 

@@ -86,7 +86,7 @@ def test_unsupported_ops(refused, tmp_path):
     ("inputs", "naming"),
     [
         (GOOD | {"offsets": np.zeros((8, 3), np.float32)}, ["offsets", r"3\D+8", r"8\D+3"]),
-        (GOOD | {"offsets": np.zeros((3, 8), np.float64)}, ["offsets", "f64|float64|f8"]),
+        (GOOD | {"offsets": np.full((3, 8), 1e300)}, ["offsets", "does not fit float32"]),
         (GOOD | {"token_ids": np.zeros((1, 3), np.float32)}, ["token_ids", "i64|int64"]),
         ({"token_ids": GOOD["token_ids"]}, ["offsets"]),
         (GOOD | {"token_ids": np.array([[0, 77, 7]])}, ["77", "lookup|token_ids"]),

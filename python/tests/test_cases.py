@@ -56,11 +56,12 @@ def test_a_case_that_does_not_fit_does_not_stop_the_others(tmp_path):
 
 
 def test_a_result_that_differs_from_the_interpreters_fails(tmp_path):
-    huge = {"dtype": "float32", "shape": [16, 16], "min": 900, "max": 1000}
-    overflow = {"name": "overflow", "op": "MatMul", "inputs": {"a": huge, "b": huge}}
+    tiny = {"dtype": "float32", "shape": [16, 16], "min": 1e-6, "max": 2e-6}
+    underflow = {"name": "underflow", "op": "MatMul", "inputs": {"a": tiny, "b": tiny}}
     path = tmp_path / "cases.json"
-    path.write_text(json.dumps({"cases": [overflow]}))
-    done = subprocess.run([tools.IPU, "bench", path, "--tiles=2"], capture_output=True, text=True)
+    path.write_text(json.dumps({"cases": [underflow]}))
+    command = [tools.IPU, "bench", path, "--tiles=2", *tools.F16]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout[:6]) == (1, "0 of 1")
     assert "differs from the reference interpreter's" in done.stderr
 

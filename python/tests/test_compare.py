@@ -36,7 +36,7 @@ def compare(tmp_path):
 
 def test_two_sets_of_options_and_then_a_check_of_the_record(compare, tmp_path):
     code, record = compare(f"""
-        reference.options = ["--precision", "f32"]
+        candidate.options = ["--precision", "f16"]
         {MODEL}
         [[checks]]
         name = "a tiny budget is refused"
@@ -45,7 +45,9 @@ def test_two_sets_of_options_and_then_a_check_of_the_record(compare, tmp_path):
         """)
     assert (code, record["verdict"]) == (0, "pass")
     [model] = record["models"]
-    compiled = tools.call(tools.IPU, "compile", tmp_path / "model.onnx", "--tiles", 4, "--json")
+    compiled = tools.call(
+        tools.IPU, "compile", tmp_path / "model.onnx", "--tiles", 4, *tools.F16, "--json"
+    )
     assert model["candidate"]["figures"]["cycles"] == json.loads(compiled)["cycles"]
     assert 0.9999 < model["outputs"][0]["cosine"] < 1
     assert [command["exit_code"] for command in record["commands"][-2:]] == [3, 3]
@@ -62,9 +64,9 @@ def test_two_sets_of_options_and_then_a_check_of_the_record(compare, tmp_path):
 def test_two_pipelines_whose_outputs_disagree(compare):
     code, record = compare(f"""
         reference.pipeline = ["--ipu-rewrite"]
-        candidate.pipeline = ["--ipu-rewrite=disable=all", "--ipu-precision=precision=f8"]
+        candidate.pipeline = ["--ipu-rewrite=disable=all", "--ipu-precision=precision=f16"]
         require.max_cycles_ratio = 10
-        require.min_cosine = 0.99999
+        require.min_cosine = 0.9999999999
         {MODEL}""")
     assert (code, record["verdict"]) == (1, "fail")
     [reason] = record["reasons"]

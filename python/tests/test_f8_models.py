@@ -58,7 +58,7 @@ def test_without_calibration_there_is_a_warning(tmp_path):
         ({"x": X[:0]}, "no samples"),
         ({"x": X * np.nan}, "nothing but NaN"),
         ({"x": X[:, 1:]}, "stacked along the first axis"),
-        ({"x": X.astype(np.float64)}, "float32, not float64"),
+        ({"x": X.astype(np.int64)}, "float32, not int64"),
     ],
 )
 def test_bad_calibration_is_refused(tmp_path, samples, message):

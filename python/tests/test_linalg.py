@@ -1,5 +1,6 @@
 """Both conversions, against what upstream's mlir-opt and mlir-runner compute."""
 
+import math
 import re
 import subprocess
 from pathlib import Path
@@ -164,7 +165,7 @@ def every_nn_op():
         op(function, [n, divisor], "4xi32")
     for operand, shape in [
         (edges, "12xi1"),
-        (edges, "12xf16"),
+        (f.given(EDGES.clip(-65504, 65504)), "12xf16"),
         (n, "4xi64"),
         (n, "4"),
         (n, "4xi1"),
@@ -196,8 +197,7 @@ def test_upstream_agrees_with_every_nn_op(tmp_path):
     interpreted = tools.interpret(model, f.inputs)
     lowered, expected = through_upstream(model, f.inputs, interpreted, tmp_path)
     assert_agree(interpreted, expected)
-    on_chip = {name: arrays.saturated(array) for name, array in expected.items()}
-    assert_agree(tools.simulate(model, f.inputs, *EXACT).outputs, on_chip, 1e-2)
+    assert_agree(tools.simulate(model, f.inputs, *EXACT).outputs, expected, 1e-2)
     assert_agree(tools.interpret(lowered, f.inputs), expected)
 
 
@@ -211,3 +211,43 @@ def test_upstream_agrees_with_a_planned_network(network, precision, tolerance, t
     call(IPU, "compile", model, *options, "--emit", "planned", "-o", planned)
     found = tools.simulate(planned, inputs).outputs
     assert_agree(found, through_upstream(planned, inputs, found, tmp_path)[1], tolerance)
+
+
+def test_functions_keep_their_tails_and_their_whole_results(tmp_path):
+    tiny, powers = np.float32([1e-12, -1e-7, 0.3, -0.9]), np.float32(2.0) ** np.arange(-20, 100)
+    far = np.linspace(-3, 9, 49, dtype="f")
+    cases = [
+        ("log1p", tiny, np.log1p(tiny), 1e-6),
+        ("expm1", tiny, np.expm1(tiny), 1e-6),
+        ("sinh", tiny, np.sinh(tiny), 1e-6),
+        ("erfc", far, [math.erfc(x) for x in far], 1e-4),
+        ("log2", powers, np.arange(-20, 100), 0),
+        ("exp2", np.log2(powers), powers, 0),
+        ("log10", np.float32([1, 10, 1e3, 1e7]), [0, 1, 3, 7], 0),
+    ]
+    for name, x, expected, tolerance in cases:
+        ty = f"tensor<{len(x)}xf32>"
+        text = (
+            f"func.func @main(%x: {ty}) -> {ty} {{ %y = math.{name} %x : {ty} return %y : {ty} }}"
+        )
+        found = tools.simulate(write(tmp_path, text), {"input0": x}, "--tiles", 2).outputs
+        np.testing.assert_allclose(found["output0"], expected, rtol=tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("combiner", "start", "expected"),
+    [
+        ("maxnumf", "0x7FC00000", [np.nan, -np.inf, 1]),
+        ("maximumf", "0xFF7FFFFF", [np.nan, np.finfo("f").min, np.nan]),
+    ],
+)
+def test_a_maximum_keeps_what_it_starts_from(combiner, start, expected, tmp_path):
+    text = f"""func.func @main(%x: tensor<3x2xf32>) -> tensor<3xf32> {{
+      %start = arith.constant dense<{start}> : tensor<3xf32>
+      %y = linalg.reduce {{ arith.{combiner} }} ins(%x : tensor<3x2xf32>)
+        outs(%start : tensor<3xf32>) dimensions = [1]
+      return %y : tensor<3xf32>
+    }}"""
+    x = np.float32([[np.nan, np.nan], [-np.inf, -np.inf], [np.nan, 1]])
+    found = tools.simulate(write(tmp_path, text), {"input0": x}, "--tiles", 2).outputs
+    np.testing.assert_array_equal(found["output0"], np.float32(expected))

@@ -16,19 +16,19 @@ from harness.tools import IPU
 from op_cases import CASES
 
 FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
-LEAST_PASSED = 450
-# These need an f16 to be infinite, and the chip's is ±65,504 instead.
-NEED_F16_INFINITY = {
-    "test_cast_FLOAT16_to_FLOAT",
-    "test_cast_FLOAT_to_FLOAT16",
-    "test_isinf_float16",
+LEAST_PASSED = 900
+# ONNX's reference takes a length that is not whole here. ONNX Runtime does not, and nor do we.
+DISPUTED = {
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
 }
 OPTIONS = ["--tiles", "5", "--precision", "f32", "--checked"]
 
-# A refusal names what is lacking: an op, an opset, a type, a mode or empty tensors.
+# A refusal names what is lacking: an op, an opset, a type, a mode or an infinite f16.
 NAMED_REFUSAL = re.compile(
     r"unsupported ops: \w|uses opset \d+|not supported|only tensors are supported"
-    r"|cannot take ui32|an integer base needs|names no ONNX opset"
+    r"|cannot take ui32|an integer base needs|has only (ai.onnx.ml )?ops|needs float64"
+    r"|f16 has no infinity"
 )
 # The operands that give a shape, axes or a mode, by op.
 SHAPE_LIKE = {
@@ -115,12 +115,12 @@ def test_each_node_test_passes_or_is_refused_by_name():
     failures = [
         f"{f.name}: {why}"
         for f, why in outcomes.items()
-        if why not in ("passed", "refused") and f.name not in NEED_F16_INFINITY
+        if why not in ("passed", "refused") and f.name not in DISPUTED
     ]
     passed = [folder for folder, why in outcomes.items() if why == "passed"]
     print(f"{len(passed)} of {len(outcomes)} passed, and {len(failures)} failed")
     assert not failures, "\n".join(failures)
-    assert not NEED_F16_INFINITY.intersection(folder.name for folder in passed)
+    assert not DISPUTED.intersection(folder.name for folder in passed)
     assert len(passed) >= LEAST_PASSED
 
     page = (Path(__file__).parents[2] / "docs" / "onnx-ops.md").read_text()

@@ -85,16 +85,18 @@ def saved(folder, body, x, weights):
 )
 def test_a_pin_to_f32_means_the_same_before_and_after_the_pass(body, x, weights, tmp_path):
     (model, inputs), typed = saved(tmp_path, body, x, weights), tmp_path / "typed.mlir"
-    tools.call(tools.IPU, "compile", model, "--emit", "precision", "-o", typed)
+    tools.call(tools.IPU, "compile", model, *tools.F16, "--emit", "precision", "-o", typed)
     for source in model, typed:
-        ours = tools.simulate(source, inputs, "--tiles", 2, "--pin", "op=f32").outputs["y"]
+        ours = tools.simulate(source, inputs, "--tiles", 2, *tools.F16, "--pin", "op=f32").outputs[
+            "y"
+        ]
         np.testing.assert_array_equal(ours, Oracle(model).run(inputs)["y"])
 
 
 def test_the_logarithm_of_a_small_share_is_finite(tmp_path):
     body = "scores = MatMul(x, w)\n shares = Softmax(scores)\n y = Log(shares)"
     model, inputs = saved(tmp_path, body, [[1, 2]], {"w": [[10, 0], [10, 0]]})
-    ours = tools.simulate(model, inputs, "--tiles", 2).outputs["y"]
+    ours = tools.simulate(model, inputs, "--tiles", 2, *tools.F16).outputs["y"]
     np.testing.assert_allclose(ours, [[0, -30]], atol=1e-3)
 
 
@@ -106,10 +108,43 @@ def test_check_allows_for_a_narrow_pin(tmp_path):
         tools.simulate(model, inputs, "--tiles", 2, "--precision=f32", "--pin", pin, "--check")
 
 
-def test_an_overflow_within_one_vertex_is_warned_of(tmp_path, capfd):
-    model, inputs = saved(tmp_path, "y = Add(x, x)", [[40000] * 4], {})
-    tools.simulate(model, inputs, "--tiles", 1)
-    assert "f16 overflowed" in capfd.readouterr().err
+def test_an_overflow_within_one_vertex_stops_the_run(tmp_path, capfd):
+    model, inputs = saved(tmp_path, "[twice] y = Add(x, x)", [[40000] * 4], {})
+    with pytest.raises(subprocess.CalledProcessError):
+        tools.simulate(model, inputs, "--tiles", 1, *tools.F16)
+    assert "these inputs run with --pin 'twice=f32'" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("tiles", "depth"), [(1, 512), (1, 4096), (2, 8000), (8, 30000), (64, 30000)]
+)
+def test_a_long_sum_on_few_tiles_does_not_drift(tiles, depth, tmp_path):
+    x = np.random.default_rng(0).uniform(0.5, 1, (1, depth))
+    model, inputs = saved(tmp_path, "y = MatMul(x, w)", x, {"w": np.full((depth, 2), 0.1)})
+    ours = tools.simulate(model, inputs, "--tiles", tiles, *tools.F16).outputs["y"]
+    np.testing.assert_allclose(ours, x.sum() * 0.1, rtol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "p = MaxPool<kernel_shape=[3], pads=[1, 1]>(x)  y = Equal(x, p)",
+        "s = Sigmoid(x)  m = ReduceMax<axes=[2]>(s)  y = Less(s, m)",
+        "t = Transpose(x)  r = Relu(t)  y = Equal(t, r)",
+    ],
+)
+def test_a_comparison_sees_no_rounded_copy(body, tmp_path):
+    x = np.random.default_rng(0).standard_normal((1, 4, 30))
+    model, inputs = saved(tmp_path, body, x, {})
+    ours = tools.simulate(model, inputs, "--tiles", 3, *tools.F16).outputs["y"]
+    np.testing.assert_array_equal(ours, Oracle(model).run(inputs)["y"])
+
+
+def test_a_models_own_cast_to_f32_is_kept(tmp_path):
+    inputs = {"x": np.float16([[60000, 1]])}
+    model = models.save(models.build(13, "w = Cast<to=1>(x)  y = Add(w, w)", inputs), tmp_path)
+    ours = tools.simulate(model, inputs, "--tiles", 1, *tools.F16).outputs["y"]
+    np.testing.assert_array_equal(ours, [[120000, 2]])
 
 
 def test_one_output_that_cannot_be_written_leaves_no_other(tmp_path):

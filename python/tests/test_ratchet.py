@@ -11,9 +11,12 @@ SNAPSHOT = Path(__file__).with_name("ratchet.txt")
 
 CASES = {
     "small ViT, f8": (relatives.siglip, small_vit.OPTIONS),
-    "ViT, 4 layers": (lambda folder: relatives.vision_transformer(folder, 4), ["--tiles=32"]),
-    "decoder": (relatives.decoder, ["--tiles=16"]),
-    "small ViT, 100k": (relatives.siglip, ["--tiles=16", "--budget=100k"]),
+    "ViT, 4 layers": (
+        lambda folder: relatives.vision_transformer(folder, 4),
+        ["--tiles=32", *tools.F16],
+    ),
+    "decoder": (relatives.decoder, ["--tiles=16", *tools.F16]),
+    "small ViT, 100k": (relatives.siglip, ["--tiles=16", "--budget=100k", *tools.F16]),
     "ResNet, f32": (relatives.residual_network, ["--tiles=16", "--precision=f32"]),
 }
 

@@ -19,7 +19,8 @@ def test_f16_agrees_with_rewrites_off_and_sooner_with_them_on(generate, tmp_path
     model, inputs = generate(tmp_path)
     expected = Oracle(model).run(inputs)["y"]
     on, off = (
-        tools.simulate(model, inputs, "--tiles", 64, *more) for more in [[], ["--disable", "all"]]
+        tools.simulate(model, inputs, "--tiles", 64, *tools.F16, *more)
+        for more in [[], ["--disable", "all"]]
     )
     for result in on, off:
         assert worst_cosine(result.outputs["y"], expected) >= 0.9999

@@ -28,7 +28,9 @@ def model(tmp_path_factory):
 def compiled(model):
     """What `ipu compile` says of the package, and the package's report."""
     package, report = model.with_suffix(".ipu"), model.with_suffix(".html")
-    printed = tools.call(tools.IPU, "compile", model, "--tiles", TILES, "-o", package, "--json")
+    printed = tools.call(
+        tools.IPU, "compile", model, "--tiles", TILES, *tools.F16, "-o", package, "--json"
+    )
     tools.call(tools.IPU, "report", package, "-o", report)
     return json.loads(printed), report
 

@@ -15,7 +15,10 @@ PAUSE_SECONDS = 6
 def test_rewrites_keep_the_answer_and_save_a_fifth_of_the_cycles(minilm_model):
     inputs = minilm.tokenize(["She parked the bicycle behind the old library."], 128)
     expected = Oracle(minilm_model).run(inputs)[minilm.OUTPUT]
-    on, off = (tools.simulate(minilm_model, inputs, *more) for more in [[], ["--disable", "all"]])
+    on, off = (
+        tools.simulate(minilm_model, inputs, *tools.F16, *more)
+        for more in [[], ["--disable", "all"]]
+    )
     for result in on, off:
         assert worst_cosine(result.outputs[minilm.OUTPUT], expected) >= 0.999
     assert on.report["cycles"] <= 0.8 * off.report["cycles"]

@@ -40,7 +40,7 @@
 // RUN: not ipu compile %t.short.mlir 2>&1 | FileCheck %s --check-prefix=SHORT
 // SHORT: tile 0 reserves 8 bytes for code, and needs
 
-// RUN: ipu compile %S/Inputs/block.mlir --tiles 4 --emit tile | grep -v 'compute @copy_f16' > %t.uncopied.mlir
+// RUN: ipu compile %S/Inputs/block.mlir --tiles 4 --precision f16 --emit tile | grep -v 'compute @copy_f16' > %t.uncopied.mlir
 // RUN: not ipu compile %t.uncopied.mlir 2>&1 | FileCheck %s --check-prefix=UNCOPIED
 // UNCOPIED: part of this exchange stays on its tile
 

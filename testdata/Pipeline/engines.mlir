@@ -1,4 +1,4 @@
-// RUN: rm -rf %t && mkdir %t && ipu compile %S/Inputs/block.mlir --tiles 4 -o %t/block.ipu
+// RUN: rm -rf %t && mkdir %t && ipu compile %S/Inputs/block.mlir --tiles 4 --precision f16 -o %t/block.ipu
 // RUN: ipu run %t/block.ipu -o %t/fast.npz --json > %t/both
 // RUN: ipu run %t/block.ipu -o %t/counted.npz --json --engine instructions >> %t/both
 // RUN: cmp %t/fast.npz %t/counted.npz && FileCheck %s --check-prefix=JSON < %t/both
@@ -35,7 +35,7 @@
 // With the flags' values given, the words differ and the results do not.
 // RUN: echo "base = 'ipu21'" > %t/card.toml && echo "name = 'card'" >> %t/card.toml
 // RUN: echo "amp.flags = { f16 = [9, 10, 11, 12], f32 = [1, 2, 3, 4, 5, 6, 7, 8] }" >> %t/card.toml
-// RUN: ipu compile %S/Inputs/block.mlir --tiles 4 --target %t/card.toml -o %t/card.ipu
+// RUN: ipu compile %S/Inputs/block.mlir --tiles 4 --precision f16 --target %t/card.toml -o %t/card.ipu
 // RUN: ipu run %t/card.ipu -o %t/card.npz --engine instructions && cmp %t/fast.npz %t/card.npz
 // RUN: ipu disasm %t/card.ipu | not grep stand-ins
 // RUN: ipu asm %t/block.s --target %t/card.toml -o %t/card.bin && not cmp -s %t/block.bin %t/card.bin

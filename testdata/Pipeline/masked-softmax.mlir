@@ -1,5 +1,5 @@
-// RUN: ipu compile %s --tiles 2 --emit precision | FileCheck %s
-// RUN: ipu run %s --tiles 2 --check --checked
+// RUN: ipu compile %s --tiles 2 --precision f16 --emit precision | FileCheck %s
+// RUN: ipu run %s --tiles 2 --precision f16 --check --checked
 // RUN: ipu run %s --tiles 2 --precision f32 --check --checked
 
 // The guard moves into the softmax, and a mask of infinities leaves it in f16.

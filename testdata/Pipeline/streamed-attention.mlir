@@ -1,6 +1,6 @@
-// RUN: ipu compile %s --tiles 4 --emit planned | FileCheck %s --check-prefix=WHOLE
-// RUN: ipu compile %s --tiles 4 --budget 192k --emit planned | FileCheck %s --check-prefix=PIECES
-// RUN: ipu run %s --tiles 4 --budget 192k --check --checked
+// RUN: ipu compile %s --tiles 4 --precision f16 --emit planned | FileCheck %s --check-prefix=WHOLE
+// RUN: ipu compile %s --tiles 4 --precision f16 --budget 192k --emit planned | FileCheck %s --check-prefix=PIECES
+// RUN: ipu run %s --tiles 4 --precision f16 --budget 192k --check --checked
 // RUN: ipu compile %s --tiles 4 --precision f8 --emit precision -o %t.mlir
 // RUN: ipu run %t.mlir --budget 192k --check --checked
 

@@ -1,6 +1,6 @@
 // RUN: split-file %s %t
 // RUN: ipu compile %t/scores.mlir --tiles 2
-// RUN: not ipu compile %t/weights.mlir --tiles 2 2>&1 | FileCheck %s
+// RUN: not ipu-opt %t/weights.mlir --ipu-plan=tiles=2 2>&1 | FileCheck %s
 
 // Scores that the chip could not hold whole are streamed.
 //--- scores.mlir

@@ -1,5 +1,6 @@
-// RUN: ipu-opt %s --ipu-precision --mlir-print-debuginfo=false | FileCheck %s
+// RUN: ipu-opt %s --ipu-precision=precision=f16 --mlir-print-debuginfo=false | FileCheck %s
 // RUN: ipu-opt %s --ipu-precision=precision=f32 | FileCheck %s --check-prefix=WIDE
+// RUN: ipu-opt %s --ipu-precision | FileCheck %s --check-prefix=WIDE
 // RUN: not ipu-opt %s --ipu-precision=precision=f64 2>&1 | FileCheck %s --check-prefix=BAD
 
 // The product is narrowed, and the mask never meets f16.

@@ -1,4 +1,4 @@
-// RUN: ipu-opt %s --split-input-file --ipu-rewrite --mlir-print-debuginfo=false | FileCheck %s
+// RUN: ipu-opt %s --split-input-file --ipu-rewrite=precision=f16 --mlir-print-debuginfo=false | FileCheck %s
 // RUN: ipu-opt %s --split-input-file --ipu-rewrite=max-nodes=1 --mlir-print-debuginfo=false | FileCheck %s --check-prefix=LIMIT
 // RUN: not ipu-opt %s --split-input-file --ipu-rewrite=disable=no-such-rule 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 // RUN: ipu-opt %s --split-input-file --ipu-rewrite=precision=f8 | FileCheck %s --check-prefix=F8

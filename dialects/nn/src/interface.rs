@@ -24,6 +24,6 @@ pub struct Declared {
     pub name: String,
     /// As NumPy names it.
     pub element: String,
-    /// With a 0 in it, the graph has no such input or output.
+    /// With a 0 in it, the graph has no such input or output, or one that means nothing.
     pub shape: Vec<usize>,
 }

@@ -13,8 +13,7 @@ pub fn softmax(axis: usize) -> Op {
     Softmax::along(axis).into_op()
 }
 
-/// tosa writes this where it means infinity.
-pub fn largest_finite(dtype: DType) -> f32 {
+fn largest_finite(dtype: DType) -> f32 {
     if dtype == DType::F16 { 65504.0 } else { f32::MAX }
 }
 
@@ -50,8 +49,7 @@ impl Builder {
     }
 
     fn relu(&self, x: NodeId, zero: NodeId) -> Option<(Op, NodeId)> {
-        let unbounded = self.beside(x, Binary::Min, largest_finite(self.dtype(x))).unwrap_or(x);
-        self.is_scalar(zero, 0.0).then_some((Op::Unary(Unary::Relu), unbounded))
+        self.is_scalar(zero, 0.0).then_some((Op::Unary(Unary::Relu), x))
     }
 
     fn sigmoid(&self, one: NodeId, divisor: NodeId) -> Option<(Op, NodeId)> {
@@ -64,12 +62,28 @@ impl Builder {
     fn softmax(&self, powers: NodeId, total: NodeId) -> Option<(Op, NodeId)> {
         let [shifted] = self.operands(powers, Op::Unary(Unary::Exp))?;
         let [x, largest] = self.operands(shifted, Op::Binary(Binary::Sub))?;
+        // Neither a finite start nor a row of NaNs changes what a softmax gives.
+        let largest =
+            self.beside(largest, Binary::Max, -largest_finite(self.dtype(x))).unwrap_or(largest);
+        let largest = self.without_nan_mark(largest);
         let is_along = |&axis: &usize| {
             self.operands(total, reduce(Reduction::Sum, axis)) == Some([powers])
                 && (self.operands(largest, reduce(Reduction::Max, axis)))
                     .is_some_and(|[values]| values == x || self.with_nans(values) == Some(x))
         };
         (0..self.graph[x].ty.rank()).find(is_along).map(|axis| (softmax(axis), x))
+    }
+
+    /// See [`Combiner::keeping_nan`](crate::reduction::Combiner::keeping_nan).
+    fn without_nan_mark(&self, x: NodeId) -> NodeId {
+        let unmarked = || {
+            let [total, any] = self.operands(x, Op::Binary(Binary::Mul))?;
+            let [marks] = self.graph[any].operands[..] else { return None };
+            let [is_number] = self.operands(marks, Op::Cast(self.dtype(x)))?;
+            let [a, b] = self.operands(is_number, Op::Binary(Binary::Equal))?;
+            (a == b && self.graph[any].op == self.graph[total].op).then_some(total)
+        };
+        unmarked().unwrap_or(x)
     }
 
     /// If `x` is another tensor with its NaNs replaced, that. A NaN spoils its row either way.

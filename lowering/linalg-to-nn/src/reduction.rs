@@ -1,7 +1,7 @@
 //! Joins the values of a field along some of its loops.
 
 use crate::nest::{Field, Label, Nest};
-use crate::recover::{self, largest_finite};
+use crate::recover;
 use crate::{Fallible, builder::Builder, movement::Lazy, scalar};
 use ipu_nn::{Binary, NodeId};
 use ipu_ops::nn::Reduction;
@@ -93,6 +93,28 @@ impl Combiner {
         odd.map_or(Ok(joined), |odd| self.join(builder, joined, odd))
     }
 
+    /// A fold that skips NaNs gives an infinity for a row of nothing else, which is right only if
+    /// it started from a number. Otherwise that is multiplied by 0.
+    pub fn keeping_nan(
+        self,
+        nest: &Nest,
+        builder: &mut Builder,
+        [terms, total, old]: [&Field; 3],
+        loops: &[Label],
+    ) -> Fallible<Field> {
+        let is_number = builder.known_number(old.node).is_some_and(|it| !it.is_nan());
+        if is_number || !matches!(self.0, "maxnumf" | "minnumf") {
+            return Ok(total.clone());
+        }
+        let is_number = builder.binary(Binary::Equal, terms.node, terms.node)?;
+        let node = builder.cast(is_number, builder.dtype(terms.node))?;
+        let any =
+            Self("maximumf").reduce(nest, builder, Field { node, ..terms.clone() }, loops, &[])?;
+        nest.map(builder, &[total.clone(), any], |builder, x| {
+            builder.binary(Binary::Mul, x[0], x[1])
+        })
+    }
+
     /// Joins in the value that the result started from.
     pub fn with_old(
         self,
@@ -101,13 +123,12 @@ impl Combiner {
         total: Field,
         old: Field,
     ) -> Fallible<Field> {
-        let largest = largest_finite(builder.dtype(old.node));
         let is_neutral = builder.known_number(old.node).is_some_and(|value| match self.0 {
             "addf" | "addi" | "ori" | "xori" => value == 0.0,
             "mulf" | "muli" => value == 1.0,
             "maxnumf" | "minnumf" if value.is_nan() => true,
-            "maximumf" | "maxnumf" => value <= -largest,
-            "minimumf" | "minnumf" => value >= largest,
+            "maximumf" | "maxnumf" => value == f32::NEG_INFINITY,
+            "minimumf" | "minnumf" => value == f32::INFINITY,
             _ => false,
         });
         if is_neutral {

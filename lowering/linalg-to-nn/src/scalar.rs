@@ -4,6 +4,7 @@ use crate::{Fallible, builder::Builder};
 use ipu_nn::Binary::{Add, Div, Equal, Less, LessEqual, Max, Min, Mul, Pow, Sub};
 use ipu_nn::Unary::{Erf, Exp, Floor, Log, Sqrt, Tanh};
 use ipu_nn::{DType, NodeId};
+use std::f32::consts::FRAC_2_SQRT_PI;
 
 #[derive(Clone, Copy)]
 pub struct Function<'a> {
@@ -107,7 +108,7 @@ impl Function<'_> {
             "sqrt" => b.unary(Sqrt, x),
             "rsqrt" => b.unary(Sqrt, x).and_then(|root| b.number_with(Div, 1.0, root)),
             "erf" => b.unary(Erf, x),
-            "erfc" => b.unary(Erf, x).and_then(|erf| b.number_with(Sub, 1.0, erf)),
+            "erfc" => complementary_erf(b, x),
             "tanh" => b.unary(Tanh, x),
             "exp" => b.unary(Exp, x),
             "exp2" => b.number_with(Pow, 2.0, x),
@@ -159,8 +160,9 @@ fn unsupported() -> String {
 }
 
 fn magnitude(b: &mut Builder, x: NodeId) -> Fallible<NodeId> {
-    // Unlike a product with -1, this leaves no negative zero.
-    b.number_with(Sub, 0.0, x).and_then(|negated| b.binary(Max, negated, x))
+    // Neither of these is ever a negative zero.
+    let (negated, same) = (b.number_with(Sub, 0.0, x)?, b.with_number(Add, x, 0.0)?);
+    b.binary(Max, negated, same)
 }
 
 /// As `tanh(x/2) · (exp(x) + 1)`, which does not cancel near 0.
@@ -178,6 +180,21 @@ fn log_of_one_plus(b: &mut Builder, x: NodeId) -> Fallible<NodeId> {
     let correction = b.binary(Div, lost, sum)?;
     let log = b.with_number(Add, x, 1.0).and_then(|x| b.unary(Log, x))?;
     b.binary(Add, log, correction)
+}
+
+/// Far above 0, where `1 - erf(x)` cancels, it is the start of Laplace's continued fraction.
+fn complementary_erf(b: &mut Builder, x: NodeId) -> Fallible<NodeId> {
+    const TERMS: u8 = 16;
+    const TAIL_START: f32 = 1.75;
+    let near = b.unary(Erf, x).and_then(|erf| b.number_with(Sub, 1.0, erf))?;
+    let divisor = (1..=TERMS).rev().try_fold(x, |inner, term| {
+        b.number_with(Div, f32::from(term) / 2.0, inner).and_then(|it| b.binary(Add, x, it))
+    })?;
+    let power = b.binary(Mul, x, x).and_then(|it| b.negate(it)).and_then(|it| b.unary(Exp, it))?;
+    let far = b
+        .binary(Div, power, divisor)
+        .and_then(|it| b.with_number(Mul, it, FRAC_2_SQRT_PI / 2.0))?;
+    b.with_number(Less, x, TAIL_START).and_then(|is_near| b.select(is_near, near, far))
 }
 
 /// A whole number for a whole power of `base`.

@@ -201,7 +201,11 @@ impl<'f> Converter<'f> {
         let (nest, builder) = (&it.nest, &mut self.builder);
         let total = match &factors[..] {
             [a, b] => nest.sum_of_products(builder, [a, b], &reduced, axes)?,
-            _ => combiner.reduce(nest, builder, factors[0].clone(), &reduced, &it.taps)?,
+            _ => {
+                let total =
+                    combiner.reduce(nest, builder, factors[0].clone(), &reduced, &it.taps)?;
+                combiner.keeping_nan(nest, builder, [&factors[0], &total, &old], &reduced)?
+            }
         };
         combiner.with_old(nest, builder, total, old)
     }

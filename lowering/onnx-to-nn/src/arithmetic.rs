@@ -72,10 +72,11 @@ impl Builder<'_> {
     }
 
     pub fn magnitude(&mut self, x: NodeId) -> Fallible<NodeId> {
-        // Unlike a product with -1, this leaves no negative zero.
+        // Neither of these is ever a negative zero.
         let zero = self.integer(self.ty(x).dtype, 0)?;
         let negated = self.binary(Binary::Sub, zero, x)?;
-        self.binary(Binary::Max, negated, x)
+        let same = self.binary(Binary::Add, x, zero)?;
+        self.binary(Binary::Max, negated, same)
     }
 
     pub fn not(&mut self, x: NodeId) -> Fallible<NodeId> {

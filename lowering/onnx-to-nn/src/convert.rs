@@ -52,8 +52,11 @@ pub fn convert(model: &Model, options: &Options) -> Result<(Graph, Interface), E
         let tensor = node.and_then(|node| node.proto.output.first()).unwrap_or(name);
         converter.output(name, tensor)?;
     }
+    // A program needs an output. The interface says that this one is empty.
     if converter.builder.graph.outputs.is_empty() {
-        return Err(anywhere("every output is empty, so there is nothing to compute".into()));
+        let name = graph.output[0].name.clone();
+        let node = converter.at(&name, |builder| builder.integer(ipu_nn::DType::I32, 0))?;
+        converter.builder.graph.outputs.push(Output { name, node });
     }
     Ok((converter.builder.graph.pruned(), converter.interface))
 }

@@ -106,7 +106,7 @@ pub(crate) fn mark_seeded(unit: &mut Unit, asked_for_f8: bool, settings: &Settin
 /// Adds to a failure to fit the pins that keep ops wider than they would be.
 pub(crate) fn naming_wide_pins(mut error: Error, settings: &Settings) -> Error {
     let is_wide = |pinned: Precision| {
-        pinned < settings.precision
+        pinned != settings.precision
             && (pinned == Precision::F32 || settings.precision == Precision::F8)
     };
     let wide = settings.precision_pins.iter().filter(|(_, pinned)| is_wide(*pinned));

@@ -1,6 +1,6 @@
 """Fuzzes `ipu run` against ONNX Runtime.
 
-    python -m harness.onnx_fuzz FIRST..END [--keep FOLDER]
+python -m harness.onnx_fuzz FIRST..END [--keep FOLDER]
 """
 
 import argparse

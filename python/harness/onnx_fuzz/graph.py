@@ -84,7 +84,7 @@ class Graph:
         except Exception as error:
             raise Unsuitable from error
         require(value.size <= MOST_ELEMENTS and value.ndim <= 5)
-        # The chip has no subnormal f32.
+        # What the chip does with a subnormal f32 is not known.
         if value.dtype == np.float32:
             require(not ((value != 0) & (np.abs(value) < 1e-36)).any())
         self.nodes.append(node)

@@ -57,7 +57,9 @@ class Noisy:
             else:
                 self.add_noisy(g, node)
         self.g = g
-        self.session = session(model_of(self.nodes, g.inputs | self.sizes, g.constants, g.outputs()))
+        self.session = session(
+            model_of(self.nodes, g.inputs | self.sizes, g.constants, g.outputs())
+        )
 
     def add_noisy(self, g: Graph, node: NodeProto) -> None:
         copy = NodeProto()
@@ -81,10 +83,14 @@ class Noisy:
 
     def run(self, rng: np.random.Generator) -> Arrays:
         errors = {
-            name: np.array(name.endswith("Mul") + NOISE * size * rng.uniform(-1, 1, size.shape), "f")
+            name: np.array(
+                name.endswith("Mul") + NOISE * size * rng.uniform(-1, 1, size.shape), "f"
+            )
             for name, size in self.sizes.items()
         }
-        return dict(zip(self.g.outputs(), self.session.run(None, self.g.inputs | errors), strict=True))
+        return dict(
+            zip(self.g.outputs(), self.session.run(None, self.g.inputs | errors), strict=True)
+        )
 
 
 def distance(found: Array, expected: Array) -> Array:
@@ -99,7 +105,10 @@ def distance(found: Array, expected: Array) -> Array:
 def fault(g: Graph, found: Arrays, runs: int = 300) -> str | None:
     """What is wrong with `found`, if anything."""
     for name in g.outputs():
-        if name not in found or (found[name].dtype, found[name].shape) != (g[name].dtype, g[name].shape):
+        if name not in found or (found[name].dtype, found[name].shape) != (
+            g[name].dtype,
+            g[name].shape,
+        ):
             return f"{name} is missing, or has the wrong type"
     errors = {name: distance(found[name], g[name]) for name in g.outputs()}
     if not any(error.any() for error in errors.values()):
@@ -107,7 +116,9 @@ def fault(g: Graph, found: Arrays, runs: int = 300) -> str | None:
     noisy, rng = Noisy(g), np.random.default_rng(0)
     for _ in range(runs):
         for name, value in noisy.run(rng).items():
-            errors[name] = np.where(errors[name] <= MARGIN * distance(value, g[name]), 0, errors[name])
+            errors[name] = np.where(
+                errors[name] <= MARGIN * distance(value, g[name]), 0, errors[name]
+            )
         if not any(error.any() for error in errors.values()):
             return None
     name = next(name for name, error in errors.items() if error.any())

@@ -253,7 +253,10 @@ SHARES: dict[Callable[[Graph], None], int] = {
 def grow(seed: int) -> Graph:
     g = Graph(np.random.default_rng(seed))
     g.input(values.floats(g.rng, values.shape(g.rng)))
-    steps, size = [step for step, share in SHARES.items() for _ in range(share)], g.rng.integers(1, 8)
+    steps, size = (
+        [step for step, share in SHARES.items() for _ in range(share)],
+        g.rng.integers(1, 8),
+    )
     while len(g.nodes) < size:
         with contextlib.suppress(Unsuitable), np.errstate(all="ignore"):
             steps[g.rng.integers(len(steps))](g)

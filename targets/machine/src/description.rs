@@ -122,9 +122,12 @@ fn read(own: Spanned<DeTable>) -> Result<Target, Fault> {
         return Err((own.span(), message));
     }
     let mut current = own_keys.clone();
-    crate::version_1::migrate(&mut current);
+    let may_be_old = crate::version_1::migrate(&mut current);
     let whole = Spanned::new(own.span(), with_base(current)?);
-    let target = Target::deserialize(Deserializer::from(whole)).map_err(fault)?;
+    let mut target = Target::deserialize(Deserializer::from(whole)).map_err(fault)?;
+    if may_be_old {
+        target.memory.within_reach_of_code();
+    }
     match target.broken_rule() {
         None => Ok(target),
         Some(rule) => {

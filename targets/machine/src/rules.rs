@@ -6,6 +6,8 @@ use std::ops::RangeInclusive;
 use toml::Value;
 
 pub(crate) const VERSION: i64 = 2;
+/// `setzi` must be able to hold the address of any code.
+pub(crate) const CODE_LIMIT: u32 = 1 << 20;
 /// No cost is larger, so sums of them stay far from overflow.
 const LARGEST_COST: i64 = 100_000;
 const LARGEST_ADDRESS: i64 = 16 << 20;
@@ -37,8 +39,7 @@ fn range_of(key: &[&str]) -> RangeInclusive<i64> {
         ["tiles"] => 1..=8192,
         ["clock_hz"] => 1..=1_000_000_000_000,
         ["workers"] => 1..=32,
-        // `setzi` must be able to hold the address of any code.
-        ["memory", "executable", "range", "end"] => 0..=1 << 20,
+        ["memory", "executable", "range", "end"] => 0..=CODE_LIMIT.into(),
         ["memory", .., "start" | "end"] => 0..=LARGEST_ADDRESS,
         ["memory", _, "element_bytes"] => 1024..=LARGEST_ADDRESS,
         // A group of f8 is four bytes, and must be whole words.

@@ -1,6 +1,7 @@
 //! Reads the first version of the format, which described cycles that now come from the code.
 
-use crate::rules::VERSION;
+use crate::Memory;
+use crate::rules::{CODE_LIMIT, VERSION};
 use toml::de::{DeTable, DeValue};
 
 /// The keys that meant something only to the first release's formulas.
@@ -25,12 +26,12 @@ const RETIRED: &[&str] = &[
     "slots.i64",
 ];
 
-/// A file that gives no version may be of either.
-pub(crate) fn migrate(own: &mut DeTable) {
+/// Says whether it may be of version 1. One that gives no version may be of either.
+pub(crate) fn migrate(own: &mut DeTable) -> bool {
     let integer = |value: &DeValue| value.as_integer().and_then(|it| it.as_str().parse().ok());
     let version = own.get("version").map(|value| integer(value.get_ref()));
     if version.is_some_and(|version| version != Some(VERSION - 1)) {
-        return;
+        return false;
     }
     RETIRED.iter().for_each(|key| remove(own, key));
     // Partial sums are now loaded 16 bytes at a time.
@@ -44,6 +45,7 @@ pub(crate) fn migrate(own: &mut DeTable) {
             toml::Spanned::new(version.span(), DeValue::String(crate::DEFAULT_TARGET.into()));
         own.insert(toml::Spanned::new(version.span(), "base".into()), base);
     }
+    true
 }
 
 fn remove(table: &mut DeTable, key: &str) {
@@ -53,6 +55,16 @@ fn remove(table: &mut DeTable, key: &str) {
             if let Some(DeValue::Table(inner)) = table.get_mut(first).map(toml::Spanned::get_mut) {
                 remove(inner, rest);
             }
+        }
+    }
+}
+
+impl Memory {
+    /// Version 1 allowed code anywhere. What `setzi` cannot reach becomes interleaved memory.
+    pub fn within_reach_of_code(&mut self) {
+        let border = CODE_LIMIT - CODE_LIMIT % self.interleaved.element_bytes.max(1);
+        if self.executable.range.end > CODE_LIMIT && self.usable.start < border {
+            (self.executable.range.end, self.interleaved.range.start) = (border, border);
         }
     }
 }

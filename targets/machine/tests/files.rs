@@ -53,7 +53,7 @@ fn each_rule_points_at_its_value() {
         ("amp.alignment = 24", 17, "power of two"),
         ("exchange.word_bytes = 2", 23, "must be twice"),
         ("slots.f16.exp = 0", 17, "`slots.f16.exp` must be from 1"),
-        ("memory.executable.range.end = 0x200000", 31, "must be from 0 to 1048576"),
+        ("memory.executable.range.end = 0x200000\nversion = 2", 31, "must be from 0 to 1048576"),
         ("memory.usable.end = 0x1000", 21, "must lie in the interleaved region"),
         ("memory.usable.start = 0x7d000", 23, "to leave an element for code"),
         ("memory.executable.range.end = 0x70000", 31, "must be 0x70000"),

@@ -13,13 +13,18 @@ tile.vertex @pack #tile.kernel<pack f8E4M3FNUZ[-4](gelu($0:f16))>
 tile.vertex @amp #tile.kernel<amp f8E4M3FNUZ>
 // CHECK: #tile.kernel<map f32($0:f8E5M2FNUZ)>
 tile.vertex @widen #tile.kernel<map f32($0:f8E5M2FNUZ[0])>
+tile.vertex @zero #tile.kernel<zero f16>
+tile.vertex @zero_f8 #tile.kernel<zero f8E4M3FNUZ>
 
 func.func @main() {
   %wide = tile.buffer : !wide
   // CHECK: tile.buffer : memref<4x48xf8E4M3FNUZ, {layout = #layout{{.*}}, scale = -4 : i64}>
   %x = tile.buffer : !x
   %w = tile.buffer : !w
+  tile.compute @zero outs(%wide : !wide)
+  tile.compute @zero_f8 outs(%w : !w)
   tile.compute @pack ins(%wide : !wide) outs(%x : !x)
+  tile.compute @zero_f8 outs(%x : !x) over #tile.geometry<padding>
   tile.compute @amp ins(%x, %w : !x, !w) outs(%wide : !wide) over #tile.geometry<contract ab,bc->ac>
   return
 }

@@ -40,7 +40,12 @@ fn prepare(text: &str) -> (TempDir, anyhow::Result<Prepared>) {
     files
         .iter()
         .for_each(|(name, contents)| fs::write(folder.path().join(name), contents).unwrap());
-    let prepared = Prepared::read(&folder.path().join("e.toml"), Path::new("/bin/sh"), &Numbers);
+    let prepared = Prepared::read(
+        &folder.path().join("e.toml"),
+        Path::new("/bin/sh"),
+        &std::env::temp_dir(),
+        &Numbers,
+    );
     (folder, prepared)
 }
 

@@ -67,6 +67,7 @@ fn address(text: &str) -> Result<u32, String> {
 pub fn assemble(job: &Assemble, json: bool) -> Result<ExitCode> {
     let bytes = files::read(&job.source)?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let program = ipu_isa::assemble(&text, job.place.origin, &job.place.amp_flags()?)
         .map_err(|error| anyhow!("{}:{error}", job.source.display()))?;
     files::write(&job.output, &program.bytes())?;

@@ -66,7 +66,7 @@ pub fn from_tiles(
     let values = observe(program, inputs, |op| names.iter().any(|name| *name == op))?;
     for name in names {
         values.iter().find(|(place, _)| place.op == **name).with_context(|| {
-            format!("no buffer holds {name:?}: the op is unknown, or has been fused; dump it from the model")
+            format!("no buffer holds {name:?}: the op is unknown, fused, or in a later trip of a loop; dump it from the model")
         })?;
     }
     let named = values.into_iter().map(|(Place { op, trip, .. }, value)| {

@@ -97,7 +97,7 @@ impl Advice {
             (false, true) => format!(
                 "compile the model again with {pins}, or run it on these inputs for every pin that it needs"
             ),
-            (false, false) => "no pins were found that mend it; give --precision f32".into(),
+            (false, false) => "no pin was found that mends it; use --precision f32, or if the model itself keeps this value in f16, convert the model: the chip's f16 has no infinity".into(),
         };
         format!(
             "f16 overflows: {} has a value beyond ±65,504{size}, and that changes an output\n{remedy}\n--precision auto --calibration IN.npz finds such ops by itself",

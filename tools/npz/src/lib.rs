@@ -202,7 +202,8 @@ pub fn archive_outputs<'a>(
             elements::write(tensor, element, shape).with_context(|| format!("output {name:?}"))?;
         Ok(archive.write_all(&file)?)
     };
-    for (name, tensor) in arrays {
+    let empties = || interface.outputs.iter().filter(|it| it.shape.contains(&0));
+    for (name, tensor) in arrays.filter(|(name, _)| empties().all(|it| it.name != *name)) {
         let declared =
             interface.outputs.iter().find(|it| it.name == name).map(|it| it.element.clone());
         add(
@@ -212,7 +213,7 @@ pub fn archive_outputs<'a>(
             &tensor.ty().shape,
         )?;
     }
-    for empty in interface.outputs.iter().filter(|it| it.shape.contains(&0)) {
+    for empty in empties() {
         add(&empty.name, None, &empty.element, &empty.shape)?;
     }
     Ok(archive.finish()?.into_inner())

@@ -3,7 +3,8 @@
 use super::{Results, one};
 use crate::builder::{Builder, Value};
 use crate::{Fallible, call::Call, foreign::held_as};
-use ipu_nn::{Binary, DType, NodeId, TensorType, Unary, broadcast_shapes};
+use ipu_nn::{Binary, DType, NodeId, Op, TensorType, Unary, broadcast_shapes};
+use std::f32::consts::{LN_2, LN_10};
 
 pub fn unary(builder: &mut Builder, call: &mut Call, function: Unary) -> Results {
     one(builder.unary(function, call.operand(0)?)?)
@@ -11,6 +12,22 @@ pub fn unary(builder: &mut Builder, call: &mut Call, function: Unary) -> Results
 
 pub fn binary(builder: &mut Builder, call: &mut Call, function: Binary) -> Results {
     one(builder.binary(function, call.operand(0)?, call.operand(1)?)?)
+}
+
+/// torch writes log2 and log10 as quotients. Of a whole power they must be whole.
+pub fn div(builder: &mut Builder, call: &mut Call) -> Results {
+    let (a, b) = (call.operand(0)?, call.operand(1)?);
+    let (quotient, log) = (builder.binary(Binary::Div, a, b)?, builder.graph[a].clone());
+    let divisor = builder.known(b).filter(|it| it.ty().elements() == 1).map(|it| it.to_f32()[0]);
+    let bases = [(2.0, LN_2), (10.0, LN_10)];
+    let base =
+        bases.into_iter().find(|it| log.op == Op::Unary(Unary::Log) && divisor == Some(it.1));
+    let Some((base, _)) = base else { return one(quotient) };
+    let raised = builder.with_float(Binary::Add, quotient, 0.5)?;
+    let (whole, base) = (builder.unary(Unary::Floor, raised)?, builder.float_like(a, base)?);
+    let power = builder.binary(Binary::Pow, base, whole)?;
+    let is_exact = builder.binary(Binary::Equal, power, log.operands[0])?;
+    one(builder.select(is_exact, whole, quotient)?)
 }
 
 /// Applies `function` across any number of operands.

@@ -78,8 +78,8 @@ fn start_and_count(extent: i64, start: i64, end: i64, step: i64) -> (usize, usiz
 }
 
 pub fn split(builder: &mut Builder, call: &mut Call) -> Results {
-    let x = call.operand(0)?;
-    let (ty, count) = (builder.ty(x), call.result_count().max(1));
+    let x = call.value(0)?;
+    let (ty, count) = (x.ty(builder), call.result_count().max(1));
     let axis = resolve_axis(call.int("axis")?.unwrap_or(0), ty.rank())?;
     let whole = ty.shape[axis];
     let declared = if call.opset >= 18 { call.int("num_outputs")? } else { None };
@@ -102,9 +102,11 @@ pub fn split(builder: &mut Builder, call: &mut Call) -> Results {
     let mut end = 0;
     let part = |length: usize| {
         end += length;
-        match length {
-            0 => Ok(Value::Empty(TensorType::new(ty.dtype, with_extent(&ty.shape, axis, 0)))),
-            _ => builder.part(x, axis, end - length..end).map(Value::Node),
+        match x {
+            Value::Node(x) if length > 0 => {
+                builder.part(x, axis, end - length..end).map(Value::Node)
+            }
+            _ => Ok(Value::Empty(TensorType::new(ty.dtype, with_extent(&ty.shape, axis, length)))),
         }
     };
     lengths.into_iter().map(part).collect()

@@ -57,7 +57,7 @@ pub fn average_pool(builder: &mut Builder, call: &mut Call) -> Results {
 
 fn read(builder: &Builder, call: &mut Call) -> Fallible<(NodeId, Vec<Slide>)> {
     let x = call.operand(0)?;
-    builder.float_type(x)?;
+    builder.float_type(x).map_err(|_| "integers are not supported")?;
     let kernel = call.ints("kernel_shape")?.ok_or("the attribute \"kernel_shape\" is missing")?;
     let rounds_up = call.opset >= 10 && call.flag("ceil_mode", false)?;
     Ok((x, Slide::read(call, &builder.shape(x), &kernel, rounds_up)?))

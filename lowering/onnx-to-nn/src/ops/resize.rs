@@ -4,9 +4,10 @@
 //! element is the nearest.
 
 use super::{Results, one, reduce};
+use crate::Fallible;
+use crate::builder::{Builder, Value};
 use crate::call::{Call, extents, resolve_axes};
 use crate::movement::{along, with_extent};
-use crate::{Fallible, builder::Builder};
 use ipu_nn::{Binary, DType, NodeId, TensorType};
 use itertools::Itertools;
 
@@ -41,6 +42,11 @@ pub fn resize(builder: &mut Builder, call: &mut Call) -> Results {
     let method = Method::read(call)?;
     let shape = builder.shape(x);
     let stretches = stretches(builder, call, &shape)?;
+    let mut ty = builder.ty(x);
+    stretches.iter().for_each(|(axis, stretch)| ty.shape[*axis] = stretch.to);
+    if ty.elements() == 0 {
+        return one(Value::empty(ty)?);
+    }
     if stretches.iter().all(|(_, stretch)| stretch.to == stretch.from) {
         return one(x);
     }
@@ -205,7 +211,7 @@ impl Method {
         let weighted = |tap: i64| {
             let distance = (tap as f32 - centre).abs() * squeeze;
             let weight = match self.filter {
-                _ if (self.excludes_outside) && !(0..=last).contains(&tap) => 0.0,
+                _ if self.excludes_outside && !(0..=last).contains(&tap) => 0.0,
                 Filter::Cubic { a } if distance < 1.0 => {
                     ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0
                 }

@@ -34,7 +34,7 @@ pub const OPS: &[Entry] = &[
         "Floats only. Any strides, padding, dilations and groups, on up to three spatial axes."),
     op("CumSum", 11, reduce::cumulative_sum,
         "Takes a step for each doubling of an axis. Static: axis."),
-    op("Div", 7, |b, call| elementwise::binary(b, call, Binary::Div),
+    op("Div", 7, elementwise::div,
         "Integers round towards zero, and give 0 for a divisor of 0."),
     op("Dropout", 7, elementwise::dropout,
         "Not in training mode, unless the ratio is 0. Static: training_mode."),

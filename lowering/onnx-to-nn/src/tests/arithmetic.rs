@@ -39,7 +39,8 @@ fn cast_rounds_towards_zero() {
     let x = floats(&[2], &[-1.7, 2.7]);
     let case = Case::single(19, "Cast", &[&x], &[], &[int("to", 7), int("saturate", 1)]);
     assert_eq!(case.outputs(), [list(&[-1, 2])]);
-    Case::single(13, "Cast", &[&x], &[], &[int("to", 3)]).fails_with("type int8 is not supported");
+    Case::single(13, "Cast", &[&x], &[], &[int("to", 13)])
+        .fails_with("type uint64 is not supported");
 }
 
 #[test]

@@ -61,5 +61,4 @@ fn examples_bind_only_what_is_left() {
 #[test]
 fn absurd_extents_are_refused() {
     relu("n,n", &[("n", usize::MAX)]).fails_with("has more than");
-    relu("n,2", &[("n", 0)]).fails_with("is empty");
 }

@@ -11,8 +11,7 @@ fn reshape_copies_and_infers_extents() {
     reshape(&[2, 3, 4], &[0, -1], 0).counts_in(&[2, 12]);
     reshape(&[2, 3, 4], &[-1, 4], 1).counts_in(&[6, 4]);
     reshape(&[1, 1], &[], 0).counts_in(&[]);
-    reshape(&[2, 3, 4], &[0, -1], 1).fails_with("empty tensor");
-    reshape(&[0, 3, 4], &[3, 4, 0], 1).fails_with("\"x0\": 0x3x4xf32 is empty");
+    reshape(&[2, 3, 4], &[0, -1], 1).fails_with("could be anything");
     reshape(&[6], &[-1, -1], 0).fails_with("only one extent");
     reshape(&[6], &[4, -1], 0).fails_with("numbers of elements differ");
     reshape(&[6], &[6, 0], 0).fails_with("no extent to copy");
@@ -55,7 +54,6 @@ fn slices_clamp_as_the_specification_says() {
     slice(-1, i64::MIN, -1).gives(&[1, 5], &[4., 3., 2., 1., 0.]);
     slice(100, 0, -3).gives(&[1, 2], &[4., 1.]);
     slice(-100, i64::MIN, i64::MIN).gives(&[1, 1], &[0.]);
-    slice(3, 3, 1).fails_with("\"y\" is 1x0xf32: empty tensors are not supported");
     slice(0, 3, 0).fails_with("a step is 0");
     let bounds = [int_list("starts", &[1, 1]), int_list("ends", &[2, 9])];
     Case::single(9, "Slice", &[&counting(&[2, 3])], &[], &bounds).gives(&[1, 2], &[4., 5.]);

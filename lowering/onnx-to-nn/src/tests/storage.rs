@@ -66,9 +66,9 @@ fn declared_sizes_must_match_the_data() {
 
 #[test]
 fn unsupported_element_types_matter_only_if_used() {
-    let doubles = |name| TensorProto { data_type: 11, ..raw(name, &list(&[0])) };
-    holding(doubles("w")).fails_with("\"w\": the element type float64 is not supported");
-    holding(raw("w", &counting(&[2]))).initializer(doubles("unused")).counts_in(&[2]);
+    let complex = |name| TensorProto { data_type: 14, ..raw(name, &list(&[0])) };
+    holding(complex("w")).fails_with("\"w\": the element type complex64 is not supported");
+    holding(raw("w", &counting(&[2]))).initializer(complex("unused")).counts_in(&[2]);
 }
 
 fn external(shape: &[usize], fields: &[(&str, &str)]) -> TensorProto {

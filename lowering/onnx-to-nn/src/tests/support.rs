@@ -155,6 +155,7 @@ impl Case {
     pub fn bytes(&self) -> Vec<u8> {
         let opset_import = vec![OperatorSetId { domain: String::new(), version: self.opset }];
         ModelProto {
+            ir_version: 10,
             graph: Some(self.graph.clone()),
             opset_import,
             functions: self.functions.clone(),

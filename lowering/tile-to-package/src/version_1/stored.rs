@@ -82,6 +82,7 @@ impl File<'_> {
             ..
         } = self.target;
         let chip = Target::named(DEFAULT_TARGET, None)?;
+        let thread_stack_bytes = chip.thread_stack_bytes();
         let mut target = Target {
             name,
             tiles,
@@ -95,6 +96,11 @@ impl File<'_> {
             ..chip
         };
         target.code.runtime_bytes = code.1;
+        target.memory.within_reach_of_code();
+        // Machine code has frames, which a small stack would not hold.
+        let threads = u32::try_from(workers).unwrap_or(u32::MAX).saturating_add(1);
+        target.memory.stack_bytes =
+            target.memory.stack_bytes.max(thread_stack_bytes.saturating_mul(threads));
         target.check().map_err(|why| format!("in its target, {why}"))?;
         let ports = |ports: Vec<_>| {
             ports.into_iter().map(|(name, ty)| package::Port { name, ty }).collect()

@@ -9,6 +9,9 @@ const WORST_LOSS: f64 = 2.0;
 /// A row below this share of its output's largest value is f32's rounding, and has no direction.
 const NOISE: f32 = 1e-6;
 
+/// The search adds up losses, which works for a row and not for the worst of many. This bounds its work.
+const MOST_RUNS: usize = 256;
+
 /// One selected output of one sample.
 struct Expected {
     sample: usize,
@@ -19,12 +22,25 @@ struct Expected {
 }
 
 impl Expected {
-    fn worst_loss(&self, found: &[f32]) -> f64 {
+    /// The elements of a run of rows.
+    fn run(&self) -> usize {
+        (self.values.len() / self.width).div_ceil(MOST_RUNS) * self.width
+    }
+
+    fn runs(&self) -> usize {
+        self.values.len().div_ceil(self.run())
+    }
+
+    /// That of the worst row in each run.
+    fn losses(&self, found: &[f32]) -> Vec<f64> {
         let sizes = self.values.iter().filter(|it| it.is_finite()).map(|it| it.abs());
         let noise = NOISE * sizes.fold(0.0, f32::max);
-        let rows = found.chunks(self.width).zip(self.values.chunks(self.width));
-        let counted = rows.filter(|(a, b)| !a.iter().chain(*b).all(|it| it.abs() <= noise));
-        counted.map(|(found, expected)| loss(found, expected)).fold(0.0, f64::max)
+        let worst = |(found, expected): (&[f32], &[f32])| {
+            let rows = found.chunks(self.width).zip(expected.chunks(self.width));
+            let counted = rows.filter(|(a, b)| !a.iter().chain(*b).all(|it| it.abs() <= noise));
+            counted.map(|(found, expected)| loss(found, expected)).fold(0.0, f64::max)
+        };
+        found.chunks(self.run()).zip(self.values.chunks(self.run())).map(worst).collect()
     }
 }
 
@@ -69,17 +85,18 @@ impl<'a> Judge<'a> {
         Ok((Self { graph, expected }, ranges))
     }
 
-    /// One minus the cosine of the worst row, for each selected output of each sample.
+    /// One minus the cosine of the worst row, for each run of rows of each selected output of each sample.
     pub fn losses(&self, outputs: Option<&[Vec<Tensor>]>) -> Vec<f64> {
         let of = |it: &Expected| match outputs {
-            Some(outputs) => it.worst_loss(&outputs[it.sample][it.output].to_f32()),
-            None => WORST_LOSS,
+            Some(outputs) => it.losses(&outputs[it.sample][it.output].to_f32()),
+            None => vec![WORST_LOSS; it.runs()],
         };
-        self.expected.iter().map(of).collect()
+        self.expected.iter().flat_map(of).collect()
     }
 
     pub fn name_worst(&self, losses: &[f64]) -> String {
-        let worst = self.expected.iter().zip(losses).max_by(|a, b| a.1.total_cmp(b.1));
+        let owners = self.expected.iter().flat_map(|it| std::iter::repeat_n(it, it.runs()));
+        let worst = owners.zip(losses).max_by(|a, b| a.1.total_cmp(b.1));
         worst.map_or_else(String::new, |(it, _)| {
             format!("{:?} of sample {}", self.graph.outputs[it.output].name, it.sample)
         })

@@ -30,23 +30,26 @@ fn cycles(graph: &Graph) -> u64 {
     products.flat_map(|it| &it.operands).map(|&id| graph[id].ty.bytes() as u64).sum()
 }
 
+/// Of the worst row.
 fn cosine(b: &Builder, graph: &Graph) -> f64 {
     let [x, y] = [graph, &b.graph].map(|it| b.run(it));
+    let width = *graph[graph.outputs[0].node].ty.shape.last().unwrap();
     let dot = |x: &[f32], y: &[f32]| {
         x.iter().zip(y).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>()
     };
-    dot(&x, &y) / (dot(&x, &x) * dot(&y, &y)).sqrt()
+    let rows = x.chunks(width).zip(y.chunks(width));
+    rows.map(|(x, y)| dot(x, y) / (dot(x, x) * dot(y, y)).sqrt()).fold(1.0, f64::min)
 }
 
 fn goal(min_cosine: f64) -> Goal<'static> {
-    Goal { min_cosine, outputs: &[], pins: &[], has_f8: true }
+    Goal { min_cosine, outputs: &[], pins: &[], has_f8: true, tiles: usize::MAX }
 }
 
 /// Nothing fits that takes more than `limit` cycles.
 fn chosen(b: &Builder, goal: &Goal, limit: u64) -> Result<(Graph, Report), Error> {
     choose(&b.graph, std::slice::from_ref(&b.inputs), goal, |graph| match cycles(graph) {
         cycles if cycles > limit => Err(Error::does_not_fit(&Location::Unknown, "too large")),
-        cycles => Ok(Trial { cycles, outputs: vec![ipu_reference::run(graph, &b.inputs)?] }),
+        cycles => Ok(Trial { cycles, outputs: Some(vec![ipu_reference::run(graph, &b.inputs)?]) }),
     })
 }
 
@@ -66,7 +69,8 @@ fn the_bound_holds_and_the_cycles_are_nearly_always_the_fewest() {
             let pins = names.iter().enumerate().filter(|(bit, _)| set >> bit & 1 == 1);
             let pins: Vec<_> = pins.map(|(_, (name, _))| (name.clone(), F8)).collect();
             let graph =
-                assign_pinned(&b.graph, F16, std::slice::from_ref(&b.inputs), &pins).unwrap();
+                assign_pinned(&b.graph, (F16, usize::MAX), std::slice::from_ref(&b.inputs), &pins)
+                    .unwrap();
             (cycles(&graph), cosine(&b, &graph))
         });
         let all: Vec<_> = all.collect();

@@ -129,7 +129,7 @@ fn integers_stay_exact_on_their_way_in_and_out() {
 #[test]
 fn one_large_element_in_a_weight_file_is_found() {
     let rows = 100_000;
-    for (last, dtype) in [(65504.0, "f16"), (-f32::INFINITY, "f16"), (-65536.0, "f32")] {
+    for (last, dtype) in [(65504.0, "f16"), (-f32::INFINITY, "f32"), (-65536.0, "f32")] {
         let mut values = vec![1.0; rows];
         values[rows - 1] = last;
         let table = floats(&[rows], &values);

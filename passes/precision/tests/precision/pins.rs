@@ -19,7 +19,8 @@ fn chain(x: f32) -> Builder {
 
 fn pinned(b: &Builder, default: Precision, pins: &[(&str, Precision)]) -> Result<String, String> {
     let pins: Vec<_> = pins.iter().map(|&(name, precision)| (name.to_owned(), precision)).collect();
-    let assigned = assign_pinned(&b.graph, default, std::slice::from_ref(&b.inputs), &pins);
+    let assigned =
+        assign_pinned(&b.graph, (default, usize::MAX), std::slice::from_ref(&b.inputs), &pins);
     assigned.map(|graph| listing(&graph)).map_err(|error| error.message)
 }
 

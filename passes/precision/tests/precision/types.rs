@@ -31,16 +31,22 @@ fn an_mlp_is_all_f16() {
 }
 
 #[test]
-fn attention_is_f32_only_beside_a_large_finite_mask() {
+fn attention_is_f32_only_where_f16_cannot_stand_for_the_mask() {
     let in_f32 =
         "cast:f16 contract:f16 cast:f32 add:f32 softmax:f32 cast:f16 contract:f16 cast:f32";
     let in_f16 = "cast:f16 contract:f16 add:f16 softmax:f16 contract:f16 cast:f32";
-    for (hidden, expected) in [(-10_000.0, in_f32), (f32::NEG_INFINITY, in_f16), (-2.0, in_f16)] {
+    let lowest = f32::NEG_INFINITY;
+    for (hidden, masked, expected) in [
+        (-10_000.0, true, in_f32),
+        (lowest, true, in_f16),
+        (lowest, false, in_f32),
+        (-2.0, false, in_f16),
+    ] {
         let mut b = Builder::default();
         let (x, mask) = (b.input(&[2, 2], &[1.0; 4]), b.constant(&[2], &[0.0, hidden]));
         let y = b.product(x, x);
         let y = b.binary(Add, y, mask);
-        let y = b.push(Softmax::along(1).into_op(), &[y]);
+        let y = b.push(Softmax { axis: 1, masked }.into_op(), &[y]);
         let y = b.product(y, x);
         b.output(y);
         assert_eq!(b.program(F16), expected, "{hidden}");
@@ -107,7 +113,7 @@ fn an_explicit_cast_to_f16_still_rounds() {
     let y = b.with_scalar(Add, y, 1.0);
     b.output(y);
     assert_eq!(b.run(&checked(&b.graph, F32)), [2049.0]);
-    assert_eq!(b.program(F16), "cast:f16 add:f16 cast:f32");
+    assert_eq!(b.program(F16), "cast:f16 cast:f32 add:f32");
 }
 
 #[test]

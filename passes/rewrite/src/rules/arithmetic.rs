@@ -16,9 +16,21 @@ pub fn commute(at: &Match) -> Option<Expr> {
 }
 
 pub fn identity(at: &Match) -> Option<Expr> {
-    let neutral =
-        if matches!(at.arithmetic()?, Op::Binary(Binary::Mul | Binary::Div)) { 1.0 } else { 0.0 };
-    at.value("?x").filter(|_| at.scalar("?neutral") == Some(neutral))
+    let neutral: f32 = match at.arithmetic()? {
+        Op::Binary(Binary::Mul | Binary::Div) => 1.0,
+        Op::Binary(Binary::Add) if at.result().dtype.is_float() => -0.0,
+        _ => 0.0,
+    };
+    at.value("?x").filter(|_| at.scalar("?neutral").map(f32::to_bits) == Some(neutral.to_bits()))
+}
+
+pub fn add_zero(at: &Match) -> Option<Expr> {
+    at.value("?x").filter(|_| at.scalar("?zero") == Some(0.0))
+}
+
+pub fn unbounded(at: &Match) -> Option<Expr> {
+    let size = at.scalar("?upper").or_else(|| at.scalar("?lower").map(|it| -it))?;
+    at.value("?x").filter(|_| size >= f32::MAX)
 }
 
 pub fn compose_casts(at: &Match) -> Option<Expr> {

@@ -38,7 +38,7 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         name: "arithmetic-identity",
-        summary: "Drops adding zero and multiplying by one",
+        summary: "Drops subtracting zero and multiplying by one",
         changes_rounding: false,
         patterns: &[
             "(add ?x ?neutral)",
@@ -47,6 +47,13 @@ pub const RULES: &[Rule] = &[
             "(div ?x ?neutral)",
         ],
         replace: Replace::One(arithmetic::identity),
+    },
+    Rule {
+        name: "add-zero",
+        summary: "Drops adding a float zero, which makes a negative zero positive",
+        changes_rounding: false,
+        patterns: &["(add ?x ?zero)", "(sub ?x ?zero)"],
+        replace: Replace::One(arithmetic::add_zero),
     },
     Rule {
         name: "cast-identity",
@@ -239,6 +246,13 @@ pub const RULES: &[Rule] = &[
         replace: Replace::One(arithmetic::root),
     },
     Rule {
+        name: "unbounded",
+        summary: "Drops a bound of the largest finite f32, which tosa writes for none",
+        changes_rounding: true,
+        patterns: &["(min ?x ?upper)", "(min ?upper ?x)", "(max ?x ?lower)", "(max ?lower ?x)"],
+        replace: Replace::One(arithmetic::unbounded),
+    },
+    Rule {
         name: "square",
         summary: "Turns pow(x, 2) into x·x",
         changes_rounding: false,
@@ -355,8 +369,16 @@ pub const RULES: &[Rule] = &[
 ];
 
 /// See [`Rule::is_loose`].
-pub const LOOSE: &[&str] =
-    &["root", "attention-guard", "masked-softmax", "fold-layer-norm", "centre-residuals"];
+pub const LOOSE: &[&str] = &[
+    "add-zero",
+    "root",
+    "unbounded",
+    "reassociate",
+    "attention-guard",
+    "masked-softmax",
+    "fold-layer-norm",
+    "centre-residuals",
+];
 
 /// The ways that exporters write the parts of a pattern.
 pub const SPELLINGS: &[(&str, &[&str])] = &[

@@ -58,10 +58,11 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
             (b.transpose(y, &[2, 0, 1]), &["softmax", "reduce"])
         }
         "arithmetic-identity" => {
-            let cases = [(Add, 0.0), (Sub, 0.0), (Mul, 1.0), (Div, 1.0)];
+            let cases = [(Add, -0.0), (Sub, 0.0), (Mul, 1.0), (Div, 1.0)];
             let &(function, neutral) = cases.choose(&mut b.rng).unwrap();
             (b.with_scalar(function, x, neutral), &[])
         }
+        "add-zero" => (b.with_scalar(Add, x, 0.0), &[]),
         "cast-compose" => {
             b.dtype = DType::F16;
             let y = b.input(&[p, q]);
@@ -74,6 +75,10 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
             let cases = [(Div, q as f64), (Mul, 1.0 / q as f64)];
             let &(function, factor) = cases.choose(&mut b.rng).unwrap();
             (b.with_scalar(function, sum, factor), &["reduce"])
+        }
+        "unbounded" => {
+            let bounded = b.with_scalar(Min, x, f32::MAX.into());
+            (b.with_scalar(Pow, bounded, 2.0), &["mul"])
         }
         "root" => (b.with_scalar(Pow, x, 0.5), &["sqrt"]),
         "rms-norm" => {

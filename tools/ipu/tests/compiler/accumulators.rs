@@ -126,6 +126,6 @@ fn adding_to_sums_that_nobody_wrote_is_caught() {
     package.steps.remove(first.unwrap());
     assert!(package.verify().unwrap_err().contains("is read before it is written"));
     let mut simulator = Simulator::load(&package, Mode::CHECKED).unwrap();
-    let error = simulator.run(&crate::support::ones(&package)).unwrap_err();
+    let error = simulator.run(&crate::support::ones(&package)).unwrap_err().to_string();
     assert!(error.contains("amp_f16 reads"), "{error}");
 }

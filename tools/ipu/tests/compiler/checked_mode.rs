@@ -9,7 +9,7 @@ fn assert_faults(expected: &str, corrupt: impl FnOnce(&mut Package)) {
     let mut package = block();
     corrupt(&mut package);
     let error = Simulator::load(&package, Mode::CHECKED)
-        .and_then(|mut simulator| simulator.run(&ones(&package)))
+        .and_then(|mut simulator| Ok(simulator.run(&ones(&package))?))
         .unwrap_err();
     assert!(error.contains(expected) && error.contains("tile"), "{error}");
 }
@@ -104,8 +104,11 @@ fn no_mode_lets_a_vertex_leave_its_tile() {
             for bytes in [1 << 20, i32::MIN, -(1 << 20)] {
                 let mut package = block();
                 shift(&mut package, family, 0, bytes);
-                let error =
-                    Simulator::load(&package, mode).unwrap().run(&ones(&package)).unwrap_err();
+                let error = Simulator::load(&package, mode)
+                    .unwrap()
+                    .run(&ones(&package))
+                    .unwrap_err()
+                    .to_string();
                 assert!(
                     error.contains("out of range") || error.contains("bank conflict"),
                     "{error}"
@@ -121,7 +124,8 @@ fn a_vertex_that_never_ends_is_stopped() {
     let endless = ipu_isa::assemble_object("again: bri again", &ipu_isa::AmpFlags::STAND_INS);
     package.vertices[0].code = endless.unwrap();
     for mode in [Mode::FAST, Mode::INSTRUCTIONS] {
-        let error = Simulator::load(&package, mode).unwrap().run(&ones(&package)).unwrap_err();
+        let error =
+            Simulator::load(&package, mode).unwrap().run(&ones(&package)).unwrap_err().to_string();
         assert!(error.contains("is still running"), "{error}");
     }
 }

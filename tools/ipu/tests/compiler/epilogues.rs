@@ -134,6 +134,6 @@ fn a_paced_cast_may_not_share_an_element_with_its_input() {
         move_buffer(&mut package, output, 0xd7000);
         assert!(package.verify().unwrap_err().contains("is cast from the memory element"));
         let mut simulator = Simulator::load(&package, Mode::CHECKED).unwrap();
-        assert!(simulator.run(&ones(&package)).unwrap_err().contains("bank conflict"));
+        assert!(simulator.run(&ones(&package)).unwrap_err().to_string().contains("bank conflict"));
     }
 }

@@ -56,7 +56,13 @@ fn repeated_layers_agree_with_the_interpreter() {
         let precision = *["f16", "f8"].choose(&mut case.rng).unwrap();
         let mut module = module_of(&case.graph);
         module.run("ipu-rewrite").unwrap();
-        module.run(&format!("ipu-precision{{precision={precision}}}")).unwrap();
+        let samples = tempfile::NamedTempFile::new().unwrap();
+        let names = case.graph.inputs().map(|(name, _)| name);
+        std::fs::write(&samples, ipu_npz::archive(names.zip(&case.inputs)).unwrap()).unwrap();
+        let samples = samples.path().display();
+        module
+            .run(&format!("ipu-precision{{precision={precision} calibration={samples}}}"))
+            .unwrap();
         let Body::Graph(graph) = module.to_unit().unwrap().body else { unreachable!() };
         let tiles = *[4, 7, 16, 61, 256, 1472].choose(&mut case.rng).unwrap();
         let host = ["plain", "packed"].choose(&mut case.rng).unwrap();

@@ -70,11 +70,12 @@ fn the_page_of_passes_is_current() {
 fn the_page_of_rules_is_current() {
     let mut text =
         "The rules of [`ipu-rewrite`](../rewrites.md), in the order that they are tried.\n\n\
-         | Rule | What it does | Changes rounding |\n| --- | --- | --- |\n"
+         | Rule | What it does | Changes rounding | In the declared types |\n| --- | --- | --- | --- |\n"
             .to_owned();
     text.extend(ipu_rewrite::rules().iter().map(|rule| {
         let rounding = if rule.changes_rounding { "yes" } else { "no" };
-        format!("| `{}` | {} | {rounding} |\n", rule.name, rule.summary)
+        let declared = if rule.is_loose() { "off" } else { "on" };
+        format!("| `{}` | {} | {rounding} | {declared} |\n", rule.name, rule.summary)
     }));
     check("rules", "Rewrite rules", "passes/rewrite/src/rules/table.rs", &text);
 }

@@ -113,7 +113,11 @@ fn assert_caught(by_check: &str, by_checked_mode: &str, corrupt: impl FnOnce(&mu
     corrupt(&mut package);
     let error = package.verify().unwrap_err();
     assert!(error.contains(by_check), "{error}");
-    let error = Simulator::load(&package, Mode::CHECKED).unwrap().run(&ones(&package)).unwrap_err();
+    let error = Simulator::load(&package, Mode::CHECKED)
+        .unwrap()
+        .run(&ones(&package))
+        .unwrap_err()
+        .to_string();
     assert!(error.contains(by_checked_mode), "{error}");
 }
 

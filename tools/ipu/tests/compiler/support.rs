@@ -34,8 +34,11 @@ pub fn cycles(module: Module, options: &str) -> Option<u64> {
 
 /// The small transformer block of the snapshots, on four tiles.
 pub fn block() -> Package {
-    compile(Module::parse_file(&testdata("Pipeline/Inputs/block.mlir")).unwrap(), "tiles=4")
-        .unwrap()
+    compile(
+        Module::parse_file(&testdata("Pipeline/Inputs/block.mlir")).unwrap(),
+        "tiles=4 precision=f16",
+    )
+    .unwrap()
 }
 
 pub fn ones(package: &Package) -> Vec<Tensor> {

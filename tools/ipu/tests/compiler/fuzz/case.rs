@@ -87,6 +87,7 @@ impl Case {
             1..=30 if has_product => "f8",
             31..=36 if has_product => "f16-wide",
             roll if roll % 2 == 0 => "f16",
+            roll if roll % 4 == 1 => "declared",
             _ => "f32",
         };
         let mut options = vec![
@@ -183,7 +184,8 @@ impl Case {
         let found = run_twice(&package, &self.inputs).map_err(|why| (Fault::Simulator, why))?;
         // The graph after the precision pass rounds to f8 at the same places.
         let has_f8 = retyped.nodes().iter().any(|node| node.ty.dtype.is_f8());
-        let is_f32 = self.options.get("precision").is_some_and(|it| it == "f32");
+        let is_f32 = retyped.nodes().iter().all(|node| node.ty.dtype != ipu_nn::DType::F16)
+            || self.options.get("precision").is_some_and(|it| it == "f32");
         let (reference, tolerance) = (
             if has_f8 { &retyped } else { &self.graph },
             if is_f32 { F32_TOLERANCE } else { F16_TOLERANCE },

@@ -71,7 +71,7 @@ fn loads(bytes: &[u8], followed: u32, rng: &mut ChaCha8Rng) -> bool {
     if is_small && rng.random_ratio(1, followed) {
         let engine = *[Engine::Fast, Engine::Instructions].choose(rng).unwrap();
         let mode = Mode { engine, is_checked: rng.random() };
-        _ = Simulator::load(&package, mode).and_then(|mut it| it.run(&ones(&package)));
+        _ = Simulator::load(&package, mode).and_then(|mut it| Ok(it.run(&ones(&package))?));
     }
     true
 }

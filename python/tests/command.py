@@ -1,0 +1,22 @@
+"""Runs a command that may fail, and makes small models for it."""
+
+import subprocess
+
+import numpy as np
+
+from harness import arrays, models, tools
+
+
+def ipu(*arguments, program=tools.IPU, **how):
+    command = [str(part) for part in (program, *arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **how)
+
+
+def saved(folder, body, inputs, weights=None, opset=20, outputs=("y",)):
+    """The files of a model and of its inputs."""
+    model = models.save(models.build(opset, body, inputs, weights, outputs), folder)
+    return model, arrays.save(folder / "in.npz", inputs)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
