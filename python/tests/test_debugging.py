@@ -13,7 +13,7 @@ LAYERS = 5
 
 @pytest.fixture
 def layers(tmp_path):
-    """Identical layers. In f16 the fourth product cancels: its weights are 1,000 apart from noise."""
+    """Identical layers. The fourth product has large terms that cancel, which f16 gets wrong."""
     body, weights = "h0 = Identity(x)", {}
     for n in range(LAYERS):
         body += f" [fc{n}] p{n} = MatMul(h{n}, w{n}) [act{n}] h{n + 1} = Tanh(p{n})"
@@ -38,7 +38,8 @@ def test_a_failed_check_names_the_first_op_that_departs(layers, tmp_path):
         report = json.loads(done.stdout)
         assert (done.returncode, report["status"], report["departure"]["op"]) == (1, "fail", "fc3")
         assert report["departure"]["range"] != report["departure"]["expected_range"]
-        assert report["cycles"] and not (tmp_path / "y.npz").exists()
+        assert report["cycles"]
+        assert not (tmp_path / "y.npz").exists()
         assert 'the first op that departs is "fc3"' in done.stderr
 
 
@@ -76,13 +77,16 @@ def test_dump_saves_intermediate_values(layers, tmp_path):
 def test_reduce_leaves_the_op_at_fault(layers, tmp_path):
     (model, given), small = layers, tmp_path / "small.mlir"
     done = ipu("reduce", model, "--inputs", given, "--tiles", 2, *tools.F16, "-o", small, "--json")
-    assert json.loads(done.stdout)["ops"] == 1 and '"fc3"' in small.read_text()
+    assert json.loads(done.stdout)["ops"] == 1
+    assert '"fc3"' in small.read_text()
     model.unlink()
     again = ipu("run", small, "--inputs", tmp_path / "small.inputs.npz", "--check")
-    assert again.returncode == 1 and "differs from the reference" in again.stderr
+    assert again.returncode == 1
+    assert "differs from the reference" in again.stderr
 
 
 def test_reduce_needs_a_failure(tmp_path):
     model, _ = saved(tmp_path, "y = Relu(x)", {"x": normal(4)})
     done = ipu("reduce", model, "--tiles", 2, "-o", tmp_path / "small.mlir")
-    assert done.returncode == 1 and "nothing to reduce" in done.stderr
+    assert done.returncode == 1
+    assert "nothing to reduce" in done.stderr

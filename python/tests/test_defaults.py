@@ -26,7 +26,8 @@ def test_a_refusal_says_so_if_f16_fits(columns, fits, tmp_path):
     weights = {"w": normal(256, columns)}
     model, _ = saved(tmp_path, "y = MatMul(x, w)", {"x": normal(1, 256)}, weights)
     done = ipu("compile", model, "--tiles", 1)
-    assert done.returncode == 3 and ("--precision f16" in done.stderr) == fits
+    assert done.returncode == 3
+    assert ("--precision f16" in done.stderr) == fits
     assert ipu("compile", model, "--tiles", 1, *tools.F16).returncode == (0 if fits else 3)
 
 
@@ -38,7 +39,8 @@ def test_calibration_alone_means_auto(product):
         alone.stderr
         == ipu("compile", model, "--tiles", 2, "--calibration", samples, *spelled).stderr
     )
-    assert alone.returncode == 0 and "f16" in alone.stderr
+    assert alone.returncode == 0
+    assert "f16" in alone.stderr
 
 
 def test_auto_holds_its_bound_in_a_faint_row(tmp_path):
@@ -57,13 +59,16 @@ def test_made_up_scales_serve_for_figures_alone(product, tmp_path):
         assert ipu(figures[0], model, *F8, *figures[1:]).returncode == 0
     for job in [["compile", model, *F8], ["compile", ir], ["run", ir, "--inputs", given]]:
         done = ipu(*job, "-o", kept)
-        assert done.returncode == 1 and "--calibration" in done.stderr and not kept.exists()
+        assert done.returncode == 1
+        assert "--calibration" in done.stderr
+        assert not kept.exists()
 
 
 def test_run_calibrates_on_its_inputs(product):
     x = 100 * normal(32, 64)
     ours = tools.simulate(product[0], {"x": x}, *F8).outputs["y"]
-    assert arrays.worst_cosine(ours, x @ normal(64, 32)) > 0.99 and np.abs(ours).max() > 1000
+    assert arrays.worst_cosine(ours, x @ normal(64, 32)) > 0.99
+    assert np.abs(ours).max() > 1000
 
 
 def test_saturation_is_reported_and_past_a_threshold_fails(product, tmp_path):
@@ -76,5 +81,6 @@ def test_saturation_is_reported_and_past_a_threshold_fails(product, tmp_path):
         1
     ]
     done = ipu("run", package, "--inputs", arrays.save(samples, {"x": 20 * x}), "--json")
-    assert done.returncode == 1 and "saturates f8" in done.stderr
+    assert done.returncode == 1
+    assert "saturates f8" in done.stderr
     assert json.loads(done.stdout)["status"] == "fail"

@@ -52,7 +52,8 @@ def contents(folder):
 def test_a_job_that_would_lose_a_file_fails_and_changes_none(command, folder):
     before, (verb, *rest) = contents(folder), command.split()
     done = ipu(*rest, program=tools.IPU_OPT) if verb == "opt" else ipu(verb, *rest)
-    assert done.returncode in (1, 2) and ("would overwrite" in done.stderr or "tiles=0" in command)
+    assert done.returncode in (1, 2)
+    assert "would overwrite" in done.stderr or "tiles=0" in command
     assert contents(folder) == before
 
 
@@ -78,7 +79,8 @@ def test_a_write_through_a_link_is_whole_or_nothing_and_keeps_the_mode(command, 
     )
     assert contents(folder) == before
     assert ipu(*arguments, "-o", "out", program=program).returncode == 0
-    assert (folder / "out").is_symlink() and (folder / "old").stat().st_mode & 0o777 == 0o600
+    assert (folder / "out").is_symlink()
+    assert (folder / "old").stat().st_mode & 0o777 == 0o600
     assert (folder / "old").stat().st_size > 500
 
 
@@ -89,7 +91,8 @@ def test_a_kill_while_writing_leaves_no_file(folder):
     done = subprocess.run(
         command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
     )
-    assert done.returncode == -signal.SIGXFSZ and contents(folder) == before
+    assert done.returncode == -signal.SIGXFSZ
+    assert contents(folder) == before
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "weights.bin", "in.npz"])
@@ -126,4 +129,6 @@ def test_deep_nesting_is_refused(opening, tmp_path):
         ipu(path, program=tools.IPU_OPT),
         ipu(program=tools.IPU_OPT, input=path.read_text()),
     ]:
-        assert done.returncode == 1 and ":1:" in done.stderr and "nested more than" in done.stderr
+        assert done.returncode == 1
+        assert ":1:" in done.stderr
+        assert "nested more than" in done.stderr

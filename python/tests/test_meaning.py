@@ -101,7 +101,8 @@ def test_the_judge_finds_an_error_of_a_thousandth():
         wrong = {name: it * f32(1.001) if it.dtype == f32 else it for name, it in right.items()}
         if not all(np.array_equal(right[it], wrong[it], equal_nan=True) for it in right):
             caught.append(judge.fault(graph, wrong, runs=30) is not None)
-    assert len(caught) > 30 and np.mean(caught) > 0.85
+    assert len(caught) > 30
+    assert np.mean(caught) > 0.85
 
 
 def test_an_input_overrides_its_initializer_or_is_refused(tmp_path):
@@ -146,7 +147,8 @@ def test_what_needs_float64_is_refused(body, tmp_path):
 def test_a_bad_index_is_reported_as_it_was_given(op, indices, tmp_path):
     model, given = saved(tmp_path, f"y = {op}(x, i)", {"x": normal(4, 3), "i": i64(indices)})
     error = ipu("run", model, "--inputs", given, "--tiles", 2).stderr
-    assert "index 7 " in error and "3 rows" in error
+    assert "index 7 " in error
+    assert "3 rows" in error
 
 
 def test_a_model_of_classical_ops_is_named(tmp_path):
