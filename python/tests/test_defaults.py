@@ -57,7 +57,12 @@ def test_made_up_scales_serve_for_figures_alone(product, tmp_path):
     (model, given), ir, kept = product, tmp_path / "m.mlir", tmp_path / "kept"
     for figures in [["compile"], ["sweep"], ["compile", "--emit", "precision", "-o", ir]]:
         assert ipu(figures[0], model, *F8, *figures[1:]).returncode == 0
-    for job in [["compile", model, *F8], ["compile", ir], ["run", ir, "--inputs", given]]:
+    from_ir = [
+        ["compile", ir],
+        ["run", ir, "--inputs", given],
+        ["interpret", ir, "--inputs", given],
+    ]
+    for job in [["compile", model, *F8], ["run", model, *F8], *from_ir]:
         done = ipu(*job, "-o", kept)
         assert done.returncode == 1
         assert "--calibration" in done.stderr
@@ -84,3 +89,28 @@ def test_saturation_is_reported_and_past_a_threshold_fails(product, tmp_path):
     assert done.returncode == 1
     assert "saturates f8" in done.stderr
     assert json.loads(done.stdout)["status"] == "fail"
+
+
+@pytest.mark.parametrize("op", ["MatMul", "Mul"])
+def test_an_overflow_stops_a_run_though_both_ends_of_its_range_agree(op, tmp_path):
+    body = f"""[big] a = {op}(x, w)
+        b = Mul(a, scale)
+        c = Sub(b, middle)
+        d = Abs(c)
+        e = Sub(width, d)
+        y = Relu(e)"""
+    x = np.full((16, 16), 250, np.float32)
+    w = np.full((16, 16), 25 if op == "MatMul" else 400, np.float32)
+    scalars = {"scale": 0.001, "middle": 100, "width": 20}
+    weights = {"w": w} | {name: np.array(it, np.float32) for name, it in scalars.items()}
+    model, given = saved(tmp_path, body, {"x": x}, weights)
+    done = ipu("run", model, "--tiles", 2, *tools.F16, "--inputs", given)
+    assert done.returncode == 1
+    assert 'f16 overflows: "big"' in done.stderr
+
+
+def test_an_f16_mask_keeps_its_infinities(tmp_path):
+    inputs = {name: normal(1, 2, 5, 8, seed=ord(name)).astype(np.float16) for name in "qkv"}
+    mask = np.triu(np.full((5, 5), -np.inf, np.float16))
+    model, given = saved(tmp_path, "y = Attention(q, k, v, m)", inputs | {"m": mask}, opset=23)
+    assert ipu("run", model, "--tiles", 4, "--inputs", given, "--check").returncode == 0

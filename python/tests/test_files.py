@@ -46,6 +46,7 @@ def contents(folder):
         "sweep model.onnx --tiles 2 --svg weights.bin",
         "opt model.mlir -o model.mlir",
         "opt model.mlir --o=weights.bin",
+        "opt model.mlir --ipu-pipeline=budget=8 --mlir-pass-pipeline-crash-reproducer=weights.bin",
         "opt model.mlir --ipu-pipeline=tiles=0 -o in.npz",
     ],
 )
@@ -132,3 +133,12 @@ def test_deep_nesting_is_refused(opening, tmp_path):
         assert done.returncode == 1
         assert ":1:" in done.stderr
         assert "nested more than" in done.stderr
+
+
+def test_deep_nesting_through_aliases_is_refused(tmp_path):
+    path = tmp_path / "deep.mlir"
+    aliases = "".join(f"#a{depth + 1} = [#a{depth}]\n" for depth in range(20000))
+    path.write_text(f"#a0 = 1\n{aliases}module attributes {{x.a = #a20000}} {{}}\n")
+    done = ipu(path, program=tools.IPU_OPT)
+    assert done.returncode == 1
+    assert "through aliases" in done.stderr

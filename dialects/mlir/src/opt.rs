@@ -1,7 +1,7 @@
 //! The body of `ipu-opt`.
 
 use crate::ffi::{self, Tool};
-use crate::opt_files::{self, Output};
+use crate::opt_files;
 use crate::pass;
 use std::{env, ffi::OsString, process::ExitCode};
 
@@ -39,11 +39,11 @@ pub fn opt_main() -> ExitCode {
     // on from. A later `--mlir-print-debuginfo=false` overrides this.
     arguments.insert(arguments.len().min(1), "--mlir-print-debuginfo".into());
     ipu_files::guard_inputs();
-    let outcome = opt_files::prepare(&mut arguments).and_then(|output| {
+    let outcome = opt_files::prepare(&mut arguments).and_then(|outputs| {
         let is_done = ffi::tool_main(Tool::Opt { version: VERSION, overview: OVERVIEW }, arguments);
-        output.filter(|_| is_done).map_or(Ok(()), Output::commit).map(|()| is_done)
+        outputs.commit(is_done).map(|()| is_done)
     });
-    exit_code(outcome.inspect_err(|why| eprintln!("error: {why}")).unwrap_or(false))
+    outcome.inspect_err(|why| eprintln!("error: {why}")).map_or(ExitCode::FAILURE, exit_code)
 }
 
 fn exit_code(is_done: bool) -> ExitCode {

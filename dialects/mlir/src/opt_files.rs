@@ -10,8 +10,14 @@ use std::path::{Path, PathBuf};
 
 const REPRODUCERS: [&str; 2] = ["mlir-pass-pipeline-crash-reproducer", "mlir-generate-reproducer"];
 
-/// What `-o` names, and the file that MLIR writes in its place.
+/// What an option names, and the file that MLIR writes in its place.
 pub struct Output(PathBuf, File);
+
+/// The files that a job may write.
+pub struct Outputs {
+    result: Option<Output>,
+    reproducers: Vec<Output>,
+}
 
 /// Finds the option `name`, and gives the place of its value and the value.
 fn value_of(arguments: &[OsString], name: &str) -> Option<(usize, PathBuf)> {
@@ -25,8 +31,8 @@ fn value_of(arguments: &[OsString], name: &str) -> Option<(usize, PathBuf)> {
     })
 }
 
-/// Checks the files that `arguments` name, and points `-o` elsewhere.
-pub fn prepare(arguments: &mut [OsString]) -> Result<Option<Output>, String> {
+/// Checks the files that `arguments` name, and points each output elsewhere.
+pub fn prepare(arguments: &mut [OsString]) -> Result<Outputs, String> {
     let output = value_of(arguments, "o").filter(|(_, path)| path != "-");
     let reproducers = REPRODUCERS.map(|name| value_of(arguments, name));
     let written = || reproducers.iter().chain([&output]).flatten();
@@ -48,12 +54,21 @@ pub fn prepare(arguments: &mut [OsString]) -> Result<Option<Output>, String> {
     if !arguments.iter().enumerate().skip(1).any(is_input) && !arguments[1..].iter().any(is_query) {
         check_stdin()?;
     }
-    let Some((at, path)) = output else { return Ok(None) };
-    let file =
-        tempfile::tempfile().map_err(|why| format!("cannot make a temporary file: {why}"))?;
-    let option = if arguments[at] == path { "" } else { "-o=" };
-    arguments[at] = format!("{option}/proc/self/fd/{}", file.as_raw_fd()).into();
-    Ok(Some(Output(path, file)))
+    let mut redirect = |(at, path): (usize, PathBuf)| {
+        let file =
+            tempfile::tempfile().map_err(|why| format!("cannot make a temporary file: {why}"))?;
+        let option = &arguments[at].as_bytes()[..arguments[at].len() - path.as_os_str().len()];
+        let mut redirected = OsStr::from_bytes(option).to_owned();
+        redirected.push(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        arguments[at] = redirected;
+        Ok::<_, String>(Output(path, file))
+    };
+    // Whether the job needs an existing file is known only once the IR has been read.
+    let at_risk = reproducers.into_iter().flatten().filter(|(_, path)| path.is_file());
+    Ok(Outputs {
+        result: output.map(&mut redirect).transpose()?,
+        reproducers: at_risk.map(redirect).collect::<Result<_, _>>()?,
+    })
 }
 
 /// A pipe can be read only once, so MLIR gets a copy.
@@ -68,8 +83,21 @@ fn check_stdin() -> Result<(), String> {
     nix::unistd::dup2_stdin(copy).map_err(|why| unreadable(why.into()))
 }
 
+impl Outputs {
+    /// Only a job that `is_done` has a result, and only one that needed it a reproducer.
+    pub fn commit(self, is_done: bool) -> Result<(), String> {
+        let is_written = |it: &Output| it.1.metadata().is_ok_and(|it| it.len() > 0);
+        for reproducer in self.reproducers.into_iter().filter(is_written) {
+            let path = reproducer.0.clone();
+            reproducer.commit()?;
+            eprintln!("note: the reproducer is saved as {}", path.display());
+        }
+        self.result.filter(|_| is_done).map_or(Ok(()), Output::commit)
+    }
+}
+
 impl Output {
-    pub fn commit(self) -> Result<(), String> {
+    fn commit(self) -> Result<(), String> {
         let Self(path, mut file) = self;
         ipu_files::stage(&path, |to| io::copy(&mut file, to).map(drop))?.commit()
     }

@@ -8,7 +8,7 @@ use crate::fusion::may_fuse;
 use crate::pins::{Pin, Pinned};
 use crate::space::{Origin, Space, TypeId};
 use ipu_layout::derive::on_grid;
-use ipu_nn::{Error, Graph, NodeId, Op, Repeat};
+use ipu_nn::{DType, Error, Graph, NodeId, Op, Repeat};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -172,6 +172,13 @@ fn origins(graph: &Graph, repeats: &[Repeat], host: HostLayout) -> Vec<Origin> {
         (Op::Input { .. }, HostLayout::Plain) => Origin::PlainInput,
         (Op::Input { .. }, HostLayout::Packed) => Origin::PackedInput,
         (Op::Cast(_), HostLayout::Packed) if is_input(graph[id].operands[0]) => Origin::PackedInput,
+        // A tile would lose the infinities of a mask.
+        (Op::Cast(DType::F32), _)
+            if is_input(graph[id].operands[0])
+                && graph[graph[id].operands[0]].ty.dtype == DType::F16 =>
+        {
+            Origin::PlainInput
+        }
         _ => Origin::Computed,
     };
     let mut origins = graph.known_ahead().into_iter().enumerate().map(origin).collect_vec();

@@ -15,6 +15,8 @@ pub struct Overflow {
     pub op: String,
     /// The size of its largest operand or result. It may be infinite.
     pub largest: f32,
+    /// Whether no other op of the list hands it such a value.
+    pub is_source: bool,
 }
 
 /// The ops of `graph` that meet such a value on these inputs, and are f16 in `typed`. In order.
@@ -42,8 +44,16 @@ pub fn overflows(graph: &Graph, typed: &Graph, inputs: &[Tensor]) -> Result<Vec<
     let overflow = |id: usize| {
         let largest = graph[id].operands.iter().map(|&it| sizes[it]).fold(sizes[id], f32::max);
         let op = graph[id].location.label().filter(|op| narrow.contains(op))?;
-        (largest > F16_LARGEST && !known[id] && computes_floats(graph, id))
-            .then_some(Overflow { op, largest })
+        let hands_one_on = |&from: &usize| {
+            sizes[from] > F16_LARGEST
+                && graph[from].location.label().is_some_and(|it| it != op && narrow.contains(&it))
+        };
+        let is_source = !graph[id].operands.iter().any(hands_one_on);
+        (largest > F16_LARGEST && !known[id] && computes_floats(graph, id)).then_some(Overflow {
+            op,
+            largest,
+            is_source,
+        })
     };
     Ok(all.into_iter().filter_map(overflow).unique_by(|it| it.op.clone()).collect())
 }

@@ -256,7 +256,7 @@ impl<const N: usize> Threads<N> {
                         self.pipelines[n].advance((phase, kind), weights, input, partials);
                 }
                 if matches!(it.op, F16v4hihov4amp | F8v8hihov4amp) {
-                    self.settle_halves();
+                    self.settle_halves(false);
                 }
                 return Ok(());
             }
@@ -276,9 +276,11 @@ impl<const N: usize> Threads<N> {
             },
         };
         match it.op {
-            F16v2add | F16v4add | F16v2sub | F16v4sub | F16v2mul | F16v4mul | F16v2absadd
-            | F16v4absadd | F16v2exp | F16v2exp2 | F16v2ln | F16v2log2 | F32tof16 | F32v2tof16
-            | F32v4tof16 | F8v2tof16 | F8v4tof16 => self.settle_halves(),
+            F16v2add | F16v4add | F16v2sub | F16v4sub | F32tof16 | F32v2tof16 | F32v4tof16 => {
+                self.settle_halves(true)
+            }
+            F16v2mul | F16v4mul | F16v2absadd | F16v4absadd | F16v2exp | F16v2exp2 | F16v2ln
+            | F16v2log2 | F8v2tof16 | F8v4tof16 => self.settle_halves(false),
             F32add | F32v2add | F32sub | F32v2sub | F32mul | F32v2mul | F32div => {
                 self.settle_floats(x, y)
             }
@@ -407,11 +409,11 @@ impl<const N: usize> Threads<N> {
             }
             Op::F16v4gacc => {
                 self.staged = as_halves(held);
-                self.settle_halves();
+                self.settle_halves(false);
             }
             Op::F16v4mix => {
                 self.staged = as_halves(held);
-                self.settle_halves();
+                self.settle_halves(false);
                 let [a, b] = halves(half, self.mix_factors);
                 for sum in 0..4 {
                     let (x, y) =

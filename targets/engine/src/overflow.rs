@@ -4,7 +4,7 @@ use crate::numbers::{F16, Format};
 use crate::threads::{Threads, Word, lanes};
 use ipu_isa::csr;
 
-/// The chip's f16 has no infinity. The other two kinds show whether that changed a result.
+/// The chip's f16 has no infinity. The other kinds show whether that changed a result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Halves {
     /// An overflow gives ±65,504, and the bits of an infinity count as NaN.
@@ -12,6 +12,8 @@ pub enum Halves {
     Chip,
     /// IEEE 754: an overflow gives an infinity.
     Ieee,
+    /// An overflow gives NaN. Only a sum or a cast that falls, as a mask's does, gives -∞.
+    Poisoned,
     /// An overflow gives ±65,504, but an earlier infinity is still one.
     Saturating,
 }
@@ -22,10 +24,14 @@ impl Halves {
         F16.reading_infinity_as(if self == Self::Chip { f32::NAN } else { f32::INFINITY })
     }
 
-    /// The size of a result that overflows.
+    /// The size of a product's sum that overflows.
     #[inline(always)]
     pub(crate) fn limit(self) -> f32 {
-        if self == Self::Ieee { f32::INFINITY } else { F16.largest }
+        match self {
+            Self::Ieee => f32::INFINITY,
+            Self::Poisoned => f32::NAN,
+            Self::Chip | Self::Saturating => F16.largest,
+        }
     }
 
     /// What to narrow in the place of an f32, which may be infinite.
@@ -54,14 +60,23 @@ impl Saturation {
 impl<const N: usize> Threads<N> {
     /// Treats each infinity among the staged f16 as an overflow.
     #[inline(always)]
-    pub fn settle_halves(&mut self) {
-        let saturates = u32::from(self.halves != Halves::Ieee).wrapping_neg();
+    pub fn settle_halves(&mut self, may_mask: bool) {
+        // What turns the bits of an infinity into 65,504 or a NaN.
+        let (step, may_fall) = match self.halves {
+            Halves::Chip | Halves::Saturating => (u32::MAX, false),
+            Halves::Ieee => (0, true),
+            Halves::Poisoned => (0x200, may_mask),
+        };
+        let compared = if may_fall { 0xffff } else { 0x7fff };
         for word in 0..2 {
             let bits = self.staged[word];
-            let is_infinite = |half: u32| u32::from(half & 0x7fff == 0x7c00);
-            let ones: Word<N> = lanes(|n| is_infinite(bits[n]) | is_infinite(bits[n] >> 16) << 16);
-            self.staged[word] = lanes(|n| bits[n] - (ones[n] & saturates));
-            self.note_overflow(lanes(|n| ones[n] != 0));
+            let ones = |n: usize, compared: u32| {
+                let is_infinite = |half: u32| u32::from(half & compared == 0x7c00);
+                is_infinite(bits[n]) | is_infinite(bits[n] >> 16) << 16
+            };
+            self.staged[word] =
+                lanes(|n| bits[n].wrapping_add(ones(n, compared).wrapping_mul(step)));
+            self.note_overflow(lanes(|n| ones(n, 0x7fff) != 0));
         }
     }
 

@@ -77,7 +77,7 @@ pub(crate) fn pack_input(ty: &BufferType, input: &Tensor, halves: Halves) -> Vec
     let pack = |tile: usize| {
         let is_first = ty.sharded().first_holder(tile) == tile;
         let mut shard = if is_first { ty.pack(&input, tile) } else { Vec::new() };
-        let has_overflowed = halves != Halves::Ieee && ty.saturate(&mut shard);
+        let has_overflowed = halves != Halves::Poisoned && ty.saturate(&mut shard);
         (shard, has_overflowed)
     };
     (0..ty.layout.tiles()).into_par_iter().map(pack).collect()

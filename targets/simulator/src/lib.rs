@@ -165,11 +165,11 @@ impl<'p> Simulator<'p> {
         }
     }
 
-    /// Runs again, with infinities up to the event `last`. The tiles keep the first run's records.
+    /// Runs again, with overflows marked up to the event `last`. The tiles keep the first run's records.
     fn replay(&mut self, inputs: &[Tensor], last: usize) -> Result<Vec<Tensor>, String> {
         let records: Vec<_> =
             self.tiles.iter_mut().map(|it| std::mem::take(&mut it.record)).collect();
-        let outputs = self.pass(inputs, (Engine::Fast, Arithmetic::InfiniteUntil(last)), &mut ());
+        let outputs = self.pass(inputs, (Engine::Fast, Arithmetic::MarkedUntil(last)), &mut ());
         self.tiles.iter_mut().zip(records).for_each(|(tile, record)| tile.record = record);
         outputs
     }

@@ -1,28 +1,42 @@
 //! Decides whether an overflow of f16 has changed an output.
 //!
-//! The sticky flag also rises for padding and masks. So a run that raises it is replayed with
-//! infinities in the place of ±65,504. The true values lie between those, and if both give the
-//! same outputs, so would they.
+//! The sticky flag also rises for padding and masks. So a run that raises it is replayed with NaN
+//! in the place of ±65,504, which spoils every output that it reaches. A mask that falls, and what
+//! is on its way into a function that levels off, get an infinity, which those absorb.
 
 use crate::{Failure, Place, Simulator};
 use ipu_engine::Halves;
+use ipu_isa::{Instruction, Op};
 use ipu_nn::Tensor;
+use ipu_package::Vertex;
 
 /// The f16 of each event of a run.
 #[derive(Clone, Copy)]
 pub(crate) enum Arithmetic {
     Chip,
-    /// Overflows give infinities, in the events up to this one.
-    InfiniteUntil(usize),
+    /// Overflows are marked, in the events up to this one.
+    MarkedUntil(usize),
 }
 
 impl Arithmetic {
     pub fn of(self, event: usize) -> Halves {
         match self {
             Self::Chip => Halves::Chip,
-            Self::InfiniteUntil(last) if event <= last => Halves::Ieee,
-            Self::InfiniteUntil(_) => Halves::Saturating,
+            Self::MarkedUntil(last) if event <= last => Halves::Poisoned,
+            Self::MarkedUntil(_) => Halves::Saturating,
         }
+    }
+}
+
+/// The f16 of one vertex, in an event that has `halves`.
+pub(crate) fn suited(halves: Halves, vertex: &Vertex) -> Halves {
+    let levels_off = |&word: &u32| {
+        let op = Instruction::decode(word).map(|it| it.op());
+        matches!(op, Some(Op::F16v2tanh | Op::F16v2sigm | Op::F32tanh | Op::F32sigm))
+    };
+    match halves {
+        Halves::Poisoned if vertex.code.words.iter().any(levels_off) => Halves::Ieee,
+        _ => halves,
     }
 }
 
@@ -34,7 +48,7 @@ impl Simulator<'_> {
         outputs: &[Tensor],
         flagged: &[usize],
     ) -> Result<(), Failure> {
-        // An infinity may become an index that is out of range.
+        // A NaN may become an index that is out of range.
         let mut is_harmless = |last| self.replay(inputs, last).is_ok_and(|it| it == outputs);
         if flagged.is_empty() || is_harmless(usize::MAX) {
             return Ok(());

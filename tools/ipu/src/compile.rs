@@ -40,7 +40,7 @@ pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
         }
     } else {
         let compiled = model::package(unit, &arguments.passes, &progress)?;
-        output.iter().try_for_each(|_| compiled.ensure_calibrated())?;
+        output.iter().try_for_each(|_| model::ensure_calibrated(&compiled.settings))?;
         summary.advise_on_speed(&compiled);
         let package = compiled.package;
         summary.add_package(&package, &ipu_simulator::timing(&package))?;

@@ -206,15 +206,13 @@ pub fn package(unit: Unit, passes: &Passes, progress: &Progress) -> Result<Compi
     Ok(Compiled { package, settings, labels: ipu_emit::labels(&program) })
 }
 
-impl Compiled {
-    /// For a job whose result is kept.
-    pub fn ensure_calibrated(&self) -> Result<()> {
-        ensure!(
-            !self.settings.has_seeded_scales,
-            "these f8 scales come from made-up inputs, and real ones may not fit them; compile the model with --calibration IN.npz, or leave out -o for the figures alone"
-        );
-        Ok(())
-    }
+/// For a job whose result is kept.
+pub fn ensure_calibrated(settings: &Settings) -> Result<()> {
+    ensure!(
+        !settings.has_seeded_scales,
+        "these f8 scales come from made-up inputs, and real ones may not fit them; compile the model with --calibration IN.npz, or leave out -o for the figures alone"
+    );
+    Ok(())
 }
 
 /// If the unit needs samples and has none, gives it the file that `samples` names.

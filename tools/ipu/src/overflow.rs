@@ -63,7 +63,10 @@ impl Advice {
         let mut ops =
             found.iter().map(|it| it.op.clone()).pad_using(1, |_| label(place)).collect_vec();
         // The interpreter also finds what is harmless, and misses what only a partial sum does.
-        let first = found.iter().find(|it| it.op == label(place)).or(found.first());
+        let own = found.iter().position(|it| it.op == label(place));
+        // A fused step goes by its last op, which may only have been handed the value.
+        let maker = |own: usize| found[..=own].iter().rfind(|it| it.is_source);
+        let first = own.and_then(|own| maker(own).or(found.get(own))).or(found.first());
         let (name, largest) =
             (first.map_or(label(place), |it| it.op.clone()), first.map(|it| it.largest));
         let mut is_confirmed = false;

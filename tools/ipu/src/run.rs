@@ -67,8 +67,8 @@ fn subject(
         false => unit.clone(),
     };
     let compiled = model::package(planned, passes, progress)?;
-    if arguments.inputs.is_some() && arguments.output.is_some() {
-        compiled.ensure_calibrated()?;
+    if arguments.output.is_some() {
+        model::ensure_calibrated(&compiled.settings)?;
     }
     summary.add_seconds("compile", started.elapsed());
     summary.advise_on_speed(&compiled);
@@ -209,7 +209,9 @@ impl Observer for Follower<'_> {
 pub fn interpret(arguments: &Interpret, json: bool) -> Result<ExitCode> {
     let (progress, arrays) = (Progress::start(), Arrays::read(&arguments.inputs)?);
     let unit = arguments.model.read_dumping(arrays.shapes(), &arguments.dump, &progress)?;
-    let (graph, interface) = (graph_of(&unit)?, Settings::of(&unit)?.interface);
+    let (graph, settings) = (graph_of(&unit)?, Settings::of(&unit)?);
+    model::ensure_calibrated(&settings)?;
+    let interface = settings.interface;
     ensure!(
         arguments.dump.is_empty() || !graph.is_planned(),
         "--dump needs IR from before ipu-plan"
