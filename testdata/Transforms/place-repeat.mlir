@@ -1,9 +1,7 @@
 // RUN: %roundtrip
-// RUN: sed 's/ at #tile.per_tile<0: 0x88000>//' %s > %t.free.mlir
-// RUN: ipu compile %t.free.mlir --emit placed > %t.both
-// RUN: ipu compile %s --emit placed >> %t.both
-// RUN: FileCheck %s --check-prefixes=WHOLE,SPLIT < %t.both
+// RUN: ipu compile %s --emit placed | FileCheck %s --check-prefix=PLACED
 // RUN: ipu run %s --checked
+// RUN: ipu run %s --checked --engine instructions
 
 !host = tensor<200x200xf32>
 !big = memref<200x200xf32, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
@@ -17,13 +15,9 @@ tile.vertex @sum #tile.kernel<reduce f32 by worker of mul($0:f32, $1:f32) where 
 // CHECK-NEXT: each %[[W:.*]] = [%{{.*}}, %{{.*}}, %{{.*}}] : memref<200x200xf32, #layout{{.*}}> -> memref<200x1xf32
 // CHECK: tile.compute @sum ins(%[[W]],
 
-// Three weights of 160,000 bytes lie end to end. A pin in their way splits them,
-// and the code grows by a table of their addresses.
-// WHOLE: tile.reserve code bytes #tile.per_tile<0: [[#%#x,CODE:]]>
-// WHOLE: tile.buffer : memref<200x200xf32, {{.*}}> at #tile.per_tile<0: [[#%#x,BASE:]]>
-// WHOLE: tile.buffer : memref<200x200xf32, {{.*}}> at #tile.per_tile<0: [[#%#x,BASE+160000]]>
-// WHOLE: tile.buffer : memref<200x200xf32, {{.*}}> at #tile.per_tile<0: [[#%#x,BASE+320000]]>
-// SPLIT: tile.reserve code bytes #tile.per_tile<0: [[#%#x,CODE+16]]>
+// A sequence's weights may lie anywhere, here on either side of a pin. Each trip patches its call.
+// PLACED: tile.buffer : memref<200xf32, {{.*}}> at #tile.per_tile<0: 0x88000>
+// PLACED-COUNT-3: tile.buffer : memref<200x200xf32, {{.*}}> at #tile.per_tile<0: 0x{{.*}}>
 func.func @main(%x: tensor<200xf32>) -> tensor<200x1xf32> {
   %row = nn.constant dense<1.0> : tensor<200xf32>
   %column = nn.constant dense<2.0> : tensor<200x1xf32>

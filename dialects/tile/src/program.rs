@@ -159,11 +159,11 @@ pub struct Step {
 pub enum Support {
     /// Of one size on every tile, which the target gives.
     Stacks,
-    /// The runtime, the vertices that the tile calls, the calls, and the loops around them.
+    /// The vertices that the tile calls, and its call sites.
     Code,
     /// The tile's sends and receives. Like code, they lie in executable memory.
     ExchangePrograms,
-    /// The arguments of the tile's calls.
+    /// The arguments of the tile's calls, and exchange programs that are brought in to run.
     Tables,
 }
 

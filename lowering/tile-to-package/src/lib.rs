@@ -45,12 +45,14 @@ fn with_weights(
     program.check_dataflow()?;
     // The sizes in the IR may have been edited.
     let program = &ipu_vertices::sized(program.clone(), target)?;
-    let (launches, phases) =
-        (Launches::of(program), scheduled(Phases::of(program, target), target));
+    let (launches, phases) = (Launches::of(program), Phases::of(program, target));
     let needs = SupportBytes::of(program, &launches, &phases, target)?;
-    check_reservations(program, &needs.with_address_tables(program, target), target)?;
+    check_reservations(program, &needs, target)?;
     let work = useful_work(program, &launches, target);
-    let mut package = Package { work, ..assemble(program, buffers, launches, phases, target)? };
+    let mut package = Package {
+        work,
+        ..assemble(program, buffers, launches, (phases, needs.is_overlaid), target)?
+    };
     code::check_scales(&package)?;
     package.weights = weights(program)?;
     package.verify().map_err(|why| {
@@ -78,20 +80,15 @@ pub fn open(bytes: &[u8]) -> Result<Package, String> {
 /// All of a placed program that its timing needs: a package with no weights.
 /// It is not checked, and cannot run.
 pub fn outline(placed: Placed, target: &Target) -> Result<Package, Error> {
-    let Placed { program, launches, phases, .. } = placed;
-    assemble(&program, buffers(&program, target)?, launches, scheduled(phases, target), target)
-}
-
-fn scheduled(mut phases: Phases, target: &Target) -> Phases {
-    phases.distinct.par_iter_mut().for_each(|phase| phase.schedule(target));
-    phases
+    let Placed { program, launches, phases, is_overlaid, .. } = placed;
+    assemble(&program, buffers(&program, target)?, launches, (phases, is_overlaid), target)
 }
 
 fn assemble(
     program: &Program,
     mut buffers: Vec<package::Buffer>,
     launches: Launches,
-    phases: Phases,
+    (phases, is_overlaid): (Phases, Vec<bool>),
     target: &Target,
 ) -> Result<Package, Error> {
     let (mut steps, mut outputs) = (Vec::new(), Vec::new());
@@ -149,6 +146,7 @@ fn assemble(
         launches: launches.map(|(it, vertex)| code::launch(it, &codes[vertex])).collect(),
         work: Vec::new(),
         phases: phases.distinct,
+        is_overlaid,
         steps,
         repeats,
         weights: Vec::new(),

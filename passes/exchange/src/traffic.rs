@@ -23,7 +23,7 @@ pub struct Transfer {
     pub sender: u32,
     /// The first of the receivers.
     pub receiver: u32,
-    /// Cycles after the barrier.
+    /// The cycle of its sender's program in which the first word leaves.
     pub start: u32,
     /// A place in [`Traffic::patterns`].
     pub pattern: u32,
@@ -43,11 +43,22 @@ pub struct Traffic {
 }
 
 /// For each pattern, how long it keeps its sender and its receivers busy: alone, and paired.
-pub(crate) struct Durations(Vec<[u64; 2]>);
+pub(crate) struct Durations(Vec<[i64; 2]>);
 
 impl Durations {
-    pub fn of(&self, transfer: &Transfer) -> u64 {
+    pub fn of(&self, transfer: &Transfer) -> i64 {
         self.0[transfer.pattern as usize][usize::from(transfer.paired)]
+    }
+}
+
+impl Run {
+    /// Its words, or its pairs of them.
+    pub(crate) fn items(self, paired: bool, fabric: &Exchange) -> i64 {
+        (self.bytes / if paired { fabric.paired_word_bytes } else { fabric.word_bytes }).into()
+    }
+
+    fn cycles(self, paired: bool, fabric: &Exchange) -> i64 {
+        self.items(paired, fabric).max(fabric.control_cycles.into())
     }
 }
 
@@ -88,12 +99,21 @@ impl Traffic {
         &self.patterns[transfer.pattern as usize]
     }
 
+    /// Each of its runs, after the cycles that those before it take.
+    pub(crate) fn timed_runs(
+        &self,
+        transfer: &Transfer,
+        fabric: &Exchange,
+    ) -> impl Iterator<Item = (i64, Run)> {
+        self.runs(transfer).iter().scan(0, move |after, &run| {
+            Some((std::mem::replace(after, *after + run.cycles(transfer.paired, fabric)), run))
+        })
+    }
+
     pub(crate) fn durations(&self, fabric: &Exchange) -> Durations {
-        let at_width = |runs: &[Run], bytes: u32| {
-            runs.iter().map(|run| u64::from((run.bytes / bytes).max(fabric.control_cycles))).sum()
+        let both = |runs: &Vec<Run>| {
+            [false, true].map(|paired| runs.iter().map(|run| run.cycles(paired, fabric)).sum())
         };
-        let widths = [fabric.word_bytes, fabric.paired_word_bytes];
-        let both = |runs: &Vec<Run>| widths.map(|bytes| at_width(runs, bytes));
         Durations(self.patterns.iter().map(both).collect())
     }
 

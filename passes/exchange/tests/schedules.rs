@@ -1,12 +1,27 @@
-//! Schedules keep the fabric's rules, and take the cycles that they should.
+//! The engine runs the programs, and knows nothing of the schedule. Each word must arrive.
 
-use ipu_exchange::{Phase, Traffic};
+use ipu_engine::chip::{self, ChipFault, Rest};
+use ipu_engine::{Core, Halves, Leg, Processor};
+use ipu_exchange::{Phase, Timelines, Traffic};
+use ipu_isa::{AmpFlags, assemble};
 use ipu_layout::{GridDim, Layout, View};
 use ipu_nn::{DType, TensorType};
 use ipu_target::Target;
 use ipu_tile::BufferType;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng as Rng;
+
+const CODE: u32 = 0x58000;
+/// Of each move's source and destination.
+const BUFFERS: [(u32, u32); 2] = [(0x80000, 0xa0000), (0x90000, 0xb0000)];
+
+struct Tile(Core, Vec<u8>);
+
+impl chip::Tile for Tile {
+    fn parts(&mut self) -> (&mut Core, &mut [u8]) {
+        (&mut self.0, &mut self.1)
+    }
+}
 
 fn buffer(shape: [usize; 2], grid: &[GridDim]) -> BufferType {
     BufferType {
@@ -15,14 +30,79 @@ fn buffer(shape: [usize; 2], grid: &[GridDim]) -> BufferType {
     }
 }
 
+fn scheduled(moves: &[(BufferType, BufferType)], target: &Target) -> Phase {
+    let traffic = |(from, to): &_| Traffic::between(from, &View::Same, to, &target.exchange);
+    Phase::scheduled(moves.iter().map(traffic).collect(), target)
+}
+
+/// No other word of any tile has it.
+fn word_at(tile: usize, address: u32) -> [u8; 4] {
+    ((tile as u32) << 20 | address).to_le_bytes()
+}
+
+/// Whether every word arrives. `late` is a tile that waits one cycle too long.
+fn delivers(phase: &Phase, target: &Target, late: Option<usize>) -> Result<bool, ChipFault> {
+    let timelines = Timelines::of(phase, target);
+    let load = |number: usize| {
+        let wait = if late == Some(number) { 2 } else { 1 };
+        let text = format!("setzi $m10, 0\nsync 3\ndelay 0\ndelay {}", wait - 1);
+        let mut words = assemble(&text, CODE, &AmpFlags::STAND_INS).unwrap().words;
+        words.extend(timelines.program(number).unwrap().words(&BUFFERS).unwrap());
+        words.extend(assemble("br $m10", 0, &AmpFlags::STAND_INS).unwrap().words);
+        let mut memory = vec![0; 0xe8000];
+        memory[CODE as usize..]
+            .iter_mut()
+            .zip(words.iter().flat_map(|it| it.to_le_bytes()))
+            .for_each(|(to, byte)| *to = byte);
+        Tile(Core::new(6, CODE, &[], Halves::Chip), memory)
+    };
+    let mut tiles: Vec<_> = (0..target.tiles).map(load).collect();
+    let mut expected = Vec::new();
+    for (traffic, (from, to)) in phase.moves().iter().zip(BUFFERS) {
+        for transfer in &traffic.transfers {
+            for run in traffic.runs(transfer) {
+                for offset in (0..run.bytes).step_by(4) {
+                    let (sender, address) = (transfer.sender as usize, from + run.from + offset);
+                    let word = word_at(sender, address);
+                    tiles[sender].1[address as usize..][..4].copy_from_slice(&word);
+                    expected.extend(
+                        traffic.receivers(transfer).map(|it| (it, to + run.to + offset, word)),
+                    );
+                }
+            }
+        }
+    }
+    let processor = std::sync::Mutex::new(Processor::new(target));
+    let resume = |tile: &mut Tile| {
+        let leg = Leg { memory: &mut tile.1, until: None, most_cycles: 1 << 20, watch: None };
+        processor.lock().unwrap().resume(&mut tile.0, leg, None).map_err(|it| it.to_string())
+    };
+    assert_eq!(chip::advance(&mut tiles, target, &mut [], resume)?, Rest::Done);
+    let clocks = tiles
+        .iter()
+        .zip(&phase.sizes(target).cycles)
+        .map(|(tile, &own)| tile.0.clock() - u64::from(own));
+    assert!(
+        late.is_some() || clocks.clone().min() == clocks.max(),
+        "a program takes its stated cycles"
+    );
+    Ok(expected
+        .iter()
+        .all(|(tile, address, word)| tiles[*tile].1[*address as usize..][..4] == *word))
+}
+
 #[test]
-fn no_tile_sends_or_receives_two_transfers_at_once() {
-    let target = Target::named("ipu21", Some(216)).unwrap();
-    let rng = &mut Rng::seed_from_u64(3);
-    for _ in 0..100 {
-        let shape = [rng.random_range(6..40), rng.random_range(24..300)];
+fn programs_deliver_every_word_between_random_grids() {
+    let (rng, mut paired) = (&mut Rng::seed_from_u64(3), 0);
+    for round in 0..150 {
+        // The last rounds reach every column.
+        let most = if round < 140 { 6 } else { 11 };
+        let target = Target::named("ipu21", Some(most * most * most)).unwrap();
+        let shape =
+            [rng.random_range(11..40), [4, 8, 96][round % 3] * rng.random_range(11..=16) / 2 * 2];
+        let shape = if round % 3 == 2 { [shape[0] / 3 + 8, shape[1]] } else { shape };
         let mut random = || {
-            let [a, b, c] = [(); 3].map(|()| rng.random_range(1..=6));
+            let [a, b, c] = [(); 3].map(|()| rng.random_range(1..=most));
             let mut grid = [
                 GridDim::Split { axis: 0, parts: a },
                 GridDim::Split { axis: 1, parts: b },
@@ -31,74 +111,51 @@ fn no_tile_sends_or_receives_two_transfers_at_once() {
             grid.shuffle(rng);
             buffer(shape, &grid)
         };
-        let moves =
-            [(); 2].map(|()| Traffic::between(&random(), &View::Same, &random(), &target.exchange));
-        let mut phase = Phase { moves: moves.into() };
-        phase.schedule(&target);
-
-        let finish = phase.finish_cycles(&target);
-        let mut ports = vec![[Vec::new(), Vec::new()]; target.tiles];
-        for traffic in &phase.moves {
-            for transfer in &traffic.transfers {
-                let words: u32 = traffic.runs(transfer).iter().map(|run| run.bytes / 4).sum();
-                let busy = (transfer.start, transfer.start + (words >> u32::from(transfer.paired)));
-                if transfer.paired {
-                    ports[transfer.sender as usize ^ 1][0].push(busy);
-                }
-                ports[transfer.sender as usize][0].push(busy);
-                traffic.receivers(transfer).for_each(|tile| ports[tile][1].push(busy));
-                assert!(traffic.receivers(transfer).any(|tile| tile != transfer.sender as usize));
-            }
-        }
-        for (tile, port) in ports
-            .iter_mut()
-            .enumerate()
-            .flat_map(|(tile, both)| both.iter_mut().map(move |port| (tile, port)))
-        {
-            port.sort();
-            assert!(port.windows(2).all(|pair| pair[0].1 <= pair[1].0));
-            assert!(port.last().is_none_or(|last| u64::from(last.1) + 260 <= finish[tile]));
-        }
+        let phase = scheduled(&[(); 2].map(|()| (random(), random())), &target);
+        assert_eq!(delivers(&phase, &target, None), Ok(true), "round {round}");
+        paired += phase.moves().iter().flat_map(|it| &it.transfers).filter(|it| it.paired).count();
     }
+    assert!(paired > 100);
 }
 
 #[test]
-fn an_all_gather_takes_its_payload_the_latency_and_the_barrier() {
-    let target = Target::named("ipu21", Some(5)).unwrap();
-    let from = buffer([4, 200], &[GridDim::Split { axis: 0, parts: 4 }]);
-    let to = buffer([4, 200], &[GridDim::Copies(4)]);
-    let mut phase =
-        Phase { moves: vec![Traffic::between(&from, &View::Same, &to, &target.exchange)] };
-    phase.schedule(&target);
-    // Four multicasts of 100 words, two words a cycle; tile 4 only meets the barrier.
-    assert_eq!(phase.finish_cycles(&target), [525, 525, 525, 525, 260]);
-    // The phase, one long send, and four receives with their pointers.
-    assert_eq!(phase.program_bytes(&target), [68, 68, 68, 68, 8]);
+fn a_program_that_is_one_cycle_late_gets_wrong_words_or_a_fault() {
+    let target = Target::named("ipu21", Some(4)).unwrap();
+    let rows = [GridDim::Split { axis: 0, parts: 4 }];
+    for to in [GridDim::Copies(4), GridDim::Split { axis: 1, parts: 4 }] {
+        let phase = scheduled(&[(buffer([4, 800], &rows), buffer([4, 800], &[to]))], &target);
+        assert_eq!(delivers(&phase, &target, None), Ok(true));
+        (0..4).for_each(|late| assert_ne!(delivers(&phase, &target, Some(late)), Ok(true)));
+    }
 }
 
 #[test]
 fn only_copies_that_are_neighbours_receive_in_pairs() {
     let target = Target::named("ipu21", Some(8)).unwrap();
     let (rows, copies) = (GridDim::Split { axis: 0, parts: 2 }, GridDim::Copies(4));
-    let length = |grid: &[GridDim]| {
-        let from = buffer([8, 200], &[GridDim::Split { axis: 0, parts: 8 }]);
-        let traffic =
-            Traffic::between(&from, &View::Same, &buffer([8, 200], grid), &target.exchange);
-        let mut phase = Phase { moves: vec![traffic] };
-        phase.schedule(&target);
-        phase.finish_cycles(&target).into_iter().max().unwrap() - 260 - 65
+    let thousands = |grid: &[GridDim]| {
+        let from = buffer([8, 2000], &[GridDim::Split { axis: 0, parts: 8 }]);
+        let phase = scheduled(&[(from, buffer([8, 2000], grid))], &target);
+        phase.sizes(&target).cycles.iter().max().unwrap() / 1000
     };
-    assert_eq!([length(&[rows, copies]), length(&[copies, rows])], [200, 400]);
+    assert_eq!([thousands(&[rows, copies]), thousands(&[copies, rows])], [2, 4]);
 }
 
+/// ipu-stack's copy of the SDK's program for three words from tile 0 to tiles 274 and 1286.
 #[test]
-fn short_runs_are_bound_by_the_one_supervisor() {
-    let target = Target::named("ipu21", Some(2)).unwrap();
-    let from = buffer([400, 8], &[GridDim::Split { axis: 0, parts: 2 }]);
-    let to = buffer([400, 8], &[GridDim::Split { axis: 1, parts: 2 }]);
-    let mut phase =
-        Phase { moves: vec![Traffic::between(&from, &View::Same, &to, &target.exchange)] };
-    phase.schedule(&target);
-    // Each tile sends 200 runs of two words and receives 200.
-    assert_eq!(phase.finish_cycles(&target), [260 + 200 * (2 + 3); 2]);
+fn a_multicast_is_the_sdks_word_for_word() {
+    let target = Target::named("ipu21", None).unwrap();
+    let transfer =
+        ipu_exchange::Transfer { sender: 0, receiver: 274, start: 0, pattern: 0, paired: false };
+    let patterns = vec![vec![ipu_exchange::Run { from: 0, to: 0, bytes: 12 }]];
+    let phase = Phase::scheduled(
+        vec![Traffic { copies: vec![0, 1012], transfers: vec![transfer], patterns }],
+        &target,
+    );
+    let words = |tile| {
+        Timelines::of(&phase, &target).program(tile).unwrap().words(&[(0, 0x50000)]).unwrap()
+    };
+    assert_eq!(words(0)[0], 0x40a0_0016);
+    assert_eq!(words(0)[1] & !3, 0x7840_0000);
+    assert_eq!(words(274)[..3], [0x6400_0000, 0x6400_8640, 0x6181_4000]);
 }

@@ -4,7 +4,7 @@
 //! in the faster memory, and an exchange as if each tile received without a pause.
 
 use ipu_layout::View;
-use ipu_target::Target;
+use ipu_target::{LEAST_LANDING_CYCLES, Target};
 use ipu_tile::{Action, Call, Launches, Move, Program, Step};
 use std::ops::Range;
 
@@ -79,7 +79,7 @@ fn receiving(program: &Program, moves: &[Move], target: &Target) -> Vec<u64> {
     cycles
         .iter_mut()
         .filter(|cycles| **cycles > 0)
-        .for_each(|cycles| *cycles += u64::from(fabric.latency_cycles));
+        .for_each(|cycles| *cycles += LEAST_LANDING_CYCLES as u64);
     cycles
 }
 

@@ -54,33 +54,21 @@ pub struct Placed {
     pub peak: Peak,
     /// The calls of its compute steps.
     pub launches: Launches,
-    /// Not yet scheduled.
+    /// The schedules of its exchanges.
     pub phases: Phases,
+    /// For each of those, whether its programs are overlaid.
+    pub is_overlaid: Vec<bool>,
 }
 
 /// The placed program or, inside `Ok`, why there is no room.
 /// Its vertices must have their sizes.
 pub fn place(program: &Program, options: Options) -> Result<Result<Placed, Box<Failure>>, Error> {
     let demands = Demands::of(program, options.target)?;
-    let (mut classes, mut answers) = (demands.classes(), HashMap::new());
-    // A sequence that had to be split needs a table, which may move the rest.
-    loop {
-        let placements = match solve_all(program, &classes, &mut answers, options)? {
-            Ok(placements) => placements,
-            Err(failure) => return Ok(Err(failure)),
-        };
-        let mut is_settled = true;
-        for (class, placement) in classes.iter_mut().zip(&placements) {
-            if let Some(with_tables) = demands.with_tables(class, placement) {
-                (*class, is_settled) = (with_tables, false);
-            }
-        }
-        if is_settled {
-            let addresses = placements.into_iter().map(|placement| placement.addresses);
-            let listed = demands.listed.expect("every shard has been placed");
-            return Ok(Ok(placed(program, &classes, &Vec::from_iter(addresses), listed)));
-        }
-    }
+    let classes = demands.classes();
+    Ok(solve_all(program, &classes, options)?.map(|placements| {
+        let addresses: Vec<_> = placements.into_iter().map(|it| it.addresses).collect();
+        placed(program, &classes, &addresses, demands).expect("every shard has been placed")
+    }))
 }
 
 /// A picture of a program that may not fit: what finds no room lies past the end of memory.
@@ -88,26 +76,29 @@ pub fn place(program: &Program, options: Options) -> Result<Result<Placed, Box<F
 pub fn best_attempt(program: &Program, target: &Target) -> Result<Option<Placed>, Error> {
     let demands = Demands::of(program, target)?;
     let classes = demands.classes();
-    let Some(listed) = demands.listed else { return Ok(None) };
+    if demands.listed.is_none() {
+        return Ok(None);
+    }
     let attempt = |Class { problem, .. }: &Class| {
         Ok(ipu_alloc::best_attempt(problem, &solve(problem, DEFAULT_EFFORT)?))
     };
     let addresses: Vec<_> = classes.par_iter().map(attempt).collect::<Result<_, Error>>()?;
-    Ok(Some(placed(program, &classes, &addresses, listed)))
+    Ok(placed(program, &classes, &addresses, demands))
 }
 
 fn placed(
     program: &Program,
     classes: &[Class],
     addresses: &[Vec<u64>],
-    (launches, phases): (Launches, Phases),
-) -> Placed {
+    demands: Demands,
+) -> Option<Placed> {
+    let (launches, phases) = demands.listed?;
     let placements = classes.iter().zip(addresses.iter().map(Vec::as_slice));
     let program = with_addresses(program, &Vec::from_iter(placements));
     let fullest = classes.iter().rev().max_by_key(|class| class.peak).expect("there is a tile");
     let support = fullest.problem.buffers[..SUPPORT.len()].iter().map(|it| it.size).sum();
     let peak = Peak { all: fullest.peak, tensors: fullest.peak - support, support };
-    Placed { program, peak, launches, phases }
+    Some(Placed { program, peak, launches, phases, is_overlaid: demands.support.is_overlaid })
 }
 
 fn solve(problem: &Problem, effort: u64) -> Result<Answer, Error> {
@@ -115,11 +106,10 @@ fn solve(problem: &Problem, effort: u64) -> Result<Answer, Error> {
         .map_err(|error| Error::invalid(&Location::Unknown, error.to_string()))
 }
 
-/// A placement for each class. `answers` has the problems that are solved already.
+/// A placement for each class.
 fn solve_all(
     program: &Program,
     classes: &[Class],
-    answers: &mut HashMap<Problem, Answer>,
     options: Options,
 ) -> Result<Result<Vec<Placement>, Box<Failure>>, Error> {
     let solve = |problem: &Problem| solve(problem, options.effort);
@@ -140,13 +130,11 @@ fn solve_all(
     if let Some((class, problem)) = hopeless {
         return Ok(Err(Failure::of_class(program, class, &problem, &solve(&problem)?, options)));
     }
-    let problems = classes.iter().map(|class| &class.problem);
-    let unsolved: IndexSet<_> = problems.filter(|problem| !answers.contains_key(problem)).collect();
-    let solved: Vec<_> = Vec::from_iter(unsolved)
+    let problems: IndexSet<_> = classes.iter().map(|class| &class.problem).collect();
+    let answers: HashMap<_, _> = Vec::from_iter(problems)
         .into_par_iter()
-        .map(|problem| Ok((problem.clone(), solve(problem)?)))
+        .map(|problem| Ok((problem, solve(problem)?)))
         .collect::<Result<_, Error>>()?;
-    answers.extend(solved);
     let placement = |class: &Class| match &answers[&class.problem] {
         Answer::Placed(placement) => Ok(placement.clone()),
         answer => Err(Failure::of_class(program, class, &class.problem, answer, options)),

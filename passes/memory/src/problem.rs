@@ -1,7 +1,7 @@
 //! What a program asks of memory: lifetimes, classes, alignment and bank rules.
 
 use crate::SupportBytes;
-use ipu_alloc::{Alias, Buffer, Elements, Placement, Problem};
+use ipu_alloc::{Alias, Buffer, Elements, Problem};
 use ipu_exchange::Phases;
 use ipu_isa::{ADDRESS_LIMIT, convention::TABLE_LIMIT};
 use ipu_layout::MemoryClass;
@@ -24,8 +24,6 @@ pub(crate) struct Class {
     /// The buffers of the problem that follow [`SUPPORT`], rising.
     pub buffers: Vec<BufferId>,
     pub problem: Problem,
-    /// The sequences that are the problem's runs. Each of the others needs a table.
-    strided: Vec<usize>,
     /// The most bytes live at once.
     pub peak: u64,
     /// The bytes of code and exchange programs that executable memory has no room for.
@@ -38,10 +36,8 @@ pub(crate) struct Demands<'a> {
     /// For each buffer that owns its bytes.
     requests: Vec<Option<Buffer>>,
     apart: Vec<(BufferId, BufferId)>,
-    /// The weights of each sequence, of all repeats.
-    sequences: Vec<&'a [BufferId]>,
     carried: Vec<Carried>,
-    support: SupportBytes,
+    pub support: SupportBytes,
     /// `None` if some shard is too large for a tile.
     pub listed: Option<(Launches, Phases)>,
 }
@@ -82,14 +78,12 @@ impl<'a> Demands<'a> {
             Some((launches, phases)) => SupportBytes::of(program, launches, phases, target)?,
             None => SupportBytes::least(target),
         };
-        let repeats = || program.repeats.iter();
         let mut demands = Self {
             program,
             target,
             requests: Vec::new(),
             apart: Vec::new(),
-            sequences: repeats().flat_map(|repeat| &repeat.sequences).map(Vec::as_slice).collect(),
-            carried: repeats().flat_map(|repeat| program.handovers(repeat)).collect(),
+            carried: program.repeats.iter().flat_map(|repeat| program.handovers(repeat)).collect(),
             support,
             listed,
         };
@@ -216,30 +210,7 @@ impl<'a> Demands<'a> {
         let pins = (0..self.requests.len()).filter_map(|id| self.pin(id)).flat_map(PerTile::runs);
         let bounds =
             ends.chain(pins.map(|(tile, _)| *tile)).chain([0, self.target.tiles]).sorted().dedup();
-        let strided = self.strided_sequences();
-        bounds.tuple_windows().map(|(first, end)| self.class(first..end, &strided)).collect()
-    }
-
-    /// The sequences that can lie end to end: their weights are alike, and in no other place of any.
-    fn strided_sequences(&self) -> Vec<usize> {
-        let counts = self.sequences.iter().copied().flatten().counts();
-        let shape = |&id: &BufferId| self.requests[id].as_ref().map(|it| (it.size, it.alignment));
-        let can_stride = |members: &&[BufferId]| {
-            members.iter().all(|id| counts[id] == 1) && members.iter().map(shape).all_equal()
-        };
-        self.sequences.iter().positions(can_stride).collect()
-    }
-
-    /// If `placement` splits a run, the class with room for its table, and those addresses as hints.
-    pub fn with_tables(&self, class: &Class, placement: &Placement) -> Option<Class> {
-        let runs = class.strided.iter().zip(&placement.pieces);
-        let whole = runs.filter(|(_, pieces)| pieces.len() == 1).map(|(run, _)| *run).collect_vec();
-        (whole != class.strided).then(|| {
-            let mut class = self.class(class.tiles.clone(), &whole);
-            let placed = class.problem.buffers.iter_mut().zip(&placement.addresses);
-            placed.for_each(|(buffer, &address)| buffer.hint = buffer.pinned.or(Some(address)));
-            class
-        })
+        bounds.tuple_windows().map(|(first, end)| self.class(first..end)).collect()
     }
 
     /// Addresses that the IR already gives are kept.
@@ -250,7 +221,7 @@ impl<'a> Demands<'a> {
         }
     }
 
-    fn class(&self, tiles: Range<usize>, strided: &[usize]) -> Class {
+    fn class(&self, tiles: Range<usize>) -> Class {
         let memory = &self.target.memory;
         let is_here = |&id: &BufferId| {
             self.requests[id].is_some() && tiles.start < self.program.buffers[id].ty.layout.tiles()
@@ -263,12 +234,7 @@ impl<'a> Demands<'a> {
             let alias = carried.and_then(|it| Some(Alias { of: index(it.initial)?, offset: 0 }));
             Some(Buffer { pinned, alias, ..self.requests[id].clone()? })
         };
-        let sequences = (0..self.sequences.len()).filter(|&run| is_here(&self.sequences[run][0]));
-        let (strided, tabled): (Vec<_>, Vec<_>) = sequences.partition(|run| strided.contains(run));
-        let entries: usize = tabled.iter().map(|&run| self.sequences[run].len()).sum();
-        let (support, code_over) =
-            self.support_requests(&tiles, entries as u64 * self.target.repeat.entry_bytes);
-        let run = |&run: &usize| self.sequences[run].iter().filter_map(|&id| index(id)).collect();
+        let (support, code_over) = self.support_requests(&tiles);
         let problem = Problem {
             free: vec![wide(&memory.usable)],
             elements: [&memory.executable, &memory.interleaved]
@@ -279,7 +245,6 @@ impl<'a> Demands<'a> {
                 .into(),
             buffers: support.into_iter().chain(buffers.iter().filter_map(request)).collect(),
             apart: self.apart.iter().filter_map(|&(a, b)| index(a).zip(index(b))).collect(),
-            runs: strided.iter().map(run).collect(),
             ..Problem::default()
         };
         let changes = problem.buffers.iter().flat_map(|one| {
@@ -289,15 +254,15 @@ impl<'a> Demands<'a> {
             .sorted()
             .fold((0, 0), |(held, most), (_, change)| (held + change, (held + change).max(most)))
             .1 as u64;
-        Class { tiles, buffers, problem, strided, peak, code_over }
+        Class { tiles, buffers, problem, peak, code_over }
     }
 
     /// Code and exchange programs fill whole elements, since fetching them contends
     /// with every other access. They are pinned side by side if they fit at all.
-    fn support_requests(&self, tiles: &Range<usize>, addresses: u64) -> ([Buffer; 4], u64) {
+    fn support_requests(&self, tiles: &Range<usize>) -> ([Buffer; 4], u64) {
         let (memory, alignment) = (&self.target.memory, ACCESS_BYTES);
         let most = |bytes: &[u64]| bytes[tiles.clone()].iter().copied().max().unwrap_or(0);
-        let code = (most(&self.support.code) + addresses).next_multiple_of(alignment);
+        let code = most(&self.support.code).next_multiple_of(alignment);
         let fetched =
             code + most(&self.support.exchange_programs) + u64::from(memory.fetch_ahead_bytes);
         let element = u64::from(memory.executable.element_bytes);
@@ -313,6 +278,10 @@ impl<'a> Demands<'a> {
             live: self.steps(),
             ..Buffer::default()
         };
+        let tables = match self.support.is_overlaid.contains(&true) {
+            true => "tables of arguments, and stored exchange programs",
+            false => "tables of arguments",
+        };
         let executable = |name, offset: u64, size| Buffer {
             within: Some(wide(&memory.executable.range)),
             pinned: (over == 0).then_some(start + offset),
@@ -325,7 +294,7 @@ impl<'a> Demands<'a> {
                 executable("exchange programs, padded to a whole element", code, total - code),
                 Buffer {
                     within: (memory.usable.end > TABLE_LIMIT).then(|| wide(&(0..TABLE_LIMIT))),
-                    ..resident("tables of arguments", most(&self.support.tables).max(alignment))
+                    ..resident(tables, most(&self.support.tables).max(alignment))
                 },
             ],
             over,

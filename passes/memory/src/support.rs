@@ -1,20 +1,31 @@
 //! The bytes of code, of tables and of exchange programs on each tile.
 
-use ipu_exchange::Phases;
-use ipu_isa::convention::CALL_SITE_BYTES;
+use ipu_exchange::{Homes, Phases};
+use ipu_isa::convention::{
+    Binding, CALL_SITE_BYTES, EXCHANGE_WORDS, LOOP_WORDS, OVERLAY_WORDS, PATCH_WORDS,
+};
 use ipu_nn::{Error, Location};
 use ipu_target::Target;
-use ipu_tile::{Action, BufferId, Call, Launches, Program, Storage};
-use itertools::Itertools;
+use ipu_tile::{Action, Call, Launches, Program, Repeat};
+use ipu_vertices::Code;
+use std::sync::Arc;
+
+const SITE_BYTES: u64 = CALL_SITE_BYTES as u64;
 
 /// Indexed by tile.
 pub struct SupportBytes {
-    /// The runtime, the vertices that the tile calls, the calls, and the loops around them.
+    /// The vertices that the tile calls, and its call sites.
     pub code: Vec<u64>,
-    /// The arguments of those calls.
+    /// The arguments of those, and the exchange programs that are overlaid.
     pub tables: Vec<u64>,
-    /// Those of every exchange step. A repeat's body counts once.
+    /// The other exchange programs, and the overlay.
     pub exchange_programs: Vec<u64>,
+    /// Not by tile, but by phase.
+    pub is_overlaid: Vec<bool>,
+}
+
+fn add(bytes: &mut [u64], more: impl IntoIterator<Item = u64>) {
+    bytes.iter_mut().zip(more).for_each(|(bytes, more)| *bytes += more);
 }
 
 impl SupportBytes {
@@ -26,20 +37,14 @@ impl SupportBytes {
         target: &Target,
     ) -> Result<Self, Error> {
         let mut bytes = Self::least(target);
-        let programs: Vec<_> =
-            phases.distinct.iter().map(|phase| phase.program_bytes(target)).collect();
-        for phase in phases.of_step.iter().flatten() {
-            bytes
-                .exchange_programs
-                .iter_mut()
-                .zip(&programs[*phase])
-                .for_each(|(total, more)| *total += more);
-        }
-
         let codes = ipu_vertices::codes_of(program, target)?;
         let mut is_loaded = vec![vec![false; target.tiles]; program.vertices.len()];
-        for (step, launch) in program.steps.iter().zip(&launches.of_step) {
+        let mut calls_of = vec![Vec::new(); program.steps.len()];
+        for ((step, launch), made) in program.steps.iter().zip(&launches.of_step).zip(&mut calls_of)
+        {
             let (Action::Compute { vertex, .. }, Some(launch)) = (&step.action, launch) else {
+                let has_site = !matches!(step.action, Action::Preload { .. });
+                add(&mut bytes.code, std::iter::repeat(SITE_BYTES * u64::from(has_site)));
                 continue;
             };
             let unsized_vertex = || {
@@ -56,74 +61,104 @@ impl SupportBytes {
             let entries = |call: &Call| code.entries(call) as u64;
             let sites: Vec<u64> =
                 launch.variants.iter().map(|calls| calls.iter().map(entries).sum()).collect();
-            for (tile, &variant) in launch
-                .of_tile
-                .iter()
-                .enumerate()
-                .filter(|(_, variant)| sites[**variant as usize] > 0)
-            {
+            made.extend(launch.of_tile.iter().map(|&variant| sites[variant as usize]));
+            for (tile, &calls) in made.iter().enumerate().filter(|(_, calls)| **calls > 0) {
                 let was_loaded = std::mem::replace(&mut is_loaded[*vertex][tile], true);
-                let (calls, vertex) =
-                    (sites[variant as usize], if was_loaded { 0 } else { code_bytes });
-                bytes.code[tile] += calls * u64::from(CALL_SITE_BYTES) + u64::from(vertex);
+                let vertex = if was_loaded { 0 } else { code_bytes.next_multiple_of(8) };
+                bytes.code[tile] += calls * SITE_BYTES + u64::from(vertex);
                 bytes.tables[tile] += calls * u64::from(code.table_bytes());
             }
         }
-        bytes.add_repeats(program, target);
+        for repeat in &program.repeats {
+            add(&mut bytes.code, std::iter::repeat(2 * SITE_BYTES));
+            add(
+                &mut bytes.tables,
+                loop_bytes(program, repeat, (&codes, &calls_of), phases, target),
+            );
+        }
+        bytes.add_exchanges(program, phases, target);
         Ok(bytes)
     }
 
-    fn add_repeats(&mut self, program: &Program, target: &Target) {
-        let costs = &target.repeat;
-        let add = |bytes: &mut [u64], holders: BufferId, more: u64| {
-            let tiles = program.buffers[holders].ty.layout.tiles();
-            bytes[..tiles].iter_mut().for_each(|bytes| *bytes += more);
+    fn add_exchanges(&mut self, program: &Program, phases: &Phases, target: &Target) {
+        let with_trips = |(step, phase): (usize, &Option<usize>)| {
+            let repeat = program.repeats.iter().find(|it| it.steps.contains(&step));
+            Some(((*phase)?, repeat.map_or(1, |it| it.trips)))
         };
-        for repeat in &program.repeats {
-            let body = &program.steps[repeat.steps.clone()];
-            self.code.iter_mut().for_each(|bytes| *bytes += costs.trip_bytes);
-            repeat
-                .sequences
-                .iter()
-                .for_each(|members| add(&mut self.code, members[0], costs.advance_bytes));
-            for (step, table) in &repeat.scales {
-                let more = costs.advance_bytes + costs.entry_bytes * table.len() as u64;
-                add(&mut self.code, body[*step].action.writes()[0], more);
-            }
-            let exchanges = body.iter().filter(|step| matches!(step.action, Action::Exchange(_)));
-            for source in exchanges.flat_map(|step| step.action.reads()) {
-                if program.sequence_of(source).is_some() {
-                    add(&mut self.exchange_programs, source, costs.send_base_bytes);
-                }
-            }
-        }
-    }
-
-    /// Adds a table for each sequence whose weights a tile holds at uneven distances.
-    pub fn with_address_tables(mut self, placed: &Program, target: &Target) -> Self {
-        for members in placed.repeats.iter().flat_map(|repeat| &repeat.sequences) {
-            let table = |&member: &BufferId| match &placed.buffers[member].storage {
-                Storage::Own(addresses) => addresses.as_ref(),
-                Storage::View(_) => None,
-            };
-            let tables = members.iter().filter_map(table).collect_vec();
-            let holders = self.code.iter_mut().take(placed.buffers[members[0]].ty.layout.tiles());
-            for (tile, bytes) in holders.enumerate() {
-                let addresses = tables.iter().map(|table| i64::from(table.get(tile)));
-                if !addresses.tuple_windows().map(|(a, b)| b - a).all_equal() {
-                    *bytes += target.repeat.entry_bytes * members.len() as u64;
-                }
-            }
-        }
-        self
+        let steps: Vec<_> = phases.of_step.iter().enumerate().filter_map(with_trips).collect();
+        let code = self.code.iter().copied().max().unwrap_or(0);
+        let Homes { is_overlaid, executable, stored } =
+            Homes::choose(&phases.distinct, &steps, code, target);
+        let words =
+            steps.iter().map(|it| if is_overlaid[it.0] { OVERLAY_WORDS } else { EXCHANGE_WORDS });
+        let tables = 4 * words.map(u64::from).sum::<u64>();
+        add(&mut self.tables, stored.into_iter().map(|bytes| bytes + tables));
+        (self.exchange_programs, self.is_overlaid) = (executable, is_overlaid);
     }
 
     /// What even an empty program needs.
     pub(crate) fn least(target: &Target) -> Self {
         Self {
-            code: vec![target.code.runtime_bytes.next_multiple_of(8).into(); target.tiles],
+            code: vec![SITE_BYTES; target.tiles],
             tables: vec![0; target.tiles],
             exchange_programs: vec![0; target.tiles],
+            is_overlaid: Vec::new(),
         }
     }
+}
+
+/// For each tile, a loop's table: the words to patch, and lists of what each trip adds to them.
+fn loop_bytes(
+    program: &Program,
+    repeat: &Repeat,
+    (codes, calls_of): (&[Arc<Code>], &[Vec<u64>]),
+    phases: &Phases,
+    target: &Target,
+) -> Vec<u64> {
+    let (mut patches, mut lists) = (vec![0; target.tiles], vec![0; target.tiles]);
+    let holders = |buffer: usize| std::iter::repeat_n(1, program.buffers[buffer].ty.layout.tiles());
+    let mut doubled = Vec::new();
+    for index in repeat.steps.clone() {
+        match (&program.steps[index].action, phases.of_step[index]) {
+            (Action::Compute { vertex, inputs, output, .. }, _) => {
+                let operands = [&[*output], &inputs[..]].concat();
+                let has_scales = repeat.scales.iter().any(|it| repeat.steps.start + it.0 == index);
+                let (mut addresses, mut scales) = (0, 0);
+                for (_, binding) in codes[*vertex].bindings() {
+                    match binding {
+                        Binding::Address(it) => {
+                            addresses += u64::from(program.sequence_of(operands[it]).is_some())
+                        }
+                        Binding::Scale(..) => scales += u64::from(has_scales),
+                    }
+                }
+                add(&mut patches, calls_of[index].iter().map(|calls| calls * (addresses + scales)));
+                add(&mut lists, calls_of[index].iter().map(|&calls| calls.min(1) * scales));
+            }
+            (Action::Exchange(moves), Some(phase)) => {
+                let phase = &phases.distinct[phase];
+                for (one, counts) in moves.iter().zip(&phase.sizes(target).source_words) {
+                    match program.sequence_of(one.from) {
+                        Some(_) if phase.is_relative() => add(&mut patches, holders(one.from)),
+                        Some(members) => {
+                            add(&mut patches, counts.iter().map(|&count| count.into()));
+                            doubled.push(members);
+                        }
+                        None => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    for members in &repeat.sequences {
+        let kinds = 1 + u64::from(doubled.contains(&&members[..]));
+        add(&mut lists, holders(members[0]).map(|_| kinds));
+    }
+    let words = |(patches, lists): (u64, u64)| {
+        u64::from(LOOP_WORDS)
+            + u64::from(PATCH_WORDS) * patches.next_multiple_of(target.workers as u64)
+            + lists * repeat.trips.next_multiple_of(2) as u64
+    };
+    patches.into_iter().zip(lists).map(|counts| 4 * words(counts)).collect()
 }

@@ -65,7 +65,7 @@ impl Sum for Cost {
 pub(crate) struct Price(pub f64);
 
 impl Price {
-    /// An exchange program's bytes are dearer, since they must lie in executable memory.
+    /// An exchange program's bytes are dearer, since they stay, and may have to be copied to run.
     const PROGRAM: f64 = 4.0;
 
     pub fn score(self, cost: &Cost) -> f64 {
@@ -77,10 +77,9 @@ impl Price {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Room {
     pub bytes: f64,
-    executable: f64,
     element: f64,
     stacks: f64,
-    /// The runtime and the vertices, which hardly depend on the plan.
+    /// The vertices, which hardly depend on the plan.
     code: f64,
 }
 
@@ -96,10 +95,9 @@ impl Room {
         let memory = &target.memory;
         Self {
             bytes: memory.usable.len() as f64,
-            executable: f64::from(memory.executable.range.end.saturating_sub(memory.usable.start)),
             element: memory.executable.element_bytes.into(),
             stacks: f64::from(memory.stack_bytes) + table_bytes,
-            code: f64::from(target.code.runtime_bytes + memory.fetch_ahead_bytes) + vertex_bytes,
+            code: f64::from(memory.fetch_ahead_bytes) + vertex_bytes,
         }
     }
 
@@ -120,7 +118,6 @@ impl Room {
     /// The bytes by which `cost` overruns, with `to_come` set aside for later weights.
     pub fn excess(&self, cost: &Cost, to_come: f64) -> f64 {
         (self.peak(cost) + to_come - self.bytes).max(0.0)
-            + (self.code + cost.program - self.executable).max(0.0)
     }
 
     pub fn penalty(&self, cost: &Cost, to_come: f64) -> f64 {

@@ -15,6 +15,21 @@ use std::hash::BuildHasher;
 /// A schedule's length over its busiest tile's payload, as typically scheduled.
 pub(crate) const CONTENTION: f64 = 1.05;
 
+/// An instruction for each run, at either end.
+const RUN_BYTES: f64 = 4.0;
+/// What a transfer adds to its sender's program: a wait.
+const SENDING_BYTES: f64 = 4.0;
+/// And to a receiver's: selecting the sender, and releasing it.
+const RECEIVING_BYTES: f64 = 8.0;
+/// A transfer of one run, at both ends.
+pub(crate) const MESSAGE_BYTES: f64 = 2.0 * RUN_BYTES + SENDING_BYTES + RECEIVING_BYTES;
+/// A program's return, and its call site.
+const PHASE_BYTES: f64 = 16.0;
+/// A longer run takes a second instruction.
+const LONGEST_SEND: f64 = 64.0;
+/// No shorter transfer is paired.
+const LEAST_PAIRED_ITEMS: f64 = 64.0;
+
 /// What the estimates need of a type, worked out once.
 pub(crate) struct Traits {
     /// What each holder sets aside.
@@ -162,18 +177,28 @@ impl Space<'_> {
         let run = run_length((source.sharded(), held), view, (target.sharded(), wanted))
             * source.tensor.dtype.bytes() as f64;
         let (sends, receives) = ((sent / run).ceil(), (received / run).ceil());
-        let (fabric, sizes) = (&self.target.exchange, &self.target.exchange.program);
-        let control = receives * f64::from(fabric.control_cycles)
-            + sends * f64::from(fabric.send_control_cycles);
-        let payload = (sent / f64::from(fabric.word_bytes))
-            .max(received / wanted.width)
-            .max(sends.max(receives) * f64::from(fabric.control_cycles));
-        let is_long = run > f64::from(sizes.long_send_words * fabric.word_bytes);
+        let piece = match view {
+            View::Same => {
+                let shared =
+                    held.extents.iter().zip(&wanted.extents).map(|(a, b)| *a.min(b) as f64);
+                run.max(shared.product::<f64>() * source.tensor.dtype.bytes() as f64)
+            }
+            _ => run,
+        };
+        let fabric = &self.target.exchange;
+        let (word, least) = (f64::from(fabric.word_bytes), f64::from(fabric.control_cycles));
+        let can_pair = piece >= LEAST_PAIRED_ITEMS * wanted.width && run > least * wanted.width;
+        let payload = (sent / word)
+            .max(received / if can_pair { wanted.width } else { word })
+            .max(sends.max(receives) * least);
+        // A short run is followed by a wait.
+        let per_send = if (least..=LONGEST_SEND).contains(&(run / word)) { 1.0 } else { 2.0 };
         let mut cost = Cost {
-            cycles: phase_cycles(self.target) + control.max(CONTENTION * payload),
-            program: f64::from(sizes.phase)
-                + sends * f64::from(sizes.send + if is_long { sizes.long_send } else { 0 })
-                + receives * f64::from(sizes.receive + sizes.new_pointer),
+            cycles: phase_cycles(self.target) + CONTENTION * payload,
+            program: PHASE_BYTES
+                + RUN_BYTES * (per_send * sends + receives)
+                + SENDING_BYTES * (sent / piece).ceil()
+                + RECEIVING_BYTES * (received / piece).ceil(),
             working: wanted.bytes,
             resident: 0.0,
         };

@@ -10,6 +10,9 @@ use crate::tasks::{Task, Use, Value};
 use smallvec::SmallVec;
 use std::rc::Rc;
 
+/// What a trip spends to move on to its own copy of a weight: a few words, of six cycles each.
+const PATCH_CYCLES: f64 = 24.0;
+
 /// A tensor that a later task needs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Live {
@@ -78,8 +81,7 @@ impl Tally {
     ) -> Self {
         let shared = self.phases.min(supply.phases) * phase_cycles(space.target);
         self.before.cycles += (supply.cost.cycles - shared) * trips;
-        self.before.cycles +=
-            if one.weights > 1.0 { space.target.repeat.advance_cycles as f64 * trips } else { 0.0 };
+        self.before.cycles += if one.weights > 1.0 { PATCH_CYCLES * trips } else { 0.0 };
         self.before.resident += supply.cost.resident * one.weights;
         self.before.program += supply.cost.program;
         self.phases = self.phases.max(supply.phases);

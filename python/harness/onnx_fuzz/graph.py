@@ -14,6 +14,10 @@ from harness.arrays import Array, Arrays
 OPSET = 23
 IR_VERSION = 10
 MOST_ELEMENTS = 4000
+CHOOSING = {"Max", "Min", "MaxPool", "ReduceMax", "ReduceMin"}
+"""ONNX does not say which of 0 and -0 they give."""
+DIVIDING = {"Div", "Reciprocal"}
+"""They turn the sign of a zero into that of an infinity."""
 
 
 class Unsuitable(Exception):
@@ -78,15 +82,23 @@ class Graph:
         name = f"{kind}{len(self.values)}"
         node = helper.make_node(kind, operands, [name], name, **attributes)
         given = {operand: self[operand] for operand in operands if operand}
+        known = {operand: given.pop(operand) for operand in self.constants if operand in given}
         try:
-            [value] = session(model_of([node], given, {}, [name])).run(None, given)
+            alone = session(model_of([node], given, known, [name]))
+            [value] = alone.run(None, given)
         # ONNX Runtime has no base class for its errors.
         except Exception as error:
             raise Unsuitable from error
         require(value.size <= MOST_ELEMENTS and value.ndim <= 5)
+        # ONNX's shape inference and ONNX Runtime round some lengths differently.
+        inferred = zip(alone.get_outputs()[0].shape, value.shape, strict=False)
+        require(all(ours == real for ours, real in inferred if isinstance(ours, int)))
         # What the chip does with a subnormal f32 is not known.
         if value.dtype == np.float32:
             require(not ((value != 0) & (np.abs(value) < 1e-36)).any())
+        divisor = operands[{"Div": 1}.get(kind, 0)] if kind in DIVIDING else None
+        if divisor and (self[divisor] == 0).any():
+            require(all(earlier.op_type not in CHOOSING for earlier in self.nodes))
         self.nodes.append(node)
         self.values[name] = value
         return name

@@ -18,7 +18,7 @@ const F8: DType = DType::F8 { format: F8Format::E4M3, scale: 0 };
 
 /// A measurement runs from one read of the cycle counter to the next, and each read is a launch
 /// of its own. This is what the instruction engine counts between two with no call between.
-const SAMPLING_CYCLES: u64 = 89;
+pub(crate) const SAMPLING_CYCLES: u64 = 89;
 
 /// A kernel and its operands: the inputs, and then the output.
 struct Work {

@@ -8,6 +8,7 @@ mod measurements;
 mod plan;
 mod programs;
 mod report;
+mod their_kernels;
 
 pub use report::Report;
 
@@ -15,11 +16,13 @@ use ipu_target::Target;
 use measurements::{Point, Refusal, unsupported};
 use rayon::prelude::*;
 use report::{Outcome, Replay};
+use their_kernels::Measured;
 
 /// Replays each point of a measurements file, or says where the file is malformed.
 pub fn calibrate(file: &[u8], target: &Target) -> Result<Report, String> {
     let points = measurements::read(file)?;
-    let outcome = |point: &Point| match replay(point, target) {
+    let measured: Vec<_> = points.iter().filter_map(|point| Measured::of(point, target)).collect();
+    let outcome = |point: &Point| match replay(point, &measured, target) {
         Ok(replay) => Ok(Outcome::new(point, Ok(replay))),
         Err(Refusal::Unsupported(reason)) => Ok(Outcome::new(point, Err(reason))),
         Err(Refusal::Malformed(why)) => Err(point.locate(&why)),
@@ -29,11 +32,11 @@ pub fn calibrate(file: &[u8], target: &Target) -> Result<Report, String> {
     outcomes.into_iter().collect::<Result<_, _>>().map(Report::new)
 }
 
-fn replay(point: &Point, target: &Target) -> Result<Replay, Refusal> {
+fn replay(point: &Point, measured: &[Measured], target: &Target) -> Result<Replay, Refusal> {
     match point.kind.as_str() {
         "kernel" => kernels::replay(point.parameters(), target),
         "exchange" => programs::replay_exchange(point.parameters(), target),
-        "program" => programs::replay(point.parameters(), target),
+        "program" => programs::replay(point.parameters(), measured, target),
         kind => unsupported(format!("there is no replay for the kind {kind:?}")),
     }
 }

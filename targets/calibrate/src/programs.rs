@@ -1,8 +1,9 @@
-//! Compiles a published plan, and times it with the schedule lengths that it gives.
+//! Compiles a published plan, and times it with its own kernels and the schedule lengths that it gives.
 
 use crate::measurements::{Parameters, Refusal, unsupported};
 use crate::plan::{self, PHASES};
 use crate::report::{Basis, Replay, Schedule};
+use crate::their_kernels::{Measured, substitute};
 use ipu_nn::{Error, Graph};
 use ipu_package::{Action, Package};
 use ipu_target::Target;
@@ -15,23 +16,27 @@ pub(crate) fn replay_exchange(point: Parameters, target: &Target) -> Result<Repl
     Ok(Replay::new(Basis::Barrier, length + u64::from(target.exchange.barrier_cycles)))
 }
 
-pub(crate) fn replay(point: Parameters, target: &Target) -> Result<Replay, Refusal> {
+pub(crate) fn replay(
+    point: Parameters,
+    measured: &[Measured],
+    target: &Target,
+) -> Result<Replay, Refusal> {
     if point.optional("plan_published")? != Some(true) {
         return unsupported("its plan is not published");
     }
     let (target, mut notes) = (&machine(point, target)?, Vec::new());
-    let package = compile(&plan::mlp(point, target, &mut notes)?, target)?;
+    let mut package = compile(&plan::mlp(point, target, &mut notes)?, target)?;
+    substitute(&mut package, point, measured)?;
     let published = published_lengths(point, &package)?;
 
-    let barrier = u64::from(target.exchange.barrier_cycles);
     let mut schedules = Vec::new();
     for (index, step) in package.steps.iter().enumerate() {
         if let Action::Exchange { phase, .. } = step.action {
-            let finish = package.phases[phase].finish_cycles(target).into_iter().max();
+            let finish = package.phases[phase].sizes(target).cycles.iter().max();
             schedules.push(Schedule {
                 name: step.name.clone(),
                 published: published.get(&index).copied(),
-                ours: finish.map_or(0, |cycles| cycles - barrier),
+                ours: finish.map_or(0, |&cycles| cycles.into()),
             });
         }
     }

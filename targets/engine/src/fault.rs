@@ -30,7 +30,7 @@ pub enum Problem {
     /// It is for the other kind of thread.
     #[error("meets `{0}`, which a {1} cannot run")]
     WrongThread(Op, Thread),
-    /// What it does is not public, or belongs to the exchange.
+    /// What it does is not public, or it needs other tiles and has none.
     #[error("meets `{0}`, which is not simulated")]
     NotSimulated(Op),
     /// The same, of a control register or of a value in one.

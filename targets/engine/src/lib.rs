@@ -1,29 +1,36 @@
-//! Executes IPU21 machine code from one tile's memory.
+//! Executes IPU21 machine code from tiles' memories.
 //!
 //! There are two ways through the same instructions. [`Processor::run_in_rotation`] issues one at
 //! a time, in the chip's order, and counts cycles. [`Processor::run_in_lockstep`] runs the workers
 //! side by side in the host's vector lanes, and only computes. Neither can reach outside the bytes
-//! that it is given. `docs/processor.md` says what is simulated, and what is assumed.
+//! that it is given. A [`chip`] of tiles adds barriers, the fabric and the host's link.
+//! `docs/processor.md` says what is simulated, and what is assumed.
 
 mod access;
 mod amp;
+pub mod chip;
+mod core;
 mod decode;
+mod fabric;
 mod fault;
 mod float;
+mod host_link;
 mod integer;
 mod lockstep;
 mod memory;
 mod numbers;
 mod overflow;
+mod port;
 mod product;
 mod rotation;
 mod supervisor;
 mod threads;
 
+pub use core::{Core, State};
 pub use fault::{Fault, Problem};
 pub use memory::{Access, Watch};
 pub use overflow::{Halves, Saturation};
-pub use rotation::{Count, Issued};
+pub use rotation::{Count, Issued, Leg};
 
 use decode::Decoder;
 use ipu_target::{Memory, Target};

@@ -44,7 +44,15 @@ impl Processor {
             let step =
                 tile.decoder.fetch(tile.around.bus.code(), supervisor.address, Thread::Supervisor);
             let step = step.map_err(|problem| supervisor.fault(problem))?;
-            if let Request::Launch(launch) = supervisor.execute(step, &mut tile.around, false)? {
+            let (address, first) = (supervisor.address, step.issue.first());
+            let request = supervisor.execute(step, &mut tile.around, false)?;
+            if let Request::Outside(_) = request {
+                let problem = match (first.op(), first.operands().next()) {
+                    (ipu_isa::Op::Put, Some(index)) => Problem::Control(index.value() as u32),
+                    (op, _) => Problem::NotSimulated(op),
+                };
+                return Err(Fault { worker: None, address, problem });
+            } else if let Request::Launch(launch) = request {
                 for team in &mut teams {
                     team.launch(&launch);
                     let size = LANES.min(self.workers - team.first);

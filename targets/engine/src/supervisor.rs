@@ -6,17 +6,19 @@ use crate::threads::{Flow, Launch, Surroundings, Threads};
 use crate::{Fault, Job, Problem};
 use ipu_isa::{Op, Operand, csr};
 
-/// What an instruction asks of the workers.
+/// What an instruction asks of the rest of the tile.
 pub(crate) enum Request {
     Nothing,
     Launch(Launch),
     Join,
+    /// It concerns other tiles, or is a `put` of this value that the supervisor does not keep itself.
+    Outside(u32),
 }
 
 pub(crate) struct Supervisor {
     pub thread: Threads<1>,
     pub address: u32,
-    end: u32,
+    pub end: u32,
     /// What the control registers hold for the next launch.
     next: Launch,
     weights_address: u32,
@@ -81,6 +83,8 @@ impl Supervisor {
                 return Ok(Some(Request::Launch(launch)));
             }
             Op::Sync if x == csr::SYNC_WORKERS.into() => return Ok(Some(Request::Join)),
+            Op::Sync | Op::Sans => return Ok(Some(Request::Outside(0))),
+            op if crate::port::is_timed(op) => return Ok(Some(Request::Outside(0))),
             Op::Ld64putcs | Op::Ld128putcs => {
                 let (address, places) =
                     (self.weights_address, 1 + u32::from(it.op == Op::Ld128putcs));
@@ -100,7 +104,7 @@ impl Supervisor {
                 csr::FP_INFMT => self.next.f8_format = y,
                 csr::FP_ISCL => self.next.f8_scale = y,
                 csr::CCCSLOAD => self.weights_address = y,
-                _ => return Err(Problem::Control(x)),
+                _ => return Ok(Some(Request::Outside(y))),
             },
             Op::Get => {
                 let value = match (y as u8, around.cycle) {

@@ -127,3 +127,13 @@ impl ProductWord {
         }
     }
 }
+
+/// The words of an exchange's table: the two bases, the program, and a word of padding.
+pub const EXCHANGE_WORDS: u32 = 4;
+/// The same if the program is brought in first. Its stored copy and its rounds follow it.
+pub const OVERLAY_WORDS: u32 = 6;
+/// The words of a loop's table before its patches: the trip, the trips, the loop's first
+/// call site, the rounds of patches, and two to spare.
+pub const LOOP_WORDS: u32 = 6;
+/// The words of a patch: the address of a word, and that of what each trip adds to it.
+pub const PATCH_WORDS: u32 = 2;

@@ -143,6 +143,22 @@ pub const ROUND_TO_ZERO: u32 = 3;
 pub const CR_CLEAR_WEIGHTS: u32 = 1 << 2;
 /// The operand of `sync` that waits for the tile's own workers.
 pub const SYNC_WORKERS: u8 = 2;
+/// The one that waits until `INCOMING_DCOUNT` words have come from the host.
+pub const SYNC_RECEIVED: u8 = 0;
+/// The one that waits until the barriers of a `sans` have passed.
+pub const SYNC_SAT_OUT: u8 = 1;
+/// The barrier of all tiles.
+pub const SYNC_TILES: u8 = 3;
+/// The barrier of all tiles and the host.
+pub const SYNC_HOST: u8 = 7;
+/// The same, on a tile that will ask the host to serve its column.
+pub const SYNC_HOST_AS_MASTER: u8 = 15;
+/// In `INCOMING_MUX`: listen to nobody.
+pub const MUX_NONE: u32 = 0x640;
+/// In `INCOMING_MUX`, plus the number of the tile's master: listen to the host.
+pub const MUX_HOST: u32 = 0x600;
+/// In a send's last operand, beside a bit for each direction: two words a cycle.
+pub const SEND_PAIRED: u32 = 4;
 
 /// The register with this name, which lacks its `$`.
 pub fn named(name: &str) -> Option<&'static ControlRegister> {

@@ -18,6 +18,7 @@ pub mod convention;
 pub mod csr;
 mod disassembler;
 mod form;
+pub mod host;
 mod instruction;
 mod issue;
 mod object;

@@ -4,15 +4,15 @@
 
 mod description;
 mod rates;
-mod repeat;
 mod rules;
+mod topology;
 mod version_1;
 
 pub use description::DescriptionError;
-pub use rates::{Amp, AmpMode, Estimates, Exchange, Flags, Slots, SlotsByType};
-pub use repeat::RepeatCosts;
+pub use rates::{Amp, AmpMode, Estimates, Exchange, Flags, Host, Slots, SlotsByType};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
+pub use topology::{COLUMNS, LEAST_LANDING_CYCLES, Physical, Topology};
 
 /// The name of the target that is used when none is given.
 pub const DEFAULT_TARGET: &str = "ipu21";
@@ -41,12 +41,10 @@ pub struct Target {
     pub has_f8: bool,
     /// The same on every tile.
     pub memory: Memory,
-    /// For counting the bytes of a tile's code.
-    pub code: CodeSizes,
     /// The fabric between tiles.
     pub exchange: Exchange,
-    /// What a loop adds, in cycles and in bytes.
-    pub repeat: RepeatCosts,
+    /// The link to the host.
+    pub host: Host,
     /// The matrix unit of each tile.
     pub amp: Amp,
     /// For the rewriter, which runs before there is code to count.
@@ -81,19 +79,19 @@ pub struct Region {
     pub element_bytes: u32,
 }
 
-/// Bytes of code.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CodeSizes {
-    /// Start-up and host transfers.
-    pub runtime_bytes: u32,
-}
-
 impl Target {
     /// Its own if it gives them, and otherwise stand-ins.
     pub fn amp_flags(&self) -> ipu_isa::AmpFlags {
         let given = self.amp.flags.as_ref().and_then(|flags| flags.checked().ok());
         given.unwrap_or(ipu_isa::AmpFlags::STAND_INS)
+    }
+
+    /// Estimates of the time that so many cycles take, and so many bytes to and from the host.
+    pub fn seconds(&self, cycles: u64, host_bytes: u64) -> [f64; 2] {
+        [
+            cycles as f64 / self.clock_hz as f64,
+            host_bytes as f64 / self.host.bytes_per_second as f64,
+        ]
     }
 
     /// The stack of one thread. The workers' lie in order, and then the supervisor's.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The fabric. Each tile sends one word a cycle, and receives one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Exchange {
     /// The unit of every transfer: 1, 2 or 4.
@@ -14,28 +14,28 @@ pub struct Exchange {
     pub longest_transfer_words: u32,
     /// What every exchange costs, from when the last tile arrives.
     pub barrier_cycles: u32,
-    /// From the end of a send until its last word has been received.
+    /// The mean of the routes, for estimates. A schedule follows each route's own.
     pub latency_cycles: u32,
-    /// The supervisor's work to receive one run, and to send one. It overlaps the payload.
+    /// A run holds its sender and its receivers for at least so long.
     pub control_cycles: u32,
-    /// The supervisor's work to send one run.
-    pub send_control_cycles: u32,
-    /// The sizes of the parts of an exchange program.
-    pub program: ProgramBytes,
 }
 
-/// What an exchange adds to a tile's code.
+impl Exchange {
+    /// From the last tile's `sync` until all go on. The rest of `barrier_cycles` is the code around it.
+    pub fn sync_cycles(&self) -> u64 {
+        self.barrier_cycles.saturating_sub(CODE_AROUND_SYNC_CYCLES).max(1).into()
+    }
+}
+
+/// On six workers. A test holds it against the runtime.
+const CODE_AROUND_SYNC_CYCLES: u32 = 75;
+
+/// What carries inputs and outputs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ProgramBytes {
-    pub phase: u32,
-    pub send: u32,
-    /// Added to a send of more than `long_send_words`.
-    pub long_send: u32,
-    pub long_send_words: u32,
-    pub receive: u32,
-    /// Added to a receive that does not continue the last one.
-    pub new_pointer: u32,
+pub struct Host {
+    /// In either direction. It only turns bytes into an estimate of time.
+    pub bytes_per_second: u64,
 }
 
 /// The matrix unit. It holds one panel of weights, and rows stream through it.

@@ -37,7 +37,7 @@ fn range_of(key: &[&str]) -> RangeInclusive<i64> {
     match key {
         ["version"] => VERSION..=VERSION,
         ["tiles"] => 1..=8192,
-        ["clock_hz"] => 1..=1_000_000_000_000,
+        ["clock_hz"] | ["host", "bytes_per_second"] => 1..=1_000_000_000_000,
         ["workers"] => 1..=32,
         ["memory", "executable", "range", "end"] => 0..=CODE_LIMIT.into(),
         ["memory", .., "start" | "end"] => 0..=LARGEST_ADDRESS,
@@ -54,9 +54,7 @@ fn range_of(key: &[&str]) -> RangeInclusive<i64> {
         ["amp", "f32", "row_cycles"] => 8..=8,
         ["amp", "alignment"] => 16..=256,
         ["memory", "fetch_ahead_bytes"] => 0..=256,
-        ["slots" | "code" | "estimates", ..] | [.., "barrier_cycles" | "stack_bytes"] => {
-            1..=LARGEST_COST
-        }
+        ["slots" | "estimates", ..] | [.., "barrier_cycles" | "stack_bytes"] => 1..=LARGEST_COST,
         _ => 0..=LARGEST_COST,
     }
 }

@@ -1,21 +1,73 @@
-//! Where a tile's vertices, call sites and tables lie.
+//! Where a tile's vertices, call sites, tables and exchange programs lie.
 //!
-//! Its reservation for code holds the runtime, each vertex that it calls, and then the call sites.
-//! Call sites and tables are in the order of the steps.
+//! Its reservation for code holds each vertex that it calls, and then the call sites. Those are its
+//! program: one for each call, exchange and host transfer, two for each loop, and one to finish.
+//! Tables are in the same order.
 
-use crate::{Action, Package};
-use ipu_isa::convention::{CALL_SITE_BYTES, TABLE_LIMIT};
+use crate::{Action, Change, Package};
+use ipu_exchange::stored_bytes;
+use ipu_isa::convention::{
+    CALL_SITE_BYTES, EXCHANGE_WORDS, LOOP_WORDS, OVERLAY_WORDS, PATCH_WORDS, TABLE_LIMIT,
+};
 use ipu_tile::Support;
 use std::ops::Range;
 
 /// The addresses on one tile.
+#[derive(Default)]
 pub struct Image {
     /// Of each vertex that the tile calls.
     pub vertices: Vec<Option<u32>>,
-    /// For each step, of its first call site and of its first table.
-    pub steps: Vec<(u32, u32)>,
+    /// For each step.
+    pub steps: Vec<Site>,
+    /// For each repeat.
+    pub loops: Vec<Loop>,
+    /// From the first call site to the last, which finishes the program.
+    pub program: Range<u32>,
+    /// Where an overlaid exchange program runs.
+    pub overlay: u32,
     /// Of worker 0's stack.
     pub stacks: u32,
+}
+
+/// Where a step's parts start.
+#[derive(Clone, Copy)]
+pub struct Site {
+    /// Its call sites.
+    pub code: u32,
+    /// Their tables.
+    pub table: u32,
+    /// Its exchange program, if it has one on this tile.
+    pub program: Option<u32>,
+}
+
+/// The parts of a loop.
+pub struct Loop {
+    /// The call site that starts a trip.
+    pub head: u32,
+    /// The one that ends it.
+    pub tail: u32,
+    /// Of both.
+    pub table: u32,
+    /// In each, every worker patches one word.
+    pub rounds: u32,
+    /// Lists of what each trip adds to a word.
+    pub changes: Vec<(Change, u32)>,
+}
+
+/// Bytes of each kind of support.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// Vertices and call sites.
+    pub code: u64,
+    /// Tables, and the exchange programs that are overlaid.
+    pub tables: u64,
+    /// The overlay, and the other exchange programs.
+    pub programs: u64,
+}
+
+/// Gives the place of so many bytes, and moves on.
+fn take(next: &mut u64, bytes: u64) -> u32 {
+    std::mem::replace(next, *next + bytes.next_multiple_of(8)) as u32
 }
 
 impl Package {
@@ -26,46 +78,105 @@ impl Package {
         start..start.saturating_add(own.map_or(0, |it| it.bytes.get(tile)))
     }
 
-    /// The bytes of code and of tables that a tile needs, apart from any loops' own.
-    pub fn image_bytes(&self, tile: usize) -> (u64, u64) {
-        let (_, [code, tables]) = self.lay_out(tile, [0, 0]);
-        (code, tables)
+    /// What a tile must set aside. The package's schedules must have been checked.
+    pub fn needs(&self, tile: usize) -> Needs {
+        self.lay_out(tile, Needs::default()).1
     }
 
-    /// The package must have been verified.
+    /// The package must have been verified. A tile that is not in use has barriers and no work.
     pub fn image(&self, tile: usize) -> Image {
-        let starts =
-            [Support::Code, Support::Tables].map(|it| self.reserved(it, tile).start.into());
-        self.lay_out(tile, starts).0
+        let [code, tables, programs] = [Support::Code, Support::Tables, Support::ExchangePrograms]
+            .map(|it| self.reserved(it, tile).start.into());
+        self.lay_out(tile, Needs { code, tables, programs }).0
     }
 
-    /// Also gives where the code and the tables end.
-    fn lay_out(&self, tile: usize, [mut code, mut tables]: [u64; 2]) -> (Image, [u64; 2]) {
-        let calls = self.steps.iter().map(|step| match step.action {
-            Action::Compute { vertex, launch, .. } => (vertex, self.launches[launch].calls(tile)),
-            _ => (0, &[][..]),
-        });
-        let (mut vertices, mut steps) = (vec![None; self.vertices.len()], Vec::new());
-        code += u64::from(self.target.code.runtime_bytes.next_multiple_of(8));
-        for (vertex, _) in calls.clone().filter(|(_, calls)| !calls.is_empty()) {
-            if vertices[vertex].is_none() {
-                vertices[vertex] = Some(code as u32);
-                code += self.vertices[vertex].code.bytes().next_multiple_of(8) as u64;
+    /// The bytes of a phase's program on a tile.
+    pub fn program_bytes(&self, phase: usize, tile: usize) -> u32 {
+        self.phases[phase].sizes(&self.target).bytes.get(tile).copied().unwrap_or(0)
+    }
+
+    /// Also gives where each kind ends.
+    fn lay_out(&self, tile: usize, mut next: Needs) -> (Image, Needs) {
+        let site_bytes = u64::from(CALL_SITE_BYTES);
+        let stored = |phase| stored_bytes(self.program_bytes(phase, tile), &self.target);
+        let overlaid = (0..self.phases.len()).filter(|&phase| self.is_overlaid[phase]);
+        let mut image = Image {
+            vertices: vec![None; self.vertices.len()],
+            overlay: take(&mut next.programs, overlaid.map(stored).max().unwrap_or(0)),
+            stacks: self.reserved(Support::Stacks, tile).start,
+            ..Image::default()
+        };
+        for step in &self.steps {
+            if let Action::Compute { vertex, launch, .. } = step.action
+                && !self.launches[launch].calls(tile).is_empty()
+            {
+                let bytes = self.vertices[vertex].code.bytes() as u64;
+                image.vertices[vertex].get_or_insert_with(|| take(&mut next.code, bytes));
             }
         }
-        for (_, calls) in calls {
-            steps.push((code as u32, tables as u32));
-            code += calls.len() as u64 * u64::from(CALL_SITE_BYTES);
-            tables += calls.iter().map(|call| 4 * call.table.len() as u64).sum::<u64>();
+        let (start, mut shared) = (next.code as u32, vec![None; self.phases.len()]);
+        for (index, step) in self.steps.iter().enumerate() {
+            if self.repeats.get(image.loops.len()).is_some_and(|it| it.steps.start == index) {
+                image.loops.push(self.lay_out_loop(image.loops.len(), tile, &mut next));
+            }
+            let (mut sites, mut words, mut program) = (1, 0, None);
+            match step.action {
+                Action::Compute { launch, .. } => {
+                    let calls = self.launches[launch].calls(tile);
+                    (sites, words) = (calls.len(), calls.iter().map(|it| it.table.len()).sum());
+                }
+                Action::Exchange { phase, .. } => {
+                    let (home, bytes, table) = match self.is_overlaid[phase] {
+                        true => (&mut next.tables, stored(phase), OVERLAY_WORDS),
+                        false => (
+                            &mut next.programs,
+                            self.program_bytes(phase, tile).into(),
+                            EXCHANGE_WORDS,
+                        ),
+                    };
+                    program = shared[phase].or_else(|| (bytes > 0).then(|| take(home, bytes)));
+                    (shared[phase], words) =
+                        (program.filter(|_| self.phases[phase].is_relative()), table as usize);
+                }
+                Action::FromHost { .. } | Action::ToHost { .. } => {}
+            }
+            let code = take(&mut next.code, sites as u64 * site_bytes);
+            image.steps.push(Site {
+                code,
+                table: take(&mut next.tables, 4 * words as u64),
+                program,
+            });
+            if let Some((own, repeat)) = image.loops.iter_mut().zip(&self.repeats).next_back()
+                && repeat.steps.end == index + 1
+            {
+                own.tail = take(&mut next.code, site_bytes);
+            }
         }
-        (
-            Image { vertices, steps, stacks: self.reserved(Support::Stacks, tile).start },
-            [code, tables],
-        )
+        image.program = start..take(&mut next.code, site_bytes);
+        (image, next)
+    }
+
+    fn lay_out_loop(&self, number: usize, tile: usize, next: &mut Needs) -> Loop {
+        let (repeat, workers) = (&self.repeats[number], self.target.workers);
+        let (patches, mut changes) = (self.patches(repeat, tile), Vec::<(Change, u32)>::new());
+        for change in patches.iter().flat_map(|it| it.1.changes()) {
+            if changes.iter().all(|it| it.0 != change) {
+                changes.push((change, take(&mut next.tables, 4 * repeat.trips as u64)));
+            }
+        }
+        let rounds = patches.iter().map(|it| it.1.words()).sum::<usize>().div_ceil(workers);
+        let words = u64::from(LOOP_WORDS) + u64::from(PATCH_WORDS) * (rounds * workers) as u64;
+        Loop {
+            head: take(&mut next.code, CALL_SITE_BYTES.into()),
+            tail: 0,
+            table: take(&mut next.tables, 4 * words),
+            rounds: rounds as u32,
+            changes,
+        }
     }
 }
 
-/// The package must have passed the check of its references.
+/// The package must have passed the checks of its references and its schedules.
 pub(crate) fn check(package: &Package) -> Result<(), String> {
     for vertex in &package.vertices {
         let last =
@@ -73,11 +184,13 @@ pub(crate) fn check(package: &Package) -> Result<(), String> {
         vertex.code.link(last & !7).map_err(|why| format!("in vertex {:?}, {why}", vertex.name))?;
     }
     for tile in 0..package.target.tiles {
-        let ((code, tables), stacks) =
-            (package.image_bytes(tile), package.target.memory.stack_bytes.into());
-        for (purpose, needed) in
-            [(Support::Stacks, stacks), (Support::Code, code), (Support::Tables, tables)]
-        {
+        let Needs { code, tables, programs } = package.needs(tile);
+        for (purpose, needed) in [
+            (Support::Stacks, package.target.memory.stack_bytes.into()),
+            (Support::Code, code),
+            (Support::Tables, tables),
+            (Support::ExchangePrograms, programs),
+        ] {
             let range = package.reserved(purpose, tile);
             if (range.len() as u64) < needed {
                 return Err(format!(

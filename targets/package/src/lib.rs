@@ -7,6 +7,7 @@ mod banks;
 mod code;
 mod file;
 mod image;
+mod patches;
 mod references;
 mod repeats;
 mod replay;
@@ -15,7 +16,8 @@ mod schema;
 
 pub use code::{Call, Launch, Role, Vertex};
 pub use file::{FORMAT_VERSION, MAGIC, unwrap};
-pub use image::Image;
+pub use image::{Image, Loop, Needs, Site};
+pub use patches::{Change, Patch};
 pub use repeats::{Event, Repeat};
 pub use replay::Usage;
 
@@ -24,6 +26,7 @@ use ipu_nn::{Interface, TensorType};
 use ipu_target::Target;
 use ipu_tile::{BufferType, PerTile, Reservation, Work};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// A compiled model. Its parts refer to each other by their places in these lists.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,7 +50,9 @@ pub struct Package {
     /// For each launch, its real work, where that is known. Only profiles read it.
     pub work: Vec<Option<Work>>,
     /// The scheduled transfers of exchanges. Several steps may share one.
-    pub phases: Vec<Phase>,
+    pub phases: Vec<Arc<Phase>>,
+    /// For each phase, whether its programs are stored among the tables, and brought in to run.
+    pub is_overlaid: Vec<bool>,
     /// What each run does, in order, with the body of each repeat once.
     pub steps: Vec<Step>,
     /// Disjoint ranges of the steps, in order.
@@ -146,6 +151,11 @@ impl Buffer {
 }
 
 impl Action {
+    /// Whether the host takes part.
+    pub fn is_transfer(&self) -> bool {
+        matches!(self, Self::FromHost { .. } | Self::ToHost { .. })
+    }
+
     /// The buffers that the step reads, and those that it writes.
     pub fn accesses(&self) -> (Vec<usize>, Vec<usize>) {
         match self {
@@ -167,15 +177,23 @@ impl Package {
         repeats::check(self)
     }
 
+    /// The part that comes next, and holds before the transfers have been scheduled.
+    pub fn check_transfers(&self) -> Result<(), String> {
+        schedules::check_transfers(self)
+    }
+
+    /// The part after which its exchange programs can be written.
+    pub fn check_schedules(&self) -> Result<(), String> {
+        schedules::check(self)
+    }
+
     /// Checks the memory plan and the exchange schedules, and gives what the fullest tile holds.
     ///
     /// The checks cover every trip of a repeat. They share no code with the memory planner or the scheduler.
     pub fn verify(&self) -> Result<Usage, String> {
         self.check_references()?;
+        self.check_schedules()?;
         image::check(self)?;
-        let events = self.events();
-        let usage = replay::check(self, &events)?;
-        schedules::check(self, &events)?;
-        Ok(usage)
+        replay::check(self, &self.events())
     }
 }

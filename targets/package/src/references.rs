@@ -34,6 +34,9 @@ pub(crate) fn check(package: &Package) -> Result<(), String> {
             return Err("a weight does not fill its buffer".into());
         }
     }
+    if package.is_overlaid.len() != package.phases.len() {
+        return Err("it does not say where each exchange's programs lie".into());
+    }
     // Identical layers repeat the same phase between the same types.
     let key = |step: &&Step| match &step.action {
         Action::Exchange { phase, moves } => {
@@ -68,7 +71,7 @@ fn step_is_sound(package: &Package, step: &Step) -> Option<bool> {
                 .iter()
                 .map(|(from, to)| buffer(from).zip(buffer(to)))
                 .collect::<Option<_>>()?;
-            let all = &package.phases.get(*phase)?.moves;
+            let all = package.phases.get(*phase)?.moves();
             all.len() == ends.len()
                 && all
                     .iter()

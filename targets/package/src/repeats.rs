@@ -57,7 +57,8 @@ impl Repeat {
         self.sequences.iter().find(|members| members[0] == buffer).map(Vec::as_slice)
     }
 
-    fn event<'p>(&'p self, package: &'p Package, index: usize, trip: usize) -> Event<'p> {
+    /// A step of the body, as one trip runs it.
+    pub fn event<'p>(&'p self, package: &'p Package, index: usize, trip: usize) -> Event<'p> {
         let mut step = package.steps[index].clone();
         let advance = |buffer: &mut usize| {
             *buffer = self.sequence_of(*buffer).map_or(*buffer, |members| members[trip]);

@@ -1,49 +1,75 @@
 //! The independent check of exchange schedules.
 //!
-//! It reads the transfers' fields alone, and works out receivers, partners and
+//! It reads the transfers' fields alone, and works out receivers, partners, routes and
 //! durations again from the target's figures.
 
-use crate::{Action, Event, Package};
+use crate::{Action, Package};
 use ipu_exchange::{Phase, Run, Traffic};
 use ipu_target::{Exchange, Target};
 use itertools::Itertools;
+use rayon::prelude::*;
+use std::ops::RangeFrom;
 
-/// When a lane is held, as a start and an end.
-type Busy = Vec<(u64, u64)>;
+/// When a lane is held: a start, an end, and which group of transfers holds it.
+type Busy = Vec<(i64, i64, usize)>;
+
+/// No program that fits in a tile comes near it.
+const LATEST_START: u32 = 1 << 30;
+/// The paired format must be on for so long before a word lands.
+const FORMAT_CYCLES: i64 = 2;
 
 /// What one pattern of runs needs.
 struct Stream {
-    cycles: u64,
+    cycles: i64,
     /// `None` if it is not aligned for the paired mode.
-    paired_cycles: Option<u64>,
+    paired_cycles: Option<i64>,
 }
 
 /// The package must have passed the check of its references.
-pub(crate) fn check(package: &Package, events: &[Event]) -> Result<(), String> {
-    let mut is_checked = vec![false; package.phases.len()];
-    for step in events.iter().filter_map(Event::step) {
-        let Action::Exchange { phase, .. } = &step.action else { continue };
-        let located = |why: String| format!("in the exchange of {:?}, {why}", step.name);
-        if !std::mem::replace(&mut is_checked[*phase], true) {
-            check_phase(&package.phases[*phase], &package.target).map_err(located)?;
+pub(crate) fn check(package: &Package) -> Result<(), String> {
+    each_phase(package, |phase| check_phase(phase, &package.target))
+}
+
+/// The same, for what does not depend on when transfers start.
+pub(crate) fn check_transfers(package: &Package) -> Result<(), String> {
+    each_phase(package, |phase| {
+        let mut patterns = phase.moves().iter().flat_map(|traffic| &traffic.patterns);
+        let repeats_a_tile = phase.moves().iter().any(|it| !it.copies.iter().all_unique());
+        (!repeats_a_tile).then_some(()).ok_or("a multicast names a tile twice")?;
+        patterns.try_for_each(|runs| stream(runs, &package.target.exchange).map(drop))
+    })
+}
+
+fn each_phase(
+    package: &Package,
+    check: impl Fn(&Phase) -> Result<(), String> + Sync,
+) -> Result<(), String> {
+    let mut names = vec![None; package.phases.len()];
+    for step in &package.steps {
+        if let Action::Exchange { phase, .. } = step.action {
+            names[phase].get_or_insert(&step.name);
         }
     }
-    match is_checked.iter().position(|is_checked| !is_checked) {
-        Some(phase) => Err(format!("no step runs exchange phase {phase}")),
-        None => Ok(()),
-    }
+    let checked = |(phase, name): (usize, Option<&String>)| {
+        let name = name.ok_or_else(|| format!("no step runs exchange phase {phase}"))?;
+        check(&package.phases[phase]).map_err(|why| format!("in the exchange of {name:?}, {why}"))
+    };
+    names.into_par_iter().enumerate().map(checked).collect::<Vec<_>>().into_iter().collect()
 }
 
 fn check_phase(phase: &Phase, target: &Target) -> Result<(), String> {
     let mut sending = vec![Busy::new(); target.tiles];
     let mut receiving = sending.clone();
-    for traffic in &phase.moves {
-        book(traffic, target, &mut sending, &mut receiving)?;
+    let mut groups = 0..;
+    for traffic in phase.moves() {
+        book(traffic, target, &mut groups, [&mut sending, &mut receiving])?;
     }
     for (lanes, what) in [(sending, "send"), (receiving, "receive")] {
         for (tile, mut busy) in lanes.into_iter().enumerate() {
             busy.sort_unstable();
-            if let Some(clash) = busy.windows(2).find(|two| two[1].0 < two[0].1) {
+            if let Some(clash) =
+                busy.windows(2).find(|two| two[1].0 < two[0].1 || two[1].2 < two[0].2)
+            {
                 let cycle = clash[1].0;
                 return Err(format!(
                     "two transfers hold tile {tile}'s {what} lane at cycle {cycle}"
@@ -51,25 +77,28 @@ fn check_phase(phase: &Phase, target: &Target) -> Result<(), String> {
             }
         }
     }
-    Ok(())
+    phase.check_sizes(target).map(drop)
 }
 
 /// Checks each transfer on its own, and notes the lanes that it holds.
 fn book(
     traffic: &Traffic,
     target: &Target,
-    sending: &mut [Busy],
-    receiving: &mut [Busy],
+    groups: &mut RangeFrom<usize>,
+    [sending, receiving]: [&mut [Busy]; 2],
 ) -> Result<(), String> {
     let streams: Vec<_> =
         traffic.patterns.iter().map(|runs| stream(runs, &target.exchange)).try_collect()?;
-    for same_receivers in traffic.transfers.chunk_by(|a, b| a.receiver == b.receiver) {
+    let topology = target.topology();
+    for (same_receivers, group) in
+        traffic.transfers.chunk_by(|a, b| a.receiver == b.receiver).zip(groups)
+    {
         let first = same_receivers[0].receiver as usize;
         let receivers =
             traffic.copies.iter().map(|&copy| first + copy as usize).sorted().collect_vec();
         let unpaired =
             receivers.iter().find(|&&tile| receivers.binary_search(&other_of_pair(tile)).is_err());
-        let mut received = Busy::new();
+        let places = receivers.iter().map(|&tile| (tile, topology.physical(tile))).collect_vec();
         for transfer in same_receivers {
             let (sender, stream) = (transfer.sender as usize, &streams[transfer.pattern as usize]);
             if receivers.iter().all(|&tile| tile == sender) {
@@ -87,15 +116,25 @@ fn book(
                     return Err(format!("a paired transfer from tile {sender} is not aligned"));
                 }
             };
-            let busy = (u64::from(transfer.start), u64::from(transfer.start) + cycles);
+            if transfer.start > LATEST_START {
+                return Err(format!("tile {sender} starts a transfer in cycle {}", transfer.start));
+            }
+            let (start, from) = (i64::from(transfer.start), topology.physical(sender));
+            let busy = (start, start + cycles, 0);
             if transfer.paired {
                 let missing = || format!("tile {sender} has no partner to borrow a lane from");
                 sending.get_mut(other_of_pair(sender)).ok_or_else(missing)?.push(busy);
             }
             sending[sender].push(busy);
-            received.push(busy);
+            for &(tile, to) in &places {
+                if start + from.select_cycles(to) < 0 {
+                    return Err(format!("tile {tile} cannot select tile {sender} in time"));
+                }
+                let lands = start + from.route_cycles(to, transfer.paired);
+                let lead = if transfer.paired { FORMAT_CYCLES } else { 0 };
+                receiving[tile].push((lands - lead, lands + cycles, group));
+            }
         }
-        receivers.iter().for_each(|&tile| receiving[tile].extend(&received));
     }
     Ok(())
 }
@@ -109,7 +148,7 @@ fn stream(runs: &[Run], fabric: &Exchange) -> Result<Stream, String> {
     for &Run { from, to, bytes } in runs {
         let cycles = |width: u32| {
             (bytes > 0 && [from, to, bytes].iter().all(|it| it.is_multiple_of(width)))
-                .then(|| u64::from(fabric.control_cycles.max(bytes / width)))
+                .then(|| i64::from(fabric.control_cycles.max(bytes / width)))
         };
         stream.cycles += cycles(fabric.word_bytes).ok_or_else(|| {
             format!("a run of {bytes} bytes from offset {from} to {to} is not of whole words")

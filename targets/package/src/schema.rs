@@ -38,6 +38,7 @@ stored! {
         launches: Vec<Launch>,
         /// For each exchange, the traffic of each of its moves.
         phases: Vec<Vec<Traffic>>,
+        is_overlaid: Vec<bool>,
         steps: Vec<Step>,
         repeats: Vec<Repeat>,
         #[serde(borrow)]
@@ -134,7 +135,12 @@ impl<'w> File<'w> {
             buffers: it.buffers.iter().map(buffer).collect(),
             reservations: it.reservations.iter().map(reservation).collect(),
             launches: it.launches.iter().enumerate().map(launch).collect(),
-            phases: it.phases.iter().map(|it| it.moves.iter().map(Traffic::of).collect()).collect(),
+            phases: it
+                .phases
+                .iter()
+                .map(|it| it.moves().iter().map(Traffic::of).collect())
+                .collect(),
+            is_overlaid: it.is_overlaid.clone(),
             steps: it.steps.iter().map(Step::of).collect(),
             repeats: it.repeats.iter().map(Repeat::of).collect(),
             weights: it
@@ -179,8 +185,9 @@ impl<'w> File<'w> {
             launches,
             work,
             phases: each(self.phases, |it| {
-                Ok(exchange::Phase { moves: each(it, Traffic::read)? })
+                Ok(exchange::Phase::new(each(it, Traffic::read)?).into())
             })?,
+            is_overlaid: self.is_overlaid,
             steps: self.steps.into_iter().map(Step::read).collect(),
             repeats: self.repeats.into_iter().map(Repeat::read).collect(),
             weights: self.weights.into_iter().map(weight).collect(),

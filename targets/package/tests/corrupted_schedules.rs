@@ -23,8 +23,7 @@ fn exchange(tiles: usize, shape: [usize; 2], from: &str, to: &str) -> Package {
     };
     let buffers = vec![buffer(0, from, 0x60000), buffer(1, to, 0x80000)];
     let traffic = Traffic::between(&buffers[0].ty, &View::Same, &buffers[1].ty, &target.exchange);
-    let mut phase = Phase { moves: vec![traffic] };
-    phase.schedule(&target);
+    let phase = Phase::scheduled(vec![traffic], &target);
     let actions = [
         Action::FromHost { input: 0, buffer: 0 },
         Action::Exchange { phase: 0, moves: vec![(0, 1)] },
@@ -35,7 +34,9 @@ fn exchange(tiles: usize, shape: [usize; 2], from: &str, to: &str) -> Package {
         addresses: vec![(0, address)].try_into().unwrap(),
     };
     let reservations = vec![
-        reserve(Support::Code, target.code.runtime_bytes, 0x58000),
+        reserve(Support::Code, 24, 0x58000),
+        reserve(Support::ExchangePrograms, 8192, 0x58100),
+        reserve(Support::Tables, 16, 0xc1000),
         reserve(Support::Stacks, target.memory.stack_bytes, 0xc0000),
     ];
     Package {
@@ -48,7 +49,8 @@ fn exchange(tiles: usize, shape: [usize; 2], from: &str, to: &str) -> Package {
         reservations,
         launches: Vec::new(),
         work: Vec::new(),
-        phases: vec![phase],
+        phases: vec![phase.into()],
+        is_overlaid: vec![false],
         steps: actions.map(|action| Step { name: "move".into(), action }).into(),
         repeats: Vec::new(),
         weights: Vec::new(),
@@ -57,7 +59,7 @@ fn exchange(tiles: usize, shape: [usize; 2], from: &str, to: &str) -> Package {
 
 /// Tiles 0 to 2 each multicast a row to tiles 0 to 3, in paired mode.
 fn all_gather() -> Package {
-    exchange(4, [3, 200], "d0:3", "*:4")
+    exchange(4, [3, 800], "d0:3", "*:4")
 }
 
 /// Tile 0 sends a row to each of tiles 1 and 2.
@@ -65,9 +67,15 @@ fn scatter() -> Package {
     exchange(4, [3, 200], "", "d0:3")
 }
 
+fn change(package: &mut Package, how: impl FnOnce(&mut Traffic)) {
+    let mut moves = package.phases[0].moves().to_vec();
+    how(&mut moves[0]);
+    package.phases[0] = Phase::new(moves).into();
+}
+
 fn assert_rejected(expected: &str, mut package: Package, corrupt: impl FnOnce(&mut Traffic)) {
     package.verify().unwrap();
-    corrupt(&mut package.phases[0].moves[0]);
+    change(&mut package, corrupt);
     let error = package.verify().unwrap_err();
     assert!(error.contains(expected), "{error}");
     assert!(Package::from_bytes(&package.to_bytes()).unwrap_err().contains(expected));
@@ -78,17 +86,17 @@ fn the_scheduler_passes_between_all_kinds_of_grid() {
     let grids = ["", "d0:7", "d1:5, d0:3", "*:3, d0:4", "d0:3, *:2", "d1:2, *:6", "*:2, d1:3, *:2"];
     let mut paired = 0;
     for (from, to) in itertools::iproduct!(grids, grids) {
-        let package = exchange(15, [29, 340], from, to);
+        let package = exchange(15, [29, 1440], from, to);
         package.verify().unwrap_or_else(|why| panic!("[{from}] to [{to}]: {why}"));
-        paired += package.phases[0].moves[0].transfers.iter().filter(|one| one.paired).count();
+        paired += package.phases[0].moves()[0].transfers.iter().filter(|one| one.paired).count();
     }
     assert!(paired > 0);
 }
 
 #[test]
 fn two_sends_at_once() {
-    assert_rejected("tile 0's send lane at cycle 99", scatter(), |traffic| {
-        (traffic.transfers[0].start, traffic.transfers[1].start) = (0, 99);
+    assert_rejected("tile 0's send lane at cycle 199", scatter(), |traffic| {
+        (traffic.transfers[0].start, traffic.transfers[1].start) = (100, 199);
     });
 }
 
@@ -103,17 +111,24 @@ fn two_receives_at_once() {
 fn a_send_on_a_lane_that_is_lent() {
     // Tile 0 sends to tiles 0 and 1, and tile 1 to tiles 2 and 3.
     let mut package = exchange(4, [2, 200], "d0:2", "d0:2, *:2");
-    for transfer in &mut package.phases[0].moves[0].transfers {
-        (transfer.start, transfer.paired) = (0, false);
-    }
-    assert_rejected("send lane at cycle 0", package, |traffic| traffic.transfers[0].paired = true);
+    change(&mut package, |traffic| {
+        traffic.transfers.iter_mut().for_each(|it| (it.start, it.paired) = (100, false));
+    });
+    assert_rejected("send lane at cycle 100", package, |traffic| {
+        traffic.transfers[0].paired = true
+    });
 }
 
 #[test]
 fn a_paired_schedule_is_too_tight_for_single_words() {
-    assert_rejected("receive lane at cycle 50", all_gather(), |traffic| {
+    assert_rejected("receive lane", all_gather(), |traffic| {
         traffic.transfers.iter_mut().for_each(|transfer| transfer.paired = false);
     });
+}
+
+#[test]
+fn a_word_that_passes_before_its_receiver_can_listen() {
+    assert_rejected("cannot select tile 0 in time", scatter(), |it| it.transfers[0].start = 0);
 }
 
 #[test]

@@ -1,55 +1,18 @@
-//! Loads a tile's code, and runs the calls of a compute step from it.
+//! Runs the calls of a compute step.
 
 use crate::Engine;
 use crate::monitor::{Monitor, Operand};
 use crate::tile::{Tile, indices};
-use ipu_engine::{Fault, Halves, Issued, Job, Problem, Processor, Watch};
-use ipu_isa::convention::{BAD_INDEX_TRAP, CALL_SITE_BYTES, FLAGS_WORD, call_site};
+use ipu_engine::{Fault, Halves, Issued, Job, Leg, Problem, Processor, State, Watch};
+use ipu_isa::convention::{BAD_INDEX_TRAP, CALL_SITE_BYTES, FLAGS_WORD};
 use ipu_isa::csr::FP_OVERFLOW;
-use ipu_package::{Action, Call, Package, Role, Step, Vertex};
+use ipu_package::{Action, Call, Package, Role, Site, Step, Vertex};
 
 /// A call that takes so many times its stated cycles is stopped.
 const PATIENCE: u64 = 4;
 
-fn bytes_of(words: &[u32]) -> &[u8] {
-    bytemuck::cast_slice(words)
-}
-
 impl Tile {
-    fn write_words(&mut self, address: u32, words: &[u32]) -> Result<(), String> {
-        let place =
-            self.memory.get_mut(address as usize..).and_then(|it| it.get_mut(..4 * words.len()));
-        place.map(|place| place.copy_from_slice(bytes_of(words))).ok_or_else(|| {
-            format!("on tile {}, code or a table at {address:#x} is out of range", self.number)
-        })
-    }
-
-    /// Writes the vertices, the call sites and the tables. Each call binds its table afresh.
-    pub fn load_code(&mut self, package: &Package) -> Result<(), String> {
-        for (vertex, address) in package.vertices.iter().zip(self.image.vertices.clone()) {
-            if let Some(address) = address {
-                self.write_words(
-                    address,
-                    &vertex.code.link(address).map_err(|why| why.to_string())?,
-                )?;
-            }
-        }
-        for (step, (mut site, mut table)) in package.steps.iter().zip(self.image.steps.clone()) {
-            let Action::Compute { vertex, launch, .. } = step.action else { continue };
-            for call in package.launches[launch].calls(self.number) {
-                let code = self.image.vertices[vertex].and_then(|entry| call_site(entry, table));
-                let code = code.ok_or_else(|| {
-                    format!("on tile {}, a call cannot reach {table:#x}", self.number)
-                })?;
-                self.write_words(site, &code.map(|instruction| instruction.encode()))?;
-                self.write_words(table, &call.table)?;
-                (site, table) = (site + CALL_SITE_BYTES, table + 4 * call.table.len() as u32);
-            }
-        }
-        Ok(())
-    }
-
-    /// `scales` replace those of each call.
+    /// The fast engine binds each table afresh, with `scales` in the place of its own. The other finds it ready.
     pub fn compute(
         &mut self,
         package: &Package,
@@ -73,19 +36,18 @@ impl Tile {
                 watched.push(Operand { range, owner: package.buffers[buffer].owner });
             }
         }
-        let ((mut site, mut table_at), mut table, mut cycles) =
-            (self.image.steps[index], Vec::new(), 0);
+        let (Site { code: mut site, table: mut table_at, .. }, mut table) =
+            (self.image.steps[index], Vec::new());
         let (stacks, thread_bytes) = (self.image.stacks, package.target.thread_stack_bytes());
         let mut registers = [0; 12];
         registers[11] = stacks.wrapping_add(thread_bytes * package.target.workers as u32);
-        self.tracer
-            .iter_mut()
-            .for_each(|tracer| tracer.start_step(step, vertex, !calls.is_empty()));
         for call in calls {
-            vertex.bind(call, &addresses, scales, &mut table);
-            self.write_words(table_at, &table)?;
+            if engine == Engine::Fast {
+                vertex.bind(call, &addresses, scales, &mut table);
+                self.write_words(table_at, &table)?;
+            }
             let own = [
-                table_at..table_at + 4 * table.len() as u32,
+                table_at..table_at + 4 * call.table.len() as u32,
                 stacks..registers[11].saturating_add(thread_bytes),
             ];
             let mut monitor = self.shadow.as_mut().map(|shadow| Monitor {
@@ -113,18 +75,16 @@ impl Tile {
                 }
                 (Engine::Fast, _) => processor.run_in_lockstep(job),
                 (Engine::Instructions, _) => {
-                    let mut trace = self
-                        .tracer
-                        .as_mut()
-                        .map(|tracer| move |it: &Issued| tracer.add(cycles, it));
-                    let count = processor.run_in_rotation(
-                        job,
-                        trace.as_mut().map(|it| it as &mut dyn FnMut(&Issued)),
-                    );
-                    count.map(|count| {
-                        cycles += count.cycles;
-                        self.record.instructions += count.instructions;
-                    })
+                    let Job { memory, end, most_cycles, watch, .. } = job;
+                    let mut trace = self.tracer.as_mut().map(|it| |issued: &Issued| it.add(issued));
+                    let trace = trace.as_mut().map(|it| it as &mut dyn FnMut(&Issued));
+                    self.core.wake();
+                    let leg = Leg { memory, until: Some(end), most_cycles, watch };
+                    let outcome = processor.resume(&mut self.core, leg, trace);
+                    if outcome.is_ok() && self.core.state() != State::Arrived {
+                        return Err(located(format!("vertex {} does not return", vertex.name)));
+                    }
+                    outcome
                 }
             };
             outcome.map_err(|fault| match self.bad_index(&fault, vertex, call, thread_bytes) {
@@ -137,7 +97,6 @@ impl Tile {
             })?;
             (site, table_at) = (site + CALL_SITE_BYTES, own[0].end);
         }
-        self.record.cycles.extend((engine == Engine::Instructions).then_some(cycles));
         Ok(())
     }
 

@@ -1,5 +1,6 @@
-//! Carries out an exchange phase, all receivers at once.
+//! The fast engine's exchange, which copies each transfer's bytes. Checked mode watches them on either engine.
 
+use crate::Engine;
 use crate::tile::{Tile, indices};
 use ipu_exchange::{Phase, Traffic, Transfer};
 use ipu_package::{Package, Step};
@@ -10,7 +11,7 @@ pub(crate) fn run(
     step: &Step,
     phase: &Phase,
     moves: &[(usize, usize)],
-    tiles: &mut [Tile],
+    (tiles, engine): (&mut [Tile], Engine),
 ) -> Result<(), String> {
     let located = |tile: usize, why: String| format!("{:?}, on tile {tile}: {why}", step.name);
     for tile in tiles.iter().filter(|tile| tile.shadow.is_some()).map(|tile| tile.number) {
@@ -18,7 +19,7 @@ pub(crate) fn run(
             .check_banks(step, tile, |buffer| package.buffers[buffer].range_on(tile))
             .map_err(|why| located(tile, why))?;
     }
-    for (traffic, &(from, to)) in phase.moves.iter().zip(moves) {
+    for (traffic, &(from, to)) in phase.moves().iter().zip(moves) {
         let mut inboxes: Vec<&[Transfer]> = vec![&[]; tiles.len()];
         for inbox in traffic.inboxes() {
             traffic.receivers(&inbox[0]).for_each(|tile| inboxes[tile] = inbox);
@@ -26,6 +27,9 @@ pub(crate) fn run(
         if tiles[0].shadow.is_some() {
             watch(package, traffic, (from, to), &inboxes, tiles)
                 .map_err(|(tile, why)| located(tile, format!("an exchange {why}")))?;
+        }
+        if engine == Engine::Instructions {
+            continue;
         }
         let (mut sources, mut targets) = (Vec::new(), Vec::new());
         for tile in tiles.iter_mut() {

@@ -3,6 +3,7 @@
 use crate::tile::{Tile, indices};
 use crate::{Mode, first_fault};
 use ipu_engine::Halves;
+use ipu_image::Linker;
 use ipu_nn::Tensor;
 use ipu_package::Package;
 use ipu_tile::BufferType;
@@ -10,7 +11,11 @@ use rayon::prelude::*;
 
 const PAGE_BYTES: usize = 4096;
 
-pub(crate) fn load_tiles(package: &Package, mode: Mode) -> Result<Vec<Tile>, String> {
+pub(crate) fn load_tiles(
+    package: &Package,
+    linker: &Linker,
+    mode: Mode,
+) -> Result<Vec<Tile>, String> {
     let mut tiles = (0..package.target.tiles)
         .map(|number| Tile::new(package, number, mode))
         .collect::<Result<Vec<_>, _>>()?;
@@ -37,7 +42,7 @@ pub(crate) fn load_tiles(package: &Package, mode: Mode) -> Result<Vec<Tile>, Str
                 tile.memory.iter_mut().skip(buffer.addresses.get(number) as usize).take(size);
             bytes.step_by(PAGE_BYTES).for_each(|byte| *byte = 0);
         }
-        tile.load_code(package)?;
+        tile.load(linker.code(number, &tile.image))?;
         for (weight, shards) in
             package.weights.iter().zip(&shards).filter(|(_, shards)| number < shards.len())
         {

@@ -1,7 +1,7 @@
 //! Runs a package on simulated tiles.
 //!
 //! Each tile is a byte array of the real size, and holds its own machine code. `ipu-engine` runs
-//! that, and can reach nothing else. Exchanges copy bytes between tiles.
+//! that, and can reach nothing else.
 
 mod calls;
 mod exchange;
@@ -12,6 +12,7 @@ mod overflow;
 mod pass;
 mod profile;
 mod saturation;
+mod stepping;
 mod tile;
 mod timing;
 mod trace;
@@ -22,23 +23,23 @@ pub use profile::profile;
 pub use saturation::Saturated;
 pub use timing::{Timing, timing, timing_with};
 
-use ipu_engine::Processor;
+use ipu_image::{Linker, Runtime};
 use ipu_nn::{Tensor, TensorType};
 use ipu_package::{Package, Repeat};
 use overflow::Arithmetic;
 use rayon::prelude::*;
 use std::collections::HashMap;
-use std::sync::Mutex;
+use stepping::Processors;
 use tile::Tile;
 
 /// How machine code is run. Both give the same bits and the same cycles.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Engine {
-    /// Workers run side by side and products natively. Cycles are those that the compiler
+    /// Workers run side by side, products natively, and exchanges as copies. Cycles are those that the compiler
     /// read from the code.
     #[default]
     Fast,
-    /// One instruction at a time, in the chip's order. Cycles are counted, and a bank conflict is a fault.
+    /// One instruction at a time, in the chip's order, exchange programs too. Cycles are counted, and a bank conflict is a fault.
     Instructions,
 }
 
@@ -96,8 +97,10 @@ pub struct Simulator<'p> {
     package: &'p Package,
     engine: Engine,
     tiles: Vec<Tile>,
-    /// One for each thread of the host.
-    processors: Vec<Mutex<Processor>>,
+    processors: Processors,
+    linker: Linker<'p>,
+    /// Whether the tables and exchange programs are as a run needs to find them.
+    is_intact: bool,
     /// Each repeat's, by its first step.
     scratch: HashMap<usize, Vec<usize>>,
 }
@@ -107,14 +110,22 @@ impl<'p> Simulator<'p> {
     /// [`Package::check_references`]; whatever else is wrong with it is a fault of the run.
     pub fn load(package: &'p Package, mode: Mode) -> Result<Self, String> {
         let scratch_of = |repeat: &Repeat| (repeat.steps.start, package.scratch_of(repeat));
-        let processor = |_| Mutex::new(Processor::new(&package.target));
-        Ok(Self {
+        for phase in &package.phases {
+            phase.check_sizes(&package.target)?;
+        }
+        let (linker, is_executed) = (Linker::new(package), mode.engine == Engine::Instructions);
+        is_executed.then(|| Runtime::check(&package.target)).transpose()?;
+        let mut simulator = Self {
             package,
             engine: mode.engine,
-            tiles: host::load_tiles(package, mode)?,
-            processors: (0..rayon::current_num_threads()).map(processor).collect(),
+            tiles: host::load_tiles(package, &linker, mode)?,
+            processors: Processors::new(&package.target),
+            linker,
+            is_intact: true,
             scratch: package.repeats.iter().map(scratch_of).collect(),
-        })
+        };
+        is_executed.then(|| simulator.load_support()).transpose()?;
+        Ok(simulator)
     }
 
     /// Runs one inference. Inputs and outputs are in the package's order.
@@ -122,11 +133,11 @@ impl<'p> Simulator<'p> {
         self.run_with(inputs, &mut ())
     }
 
-    /// The timing of the last run. The instruction engine has counted its calls' cycles.
+    /// The timing of the last run. The instruction engine has counted its cycles.
     pub fn timing(&self) -> Timing {
         match self.engine {
             Engine::Fast => timing(self.package),
-            Engine::Instructions => timing::counted(self.package, &self.tiles),
+            Engine::Instructions => self.counted(),
         }
     }
 

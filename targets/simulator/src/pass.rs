@@ -1,12 +1,14 @@
 //! One pass over a package's events.
 
 use crate::overflow::Arithmetic;
+use crate::stepping::site_of;
 use crate::tile::Tile;
 use crate::trace::Tracer;
 use crate::values::Unread;
 use crate::{Engine, Observer, Simulator, exchange, first_fault, host};
+use ipu_engine::{Halves, Processor};
 use ipu_nn::Tensor;
-use ipu_package::{Action, Event};
+use ipu_package::{Action, Event, Package, Step};
 use rayon::prelude::*;
 
 impl Simulator<'_> {
@@ -18,6 +20,11 @@ impl Simulator<'_> {
     ) -> Result<Vec<Tensor>, String> {
         let package = self.package;
         self.tiles.par_iter_mut().for_each(Tile::forget_last_run);
+        let is_executed = how.0 == Engine::Instructions;
+        if !std::mem::take(&mut self.is_intact) && is_executed {
+            self.load_support()?;
+        }
+        is_executed.then(|| self.start_cores()).transpose()?;
         let traced = observer.traced_tile();
         if let Some(number) = traced {
             let last = package.target.tiles - 1;
@@ -25,38 +32,54 @@ impl Simulator<'_> {
                 .tiles
                 .get_mut(number)
                 .ok_or(format!("there is no tile {number}: the last is {last}"))?;
-            tile.tracer = Some(Tracer::new(package, number));
+            tile.tracer = Some(Tracer::new(package));
         }
         let (events, mut done) = (package.events(), 0);
         let (all, mut outputs) = (events.len(), vec![None; package.outputs.len()]);
         let (is_watched, mut unread) = (observer.watches_values(), Unread::default());
-        let is_local = |event: &Event| {
-            let action = event.step().map(|step| &step.action);
-            !matches!(action, Some(Action::Exchange { .. } | Action::ToHost { .. }))
+        let is_local = |event: &Event| match event.step().map(|step| &step.action) {
+            Some(Action::Exchange { .. } | Action::ToHost { .. }) => false,
+            Some(Action::FromHost { .. }) => !is_executed,
+            _ => true,
         };
-        for events in events.chunk_by(|a, b| !is_watched && is_local(a) && is_local(b)) {
+        for stretch in events.chunk_by(|a, b| !is_watched && is_local(a) && is_local(b)) {
             if is_watched {
-                unread.advance(package, &events[0], &self.tiles, observer)?;
+                unread.advance(package, &stretch[0], &self.tiles, observer)?;
             }
-            match events[0].step().map(|step| (step, &step.action)) {
+            let (step, next) = (stretch[0].step(), events.get(done + stretch.len()));
+            let outcome = match step.map(|step| (step, &step.action)) {
                 Some((step, Action::Exchange { phase, moves })) => {
-                    exchange::run(package, step, &package.phases[*phase], moves, &mut self.tiles)?
+                    exchange::run(
+                        package,
+                        step,
+                        &package.phases[*phase],
+                        moves,
+                        (&mut self.tiles, how.0),
+                    )?;
+                    if let Some((tile, tracer)) =
+                        traced.and_then(|it| Some((it, self.tiles[it].tracer.as_mut()?)))
+                    {
+                        tracer.start(package, &stretch[0], tile);
+                    }
+                    if is_executed { self.execute_exchange(&step.name, next) } else { Ok(()) }
                 }
                 Some((_, Action::ToHost { output, buffer })) => {
-                    outputs[*output] = Some(host::fetch(package, *buffer, &self.tiles)?)
+                    host::fetch(package, *buffer, &self.tiles).map(|it| outputs[*output] = Some(it))
                 }
-                _ => {
-                    let outcome = self.run_local((done, events), inputs, how);
-                    // What led to a fault is the part of a trace that matters.
-                    if let Some(tracer) = traced.and_then(|tile| self.tiles[tile].tracer.as_mut()) {
-                        observer.trace(&tracer.take())?;
-                    }
-                    outcome?
-                }
+                _ => self.run_local((done, stretch, next), inputs, how),
+            };
+            // What led to a fault is the part of a trace that matters.
+            if let Some(tracer) = traced.and_then(|tile| self.tiles[tile].tracer.as_mut()) {
+                observer.trace(&tracer.take())?;
             }
-            done += events.len();
+            outcome?;
+            if is_executed && step.is_some_and(|it| it.action.is_transfer()) {
+                self.skip_transfer(next);
+            }
+            done += stretch.len();
             observer.progress(done, all);
         }
+        self.is_intact = true;
         outputs
             .into_iter()
             .collect::<Option<_>>()
@@ -66,7 +89,7 @@ impl Simulator<'_> {
     /// Between two barriers each tile runs on alone, which also keeps its bytes in the host's cache.
     fn run_local(
         &mut self,
-        (first, events): (usize, &[Event]),
+        (first, events, next): (usize, &[Event], Option<&Event>),
         inputs: &[Tensor],
         (engine, arithmetic): (Engine, Arithmetic),
     ) -> Result<(), String> {
@@ -79,44 +102,64 @@ impl Simulator<'_> {
         };
         let arriving: Vec<_> = (first..).zip(events).map(pack).collect();
         first_fault(self.tiles.par_iter_mut().map(|tile| {
-            let own = &processors[rayon::current_thread_index().unwrap_or(0) % processors.len()];
-            let processor = &mut *own.lock().expect("the engine does not panic");
+            let processor = &mut *processors.own();
             for ((number, event), shards) in (first..).zip(events).zip(&arriving) {
-                let (index, step, scales) = match *event {
-                    Event::Trip { trip: 0, .. } => continue,
+                tile.tracer.iter_mut().for_each(|it| it.start(package, event, tile.number));
+                match *event {
+                    Event::Trip { trip: 0, .. } => {}
                     Event::Trip { repeat, .. } => {
-                        tile.forget_last_trip(package, repeat, &scratch[&repeat.steps.start])?;
-                        continue;
+                        tile.forget_last_trip(package, repeat, &scratch[&repeat.steps.start])?
                     }
-                    Event::Step { index, ref step, scales } => (index, step, scales),
-                };
-                let has_overflowed = match &step.action {
-                    &Action::FromHost { buffer, .. }
-                        if package.buffers[buffer].is_on(tile.number) =>
-                    {
-                        let holder = package.buffers[buffer].ty.sharded().first_holder(tile.number);
-                        tile.fill(package, buffer, &shards[holder].0)?;
-                        shards[holder].1
-                    }
-                    Action::Compute { operands, .. } => {
+                    Event::Step { index, ref step, scales } => {
                         let how = (engine, arithmetic.of(number), &mut *processor);
-                        let outcome = tile.compute(package, (index, step, scales), how);
-                        let (counted, flag) =
-                            (processor.take_saturation(), tile.take_overflow(package));
-                        outcome?;
-                        if counted.count > 0 {
-                            let real = tile.saturation_in(package, operands[0], counted);
-                            tile.record
-                                .saturations
-                                .extend((real.count > 0).then_some((number, real)));
-                        }
-                        flag
+                        tile.run_step(package, number, (index, step, scales), shards, how)?
                     }
-                    _ => false,
-                };
-                tile.record.overflows.extend(has_overflowed.then_some(number));
+                }
+                if engine == Engine::Instructions
+                    && !event.step().is_some_and(|it| it.action.is_transfer())
+                {
+                    let next =
+                        site_of(package, &tile.image, events.get(number - first + 1).or(next));
+                    tile.run_to(next, processor)
+                        .map_err(|why| format!("on tile {}: {why}", tile.number))?;
+                    tile.note_clock();
+                }
             }
             Ok(())
         }))
+    }
+}
+
+impl Tile {
+    /// `shards` are those of an input, with whether each has overflowed.
+    fn run_step(
+        &mut self,
+        package: &Package,
+        event: usize,
+        (index, step, scales): (usize, &Step, &[i8]),
+        shards: &[(Vec<u8>, bool)],
+        (engine, halves, processor): (Engine, Halves, &mut Processor),
+    ) -> Result<(), String> {
+        let has_overflowed = match &step.action {
+            &Action::FromHost { buffer, .. } if package.buffers[buffer].is_on(self.number) => {
+                let holder = package.buffers[buffer].ty.sharded().first_holder(self.number);
+                self.fill(package, buffer, &shards[holder].0)?;
+                shards[holder].1
+            }
+            Action::Compute { operands, .. } => {
+                let outcome =
+                    self.compute(package, (index, step, scales), (engine, halves, processor));
+                let (counted, flag) = (processor.take_saturation(), self.take_overflow(package));
+                outcome?;
+                if counted.count > 0 {
+                    let real = self.saturation_in(package, operands[0], counted);
+                    self.record.saturations.extend((real.count > 0).then_some((event, real)));
+                }
+                flag
+            }
+            _ => false,
+        };
+        self.record.overflows.extend(has_overflowed.then_some(event));
+        Ok(())
     }
 }

@@ -10,7 +10,7 @@ pub fn profile(package: &Package) -> Result<Profile, String> {
     let target = &package.target;
     let mut recorder = Recorder::new(&target.name, target.tiles, target.clock_hz);
     let (mut events, mut current) = (0.., None);
-    follow(package, &HashMap::new(), None, |event, clocks| {
+    follow(package, &HashMap::new(), |event, clocks| {
         let number = events.next();
         let phase = |kind, kernel: &str, op: &str, trip| Phase {
             event: number,
@@ -30,7 +30,7 @@ pub fn profile(package: &Package) -> Result<Profile, String> {
         };
         let trip = current.as_ref().filter(|(body, _)| body.contains(index)).map(|(_, trip)| *trip);
         match step.action {
-            Action::FromHost { .. } | Action::ToHost { .. } => {}
+            Action::FromHost { .. } | Action::ToHost { .. } => recorder.wait(),
             Action::Exchange { .. } => {
                 recorder.wait();
                 recorder.run(phase(Kind::Exchange, "(exchange)", &step.name, trip), clocks, &[]);

@@ -3,7 +3,8 @@
 use crate::Mode;
 use crate::monitor::Shadow;
 use crate::trace::Tracer;
-use ipu_engine::Saturation;
+use ipu_engine::{Core, Halves, Saturation, chip};
+use ipu_image::Segment;
 use ipu_nn::DType;
 use ipu_package::{Image, Package, Repeat};
 use std::ops::Range;
@@ -15,6 +16,8 @@ pub(crate) struct Tile {
     /// Present in checked mode.
     pub shadow: Option<Shadow>,
     pub image: Image,
+    /// Only the instruction engine uses it.
+    pub core: Box<Core>,
     pub record: Record,
     pub tracer: Option<Tracer>,
 }
@@ -22,8 +25,8 @@ pub(crate) struct Tile {
 /// What a run leaves to be told of one tile.
 #[derive(Default)]
 pub(crate) struct Record {
-    /// What the instruction engine counted in each compute step, and in all.
-    pub cycles: Vec<u64>,
+    /// What the instruction engine counted: the clock after each event, and all that was issued.
+    pub clocks: Vec<u64>,
     pub instructions: u64,
     /// The events that raised the overflow flag.
     pub overflows: Vec<usize>,
@@ -32,6 +35,12 @@ pub(crate) struct Record {
 
 pub(crate) fn indices(range: &Range<u32>) -> Range<usize> {
     range.start as usize..range.end as usize
+}
+
+impl chip::Tile for Tile {
+    fn parts(&mut self) -> (&mut Core, &mut [u8]) {
+        (&mut self.core, &mut self.memory)
+    }
 }
 
 impl Tile {
@@ -44,7 +53,21 @@ impl Tile {
             Shadow::new(size, elements.fold(DType::F16.bytes(), usize::min))
         });
         let (shadow, image) = (shadow.transpose().map_err(no_room)?, package.image(number));
-        Ok(Self { number, memory, shadow, image, record: Record::default(), tracer: None })
+        let core = Box::new(Core::new(0, 0, &[], Halves::Chip));
+        Ok(Self { number, memory, shadow, image, core, record: Record::default(), tracer: None })
+    }
+
+    pub fn write_words(&mut self, address: u32, words: &[u32]) -> Result<(), String> {
+        let place =
+            self.memory.get_mut(address as usize..).and_then(|it| it.get_mut(..4 * words.len()));
+        place.map(|place| place.copy_from_slice(bytemuck::cast_slice(words))).ok_or_else(|| {
+            format!("on tile {}, code or a table at {address:#x} is out of range", self.number)
+        })
+    }
+
+    pub fn load(&mut self, linked: Result<Vec<Segment>, String>) -> Result<(), String> {
+        let segments = linked.map_err(|why| format!("on tile {}, {why}", self.number))?;
+        segments.iter().try_for_each(|it| self.write_words(it.address, &it.words))
     }
 
     /// The addresses of a buffer here, if they are addresses of a tile.

@@ -2,10 +2,12 @@
 //!
 //! Timing on this chip does not depend on data, so it needs no run.
 
-use crate::tile::Tile;
+use ipu_exchange::stored_bytes;
+use ipu_image::Runtime;
 use ipu_package::{Action, Call, Event, Package, Repeat};
+use ipu_target::ACCESS_BYTES;
 use ipu_tile::PerTile;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 /// All figures are simulated.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +22,8 @@ pub struct Timing {
     pub bytes_to_host: u64,
 }
 
-/// A tile goes on as soon as its own part of a step is done; only a barrier waits for all.
+/// A tile goes on as soon as its own part of a step is done; only an exchange or a host
+/// transfer waits for all.
 pub fn timing(package: &Package) -> Timing {
     timing_with(package, &HashMap::new())
 }
@@ -28,27 +31,22 @@ pub fn timing(package: &Package) -> Timing {
 /// The timing if some exchanges ran another schedule, which holds every tile to
 /// its end. `lengths` has its cycles, by step.
 pub fn timing_with(package: &Package, lengths: &HashMap<usize, u64>) -> Timing {
-    follow(package, lengths, None, |_, _| {})
-}
-
-/// The timing with the cycles that the tiles counted in their last run.
-pub(crate) fn counted(package: &Package, tiles: &[Tile]) -> Timing {
-    follow(package, &HashMap::new(), Some(tiles), |_, _| {})
+    follow(package, lengths, |_, _| {})
 }
 
 /// Shows `observe` each event, and every tile's clock after it.
 pub(crate) fn follow(
     package: &Package,
     lengths: &HashMap<usize, u64>,
-    counters: Option<&[Tile]>,
     mut observe: impl FnMut(&Event, &[u64]),
 ) -> Timing {
     let target = &package.target;
-    let finishes: Vec<_> = package.phases.iter().map(|phase| phase.finish_cycles(target)).collect();
+    let runtime = &Runtime::of(target);
+    let (barrier, trip_end) = (runtime.exchange_cycles(), runtime.end_cycles());
     let mut clocks = vec![0; target.tiles];
     let step_ends = vec![0; package.steps.len()];
     let mut timing = Timing { cycles: 0, step_ends, bytes_from_host: 0, bytes_to_host: 0 };
-    let (mut trips, mut launches, mut computed) = (HashMap::new(), HashMap::new(), 0);
+    let (mut trips, mut launches, mut overlays) = (HashMap::new(), HashMap::new(), HashMap::new());
     let add = |clocks: &mut [u64], cycles: &[u64]| {
         clocks.iter_mut().zip(cycles).for_each(|(clock, more)| *clock += more);
     };
@@ -58,7 +56,9 @@ pub(crate) fn follow(
             Event::Trip { repeat, .. } => {
                 add(
                     &mut clocks,
-                    trips.entry(repeat.steps.start).or_insert_with(|| trip_cycles(package, repeat)),
+                    trips
+                        .entry(repeat.steps.start)
+                        .or_insert_with(|| trip_cycles(package, repeat, runtime)),
                 );
                 timing.cycles = clocks.iter().copied().max().unwrap_or(0);
                 observe(&event, &clocks);
@@ -67,28 +67,28 @@ pub(crate) fn follow(
         };
         match &step.action {
             Action::FromHost { buffer, .. } => {
+                clocks.fill(timing.cycles);
                 let ty = &package.buffers[*buffer].ty;
                 timing.bytes_from_host +=
                     (0..ty.layout.tiles()).map(|tile| ty.bytes_on(tile) as u64).sum::<u64>();
             }
             Action::ToHost { buffer, .. } => {
+                clocks.fill(timing.cycles);
                 let ty = &package.buffers[*buffer].ty;
                 timing.bytes_to_host +=
                     ty.sharded().first_holders().map(|tile| ty.bytes_on(tile) as u64).sum::<u64>();
             }
             Action::Exchange { .. } if lengths.contains_key(&index) => {
-                let barrier = u64::from(target.exchange.barrier_cycles);
                 clocks.fill(timing.cycles + lengths[&index] + barrier);
             }
-            Action::Exchange { phase, .. } => {
-                clocks.fill(timing.cycles + send_base_cycles(package, index));
-                add(&mut clocks, &finishes[*phase]);
-            }
-            Action::Compute { .. } if let Some(tiles) = counters => {
-                let counted =
-                    tiles.iter().map(|tile| tile.record.cycles.get(computed).copied().unwrap_or(0));
-                add(&mut clocks, &Vec::from_iter(counted));
-                computed += 1;
+            &Action::Exchange { phase, .. } => {
+                if package.is_overlaid[phase] {
+                    let copies = || overlay_cycles(package, phase, runtime);
+                    add(&mut clocks, overlays.entry(phase).or_insert_with(copies));
+                }
+                let start = clocks.iter().copied().max().unwrap_or(0) + barrier;
+                let programs = clocks.iter_mut().zip(&package.phases[phase].sizes(target).cycles);
+                programs.for_each(|(clock, &cycles)| *clock = start + u64::from(cycles));
             }
             Action::Compute { launch, operands, .. } => {
                 // Each trip's weights may lie in another region.
@@ -103,6 +103,9 @@ pub(crate) fn follow(
                     .or_insert_with(|| launch_cycles(package, *launch, &is_fast));
                 add(&mut clocks, cycles);
             }
+        }
+        if package.repeats.iter().any(|repeat| repeat.steps.end == index + 1) {
+            clocks.iter_mut().for_each(|clock| *clock += trip_end);
         }
         timing.cycles = clocks.iter().copied().max().unwrap_or(0);
         timing.step_ends[index] = timing.cycles;
@@ -125,34 +128,21 @@ fn launch_cycles(package: &Package, launch: usize, is_fast: &PerTile) -> Vec<u64
     launch.of_tile.iter().enumerate().map(price).collect()
 }
 
-/// For each tile, the loop's own work in a trip: it counts, and moves on to the next weights and scales.
-fn trip_cycles(package: &Package, repeat: &Repeat) -> Vec<u64> {
-    let costs = &package.target.repeat;
-    let owners = |members: &Vec<usize>| -> Vec<_> {
-        members.iter().map(|&member| package.buffers[member].owner).collect()
+/// For each tile, what it takes to patch the body for a trip.
+fn trip_cycles(package: &Package, repeat: &Repeat, runtime: &Runtime) -> Vec<u64> {
+    let of_tile = |tile: usize| {
+        let words: usize = package.patches(repeat, tile).iter().map(|it| it.1.words()).sum();
+        runtime.start_cycles(words.div_ceil(package.target.workers) as u64)
     };
-    let sequences: BTreeSet<_> = repeat.sequences.iter().map(owners).collect();
-    let outputs = repeat
-        .scales
-        .iter()
-        .flat_map(|(step, _)| package.steps[repeat.steps.start + step].action.accesses().1);
-    let mut cycles = vec![costs.trip_cycles; package.target.tiles];
-    for buffer in sequences.iter().map(|members| members[0]).chain(outputs) {
-        let holders = cycles.iter_mut().take(package.buffers[buffer].ty.layout.tiles());
-        holders.for_each(|cycles| *cycles += costs.advance_cycles);
-    }
-    cycles
+    (0..package.target.tiles).map(of_tile).collect()
 }
 
-/// An exchange that sends from sequences sets the send base for each, and then restores it.
-/// Its schedule is static, so every tile waits for that.
-fn send_base_cycles(package: &Package, step: usize) -> u64 {
-    let Some(repeat) = package.repeats.iter().find(|repeat| repeat.steps.contains(&step)) else {
-        return 0;
-    };
-    let (sources, _) = package.steps[step].action.accesses();
-    match sources.into_iter().filter_map(|source| repeat.sequence_of(source)).count() as u64 {
+/// For each tile, what it takes to bring a program in.
+fn overlay_cycles(package: &Package, phase: usize, runtime: &Runtime) -> Vec<u64> {
+    let target = &package.target;
+    let of_tile = |tile: usize| match stored_bytes(package.program_bytes(phase, tile), target) {
         0 => 0,
-        sequences => (sequences + 1) * package.target.repeat.send_base_cycles,
-    }
+        bytes => runtime.overlay_cycles(bytes / ACCESS_BYTES / target.workers as u64),
+    };
+    (0..target.tiles).map(of_tile).collect()
 }

@@ -1,49 +1,43 @@
 //! One tile's instructions, a line each.
 
-use crate::timing::follow;
 use ipu_engine::Issued;
 use ipu_isa::{AmpFlags, Operand, Style, Thread};
-use ipu_package::{Action, Package, Step, Vertex};
+use ipu_package::{Action, Event, Package};
 use std::fmt::Write;
 
 pub(crate) struct Tracer {
-    /// The tile's clock at the start of each compute step that is to come, the last first.
-    starts: Vec<u64>,
-    start: u64,
     amp_flags: AmpFlags,
     lines: String,
 }
 
 impl Tracer {
-    pub fn new(package: &Package, tile: usize) -> Self {
-        let (mut starts, mut clock) = (Vec::new(), 0);
-        follow(package, &Default::default(), None, |event, clocks| {
-            let computes =
-                event.step().is_some_and(|step| matches!(step.action, Action::Compute { .. }));
-            starts.extend(computes.then_some(clock));
-            clock = clocks[tile];
-        });
-        starts.reverse();
-        Self { starts, start: 0, amp_flags: package.target.amp_flags(), lines: String::new() }
+    pub fn new(package: &Package) -> Self {
+        Self { amp_flags: package.target.amp_flags(), lines: String::new() }
     }
 
-    pub fn start_step(&mut self, step: &Step, vertex: &Vertex, has_calls: bool) {
-        self.start = self.starts.pop().unwrap_or(0);
-        self.lines.extend(has_calls.then(|| format!("# {:?} runs {:?}\n", step.name, vertex.name)));
+    pub fn start(&mut self, package: &Package, event: &Event, tile: usize) {
+        let heading = match event {
+            Event::Trip { trip, .. } => format!("trip {trip} starts"),
+            Event::Step { step, .. } => match step.action {
+                Action::Compute { vertex, launch, .. }
+                    if !package.launches[launch].calls(tile).is_empty() =>
+                {
+                    format!("{:?} runs {:?}", step.name, package.vertices[vertex].name)
+                }
+                Action::Exchange { .. } => format!("{:?} exchanges", step.name),
+                _ => return,
+            },
+        };
+        self.lines.extend(["# ", &heading, "\n"]);
     }
 
-    /// `earlier` is what the step's calls before this one took.
-    pub fn add(&mut self, earlier: u64, it: &Issued) {
+    pub fn add(&mut self, it: &Issued) {
         let (thread, who) = it
             .worker
             .map_or((Thread::Supervisor, "s".into()), |n| (Thread::Worker, format!("w{n}")));
         let text = Style { thread: Some(thread), amp_flags: Some(&self.amp_flags), labels: None }
             .issue(it.issue);
-        let mut line = format!(
-            "{:>9} {who:<3} {:05x}  {text:<64}",
-            self.start + earlier + it.cycle,
-            it.address
-        );
+        let mut line = format!("{:>9} {who:<3} {:05x}  {text:<64}", it.cycle, it.address);
         let written = it
             .issue
             .instructions()

@@ -8,6 +8,7 @@ use ipu_package::Package;
 use ipu_pipeline::Precision;
 use ipu_planner::Explanation;
 use ipu_simulator::{Saturated, Timing};
+use ipu_target::Target;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::process::ExitCode;
@@ -34,14 +35,25 @@ impl Summary {
                 "fullest tile: {}, with {} bytes ({} of tensors, {} of code and stacks)",
                 usage.tile, usage.all, usage.tensors, usage.support
             ),
-            format!("host transfers, not in the cycles: {from} bytes in, {to} bytes out"),
         ]);
+        self.add_transfers(timing.cycles, [from, to], target);
         self.json["cycles"] = timing.cycles.into();
         self.json["tiles"] = target.tiles.into();
         self.json["fullest_tile"] = usage.tile.into();
         self.json["peak_bytes"] = json!(usage);
-        self.json["host_bytes"] = json!({ "in": from, "out": to });
         Ok(())
+    }
+
+    /// `bytes` are those that go in, and out.
+    pub fn add_transfers(&mut self, cycles: u64, bytes @ [from, to]: [u64; 2], target: &Target) {
+        let [computing, moving] = target.seconds(cycles, bytes.iter().sum());
+        self.lines.push(format!(
+            "host transfers, not in the cycles: {from} bytes in, {to} bytes out; about {:.3} ms, beside {:.3} ms of cycles",
+            moving * 1e3,
+            computing * 1e3
+        ));
+        self.json["host_bytes"] = json!({ "in": from, "out": to });
+        self.json["estimated_seconds"] = json!({ "cycles": computing, "host_transfers": moving });
     }
 
     pub fn advise_on_speed(&mut self, Compiled { package, settings, .. }: &Compiled) {

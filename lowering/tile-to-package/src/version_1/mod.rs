@@ -1,12 +1,13 @@
 //! Migrates a package of version 1, which held LLVM IR and was priced by formulas.
 //!
 //! Its kernels are compiled, its calls become tables, and since both need room, it is placed again.
-//! Its layouts, exchanges and weights stay. `testdata/Version1` has such files.
+//! Its transfers are scheduled on real routes. Its layouts and weights stay. `testdata/Version1` has such files.
 
 mod place;
 mod stored;
 
 use crate::code;
+use ipu_exchange::Phase;
 use ipu_package::{Action, Package};
 use ipu_tile::{Call, Kernel, LOOPS};
 
@@ -56,6 +57,11 @@ pub(crate) fn migrate(body: &[u8]) -> Result<Package, String> {
     for weight in &mut package.weights {
         package.buffers[weight.buffer].ty.saturate(&mut weight.shards);
     }
+    package.check_transfers().map_err(damaged)?;
+    for phase in &mut package.phases {
+        *phase = Phase::scheduled(phase.moves().to_vec(), &package.target).into();
+    }
+    package.check_schedules().map_err(damaged)?;
     place::place(&mut package)?;
     package.verify().map_err(damaged)?;
     Ok(package)

@@ -4,10 +4,11 @@
 //! from the package's steps, and offers the old addresses as hints.
 
 use ipu_alloc::{Alias, Answer, Buffer, Elements, Problem, THOROUGH_EFFORT};
+use ipu_exchange::Homes;
 use ipu_isa::ADDRESS_LIMIT;
 use ipu_isa::convention::TABLE_LIMIT;
 use ipu_layout::MemoryClass;
-use ipu_package::{Action, Package, Role};
+use ipu_package::{Action, Needs, Package, Role};
 use ipu_target::ACCESS_BYTES;
 use ipu_tile::{PerTile, Reservation, Support};
 use itertools::Itertools;
@@ -23,6 +24,7 @@ fn wide(range: &Range<u32>) -> Range<u64> {
 }
 
 pub(super) fn place(package: &mut Package) -> Result<(), String> {
+    package.is_overlaid = homes(package).is_overlaid;
     let (requests, apart) = requests(package);
     let ends = package.buffers.iter().map(|buffer| buffer.ty.layout.tiles());
     let bounds =
@@ -59,6 +61,17 @@ pub(super) fn place(package: &mut Package) -> Result<(), String> {
     package.reservations =
         SUPPORT.into_iter().enumerate().map(reserve).collect::<Result<_, String>>()?;
     Ok(())
+}
+
+fn homes(package: &Package) -> Homes {
+    let with_trips = |(index, step): (usize, &ipu_package::Step)| {
+        let Action::Exchange { phase, .. } = step.action else { return None };
+        let repeat = package.repeats.iter().find(|it| it.steps.contains(&index));
+        Some((phase, repeat.map_or(1, |it| it.trips)))
+    };
+    let steps = package.steps.iter().enumerate().filter_map(with_trips).collect_vec();
+    let code = (0..package.target.tiles).map(|tile| package.needs(tile).code).max();
+    Homes::choose(&package.phases, &steps, code.unwrap_or(0), &package.target)
 }
 
 /// A request for each buffer, of which the owners' count, and the owners that may not share an element.
@@ -173,33 +186,10 @@ fn problem(
 }
 
 fn support(package: &Package, tiles: Range<usize>) -> [Buffer; 4] {
-    let (target, memory) = (&package.target, &package.target.memory);
-    let sizes = tiles.clone().map(|tile| package.image_bytes(tile));
-    let (code, tables) =
-        sizes.fold((0, ACCESS_BYTES), |most, own| (most.0.max(own.0), most.1.max(own.1)));
-    // No sequence is taken to be evenly spaced any more, so each has a table of addresses.
-    let (costs, mut programs) = (&target.repeat, vec![0; target.tiles]);
-    let of_loop = |it: &ipu_package::Repeat| {
-        let advancing = (it.sequences.len() + it.scales.len()) as u64;
-        costs.trip_bytes
-            + advancing
-                * (costs.advance_bytes
-                    + costs.send_base_bytes
-                    + costs.entry_bytes * it.trips as u64)
-    };
-    for step in &package.steps {
-        if let Action::Exchange { phase, .. } = step.action {
-            programs
-                .iter_mut()
-                .zip(package.phases[phase].program_bytes(target))
-                .for_each(|(all, more)| *all += more);
-        }
-    }
-    let code =
-        (code + package.repeats.iter().map(of_loop).sum::<u64>()).next_multiple_of(ACCESS_BYTES);
-    let fetched = code
-        + programs[tiles.clone()].iter().max().unwrap_or(&0)
-        + u64::from(memory.fetch_ahead_bytes);
+    let (memory, needs) = (&package.target.memory, tiles.map(|it| package.needs(it)).collect_vec());
+    let most = |kind: fn(&Needs) -> u64| needs.iter().map(kind).fold(ACCESS_BYTES, u64::max);
+    let (code, tables) = (most(|it| it.code), most(|it| it.tables));
+    let fetched = code + most(|it| it.programs) + u64::from(memory.fetch_ahead_bytes);
     let element = u64::from(memory.executable.element_bytes);
     let start = u64::from(memory.usable.start).next_multiple_of(element);
     let resident = |size, pinned, within| Buffer {

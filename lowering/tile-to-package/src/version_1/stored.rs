@@ -3,10 +3,10 @@
 //! Where a type of the compiler stands here, it has not changed since. One that changes needs
 //! a copy of its old self, and the stored files will say so.
 
-use ipu_exchange::Phase;
+use ipu_exchange::{Phase, Traffic};
 use ipu_nn::TensorType;
 use ipu_package::{self as package, Package};
-use ipu_target::{DEFAULT_TARGET, Exchange, Memory, RepeatCosts, Target};
+use ipu_target::{DEFAULT_TARGET, Exchange, Memory, Target};
 use ipu_tile::{BufferType, Kernel, Launch, PerTile, Reservation, Work};
 use serde::Deserialize;
 use std::ops::Range;
@@ -28,7 +28,7 @@ pub(super) struct File<'f> {
     reservations: Vec<Reservation>,
     launches: Vec<Launch>,
     work: Vec<Option<Work>>,
-    phases: Vec<Phase>,
+    phases: Vec<Vec<Traffic>>,
     steps: Vec<(String, Action)>,
     repeats: Vec<Repeat>,
     #[serde(borrow)]
@@ -46,9 +46,9 @@ struct Machine {
     has_f8: bool,
     _registers: Retired<2>,
     memory: Memory,
-    code: (Retired<4>, u32),
-    exchange: Exchange,
-    repeat: RepeatCosts,
+    _code: Retired<5>,
+    exchange: (Exchange, Retired<7>),
+    _repeat: Retired<7>,
     _amp: Retired<12>,
     _formulas: [Formula; 17],
     _loops: Retired<12>,
@@ -76,9 +76,7 @@ impl File<'_> {
             workers,
             has_f8,
             memory,
-            code,
-            exchange,
-            repeat,
+            exchange: (exchange, _),
             ..
         } = self.target;
         let chip = Target::named(DEFAULT_TARGET, None)?;
@@ -92,10 +90,8 @@ impl File<'_> {
             has_f8,
             memory,
             exchange,
-            repeat,
             ..chip
         };
-        target.code.runtime_bytes = code.1;
         target.memory.within_reach_of_code();
         // Machine code has frames, which a small stack would not hold.
         let threads = u32::try_from(workers).unwrap_or(u32::MAX).saturating_add(1);
@@ -138,7 +134,8 @@ impl File<'_> {
             reservations: self.reservations,
             launches: Vec::new(),
             work: self.work,
-            phases: self.phases,
+            is_overlaid: vec![false; self.phases.len()],
+            phases: self.phases.into_iter().map(|moves| Phase::new(moves).into()).collect(),
             steps: self.steps.into_iter().map(step).collect(),
             repeats: self.repeats.into_iter().map(repeat).collect(),
             weights: weights.collect(),

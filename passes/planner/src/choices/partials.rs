@@ -133,7 +133,6 @@ pub(super) fn rough_cost(target: &Target, bytes: f64, terms: usize) -> Cost {
     }
     let (fabric, rates) = (&target.exchange, ipu_lower::Rates::of(target));
     let group = rates.term + (rates.sum.trip() - rates.term) / terms as f64;
-    let message = fabric.program.send + fabric.program.receive + fabric.program.new_pointer;
     Cost {
         cycles: phase_cycles(target)
             + rates.sum.cycles(1.0, 0.0)
@@ -141,7 +140,7 @@ pub(super) fn rough_cost(target: &Target, bytes: f64, terms: usize) -> Cost {
             + bytes
                 * (CONTENTION / f64::from(fabric.word_bytes)
                     + group / ipu_target::ACCESS_BYTES as f64),
-        program: terms as f64 * f64::from(message),
+        program: terms as f64 * crate::moves::MESSAGE_BYTES,
         working: 2.0 * bytes,
         resident: 0.0,
     }

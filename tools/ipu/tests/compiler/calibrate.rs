@@ -148,8 +148,8 @@ fn a_plan_takes_its_kernels_and_its_published_lengths() {
     assert!((0..3000).contains(&copies), "{copies}");
 
     assert_eq!(point["on_our_schedules"], cycles("program", &self::plan()));
-    // Two multicasts of 16 × 64 weights, and the route's latency.
-    let weights = json!({ "name": "up weights", "published": 1000, "ours": 2 * 512 + 65 });
+    // Two multicasts of 16 × 64 weights, and the route to the last receiver.
+    let weights = json!({ "name": "up weights", "published": 1000, "ours": 2 * 512 + 71 });
     assert_eq!(point["schedules"][0], weights);
 }
 

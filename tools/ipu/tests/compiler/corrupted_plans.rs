@@ -92,7 +92,9 @@ fn an_exchange_within_one_element() {
 #[test]
 fn a_tensor_in_an_element_with_code() {
     assert_rejected("shares a memory element with code", |package| {
-        package.reservations.retain(|reservation| reservation.purpose != Support::ExchangePrograms);
+        let programs =
+            package.reservations.iter_mut().find(|it| it.purpose == Support::ExchangePrograms);
+        programs.unwrap().bytes = vec![(0, 1024)].try_into().unwrap();
         move_buffer(package, operands_of(package, "softmax")[0], 0x5b000);
     });
 }
@@ -111,7 +113,9 @@ fn code_that_cannot_be_fetched() {
 #[test]
 fn a_transfer_past_the_end_of_its_shard() {
     assert_rejected("does not match its buffers", |package| {
-        package.phases[0].moves[0].patterns[0][0].to += 4096
+        let mut moves = package.phases[0].moves().to_vec();
+        moves[0].patterns[0][0].to += 4096;
+        package.phases[0] = ipu_exchange::Phase::new(moves).into();
     });
 }
 

@@ -68,8 +68,6 @@ fn code_and_exchange_programs_do_not_grow_with_the_layers() {
     for purpose in [Support::Code, Support::ExchangePrograms] {
         assert_eq!(reserved(&few, purpose), reserved(&many, purpose));
     }
-    let starts = (0..6).map(|trip| start_of(&many, named(&many, &format!("w{trip}"))));
-    assert!(starts.tuple_windows().all(|(a, b)| b == a + 8 * 16 * 4));
     // The only copy is the relayout to narrower panels: the carried value needs none.
     assert_eq!(count(&many, "copy"), 1);
 }
@@ -79,8 +77,8 @@ fn a_loop_costs_its_steps_in_every_trip_and_its_own_work() {
     let package = compile(parse(&layers(3)), "").unwrap();
     let steps = package.events().iter().filter_map(|event| event.step().cloned()).collect();
     let unrolled = Package { steps, repeats: Vec::new(), ..package.clone() };
-    let costs = &package.target.repeat;
-    let own = costs.trip_cycles + costs.advance_cycles + 2 * costs.send_base_cycles;
+    let runtime = ipu_image::Runtime::of(&package.target);
+    let own = runtime.start_cycles(1) + runtime.end_cycles();
     assert_eq!(timing(&package).cycles, timing(&unrolled).cycles + 3 * own);
 }
 

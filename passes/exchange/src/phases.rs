@@ -1,0 +1,95 @@
+//! The phases of a tile program.
+
+use crate::{Phase, Run, Sizes, Traffic};
+use indexmap::IndexSet;
+use ipu_layout::View;
+use ipu_target::{Exchange, Target};
+use ipu_tile::{Action, BufferType, Program};
+use rayon::prelude::*;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+/// Beyond so many transfers and runs, the phases that are remembered are dropped.
+const MOST_REMEMBERED: usize = 1 << 22;
+
+type Moves = Vec<(BufferType, View, BufferType)>;
+/// All that a schedule depends on.
+type Key = (Moves, Exchange, [usize; 3]);
+/// Phases, and how large they are in all.
+type Known = (HashMap<Key, Arc<Phase>>, usize);
+
+/// A program's distinct phases. Exchanges between the same layouts share one.
+pub struct Phases {
+    /// In order of first use.
+    pub distinct: Vec<Arc<Phase>>,
+    /// For each step that is an exchange, its place in `distinct`.
+    pub of_step: Vec<Option<usize>>,
+}
+
+impl Phases {
+    /// Finds the transfers, and schedules them.
+    pub fn of(program: &Program, target: &Target) -> Self {
+        let mut keys = IndexSet::<Moves>::new();
+        let ty = |buffer: usize| program.buffers[buffer].ty.clone();
+        let intern = |step: &ipu_tile::Step| {
+            let Action::Exchange(moves) = &step.action else { return None };
+            let key = moves.iter().map(|one| (ty(one.from), one.view.clone(), ty(one.to)));
+            Some(keys.insert_full(key.collect()).0)
+        };
+        let of_step = program.steps.iter().map(intern).collect();
+        let distinct = Vec::from_iter(keys).into_par_iter().map(|it| remembered(it, target));
+        Self { distinct: distinct.collect(), of_step }
+    }
+}
+
+/// Rival plans have many phases in common, and the winner's are needed by two more passes.
+fn remembered(moves: Moves, target: &Target) -> Arc<Phase> {
+    static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+    let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let machine = [target.tiles, target.spare_tiles, target.memory.usable.len()];
+    let key = (moves, target.exchange.clone(), machine);
+    if let Some(phase) = known().0.get(&key) {
+        return phase.clone();
+    }
+    let phase = Arc::new(phase_of(&key.0, target));
+    let size = |it: &Traffic| it.transfers.len() + it.patterns.iter().map(Vec::len).sum::<usize>();
+    let (size, mut known) = (phase.moves.iter().map(size).sum::<usize>(), known());
+    if known.1 + size > MOST_REMEMBERED {
+        *known = Default::default();
+    }
+    known.0.insert(key, phase.clone());
+    known.1 += size;
+    phase
+}
+
+fn phase_of(moves: &Moves, target: &Target) -> Phase {
+    let traffic = |(from, view, to): &_| Traffic::between(from, view, to, &target.exchange);
+    let moves: Vec<_> = moves.iter().map(traffic).collect();
+    let bytes = least_bytes(&moves, target.tiles);
+    if bytes.iter().any(|&bytes| bytes as usize > target.memory.usable.len()) {
+        // It can never be placed, so it is not worth a schedule.
+        let none = vec![0; target.tiles];
+        let sizes = Sizes { bytes, source_words: vec![none.clone(); moves.len()], cycles: none };
+        return Phase { moves, sizes: Ok(sizes).into() };
+    }
+    let phase = Phase::scheduled(moves, target);
+    phase.sizes(target);
+    phase
+}
+
+/// Each run needs a word to send it, and one to receive it unless it follows the last.
+fn least_bytes(moves: &[Traffic], tiles: usize) -> Vec<u32> {
+    let mut words = vec![0; tiles];
+    for traffic in moves {
+        let jumps = |runs: &Vec<Run>| {
+            runs.windows(2).filter(|two| two[0].to + two[0].bytes != two[1].to).count()
+        };
+        let jumps: Vec<_> = traffic.patterns.iter().map(jumps).collect();
+        for inbox in traffic.inboxes() {
+            inbox.iter().for_each(|it| words[it.sender as usize] += traffic.runs(it).len());
+            let received: usize = inbox.iter().map(|it| jumps[it.pattern as usize]).sum();
+            traffic.receivers(&inbox[0]).for_each(|tile| words[tile] += received);
+        }
+    }
+    words.into_iter().map(|words| 8 * words.div_ceil(2).min(1 << 28) as u32).collect()
+}
