@@ -129,6 +129,7 @@ need_models() {
     run micromamba create -y -q -p "$torch" -c conda-forge --file "$requirements" || return
     cp "$requirements" "$torch/export.txt"
   fi
+  run "$torch/bin/python" -m harness.export_networks "$models"
   run "$torch/bin/python" -m harness.export "$models" || say "going on with those that were exported"
 }
 
@@ -270,6 +271,7 @@ x_bench() {
   python_module harness.instruments "${paths[@]:0:1}"
   if need_models; then
     python_module harness.everyday "$models"
+    python_module harness.networks "$models"
     python_module harness.large "$models"
   fi
   if (($#)); then

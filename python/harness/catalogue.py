@@ -89,3 +89,26 @@ MODELS = {
         Model("siglip", "google/siglip-base-patch16-224", "SiglipVisionModel", _FEATURES),
     ]
 }
+
+
+@dataclass(frozen=True)
+class Network:
+    """A convolutional network with seeded weights."""
+
+    name: str
+    architecture: str
+    """Its name in `torchvision`, or `unet`."""
+    shape: tuple[int, ...] = (1, 3, 224, 224)
+
+    def onnx(self, folder: Path) -> Path:
+        return folder / f"{self.architecture}.{'x'.join(map(str, self.shape))}.onnx"
+
+
+NETWORKS = [
+    Network("EfficientNet-B0", "efficientnet_b0"),
+    Network("DenseNet-121", "densenet121"),
+    Network("ConvNeXt-tiny", "convnext_tiny"),
+    Network("U-Net at 256x256", "unet", (1, 3, 256, 256)),
+    Network("ResNet-50 at batch 8", "resnet50", (8, 3, 224, 224)),
+    Network("ResNet-50 at 480x640", "resnet50", (1, 3, 480, 640)),
+]

@@ -53,7 +53,9 @@ def main() -> None:
 
     print_similarities(minilm.embeddings(tokens, inputs["attention_mask"]))
     print(f"machine code       {report['instructions']:,} instructions executed from tile memory")
-    print(f"simulated cycles   {report['cycles']:,}")
+    computing, moving = (1e3 * report["estimated_seconds"][it] for it in ("cycles", "host_transfers"))
+    print(f"simulated cycles   {report['cycles']:,}, or {computing:.2f} ms")
+    print(f"host transfers     about {moving:.2f} ms more")
     print(
         f"fullest tile       tile {report['fullest_tile']}, {peak['all']:,} bytes "
         f"(tensors {peak['tensors']:,}, support {peak['support']:,})"

@@ -43,7 +43,7 @@
 
 // RUN: not ipu compile %s --budget 20k 2>&1 | FileCheck %s --check-prefix=ROOM
 // ROOM: does not fit
-// ROOM: drop a pin: `up=grid 2x1x4`
+// ROOM: it fits without the pins: `up=grid 2x1x4`
 
 // RUN: ipu compile %s --emit planned -o %t.mlir
 // RUN: not ipu compile %t.mlir --pin rows=f32 2>&1 | FileCheck %s --check-prefix=LATE

@@ -144,6 +144,25 @@ impl Graph {
         self.reordered(inputs.iter().copied().chain(others))
     }
 
+    /// A copy in which `replace` may build something else for a node. It gets the copy so far, the
+    /// node's place in this graph, and the copy of each earlier node.
+    pub fn replacing(
+        &self,
+        mut replace: impl FnMut(&mut Self, NodeId, &[NodeId]) -> Result<Option<NodeId>, Error>,
+    ) -> Result<Self, Error> {
+        let (mut graph, mut copies) = (Self::default(), Vec::new());
+        for (id, node) in self.nodes.iter().enumerate() {
+            let copy = replace(&mut graph, id, &copies)?.unwrap_or_else(|| {
+                let operands = node.operands.iter().map(|&operand| copies[operand]).collect();
+                graph.append(Node { operands, ..node.clone() })
+            });
+            copies.push(copy);
+        }
+        let output = |output: &Output| Output { node: copies[output.node], ..output.clone() };
+        graph.outputs = self.outputs.iter().map(output).collect();
+        Ok(graph)
+    }
+
     /// The nodes of `order`, which has each after its operands.
     pub(crate) fn reordered(&self, order: impl Iterator<Item = NodeId>) -> Self {
         let mut graph = Self { nodes: Vec::new(), outputs: self.outputs.clone() };

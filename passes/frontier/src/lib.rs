@@ -12,7 +12,7 @@ mod trial;
 
 use ipu_memory::Peak;
 use ipu_nn::{Error, Graph};
-use ipu_planner::{Estimate, Explanation, Pin, Plans};
+use ipu_planner::{Estimate, Explanation, Plans};
 use itertools::Itertools;
 use trial::{Outcome, Trials};
 
@@ -32,6 +32,8 @@ pub struct Fit {
     pub estimate: Estimate,
     /// Simulated.
     pub cycles: u64,
+    /// What the host sends and fetches in one run.
+    pub host_bytes: u64,
     /// Of the fullest tile, as placed.
     pub peak: Peak,
 }
@@ -51,7 +53,6 @@ pub struct Frontier<'a> {
     /// As it was given.
     graph: &'a Graph,
     estimates: Vec<Estimate>,
-    pins: &'a [Pin],
     trials: Trials<'a>,
 }
 
@@ -65,7 +66,7 @@ impl<'a> Frontier<'a> {
         let trials = Trials::new(options.target, effort);
         ipu_memory::check_chip(graph, ipu_planner::MOST_PIECES, trials.memory(u64::MAX))?;
         let plans = Plans::search(graph, options)?;
-        Ok(Self { estimates: plans.estimates(), plans, graph, pins: options.pins, trials })
+        Ok(Self { estimates: plans.estimates(), plans, graph, trials })
     }
 
     /// The plan with the fewest simulated cycles whose placed bytes are within `budget`.
@@ -80,8 +81,9 @@ impl<'a> Frontier<'a> {
             let batch = waiting.drain(..count).collect_vec();
             let outcomes = self.trials.run(&self.plans, &batch, &waiting, budget)?;
             for (plan, outcome) in batch.into_iter().zip(outcomes) {
-                if let Outcome::Fits { peak, cycles } = outcome {
-                    let fit = Fit { plan, estimate: self.estimates[plan], cycles, peak };
+                if let Outcome::Fits { peak, cycles, host_bytes } = outcome {
+                    let fit =
+                        Fit { plan, estimate: self.estimates[plan], cycles, host_bytes, peak };
                     best = best.filter(|best| best.cycles <= fit.cycles).or(Some(fit));
                 }
             }
@@ -126,12 +128,6 @@ impl<'a> Frontier<'a> {
         let mut failure = self.trials.failure(plan, if is_unplaced { chip } else { budget })?;
         if is_unplaced {
             failure.advise_f8(self.graph, self.trials.memory(chip).target);
-        }
-        if !self.pins.is_empty() {
-            failure.advise(format!(
-                "drop a pin: {}",
-                self.pins.iter().map(|pin| format!("`{pin}`")).join(", ")
-            ));
         }
         if !is_unplaced {
             failure.set_smallest_budget(bytes);

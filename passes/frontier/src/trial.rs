@@ -16,6 +16,7 @@ pub(crate) enum Outcome {
     Fits {
         peak: Peak,
         cycles: u64,
+        host_bytes: u64,
     },
     OverBudget(Peak),
     /// It cannot be placed on the whole chip, for want of these bytes.
@@ -31,6 +32,7 @@ struct Trial {
     /// From when it is placed until it is timed.
     placed: Option<Placed>,
     cycles: u64,
+    host_bytes: u64,
     may_leave_interleaved: bool,
 }
 
@@ -45,10 +47,13 @@ impl Trial {
             }
         };
         if let Some(placed) = self.placed.take_if(|placed| placed.peak.all <= budget) {
-            self.cycles = ipu_simulator::timing(&ipu_emit::outline(placed, chip.target)?).cycles;
+            let timing = ipu_simulator::timing(&ipu_emit::outline(placed, chip.target)?);
+            (self.cycles, self.host_bytes) = (timing.cycles, timing.host_bytes());
         }
         Ok(match *peak {
-            Ok(peak) if peak.all <= budget => Outcome::Fits { peak, cycles: self.cycles },
+            Ok(peak) if peak.all <= budget => {
+                Outcome::Fits { peak, cycles: self.cycles, host_bytes: self.host_bytes }
+            }
             Ok(peak) => Outcome::OverBudget(peak),
             Err(ref failure) => Outcome::ChipLacks(failure.bytes_short()),
         })
@@ -139,6 +144,7 @@ impl<'a> Trials<'a> {
             peak: None,
             placed: None,
             cycles: 0,
+            host_bytes: 0,
             may_leave_interleaved: weights == MemoryClass::Any,
         })
     }

@@ -42,7 +42,9 @@ pub fn check_chip(graph: &Graph, most_pieces: usize, options: Options) -> Result
     };
     let largest = stored.map(at_once).max_by_key(|(_, ty)| ty.bytes());
 
-    let sizes = weights.map(|node| (node, node.ty.clone())).chain(largest).collect_vec();
+    let mut sizes = weights.map(|node| (node, node.ty.clone())).collect_vec();
+    let weights = sizes.iter().map(|(_, ty)| ty.bytes()).sum::<usize>() / options.target.tiles;
+    sizes.extend(largest);
     let share = |(node, ty): &(&Node, TensorType)| ipu_alloc::Buffer {
         live: 0..1,
         ..request(&node.location, ty, ty.bytes() / options.target.tiles)
@@ -60,7 +62,13 @@ pub fn check_chip(graph: &Graph, most_pieces: usize, options: Options) -> Result
                 .max_by_key(|(_, ty)| ty.bytes())
                 .map(|(node, _)| node.location.clone())
                 .unwrap_or_default();
-            let mut failure = Failure::new(None, &problem, &answer, |_| culprit.clone(), options);
+            let mut failure = Failure::new(
+                None,
+                (&problem, &answer),
+                [0, weights as u64],
+                |_| culprit.clone(),
+                options,
+            );
             failure.advise_f8(graph, options.target);
             Err(failure.into())
         }
@@ -76,9 +84,11 @@ impl Failure {
         let products =
             products.filter(|(node, known)| !**known && matches!(node.op, Op::Contract { .. }));
         let weights = products.flat_map(|(node, _)| &node.operands).unique();
-        let halved = weights.filter(|&&id| known_ahead[id] && graph[id].ty.dtype == DType::F16);
-        let saved = halved.map(|&id| graph[id].ty.elements()).sum::<usize>() / target.tiles;
-        if target.has_f8 && saved as u64 > self.bytes_short() {
+        let weights = weights.filter(|&&id| known_ahead[id]).map(|&id| &graph[id].ty);
+        let saved = weights.map(|ty| ty.bytes() - ty.elements()).sum::<usize>() / target.tiles;
+        // Without a plan, the bytes that are lacking leave out code, padding and operands.
+        let margin = if self.is_of_a_plan() { 0 } else { target.memory.usable.len() / 8 };
+        if target.has_f8 && saved.saturating_sub(margin) as u64 > self.bytes_short() {
             self.advise(format!(
                 "use --precision f8, which takes {saved} bytes of weights off each tile"
             ));

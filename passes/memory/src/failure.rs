@@ -1,16 +1,26 @@
 //! Why a program does not fit, for people and as JSON.
 
-use crate::Options;
 use crate::problem::{Class, SUPPORT, wide};
+use crate::{Options, SupportBytes};
 use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem, Proof};
 use ipu_nn::{Error, Location};
-use ipu_tile::{Action, Kernel, Program};
+use ipu_tile::{Action, Program};
+use itertools::Itertools;
 use serde::Serialize;
+use std::cmp::Reverse;
 
 /// The version of the JSON report.
 const REPORT_VERSION: u32 = 1;
 
 const RAISE_BUDGET: &str = "raise --budget to";
+/// How many ops are named for their code and exchange programs.
+const LISTED_OPS: usize = 5;
+
+#[derive(Clone, Debug, Serialize)]
+struct OpSupport {
+    op: String,
+    bytes: u64,
+}
 
 /// A tile that has no room.
 #[derive(Clone, Debug, Serialize)]
@@ -23,6 +33,9 @@ pub struct Failure {
     /// The least that the planner has a plan for, if that is what stands in the way.
     #[serde(skip_serializing_if = "Option::is_none")]
     smallest_budget: Option<u64>,
+    /// Those with the most code and exchange programs, if that is much of what a tile holds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    largest_programs: Vec<OpSupport>,
     #[serde(flatten)]
     explanation: Explanation,
     #[serde(skip)]
@@ -57,9 +70,17 @@ pub(crate) fn code_alone(problem: &Problem, options: Options) -> Problem {
     Problem { free: vec![free], buffers: buffers.cloned().collect(), ..Problem::default() }
 }
 
+fn largest_programs(program: &Program, support: &SupportBytes) -> Vec<OpSupport> {
+    let steps = program.steps.iter().zip(&support.of_step);
+    let named = steps.filter_map(|(step, &bytes)| Some((step.location.label()?, bytes)));
+    let ops = named.into_grouping_map().sum().into_iter().filter(|(_, bytes)| *bytes > 0);
+    let largest = ops.sorted_by_key(|(op, bytes)| (Reverse(*bytes), op.clone())).take(LISTED_OPS);
+    largest.map(|(op, bytes)| OpSupport { op, bytes }).collect()
+}
+
 impl Failure {
     pub(crate) fn of_class(
-        program: &Program,
+        (program, support): (&Program, &SupportBytes),
         class: &Class,
         problem: &Problem,
         answer: &Answer,
@@ -68,26 +89,31 @@ impl Failure {
         let location = |step: u64| {
             program.steps.get(step as usize).map(|step| step.location.clone()).unwrap_or_default()
         };
-        let mut failure = Self::new(Some(class.tiles.start), problem, answer, location, options);
-        failure.is_over_budget = class.peak > options.budget;
-        let running = program.steps.get(failure.explanation.step as usize).map(|step| &step.action);
-        let is_row_kernel =
-            |vertex: &usize| matches!(program.vertices[*vertex].kernel, Kernel::Rows(_));
-        if matches!(running, Some(Action::Compute { vertex, .. }) if is_row_kernel(vertex))
-            && !failure.of_code
-        {
-            failure
-                .explanation
-                .advice
-                .insert(0, "shorten this op's rows: each must fit on one tile".into());
+        let is_weight = |id: &&usize| {
+            let loads = |action: &Action| {
+                matches!(action, Action::Preload { .. }) && action.writes().contains(id)
+            };
+            program.steps.iter().any(|step| loads(&step.action))
+        };
+        let once =
+            |&id: &usize| (program.buffers[id].ty.tensor.bytes() / options.target.tiles) as u64;
+        let tile = class.tiles.start;
+        let fixed = [support.code[tile], class.buffers.iter().filter(is_weight).map(once).sum()];
+        let mut failure = Self::new(Some(tile), (problem, answer), fixed, location, options);
+        let support_bytes: u64 =
+            class.problem.buffers[..SUPPORT.len()].iter().map(|it| it.size).sum();
+        if failure.of_code || 4 * support_bytes > class.peak {
+            failure.largest_programs = largest_programs(program, support);
         }
+        failure.is_over_budget = class.peak > options.budget;
         failure
     }
 
+    /// Smaller inputs would leave the bytes of `code` and of `weights` much as they are.
     pub(crate) fn new(
         tile: Option<usize>,
-        problem: &Problem,
-        answer: &Answer,
+        (problem, answer): (&Problem, &Answer),
+        [code, weights]: [u64; 2],
         location_of: impl Fn(u64) -> Location,
         options: Options,
     ) -> Box<Self> {
@@ -100,7 +126,11 @@ impl Failure {
             .all(|buffer| buffer.within == Some(wide(&memory.executable.range)));
         let is_budgeted =
             !of_code && options.budget < memory.usable.len() as u64 && problem.elements.is_empty();
-        let all_tiles = options.target.tiles + options.target.spare_tiles;
+        let fetched = (code + u64::from(memory.fetch_ahead_bytes))
+            .next_multiple_of(memory.executable.element_bytes.into());
+        let least = fetched + u64::from(memory.stack_bytes);
+        let is_too_deep = least + weights > options.budget
+            || u64::from(memory.usable.start) + fetched > memory.executable.range.end.into();
         let advice = [
             (
                 explanation.cause == Cause::Effort,
@@ -117,15 +147,10 @@ impl Failure {
                 ),
             ),
             (
-                of_code,
-                "compile fewer layers at a time: every op has its own calls and exchange programs"
-                    .into(),
+                is_too_deep && least < options.budget,
+                "compile fewer layers at a time, or narrower ones".into(),
             ),
-            (
-                !of_code && all_tiles > options.target.tiles,
-                format!("use more --tiles: there are {all_tiles}"),
-            ),
-            (true, "use a smaller batch or smaller inputs".into()),
+            (!is_too_deep, "use a smaller batch or smaller inputs".into()),
         ];
         // Against a pin, the allocator's own advice is the better.
         if explanation.cause != Cause::Constraints {
@@ -142,6 +167,7 @@ impl Failure {
             tile,
             op: location.name().map(str::to_owned),
             smallest_budget: None,
+            largest_programs: Vec::new(),
             explanation,
             location,
             of_code,
@@ -154,8 +180,12 @@ impl Failure {
         !self.of_code && !self.is_over_budget
     }
 
+    pub(crate) fn is_of_a_plan(&self) -> bool {
+        self.tile.is_some()
+    }
+
     /// Puts a remedy ahead of the others.
-    pub fn advise(&mut self, remedy: String) {
+    pub(crate) fn advise(&mut self, remedy: String) {
         self.explanation.advice.insert(0, remedy);
     }
 
@@ -179,7 +209,15 @@ impl From<Box<Failure>> for Error {
             Some(tile) => format!("tile {tile}"),
             None => "any tile, even with every tensor spread evenly".into(),
         };
-        let message = format!("the model does not fit on {place}: {}", failure.explanation);
+        let facts = Explanation { advice: Vec::new(), ..failure.explanation.clone() };
+        let mut message = format!("the model does not fit on {place}: {facts}");
+        if !failure.largest_programs.is_empty() {
+            message += "\nops with the most code and exchange programs on a tile:";
+        }
+        message.extend(
+            failure.largest_programs.iter().map(|it| format!("\n    {:>9}  {}", it.bytes, it.op)),
+        );
+        message.extend(failure.explanation.advice.iter().map(|remedy| format!("\ntry: {remedy}")));
         let report = serde_json::to_string(&failure).ok().map(String::into_boxed_str);
         let error = Self::does_not_fit(&failure.location, message.trim_end());
         Self { report, smallest_budget: failure.smallest_budget, ..error }

@@ -65,7 +65,7 @@ pub struct Placed {
 pub fn place(program: &Program, options: Options) -> Result<Result<Placed, Box<Failure>>, Error> {
     let demands = Demands::of(program, options.target)?;
     let classes = demands.classes();
-    Ok(solve_all(program, &classes, options)?.map(|placements| {
+    Ok(solve_all((program, &demands.support), &classes, options)?.map(|placements| {
         let addresses: Vec<_> = placements.into_iter().map(|it| it.addresses).collect();
         placed(program, &classes, &addresses, demands).expect("every shard has been placed")
     }))
@@ -108,7 +108,7 @@ fn solve(problem: &Problem, effort: u64) -> Result<Answer, Error> {
 
 /// A placement for each class.
 fn solve_all(
-    program: &Program,
+    program: (&Program, &SupportBytes),
     classes: &[Class],
     options: Options,
 ) -> Result<Result<Vec<Placement>, Box<Failure>>, Error> {

@@ -22,6 +22,8 @@ pub struct SupportBytes {
     pub exchange_programs: Vec<u64>,
     /// Not by tile, but by phase.
     pub is_overlaid: Vec<bool>,
+    /// By step: the most that it adds to any tile.
+    pub of_step: Vec<u64>,
 }
 
 fn add(bytes: &mut [u64], more: impl IntoIterator<Item = u64>) {
@@ -40,8 +42,12 @@ impl SupportBytes {
         let codes = ipu_vertices::codes_of(program, target)?;
         let mut is_loaded = vec![vec![false; target.tiles]; program.vertices.len()];
         let mut calls_of = vec![Vec::new(); program.steps.len()];
-        for ((step, launch), made) in program.steps.iter().zip(&launches.of_step).zip(&mut calls_of)
-        {
+        let of_phase =
+            |phase: usize| phases.distinct[phase].sizes(target).bytes.iter().max().copied();
+        bytes.of_step =
+            phases.of_step.iter().map(|it| it.and_then(of_phase).unwrap_or(0).into()).collect();
+        for (index, (step, launch)) in program.steps.iter().zip(&launches.of_step).enumerate() {
+            let made = &mut calls_of[index];
             let (Action::Compute { vertex, .. }, Some(launch)) = (&step.action, launch) else {
                 let has_site = !matches!(step.action, Action::Preload { .. });
                 add(&mut bytes.code, std::iter::repeat(SITE_BYTES * u64::from(has_site)));
@@ -65,8 +71,11 @@ impl SupportBytes {
             for (tile, &calls) in made.iter().enumerate().filter(|(_, calls)| **calls > 0) {
                 let was_loaded = std::mem::replace(&mut is_loaded[*vertex][tile], true);
                 let vertex = if was_loaded { 0 } else { code_bytes.next_multiple_of(8) };
-                bytes.code[tile] += calls * SITE_BYTES + u64::from(vertex);
-                bytes.tables[tile] += calls * u64::from(code.table_bytes());
+                let sites = calls * SITE_BYTES + u64::from(vertex);
+                let tables = calls * u64::from(code.table_bytes());
+                bytes.code[tile] += sites;
+                bytes.tables[tile] += tables;
+                bytes.of_step[index] = bytes.of_step[index].max(sites + tables);
             }
         }
         for repeat in &program.repeats {
@@ -103,6 +112,7 @@ impl SupportBytes {
             tables: vec![0; target.tiles],
             exchange_programs: vec![0; target.tiles],
             is_overlaid: Vec::new(),
+            of_step: Vec::new(),
         }
     }
 }

@@ -9,6 +9,7 @@ mod edits;
 mod linalg;
 mod planning;
 mod precision;
+mod remedies;
 mod rewriting;
 mod settings;
 mod stage;

@@ -1,11 +1,11 @@
 //! Planning, for the pass and for callers that want more of it than one plan.
 
-use crate::{Precision, Settings, Stage};
+use crate::remedies::with_remedies;
+use crate::{Settings, Stage};
 use ipu_frontier::{Fit, Frontier, Rivals};
 use ipu_mlir::{Body, Unit};
-use ipu_nn::{Error, ErrorKind, Graph};
+use ipu_nn::{Error, Graph};
 use ipu_planner::{Explanation, Options};
-use serde_json::Value;
 
 /// Every plan for a unit's [`candidates`](crate::candidates), of which there must be one at least.
 pub fn rivals<'a>(graphs: &'a [Result<Graph, Error>], settings: &'a Settings) -> Rivals<'a> {
@@ -16,7 +16,10 @@ pub fn rivals<'a>(graphs: &'a [Result<Graph, Error>], settings: &'a Settings) ->
     Rivals::new(graphs.iter().map(search).collect(), has_pins)
 }
 
-fn frontier<'a>(graph: &'a Graph, settings: &'a Settings) -> Result<Frontier<'a>, Error> {
+pub(crate) fn frontier<'a>(
+    graph: &'a Graph,
+    settings: &'a Settings,
+) -> Result<Frontier<'a>, Error> {
     let in_f8 = graph
         .nodes()
         .iter()
@@ -31,40 +34,15 @@ fn frontier<'a>(graph: &'a Graph, settings: &'a Settings) -> Result<Frontier<'a>
 }
 
 fn within_budget<'a>(body: &'a Body, settings: &'a Settings) -> Result<(Frontier<'a>, Fit), Error> {
-    let explained =
-        |error| crate::precision::naming_wide_pins(offering_f16(error, body, settings), settings);
+    let explained = |error| {
+        crate::precision::naming_wide_pins(
+            with_remedies(error, crate::graph(body), settings),
+            settings,
+        )
+    };
     let mut frontier = frontier(crate::graph(body), settings).map_err(explained)?;
     let fit = frontier.fastest(settings.budget)?.map_err(|refusal| explained(refusal.error))?;
     Ok((frontier, fit))
-}
-
-/// Adds to a failure to fit in wider types that f16 would, if it does.
-fn offering_f16(mut error: Error, body: &Body, settings: &Settings) -> Error {
-    const ADVICE: &str = "it fits with --precision f16";
-    let fits = || {
-        let how = (Precision::F16, settings.target.tiles);
-        let narrow =
-            ipu_precision::assign_pinned(crate::graph(body), how, &[], &settings.precision_pins)?;
-        Ok::<_, Error>(
-            narrow != *crate::graph(body)
-                && frontier(&narrow, settings)?.fastest(settings.budget)?.is_ok(),
-        )
-    };
-    if error.kind == ErrorKind::DoesNotFit
-        && settings.precision <= Precision::F32
-        && fits() == Ok(true)
-    {
-        error.message = format!("{}\n{ADVICE}", error.message.trim_end());
-        let report = error.report.as_deref().and_then(|it| serde_json::from_str::<Value>(it).ok());
-        error.report = report.map(|mut report| {
-            report["advice"]
-                .as_array_mut()
-                .into_iter()
-                .for_each(|all| all.insert(0, ADVICE.into()));
-            report.to_string().into()
-        });
-    }
-    error
 }
 
 pub(crate) fn plan(body: &Body, settings: &Settings) -> Result<Body, Error> {

@@ -18,6 +18,7 @@ mod passes;
 mod pins;
 mod route;
 mod search;
+mod short_depths;
 mod space;
 mod state;
 mod streamed;
@@ -42,6 +43,9 @@ use tasks::Tasks;
 const VERTEX_BYTES: f64 = 600.0;
 /// The tables of its calls.
 const TABLE_BYTES: f64 = 250.0;
+
+/// A row of a softmax or a norm is always split unless a tile could hold so many.
+const ROWS_ON_A_TILE: usize = 3;
 
 /// What the host does to inputs and outputs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString)]
@@ -90,15 +94,13 @@ impl<'a> Plans<'a> {
     /// Plans `graph`, which has no layouts yet. There is at least one plan, though none may fit.
     pub fn search(graph: &Graph, options: Options<'a>) -> Result<Self, Error> {
         ipu_lower::check_lowerings(graph)?;
-        let graph = long_rows::split_long_reductions(&graph.pruned())?.ordered_for_repeats();
         let mut space = Space::new(options.target, options.host);
-        let smaller = parted::parted(&graph)?
-            .into_iter()
-            .chain(streamed::streamed(&graph, options.target.tiles)?);
-        let smaller = smaller.collect_vec();
-        let mut forms = vec![Tasks::of(graph, options.pins, &mut space)?];
-        for graph in smaller {
-            if options.pins.iter().all(|pin| pin.means_the_same(&forms[0].graph, &graph)) {
+        let mut forms = Vec::<Tasks>::new();
+        for graph in forms_of(&graph.pruned(), options.target)? {
+            let is_alike = |first: &Tasks| {
+                options.pins.iter().all(|pin| pin.means_the_same(&first.graph, &graph))
+            };
+            if forms.first().is_none_or(is_alike) {
                 forms.push(Tasks::of(graph, options.pins, &mut space)?);
             }
         }
@@ -133,6 +135,25 @@ impl<'a> Plans<'a> {
     pub fn priced(&self) -> usize {
         self.priced
     }
+}
+
+/// Graphs that compute the same. Those after the first may need less memory.
+fn forms_of(graph: &Graph, target: &Target) -> Result<Vec<Graph>, Error> {
+    let graph = if std::env::var("J").is_ok() {
+        short_depths::join_short_depths(graph, target)?
+    } else {
+        graph.clone()
+    };
+    let split = |graph: &Graph, row_bytes| {
+        Ok::<_, Error>(long_rows::split_long_rows(graph, row_bytes)?.ordered_for_repeats())
+    };
+    let first = split(&graph, target.memory.usable.len() / ROWS_ON_A_TILE)?;
+    let mut forms = Vec::from_iter(parted::parted(&first)?);
+    let streamed = streamed::streamed(&first, target.tiles)?;
+    if streamed.is_empty() {
+        forms.extend(Some(split(&first, 0)?).filter(|it| it.nodes().len() > first.nodes().len()));
+    }
+    Ok([vec![first], forms, streamed].concat())
 }
 
 /// Each kind of op has about one vertex, and most programs also copy, clear and sum.

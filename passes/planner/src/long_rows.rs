@@ -1,34 +1,45 @@
-//! A row kernel has each row on one tile, so a few long rows would leave the chip
-//! idle, or not fit at all. Long reductions are done in two levels instead.
+//! A row kernel has each row on one tile, so a few long rows would leave the chip idle, or not fit
+//! at all. Long reductions are done in two levels instead, and a softmax or a norm is built from those.
 
-use ipu_nn::{Binary, DType, Error, Graph, Location, NodeId, Op, Output, Tensor, TensorType};
-use ipu_ops::nn::{Reduce, Reduction};
+use ipu_nn::{Binary, DType, Error, Graph, Location, NodeId, Op, Tensor, TensorType, Unary};
+use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax, Standardise};
 use ipu_ops::{Definitions, OpDefinition};
 
 /// The length of a piece: long enough to outweigh a launch, and a whole number of groups.
 const PIECE: usize = 1024;
 const LONGEST_ROW: usize = 4 * PIECE;
 
-pub(crate) fn split_long_reductions(graph: &Graph) -> Result<Graph, Error> {
-    let (mut split, mut new_ids) = (Graph::default(), Vec::new());
-    for (node, known_ahead) in graph.nodes().iter().zip(graph.known_ahead()) {
-        let operands: Vec<NodeId> = node.operands.iter().map(|&operand| new_ids[operand]).collect();
-        let mut writer = Writer { graph: &mut split, location: &node.location };
-        new_ids.push(match node.op.get() {
-            Some(&Reduce { kind, axis })
-                if !known_ahead && graph[node.operands[0]].ty.shape[axis] > LONGEST_ROW =>
-            {
-                writer.reduce(kind, operands[0], axis)?
-            }
-            _ => writer.push(node.op.clone(), &operands)?,
-        });
-    }
-    split.outputs = graph
-        .outputs
-        .iter()
-        .map(|output| Output { node: new_ids[output.node], ..output.clone() })
-        .collect();
-    Ok(split)
+/// A softmax or a norm stays whole if one row of its operands and result takes at most `row_bytes`.
+pub(crate) fn split_long_rows(graph: &Graph, row_bytes: usize) -> Result<Graph, Error> {
+    let known_ahead = graph.known_ahead();
+    graph.replacing(|split, id, copies| {
+        let node = &graph[id];
+        let axis = node.op.definition().and_then(|it| it.row_axis(node.ty.rank()));
+        let length = axis.zip(node.operands.first()).map(|(axis, &x)| graph[x].ty.shape[axis]);
+        let Some(length) = length.filter(|&it| it > LONGEST_ROW && !known_ahead[id]) else {
+            return Ok(None);
+        };
+        let operands: Vec<_> = node.operands.iter().map(|&operand| copies[operand]).collect();
+        let (x, mut writer) = (operands[0], Writer { graph: split, location: &node.location });
+        if let Some(&Reduce { kind, axis }) = node.op.get() {
+            return writer.reduce(kind, x, axis).map(Some);
+        }
+        let wide = if length * node.ty.dtype.bytes() * (operands.len() + 1) <= row_bytes {
+            return Ok(None);
+        } else if let Some(&softmax) = node.op.get() {
+            writer.softmax(softmax, x)?
+        } else if let Some(&Standardise { mean, epsilon, centred }) = node.op.get() {
+            let standard = writer.standardise(x, epsilon, centred)?;
+            writer.with_scalar(Binary::Add, standard, mean)?
+        } else if let Some(&LayerNorm { epsilon }) = node.op.get() {
+            let standard = writer.standardise(x, epsilon, false)?;
+            let scaled = writer.binary(Binary::Mul, standard, operands[1])?;
+            writer.binary(Binary::Add, scaled, operands[2])?
+        } else {
+            return Ok(None);
+        };
+        writer.cast(wide, node.ty.dtype).map(Some)
+    })
 }
 
 struct Writer<'a> {
@@ -39,6 +50,46 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn push(&mut self, op: Op, operands: &[NodeId]) -> Result<NodeId, Error> {
         self.graph.push(op, operands, self.location)
+    }
+
+    /// In f32.
+    fn binary(&mut self, function: Binary, a: NodeId, b: NodeId) -> Result<NodeId, Error> {
+        let operands = [self.cast(a, DType::F32)?, self.cast(b, DType::F32)?];
+        self.push(Op::Binary(function), &operands)
+    }
+
+    fn with_scalar(&mut self, function: Binary, x: NodeId, scalar: f32) -> Result<NodeId, Error> {
+        let scalar = Tensor::from_f32(TensorType::new(DType::F32, []), &[scalar]);
+        let scalar = self.push(Op::Constant(scalar), &[])?;
+        self.binary(function, x, scalar)
+    }
+
+    fn softmax(&mut self, Softmax { axis, masked }: Softmax, x: NodeId) -> Result<NodeId, Error> {
+        let mut top = self.reduce(Reduction::Max, x, axis)?;
+        if masked {
+            top =
+                self.with_scalar(Binary::Max, top, Softmax::lowest_score(self.graph[x].ty.dtype))?;
+        }
+        let below = self.binary(Binary::Sub, x, top)?;
+        let powers = self.push(Op::Unary(Unary::Exp), &[below])?;
+        let mut total = self.reduce(Reduction::Sum, powers, axis)?;
+        if masked {
+            total = self.with_scalar(Binary::Max, total, 1.0)?;
+        }
+        self.binary(Binary::Div, powers, total)
+    }
+
+    fn standardise(&mut self, x: NodeId, epsilon: f32, is_centred: bool) -> Result<NodeId, Error> {
+        let (axis, mut x) = (self.graph[x].ty.rank() - 1, self.cast(x, DType::F32)?);
+        if !is_centred {
+            let mean = self.reduce(Reduction::Mean, x, axis)?;
+            x = self.binary(Binary::Sub, x, mean)?;
+        }
+        let squares = self.binary(Binary::Mul, x, x)?;
+        let variance = self.reduce(Reduction::Mean, squares, axis)?;
+        let variance = self.with_scalar(Binary::Add, variance, epsilon)?;
+        let deviation = self.push(Op::Unary(Unary::Sqrt), &[variance])?;
+        self.binary(Binary::Div, x, deviation)
     }
 
     /// The sums between the levels are f32, as they are within a row kernel.

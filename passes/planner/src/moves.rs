@@ -134,6 +134,25 @@ impl Space<'_> {
         self.exchange(window, &View::Same, to)
     }
 
+    /// A move to windows of so many taps, of which only a share is on other tiles. Each tap is a copy.
+    pub fn halo_cost(
+        &self,
+        from: TypeId,
+        view: &View,
+        to: TypeId,
+        (taps, remote): (usize, f64),
+    ) -> Cost {
+        let (rates, wanted) = (Rates::of(self.target), self.traits(to));
+        let (whole, phase) = (self.exchange(from, view, to).cost, phase_cycles(self.target));
+        let accesses = wanted.filled * (1.0 - remote) / (ACCESS_BYTES * taps as u64) as f64;
+        let longest = wanted.extents.iter().copied().max().unwrap_or(1) as f64;
+        let row = accesses.min(longest).max(1.0);
+        let copies = taps as f64 * rates.copy.cycles((accesses / row).ceil(), row);
+        let exchange = if remote > 0.0 { phase + remote * (whole.cycles - phase) } else { 0.0 };
+        let program = remote * whole.program + taps as f64 * rates.copy_call_bytes;
+        Cost { cycles: exchange + copies, program, ..whole }
+    }
+
     /// A vertex's inner loop is the longest that it has, and each trip of the others is a row.
     /// `run` elements are contiguous, of a box of `extents` in a shard of `to`.
     fn copy_cycles(&self, to: TypeId, extents: &[usize], run: f64) -> f64 {

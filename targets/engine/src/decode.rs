@@ -1,6 +1,7 @@
 //! Instructions in the form that is quickest to execute, and a cache of them by their words.
 
 use crate::Problem;
+use ipu_isa::timing::Demand;
 use ipu_isa::{
     AmpFlags, Instruction, Issue, Kind, Lane, MAX_REPEAT_COUNT, Op, Role, Thread, check_repeat,
 };
@@ -46,6 +47,7 @@ pub(crate) struct Step {
     pub bytes: u32,
     pub turns: u8,
     pub issue: Issue,
+    pub demand: Demand,
     /// Whether it may stand in the body of an `rpt`.
     repeats: bool,
     only_on: Option<Thread>,
@@ -141,6 +143,7 @@ fn step(words: u64, amp_flags: &AmpFlags) -> Result<Step, Problem> {
         bytes: 4 * issue.words() as u32,
         turns: issue.turns(),
         issue,
+        demand: issue.first().into(),
         repeats: issue.instructions().filter(|it| it.form().repeats).count() == 2,
         only_on: issue.instructions().find_map(|it| it.form().thread),
     })

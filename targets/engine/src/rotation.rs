@@ -135,7 +135,7 @@ impl Rotation<'_, '_, '_> {
         let fault = |problem| Fault { worker: None, address, problem };
         let step =
             self.decoder.fetch(self.bus.code(), address, Thread::Supervisor).map_err(fault)?;
-        let (first, ready) = (step.issue.first(), core.board.ready_at(step.issue.first()));
+        let (first, ready) = (step.issue.first(), core.board.ready_at(step.demand));
         if core.ends_exchange(first.op()) {
             core.state = State::Exchanged;
             return Ok(Request::Nothing);
@@ -144,7 +144,7 @@ impl Rotation<'_, '_, '_> {
         }
         *cycle = ready.max(*cycle);
         let cycle = *cycle;
-        core.board.issue(first, cycle);
+        core.board.issue(step.demand, cycle);
         self.bus.start_cycle(address);
         let mut around =
             Surroundings { bus: &mut self.bus, weights: &mut core.weights, cycle: Some(cycle) };

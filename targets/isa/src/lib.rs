@@ -41,7 +41,7 @@ pub use object::{LinkError, Object, Relocation, RelocationKind, Symbol};
 pub use operand::{Operand, RegisterSet};
 pub use print::Style;
 pub use reference::reference_page;
-pub use table::Op;
+pub use table::{GROUPS, Op};
 
 /// Where assembly starts unless it says otherwise: the first address of an IPU21 tile.
 pub const DEFAULT_ORIGIN: u32 = 0x4c000;

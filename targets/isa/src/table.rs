@@ -38,7 +38,7 @@ macro_rules! instructions {
         }
 
         /// The mnemonics, under the headings of the reference page.
-        pub(crate) const GROUPS: &[(&str, &[Op])] = &[$(($group, &[$(Op::$op),+])),+];
+        pub const GROUPS: &[(&str, &[Op])] = &[$(($group, &[$(Op::$op),+])),+];
     };
 }
 

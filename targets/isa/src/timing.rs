@@ -23,6 +23,28 @@ pub struct Scoreboard {
     written_at: [u64; 16],
 }
 
+/// All that the scoreboard needs of an instruction.
+#[derive(Clone, Copy, Debug)]
+pub struct Demand {
+    reads: u16,
+    writes: u16,
+    busy_cycles: u8,
+}
+
+impl From<Instruction> for Demand {
+    fn from(it: Instruction) -> Self {
+        Self { reads: it.reads().m, writes: it.writes().m, busy_cycles: busy_cycles(it.op()) as u8 }
+    }
+}
+
+fn registers(mut set: u16) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
+}
+
 impl Scoreboard {
     /// The first cycle in which any instruction can issue.
     pub fn free_at(&self) -> u64 {
@@ -30,19 +52,17 @@ impl Scoreboard {
     }
 
     /// The first cycle in which this one can.
-    pub fn ready_at(&self, instruction: Instruction) -> u64 {
-        let reads = instruction.reads().m;
-        let operands = (0..16).filter(|register| reads >> register & 1 == 1);
-        operands.map(|register| self.written_at[register]).fold(self.free_at, u64::max)
+    pub fn ready_at(&self, instruction: impl Into<Demand>) -> u64 {
+        registers(instruction.into().reads)
+            .map(|it| self.written_at[it])
+            .fold(self.free_at, u64::max)
     }
 
     /// Takes note of an instruction that issues in this cycle.
-    pub fn issue(&mut self, instruction: Instruction, cycle: u64) {
-        let writes = instruction.writes().m;
-        for register in (0..16).filter(|register| writes >> register & 1 == 1) {
-            self.written_at[register] = cycle + RESULT_CYCLES;
-        }
-        self.free_at = cycle + busy_cycles(instruction.op());
+    pub fn issue(&mut self, instruction: impl Into<Demand>, cycle: u64) {
+        let Demand { writes, busy_cycles, .. } = instruction.into();
+        registers(writes).for_each(|it| self.written_at[it] = cycle + RESULT_CYCLES);
+        self.free_at = cycle + u64::from(busy_cycles);
     }
 
     /// Nothing issues before this cycle.

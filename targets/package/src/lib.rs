@@ -171,6 +171,18 @@ impl Action {
 }
 
 impl Package {
+    /// For each tile that holds a weight, its shard.
+    pub fn shards_of<'w>(&self, weight: &'w Weight) -> Vec<&'w [u8]> {
+        let (ty, mut rest) = (&self.buffers[weight.buffer].ty, &weight.shards[..]);
+        let mut shards = Vec::with_capacity(ty.layout.tiles());
+        for tile in 0..ty.layout.tiles() {
+            let earlier = shards.get(ty.sharded().first_holder(tile)).copied();
+            shards
+                .push(earlier.or_else(|| rest.split_off(..ty.bytes_on(tile))).unwrap_or_default());
+        }
+        shards
+    }
+
     /// The part of [`Package::verify`] after which every number in it names something.
     pub fn check_references(&self) -> Result<(), String> {
         references::check(self)?;

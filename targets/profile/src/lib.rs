@@ -76,6 +76,9 @@ struct Description {
     target: String,
     tiles: usize,
     clock_hz: u64,
+    /// An estimate. The first release recorded none.
+    #[serde(default)]
+    host_seconds: Option<f64>,
     phases: Vec<Phase>,
 }
 
@@ -147,6 +150,17 @@ impl Profile {
     /// The span at the target's clock rate.
     pub fn span_milliseconds(&self) -> f64 {
         self.span as f64 * 1e3 / self.description.clock_hz as f64
+    }
+
+    /// The estimated time of the host's transfers, which are outside the span.
+    pub fn host_milliseconds(&self) -> Option<f64> {
+        self.description.host_seconds.map(|seconds| seconds * 1e3)
+    }
+
+    /// The same run, with that time known.
+    pub fn with_host_seconds(mut self, seconds: f64) -> Self {
+        self.description.host_seconds = Some(seconds);
+        self
     }
 
     /// In the order in which they ran.

@@ -16,7 +16,13 @@ pub struct Recorder {
 impl Recorder {
     /// Every tile's clock starts at 0. `target` is the machine's name.
     pub fn new(target: &str, tiles: usize, clock_hz: u64) -> Self {
-        let description = Description { target: target.into(), tiles, clock_hz, phases: vec![] };
+        let description = Description {
+            target: target.into(),
+            tiles,
+            clock_hz,
+            host_seconds: None,
+            phases: vec![],
+        };
         Self { description, clocks: vec![0; tiles], samples: Vec::new(), unsorted: 0 }
     }
 

@@ -163,10 +163,14 @@ impl Profile {
     fn heading(&self, matched: usize) -> Table {
         let (tiles, all, span) = (self.tiles(), self.samples.len(), self.span);
         let milliseconds = self.span_milliseconds();
+        let host = self
+            .host_milliseconds()
+            .map(|it| format!(", beside about {it:.3} ms of host transfers"));
         Table {
             title: format!(
-                "{tiles} tiles of {}, {matched} of {all} samples matched, span {span} simulated cycles ({milliseconds:.6} ms)",
-                self.description.target
+                "{tiles} tiles of {}, {matched} of {all} samples matched, span {span} simulated cycles ({milliseconds:.6} ms){}",
+                self.description.target,
+                host.unwrap_or_default()
             ),
             facts: vec![
                 ("all_tiles", tiles.into()),
@@ -174,6 +178,7 @@ impl Profile {
                 ("all_samples", all.into()),
                 ("span_cycles", span.into()),
                 ("span_ms", Cell::Decimal(milliseconds, 6)),
+                ("host_ms", Cell::decimal(self.host_milliseconds(), 6)),
             ],
             ..Table::default()
         }

@@ -1,9 +1,10 @@
 //! Elementwise ops.
 
-use crate::movement::{broadcast, broadcast_strides};
-use ipu_nn::{Binary, Tensor, TensorType, Unary};
+use crate::movement::broadcast_strides;
+use ipu_nn::{Binary, DType, Tensor, TensorType, Unary};
 use rayon::prelude::*;
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
+use std::ops::Range;
 
 pub fn unary(function: Unary, x: &Tensor) -> Tensor {
     let apply = |x: f64| match function {
@@ -47,8 +48,7 @@ pub fn binary(function: Binary, a: &Tensor, b: &Tensor, ty: TensorType) -> Tenso
             Binary::LessEqual => zip_floats(a, b, ty, |a, b| f32::from(a <= b)),
         }
     } else {
-        let (a, b) = (broadcast(a, &ty.shape), broadcast(b, &ty.shape));
-        let apply = |(a, b): (i64, i64)| match function {
+        let apply = |a: i64, b: i64| match function {
             Binary::Add => a.wrapping_add(b),
             Binary::Sub => a.wrapping_sub(b),
             Binary::Mul => a.wrapping_mul(b),
@@ -61,39 +61,60 @@ pub fn binary(function: Binary, a: &Tensor, b: &Tensor, ty: TensorType) -> Tenso
             Binary::Less => i64::from(a < b),
             Binary::LessEqual => i64::from(a <= b),
         };
-        Tensor::from_i64(ty, &a.to_i64().into_iter().zip(b.to_i64()).map(apply).collect::<Vec<_>>())
+        let operands = [(&a.to_i64()[..], a), (&b.to_i64(), b)];
+        if ty.dtype == DType::Bool {
+            let truths = zip(operands, &ty, |a, b| apply(a, b) as u8);
+            return Tensor::from_bytes(ty, truths);
+        }
+        Tensor::from_i64(ty.clone(), &zip(operands, &ty, apply))
     }
 }
 
-/// Goes row by row, so that neither operand is copied to be broadcast.
 fn zip_floats(a: &Tensor, b: &Tensor, ty: TensorType, f: impl Fn(f32, f32) -> f32) -> Tensor {
-    let (&width, outer) = ty.shape.split_last().unwrap_or((&1, &[]));
-    let operands = [a, b].map(|x| (x.floats(), broadcast_strides(x, outer.len() + 1)));
-    let mut values = Vec::with_capacity(ty.elements());
-    for row in 0..outer.iter().product() {
-        let rows = operands.each_ref().map(|(floats, strides)| {
-            let (mut start, mut rest) = (0, row);
-            for (extent, &stride) in outer.iter().zip(strides).rev() {
-                (start, rest) = (start + rest % extent * stride as usize, rest / extent);
-            }
-            &floats[start..][..if strides[outer.len()] == 0 { 1 } else { width }]
-        });
-        match rows {
-            [&[a], b] => values.extend(b.iter().map(|&b| f(a, b))),
-            [a, &[b]] => values.extend(a.iter().map(|&a| f(a, b))),
-            [a, b] => values.extend(a.iter().zip(b).map(|(&a, &b)| f(a, b))),
-        }
-    }
+    let values = zip([(&a.floats(), a), (&b.floats(), b)], &ty, f);
     Tensor::from_floats(ty, values)
 }
 
+/// For each row of the result, the elements of `x` that it reads: a row, or one to repeat.
+fn rows(x: &Tensor, ty: &TensorType) -> impl Iterator<Item = Range<usize>> {
+    let (&width, outer) = ty.shape.split_last().unwrap_or((&1, &[]));
+    let strides = broadcast_strides(x, outer.len() + 1);
+    (0..outer.iter().product()).map(move |row: usize| {
+        let (mut start, mut rest) = (0, row);
+        for (extent, &stride) in outer.iter().zip(&strides).rev() {
+            (start, rest) = (start + rest % extent * stride as usize, rest / extent);
+        }
+        start..start + if strides[outer.len()] == 0 { 1 } else { width }
+    })
+}
+
+/// Goes row by row, so that neither operand is copied to be broadcast.
+fn zip<T: Copy, R>([a, b]: [(&[T], &Tensor); 2], ty: &TensorType, f: impl Fn(T, T) -> R) -> Vec<R> {
+    let mut values = Vec::with_capacity(ty.elements());
+    for (left, right) in rows(a.1, ty).zip(rows(b.1, ty)) {
+        match (&a.0[left], &b.0[right]) {
+            (&[a], b) => values.extend(b.iter().map(|&b| f(a, b))),
+            (a, &[b]) => values.extend(a.iter().map(|&a| f(a, b))),
+            (a, b) => values.extend(a.iter().zip(b).map(|(&a, &b)| f(a, b))),
+        }
+    }
+    values
+}
+
 pub fn select(operands: &[&Tensor], ty: TensorType) -> Tensor {
-    let [condition, yes, no] = [0, 1, 2].map(|index| broadcast(operands[index], &ty.shape));
-    let size = ty.dtype.bytes();
-    let pairs = yes.bytes().chunks(size).zip(no.bytes().chunks(size));
-    let chosen = condition.bytes().iter().zip(pairs);
-    let data = chosen.flat_map(|(&holds, (yes, no))| if holds != 0 { yes } else { no });
-    Tensor::from_bytes(ty, data.copied().collect::<Vec<_>>())
+    let [condition, yes, no] = [0, 1, 2].map(|index| &operands[index].bytes()[..]);
+    let (size, width) = (ty.dtype.bytes(), ty.shape.last().copied().unwrap_or(1));
+    let mut data = Vec::with_capacity(ty.bytes());
+    let choices = rows(operands[1], &ty).zip(rows(operands[2], &ty));
+    for (conditions, (if_so, if_not)) in rows(operands[0], &ty).zip(choices) {
+        for column in 0..width {
+            let at = |row: &Range<usize>| row.start + column.min(row.len() - 1);
+            let (from, row) =
+                if condition[at(&conditions)] != 0 { (yes, &if_so) } else { (no, &if_not) };
+            data.extend_from_slice(&from[at(row) * size..][..size]);
+        }
+    }
+    Tensor::from_bytes(ty, data)
 }
 
 pub fn sum_partials(x: &Tensor, ty: TensorType) -> Tensor {

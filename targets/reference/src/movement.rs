@@ -46,10 +46,6 @@ pub fn broadcast_strides(x: &Tensor, rank: usize) -> Vec<i64> {
     steps
 }
 
-pub fn broadcast(x: &Tensor, shape: &[usize]) -> Tensor {
-    strided(x, 0, &broadcast_strides(x, shape.len()), TensorType::new(x.ty().dtype, shape))
-}
-
 pub fn slice(x: &Tensor, starts: &[usize], steps: &[i64], ty: TensorType) -> Tensor {
     let old = strides(&x.ty().shape);
     let first = starts.iter().zip(&old).map(|(&start, stride)| start as i64 * stride).sum();

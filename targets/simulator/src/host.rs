@@ -19,18 +19,7 @@ pub(crate) fn load_tiles(
     let mut tiles = (0..package.target.tiles)
         .map(|number| Tile::new(package, number, mode))
         .collect::<Result<Vec<_>, _>>()?;
-    let shards: Vec<Vec<&[u8]>> = package
-        .weights
-        .iter()
-        .map(|weight| {
-            let ty = &package.buffers[weight.buffer].ty;
-            let (mut shards, mut rest) = (vec![&[][..]; ty.layout.tiles()], &weight.shards[..]);
-            ty.sharded()
-                .first_holders()
-                .for_each(|tile| (shards[tile], rest) = rest.split_at(ty.bytes_on(tile)));
-            shards
-        })
-        .collect();
+    let shards: Vec<_> = package.weights.iter().map(|weight| package.shards_of(weight)).collect();
     let sizes: Vec<_> = package.buffers.iter().map(|buffer| buffer.ty.bytes_per_tile()).collect();
     first_fault(tiles.par_iter_mut().map(|tile| {
         let number = tile.number;
@@ -46,11 +35,7 @@ pub(crate) fn load_tiles(
         for (weight, shards) in
             package.weights.iter().zip(&shards).filter(|(_, shards)| number < shards.len())
         {
-            tile.fill(
-                package,
-                weight.buffer,
-                shards[package.buffers[weight.buffer].ty.sharded().first_holder(number)],
-            )?;
+            tile.fill(package, weight.buffer, shards[number])?;
         }
         tile.shadow
             .iter_mut()

@@ -4,6 +4,7 @@
 //! that, and can reach nothing else.
 
 mod calls;
+mod card;
 mod exchange;
 mod failure;
 mod host;
@@ -18,7 +19,9 @@ mod timing;
 mod trace;
 mod values;
 
+pub use card::Card;
 pub use failure::{Failure, Place};
+pub use ipu_engine::Halves;
 pub use profile::profile;
 pub use saturation::Saturated;
 pub use timing::{Timing, timing, timing_with};

@@ -32,7 +32,7 @@ impl Simulator<'_> {
                 .tiles
                 .get_mut(number)
                 .ok_or(format!("there is no tile {number}: the last is {last}"))?;
-            tile.tracer = Some(Tracer::new(package));
+            tile.tracer = Some(Tracer::new(&package.target));
         }
         let (events, mut done) = (package.events(), 0);
         let (all, mut outputs) = (events.len(), vec![None; package.outputs.len()]);

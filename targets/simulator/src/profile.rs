@@ -10,7 +10,7 @@ pub fn profile(package: &Package) -> Result<Profile, String> {
     let target = &package.target;
     let mut recorder = Recorder::new(&target.name, target.tiles, target.clock_hz);
     let (mut events, mut current) = (0.., None);
-    follow(package, &HashMap::new(), |event, clocks| {
+    let timing = follow(package, &HashMap::new(), |event, clocks| {
         let number = events.next();
         let phase = |kind, kernel: &str, op: &str, trip| Phase {
             event: number,
@@ -46,5 +46,5 @@ pub fn profile(package: &Package) -> Result<Profile, String> {
             }
         }
     });
-    recorder.finish()
+    Ok(recorder.finish()?.with_host_seconds(target.seconds(0, timing.host_bytes())[1]))
 }

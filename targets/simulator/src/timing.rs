@@ -22,6 +22,13 @@ pub struct Timing {
     pub bytes_to_host: u64,
 }
 
+impl Timing {
+    /// Both ways.
+    pub fn host_bytes(&self) -> u64 {
+        self.bytes_from_host + self.bytes_to_host
+    }
+}
+
 /// A tile goes on as soon as its own part of a step is done; only an exchange or a host
 /// transfer waits for all.
 pub fn timing(package: &Package) -> Timing {

@@ -11,8 +11,8 @@ pub(crate) struct Tracer {
 }
 
 impl Tracer {
-    pub fn new(package: &Package) -> Self {
-        Self { amp_flags: package.target.amp_flags(), lines: String::new() }
+    pub fn new(target: &ipu_target::Target) -> Self {
+        Self { amp_flags: target.amp_flags(), lines: String::new() }
     }
 
     pub fn start(&mut self, package: &Package, event: &Event, tile: usize) {

@@ -10,6 +10,7 @@ Examples:
   ipu run model.ipu --inputs in.npz -o out.npz
   ipu run model.onnx --tiles 64 --check --checked
   ipu run linalg.mlir --check
+  ipu export model.ipu --inputs in.npz --sdk-header gc_tile_defines.h -o card
   ipu compile model.onnx --emit planned
   ipu compile model.onnx --budget 256k --explain
   ipu sweep model.onnx --budgets 64k,128k,default
@@ -33,8 +34,10 @@ pub enum Command {
     Import(Import),
     /// Compile a model to a package, or to the IR of a stage
     Compile(Compile),
-    /// Run a model or a package on the simulator
+    /// Run a model, a package or an exported folder on the simulator
     Run(Run),
+    /// Write an image for a card, with its inputs, its expected outputs and the command that runs it
+    Export(crate::export::Job),
     /// Plan a model once, and place and time its best plan for each memory budget
     Sweep(Sweep),
     /// Run a model on the reference interpreter
@@ -235,6 +238,9 @@ pub struct Run {
     /// Record what each tile does in each cycle, for `ipu profile`
     #[arg(long, value_name = "FILE")]
     pub profile: Option<PathBuf>,
+    /// For an exported folder: run nothing, and check this output of `ipu-stack host-run`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["trace", "engine"])]
+    pub card_output: Option<PathBuf>,
     /// Run this many inferences, and report the median time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     pub repeat: u32,

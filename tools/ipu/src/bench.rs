@@ -41,6 +41,8 @@ pub struct Job {
 struct Figures {
     cycles: u64,
     peak_bytes: u64,
+    /// Of the cycles, and of the host's transfers.
+    seconds: [f64; 2],
     /// What the chip can do in a cycle.
     stored_bytes: f64,
     flops: f64,
@@ -91,6 +93,8 @@ pub fn bench(job: &Job, json: bool) -> Result<ExitCode> {
             "per_cycle",
             "limit_per_cycle",
             "share_percent",
+            "cycles_ms",
+            "host_ms",
         ],
         rows,
     };
@@ -98,7 +102,7 @@ pub fn bench(job: &Job, json: bool) -> Result<ExitCode> {
     Ok(code.map_or(ExitCode::SUCCESS, ExitCode::from))
 }
 
-fn cells(figures: Option<&Figures>, metric: Option<&Metric>) -> [Cell; 7] {
+fn cells(figures: Option<&Figures>, metric: Option<&Metric>) -> [Cell; 9] {
     let (rate, limit) = figures
         .zip(metric)
         .map(|(figures, metric)| {
@@ -117,6 +121,8 @@ fn cells(figures: Option<&Figures>, metric: Option<&Metric>) -> [Cell; 7] {
         Cell::decimal(rate, 1),
         Cell::decimal(limit, 0),
         Cell::decimal(rate.zip(limit).map(|(rate, limit)| 100.0 * rate / limit), 1),
+        Cell::decimal(figures.map(|it| it.seconds[0] * 1e3), 4),
+        Cell::decimal(figures.map(|it| it.seconds[1] * 1e3), 4),
     ]
 }
 
@@ -175,8 +181,10 @@ fn measure(
     let target = &package.target;
     let mode = ipu_tile::Matrices::from(product_type(&package).unwrap_or(DType::F16)).mode(target);
     let products = (mode.depth * target.amp.columns * target.tiles) as f64 / mode.row_cycles as f64;
+    let timing = ipu_simulator::timing(&package);
     Ok(Figures {
-        cycles: ipu_simulator::timing(&package).cycles,
+        cycles: timing.cycles,
+        seconds: target.seconds(timing.cycles, timing.host_bytes()),
         peak_bytes: package.verify().map_err(Error::msg)?.all,
         stored_bytes: ipu_target::ACCESS_BYTES as f64 * target.tiles as f64,
         flops: 2.0 * products,

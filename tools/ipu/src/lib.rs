@@ -13,6 +13,7 @@ mod compile;
 mod completions;
 mod departure;
 mod dump;
+mod export;
 mod faulty_pass;
 mod files;
 mod format;
@@ -70,6 +71,7 @@ fn run_command() -> ExitCode {
         Command::Import(import) => compile::import(import, json),
         Command::Compile(compile) => compile::compile(compile, json),
         Command::Run(run) => run::run(run, json),
+        Command::Export(job) => export::export(job, json),
         Command::Sweep(sweep) => sweep::sweep(sweep, json),
         Command::Interpret(interpret) => run::interpret(interpret, json),
         Command::Reduce(job) => reduce::reduce(job, json),

@@ -236,6 +236,15 @@ pub fn calibrate_on(
     Ok(())
 }
 
+/// To try options on.
+pub fn empty_unit() -> Unit {
+    Unit {
+        name: String::new(),
+        settings: Default::default(),
+        body: Body::Graph(Default::default()),
+    }
+}
+
 /// Fails for tile IR.
 pub fn graph_of(unit: &Unit) -> Result<&Graph> {
     match &unit.body {

@@ -77,7 +77,13 @@ fn subject(
 
 pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
     let (progress, mut summary) = (Progress::start(), Summary::default());
-    let failure = run_and_write(arguments, json, &progress, &mut summary)?;
+    let is_exported = arguments.model.path.is_dir();
+    ensure!(
+        is_exported || arguments.card_output.is_none(),
+        "--card-output needs a folder from `ipu export`"
+    );
+    let run = if is_exported { crate::export::run } else { run_and_write };
+    let failure = run(arguments, json, &progress, &mut summary)?;
     drop(progress);
     match failure {
         Some(message) => summary.fail(&message, json),
@@ -182,11 +188,11 @@ fn run_and_write(
 }
 
 /// Shows a run's progress, and its trace.
-struct Follower<'p> {
-    progress: &'p Progress,
-    traced: Option<usize>,
+pub struct Follower<'p> {
+    pub progress: &'p Progress,
+    pub traced: Option<usize>,
     /// Whether stdout is kept for JSON.
-    is_aside: bool,
+    pub is_aside: bool,
 }
 
 impl Observer for Follower<'_> {

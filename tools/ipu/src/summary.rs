@@ -22,6 +22,10 @@ pub struct Summary {
     json: Value,
 }
 
+pub fn estimated_seconds([computing, moving]: [f64; 2]) -> Value {
+    json!({ "cycles": computing, "host_transfers": moving })
+}
+
 impl Summary {
     pub fn add_package(&mut self, package: &Package, timing: &Timing) -> Result<()> {
         let usage = package.verify().map_err(Error::msg)?;
@@ -53,7 +57,7 @@ impl Summary {
             computing * 1e3
         ));
         self.json["host_bytes"] = json!({ "in": from, "out": to });
-        self.json["estimated_seconds"] = json!({ "cycles": computing, "host_transfers": moving });
+        self.json["estimated_seconds"] = estimated_seconds([computing, moving]);
     }
 
     pub fn advise_on_speed(&mut self, Compiled { package, settings, .. }: &Compiled) {
@@ -81,6 +85,17 @@ impl Summary {
         if !all.is_empty() {
             self.json["saturation"] = all.iter().map(entry).collect();
         }
+    }
+
+    /// For people alone.
+    pub fn add_line(&mut self, line: String) {
+        self.lines.push(line);
+    }
+
+    /// Adds to a list of the JSON.
+    pub fn append(&mut self, key: &str, item: Value) {
+        let earlier = self.json[key].as_array().cloned().unwrap_or_default();
+        self.json[key] = earlier.into_iter().chain([item]).collect();
     }
 
     /// For JSON alone.
@@ -138,7 +153,7 @@ impl Summary {
 
     pub fn print(mut self, json: bool) -> Result<()> {
         self.json["status"] = "pass".into();
-        self.lines.push(self.times.join(", "));
+        self.lines.extend((!self.times.is_empty()).then(|| self.times.join(", ")));
         if let Some(advice) = self.advice {
             self.json["advice"] = advice.into();
             self.lines.push(advice.into());

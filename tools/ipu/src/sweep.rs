@@ -2,10 +2,12 @@
 
 use crate::arguments::{Budget, Sweep};
 use crate::progress::Progress;
+use crate::summary::estimated_seconds;
 use crate::{chart, files, model};
 use anyhow::Result;
 use ipu_frontier::Fit;
 use ipu_nn::{Error, ErrorKind};
+use ipu_target::Target;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::process::ExitCode;
@@ -51,11 +53,15 @@ pub fn sweep(arguments: &Sweep, json: bool) -> Result<ExitCode> {
         files::write(path, chart::frontier(&points).as_bytes())?;
     }
     drop(progress);
-    files::print(&if json { format!("{:#}\n", document(&cases)) } else { table(&cases) })?;
+    files::print(&if json {
+        format!("{:#}\n", document(&cases, &settings.target))
+    } else {
+        table(&cases, &settings.target)
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn document(cases: &[Case]) -> Value {
+fn document(cases: &[Case], target: &Target) -> Value {
     let case = |case: &Case| {
         let (fit, refusal) = (case.outcome.as_ref().ok(), case.outcome.as_ref().err());
         json!({
@@ -63,6 +69,7 @@ fn document(cases: &[Case]) -> Value {
             "status": if fit.is_some() { "pass" } else { "does-not-fit" },
             "cycles": fit.map(|fit| fit.cycles),
             "peak_bytes": fit.map(|fit| fit.peak),
+            "estimated_seconds": fit.map(|fit| estimated_seconds(target.seconds(fit.cycles, fit.host_bytes))),
             "estimated_cycles": fit.map(|fit| fit.estimate.cycles),
             "estimated_bytes": fit.map(|fit| json!({
                 "all": fit.estimate.all,
@@ -78,15 +85,15 @@ fn document(cases: &[Case]) -> Value {
     json!({ "cases": cases.iter().map(case).collect_vec(), "planning_seconds": seconds })
 }
 
-fn table(cases: &[Case]) -> String {
+fn table(cases: &[Case], target: &Target) -> String {
     let mut lines = vec![
-        format!("{:>24}{:^24}{:^20}{:^27}", "", "cycles", "estimated bytes", "placed bytes").trim_end().to_owned(),
-        "  budget  status          simulated   estimated   tensors  exchange      all  tensors  support  planning".into(),
+        format!("{:>24}{:^24}{:^20}{:^27}{:>10}{:^20}", "", "cycles", "estimated bytes", "placed bytes", "", "estimated ms").trim_end().to_owned(),
+        "  budget  status          simulated   estimated   tensors  exchange      all  tensors  support  planning    cycles      host".into(),
     ];
     for Case { budget, outcome, seconds } in cases {
         lines.push(match outcome {
-            Ok(Fit { cycles, estimate, peak, .. }) => format!(
-                "{budget:>8}  {:<13}{cycles:>12}{:>12}{:>10}{:>10}{:>9}{:>9}{:>9}{seconds:>8.2} s",
+            Ok(Fit { cycles, host_bytes, estimate, peak, .. }) => format!(
+                "{budget:>8}  {:<13}{cycles:>12}{:>12}{:>10}{:>10}{:>9}{:>9}{:>9}{seconds:>8.2} s{}",
                 "pass",
                 estimate.cycles,
                 estimate.tensors,
@@ -94,6 +101,7 @@ fn table(cases: &[Case]) -> String {
                 peak.all,
                 peak.tensors,
                 peak.support,
+                target.seconds(*cycles, *host_bytes).map(|it| format!("{:>10.3}", it * 1e3)).concat(),
             ),
             Err(Error { smallest_budget, location, .. }) => {
                 let op = location.label().map_or(String::new(), |op| format!("at {op:?}; "));

@@ -2,7 +2,6 @@
 
 use crate::arguments::{Arguments, Command, Emit};
 use clap::{CommandFactory, Parser, error::ErrorKind};
-use ipu_mlir::{Body, Unit};
 use ipu_nn::Location;
 use std::path::{Path, PathBuf};
 
@@ -71,6 +70,13 @@ impl Arguments {
             Command::Asm(job) => (&job.source, Some(job.output.as_path()), false, None),
             Command::Disasm(job) => (&job.file, job.output.as_deref(), true, None),
             Command::Profile(job) => return job.check(self.json),
+            Command::Export(job) if job.output == Path::new("-") => {
+                return Err("-o must name a folder".into());
+            }
+            Command::Export(job) => match &job.model {
+                Some(model) => (&model.path, None, false, Some(&job.passes)),
+                None => return Ok(()),
+            },
             Command::Completions { .. } => return Ok(()),
             Command::Alloc(_) | Command::Compare(_) | Command::Calibrate(_) => return Ok(()),
         };
@@ -90,11 +96,7 @@ impl Arguments {
         let of_passes = passes.into_iter().flat_map(|passes| passes.files());
         others.into_iter().flatten().chain(of_passes).chain([&**input]).for_each(ipu_files::need);
         output.into_iter().try_for_each(ipu_files::check_output)?;
-        let mut empty = Unit {
-            name: String::new(),
-            settings: Default::default(),
-            body: Body::Graph(Default::default()),
-        };
+        let mut empty = crate::model::empty_unit();
         match passes.map(|passes| ipu_pipeline::configure(&mut empty, &passes.given())) {
             // A fault within a target file is a bad input, which the job itself reports.
             Some(Err(error)) if error.location == Location::Unknown => Err(error.message),

@@ -15,10 +15,11 @@ function addCard(heading, figure, shares, note) {
 }
 
 function showSummary({ summary, tiles }) {
-  const { cycles, milliseconds, productRoofline, wholeRoofline, allTiles, criticalPath } = summary;
+  const { cycles, milliseconds, hostMilliseconds, productRoofline, wholeRoofline, allTiles, criticalPath } = summary;
   const byKind = (amounts) => Object.entries(KIND_COLOURS).map(([kind, it]) => [amounts[kind] ?? 0, it]);
   const share = (amounts, kind, all) => `${percent(amounts[kind] ?? 0, all)} ${kind}`;
-  const path = `${milliseconds.toPrecision(3)} ms; critical path ${share(criticalPath, "exchange", cycles)}`;
+  const host = hostMilliseconds === null ? "" : `, and about ${hostMilliseconds.toPrecision(2)} ms of host transfers`;
+  const path = `${milliseconds.toPrecision(3)} ms${host}; critical path ${share(criticalPath, "exchange", cycles)}`;
   addCard("Simulated cycles", whole(cycles), byKind(criticalPath), path);
   const roofline = productRoofline || wholeRoofline;
   if (roofline) {

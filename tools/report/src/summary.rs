@@ -23,6 +23,7 @@ pub(crate) fn of(package: &Package, events: &[Event], profile: &Profile) -> Valu
     json!({
         "cycles": profile.span(),
         "milliseconds": profile.span_milliseconds(),
+        "hostMilliseconds": profile.host_milliseconds(),
         "productRoofline": products / profile.tiles() as f64,
         "wholeRoofline": all / profile.tiles() as f64,
         "allTiles": by_kind(false),

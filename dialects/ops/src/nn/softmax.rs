@@ -17,6 +17,11 @@ impl Softmax {
     pub fn along(axis: usize) -> Self {
         Self { axis, masked: false }
     }
+
+    /// Scores below it count as masked. In f16 a mask is -65,504, and has had a score added to it.
+    pub fn lowest_score(dtype: DType) -> f32 {
+        if dtype == DType::F16 { -32768.0 } else { f32::MIN }
+    }
 }
 
 impl OpDefinition for Softmax {
@@ -72,8 +77,7 @@ impl OpDefinition for Softmax {
         let narrow = if result.is_f8() { own } else { result };
         let wide = if own == narrow { own } else { DType::F32 };
         // The largest power of a row is 1, so only a row that is all -∞ has a smaller total.
-        // In f16 a mask is -65,504, and has had a score added to it.
-        let lowest = if own == DType::F16 { -32768.0 } else { f32::MIN };
+        let lowest = Self::lowest_score(own);
         let (peak, total) = match self.masked {
             true => {
                 (format!("any = peak(x); top = max(any, {lowest:e}:{own})"), "max(total, 1.0:f32)")

@@ -1,7 +1,7 @@
 //! Attention, as two contractions around a softmax.
 
 use super::Results;
-use super::logic::diagonals;
+use super::logic::columns_and_diagonal;
 use crate::builder::{Builder, Value};
 use crate::movement::along;
 use crate::{Fallible, call::Call, element_type::element_type};
@@ -131,8 +131,8 @@ fn masks(
             Some(lengths) => builder.with_integer(Binary::Sub, lengths, queries as i64)?,
             None => builder.integer(DType::I64, past as i64)?,
         };
-        let ahead = diagonals(builder, queries, keys)?;
-        let is_seen = builder.binary(Binary::LessEqual, ahead, earlier)?;
+        let (key, last_seen) = columns_and_diagonal(builder, [queries, keys], earlier)?;
+        let is_seen = builder.binary(Binary::LessEqual, key, last_seen)?;
         masks.push(builder.select(is_seen, kept, hidden)?);
     }
     if let Some(lengths) = lengths {

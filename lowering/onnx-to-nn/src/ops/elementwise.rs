@@ -61,7 +61,10 @@ pub fn sign(builder: &mut Builder, call: &mut Call) -> Results {
     let zero = zero?;
     let is_negative = builder.binary(Binary::Less, x, zero)?;
     let is_positive = builder.binary(Binary::Less, zero, x)?;
-    let rest = builder.select(is_negative, low?, x)?;
+    // A NaN stays, and -0 becomes 0.
+    let is_zero = builder.binary(Binary::Equal, x, zero)?;
+    let rest = builder.select(is_zero, zero, x)?;
+    let rest = builder.select(is_negative, low?, rest)?;
     one(builder.select(is_positive, high?, rest)?)
 }
 

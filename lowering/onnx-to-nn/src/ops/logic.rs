@@ -47,18 +47,25 @@ pub fn trilu(builder: &mut Builder, call: &mut Call) -> Results {
         Some(offset) => builder.reshape(offset, [])?,
         None => builder.integer(DType::I64, 0)?,
     };
-    let diagonals = diagonals(builder, rows, columns)?;
+    let (column, diagonal) = columns_and_diagonal(builder, [rows, columns], offset)?;
     let is_kept = match call.flag("upper", true)? {
-        true => builder.binary(Binary::LessEqual, offset, diagonals)?,
-        false => builder.binary(Binary::LessEqual, diagonals, offset)?,
+        true => builder.binary(Binary::LessEqual, diagonal, column)?,
+        false => builder.binary(Binary::LessEqual, column, diagonal)?,
     };
     let zero = builder.integer(ty.dtype, 0)?;
     one(builder.select(is_kept, x, zero)?)
 }
 
-/// The matrix of each element's column less its row.
-pub fn diagonals(builder: &mut Builder, rows: usize, columns: usize) -> Fallible<NodeId> {
+/// The numbers of a matrix's columns, and the column in which each row meets the diagonal `offset`.
+/// Only their comparison is as large as the matrix.
+pub fn columns_and_diagonal(
+    builder: &mut Builder,
+    [rows, columns]: [usize; 2],
+    offset: NodeId,
+) -> Fallible<(NodeId, NodeId)> {
     let row = builder.counting(along(DType::I64, 2, 0, rows))?;
     let column = builder.counting(along(DType::I64, 2, 1, columns))?;
-    builder.binary(Binary::Sub, column, row)
+    // A diagonal beyond the matrix is as good as any further one, whose sum could wrap.
+    let offset = builder.with_integer(Binary::Min, offset, columns as i64)?;
+    Ok((column, builder.binary(Binary::Add, row, offset)?))
 }

@@ -1,6 +1,7 @@
 //! The ways to run each op: one file for each family.
 
 mod gather;
+mod halo;
 mod movement;
 
 mod partials;

@@ -37,7 +37,10 @@ pub(super) fn choices(
         return renamings;
     }
 
-    let views = views(op, operands);
+    let (views, halo) = (
+        views(op, operands),
+        super::halo::choice(space, op, first, result).filter(|_| std::env::var("H").is_ok()),
+    );
     let kept = operands
         .iter()
         .filter_map(|operand| operand.layout.clone())
@@ -68,7 +71,7 @@ pub(super) fn choices(
             .sum();
         Some(Choice::new(op, inputs, output, cost))
     };
-    kept.into_iter().chain(fresh).unique().filter_map(choice).collect()
+    kept.into_iter().chain(fresh).unique().filter_map(choice).chain(halo).collect()
 }
 
 /// Leaves a slice where it lies, for its user's exchange to read.

@@ -154,6 +154,23 @@ fn a_plan_takes_its_kernels_and_its_published_lengths() {
 }
 
 #[test]
+fn a_plan_takes_the_measured_times_of_its_kernels() {
+    let product = json!({ "op": "gemm", "m": 48, "k": 32, "n": 64 });
+    let ours = cycles("kernel", &product);
+    let with_product = |measured: u64| {
+        let points = json!([
+            { "id": "plan", "kind": "program", "parameters": plan(), "cycles": 1 },
+            { "id": "product", "kind": "kernel", "parameters": product, "cycles": measured },
+        ]);
+        let report: Value = serde_json::from_str(&run(&points.to_string(), " --json").1).unwrap();
+        let plan = report["points"].as_array().unwrap().iter().find(|it| it["id"] == "plan");
+        plan.unwrap()["simulated"].as_u64().unwrap()
+    };
+    // It has two such products.
+    assert!((with_product(3 * ours) - with_product(ours)).abs_diff(4 * ours) < ours / 10);
+}
+
+#[test]
 fn each_round_of_a_sum_is_an_exchange() {
     let mut plan = plan_with("/down/remote_partials_per_round", json!(1));
     assert!(cycles("program", &plan) > cycles("program", &self::plan()) + 2 * (260 + 282));

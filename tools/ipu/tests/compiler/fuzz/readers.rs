@@ -6,11 +6,12 @@ use super::case::Case;
 use super::mutation;
 use crate::random_graphs::seeds;
 use crate::support::{block, compile, ones, testdata};
+use ipu_export::{Application, Manifest};
 use ipu_mlir::Module;
 use ipu_nn::{ErrorKind, Graph};
 use ipu_package::Package;
 use ipu_profile::{Filter, Group, Order, Profile, Sample};
-use ipu_simulator::{Engine, Mode, Simulator, timing};
+use ipu_simulator::{Card, Engine, Halves, Mode, Simulator, timing};
 use ipu_target::Target;
 use itertools::Itertools;
 use rand::{
@@ -94,6 +95,49 @@ fn packages_of_version_1() {
         let places =
             (HEADER_BYTES..bytes.len()).filter(|&at| bytes[at] < 10 || !bytes[at].is_ascii());
         loads(&damaged(bytes, &places.collect_vec(), rng), FOLLOWED / 10, rng)
+    });
+}
+
+#[test]
+fn exported_files() {
+    let rungs = ipu_export::rungs(&Target::named("ipu21", None).unwrap());
+    let rung = rungs.iter().find(|it| it.name == "one-exchange").unwrap();
+    let export = ipu_export::export(&rung.package).unwrap();
+    let (target, input) =
+        (export.manifest.target().unwrap(), export.manifest.pack(&rung.inputs).unwrap());
+    let run = |application: &Application| {
+        let mut unobserved = ();
+        let mut card = Card::start(application, &target, (Halves::Chip, 1 << 16), &mut unobserved)?;
+        application
+            .calls()
+            .iter()
+            .map(|call| card.call(call, &input))
+            .collect::<Result<Vec<_>, _>>()
+    };
+    let (image, output) =
+        (export.application.to_bytes(), run(&export.application).unwrap().concat());
+    // The tiles' code lies between, and is most of it.
+    let places = (0..4096).chain(image.len() - 2048..image.len()).collect_vec();
+    fuzz("image", 1, |rng| {
+        let Ok(read) = Application::from_bytes(&mutation::of_bytes(&image, &places, rng)) else {
+            return false;
+        };
+        if rng.random_ratio(1, FOLLOWED / 10) {
+            _ = run(&read);
+        }
+        true
+    });
+    let text = export.manifest.to_json();
+    fuzz("manifest", 5, |rng| {
+        let Ok(read) = Manifest::from_json(mutation::of_text(&text, rng).as_bytes()) else {
+            return false;
+        };
+        let is_usable =
+            read.target().is_ok() && read.outputs().is_ok() && read.unpack(&output).is_ok();
+        if read.inputs().is_ok_and(|ports| ports == rung.package.inputs) {
+            _ = read.pack(&rung.inputs);
+        }
+        is_usable
     });
 }
 

@@ -1,0 +1,46 @@
+//! Remedies for a model that does not fit. Each is offered only after a plan has been found with it.
+
+use crate::planning::frontier;
+use crate::{Precision, Settings};
+use ipu_nn::{Error, ErrorKind, Graph};
+use itertools::Itertools;
+use serde_json::Value;
+
+pub(crate) fn with_remedies(error: Error, graph: &Graph, settings: &Settings) -> Error {
+    if error.kind != ErrorKind::DoesNotFit {
+        return error;
+    }
+    let fits = |graph: &Graph, settings: &Settings| {
+        frontier(graph, settings)
+            .and_then(|mut it| it.fastest(settings.budget))
+            .is_ok_and(|it| it.is_ok())
+    };
+    let (target, mut remedies) = (&settings.target, Vec::new());
+    if !settings.pins.is_empty() && fits(graph, &Settings { pins: Vec::new(), ..settings.clone() })
+    {
+        let pins = settings.pins.iter().map(|pin| format!("`{pin}`")).join(", ");
+        remedies.push(format!("it fits without the pins: {pins}"));
+    }
+    let all_tiles = target.tiles + target.spare_tiles;
+    let whole = (target.spare_tiles > 0).then(|| target.clone().on_tiles(all_tiles).ok()).flatten();
+    if whole.is_some_and(|target| fits(graph, &Settings { target, ..settings.clone() })) {
+        remedies.push(format!("it fits with --tiles {all_tiles}"));
+    }
+    let how = (Precision::F16, target.tiles);
+    let narrow = || ipu_precision::assign_pinned(graph, how, &[], &settings.precision_pins);
+    if settings.precision <= Precision::F32
+        && narrow().is_ok_and(|it| it != *graph && fits(&it, settings))
+    {
+        remedies.push("it fits with --precision f16".into());
+    }
+    remedies.into_iter().fold(error, offering)
+}
+
+fn offering(error: Error, remedy: String) -> Error {
+    let mut report = error.report.as_deref().and_then(|it| serde_json::from_str::<Value>(it).ok());
+    if let Some(advice) = report.as_mut().and_then(|report| report["advice"].as_array_mut()) {
+        advice.insert(0, remedy.clone().into());
+    }
+    let message = format!("{}\n{remedy}", error.message.trim_end());
+    Error { message, report: report.map(|it| it.to_string().into()), ..error }
+}
