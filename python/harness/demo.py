@@ -53,7 +53,9 @@ def main() -> None:
 
     print_similarities(minilm.embeddings(tokens, inputs["attention_mask"]))
     print(f"machine code       {report['instructions']:,} instructions executed from tile memory")
-    computing, moving = (1e3 * report["estimated_seconds"][it] for it in ("cycles", "host_transfers"))
+    computing, moving = (
+        1e3 * report["estimated_seconds"][it] for it in ("cycles", "host_transfers")
+    )
     print(f"simulated cycles   {report['cycles']:,}, or {computing:.2f} ms")
     print(f"host transfers     about {moving:.2f} ms more")
     print(

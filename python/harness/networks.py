@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import measure, strains, tools
-from harness.catalogue import NETWORKS, Network
+from harness import measure, minilm, strains, tools
+from harness.catalogue import NETWORKS, TOKENS, Network
 from harness.everyday import attempt, cosine
 from harness.oracle import Oracle
 from harness.strains import Case
@@ -35,14 +35,23 @@ def memory_rows(scratch: Path) -> Iterator[Row]:
         yield Row(check, f"{peak:.2f} GB", "", f"< {most} GB", peak < most)
 
 
-def checked_rows(scratch: Path) -> Iterator[Row]:
-    model, _ = strains.long_softmax(scratch)
-    run = (tools.IPU, "run", model, "--json")
+def checked_rows() -> Iterator[Row]:
+    dims = [f"--dim={name}={extent}" for name, extent in minilm.dimensions(1, TOKENS).items()]
+    run = (tools.IPU, "run", minilm.model(), *dims, *tools.F16, "--json")
     plain, checked = measure.command(*run), measure.command(*run, "--checked")
     report = json.loads(checked.stdout)
-    used, more = report["tiles"] * report["peak_bytes"]["all"], checked.peak_bytes - plain.peak_bytes
+    used, more = (
+        report["tiles"] * report["peak_bytes"]["all"],
+        checked.peak_bytes - plain.peak_bytes,
+    )
     baseline = f"{used / 1e6:.0f} MB on the tiles"
-    yield Row("--checked: added memory", f"{more / 1e6:.0f} MB", baseline, "<= 4x", more <= 4 * used)
+    yield Row(
+        "MiniLM: memory that --checked adds",
+        f"{more / 1e6:.0f} MB",
+        baseline,
+        "<= 2x",
+        more <= 2 * used,
+    )
 
 
 def exported(network: Network, folder: Path, _: Path) -> Case:
@@ -69,7 +78,7 @@ def main() -> None:
     with TemporaryDirectory() as temporary:
         # These two are first, while this process is small.
         scratch = Path(temporary)
-        checks = {"memory": memory_rows(scratch), "checked": checked_rows(scratch)}
+        checks = {"memory": memory_rows(scratch), "checked": checked_rows()}
         checks |= {name: model_rows(name, make, scratch) for name, make in cases.items()}
         chosen = [name for name in checks if any(part in name for part in arguments.only)]
         print_table([row for name in chosen for row in attempt(name, checks[name])])

@@ -5,8 +5,8 @@ import shutil
 
 import numpy as np
 import pytest
-from command import ipu, normal, saved
 
+from command import ipu, normal, saved
 from harness import arrays, relatives, tools
 
 # Made up, and unlike the stand-ins.

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from command import ipu, normal, saved
 
+from command import ipu, normal, saved
 from harness import arrays, relatives, strains, tools
 from harness.oracle import Oracle
 
@@ -88,6 +88,9 @@ def test_only_remedies_that_work_are_offered(tmp_path):
     weights = {"w": normal(1024, 1024)}
     model, _ = saved(tmp_path, "y = MatMul(x, w)", {"x": normal(1, 1024)}, weights)
     advice = refusal(model, "--tiles", 1)[0]["advice"]
-    assert advice == ["it fits with --tiles 1472", "compile fewer layers at a time, or narrower ones"]
+    assert advice == [
+        "it fits with --tiles 1472",
+        "compile fewer layers at a time, or narrower ones",
+    ]
     model, _ = saved(tmp_path, "y = Add(a, b)", {"a": normal(30_000, 1), "b": normal(1, 30_000)})
     assert refusal(model, "--tiles", 4)[0]["advice"] == ["use a smaller batch or smaller inputs"]

@@ -220,19 +220,29 @@ fn input_of(host: &Graph, node: NodeId, step: &Step) -> Result<usize, Error> {
     })
 }
 
+const LARGE_BYTES: usize = 128 << 20;
+
 fn weights(program: &Program) -> Result<Vec<package::Weight>, Error> {
     let files = WeightFiles::default();
     let weight = |step: &Step| {
         let Action::Preload { from, to } = step.action else { return None };
         let ty = &program.buffers[to].ty;
         Some(ipu_reference::evaluate(&program.host, &[from], &[], &files).map(|values| {
-            let shards: Vec<_> =
-                ty.sharded().first_holders().map(|tile| ty.pack(&values[0], tile)).collect();
-            let mut shards = shards.concat();
+            let sharded = ty.sharded();
+            let holders = || sharded.first_holders();
+            let mut shards = Vec::with_capacity(holders().map(|tile| ty.bytes_on(tile)).sum());
+            holders().for_each(|tile| shards.extend(ty.pack(&values[0], tile)));
             ty.saturate(&mut shards);
             package::Weight { buffer: to, shards }
         }))
     };
+    let is_large = |step: &Step| {
+        let Action::Preload { from, .. } = step.action else { return false };
+        let needed = program.host.nodes().iter().zip(program.host.needed_by([from]));
+        needed.into_iter().any(|(node, is_needed)| is_needed && node.ty.bytes() > LARGE_BYTES)
+    };
+    // What takes much memory to compute goes alone.
+    let batches = program.steps.chunk_by(|a, b| !is_large(a) && !is_large(b));
     // Collected whole, so that the error is the first weight's at any thread count.
-    program.steps.par_iter().filter_map(weight).collect::<Vec<_>>().into_iter().collect()
+    batches.flat_map(|steps| steps.par_iter().filter_map(weight).collect::<Vec<_>>()).collect()
 }

@@ -13,7 +13,7 @@ mod timeline;
 mod traffic;
 mod words;
 
-pub use overlay::{Homes, stored_bytes};
+pub use overlay::{Homes, copied_bytes, slack_bytes};
 pub use phases::Phases;
 pub use program::Program;
 pub use timeline::Timelines;

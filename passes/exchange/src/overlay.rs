@@ -6,6 +6,9 @@ use ipu_target::{ACCESS_BYTES, Target};
 use itertools::Itertools;
 use std::sync::Arc;
 
+/// A program of this size is worth its launch, and costs the overlay little.
+const BEST_BYTES: u32 = 4096;
+
 /// Where a package's exchange programs live.
 pub struct Homes {
     /// For each phase.
@@ -16,14 +19,20 @@ pub struct Homes {
     pub stored: Vec<u64>,
 }
 
-/// What a program takes if it is overlaid: every worker copies as much as the next.
-pub fn stored_bytes(program_bytes: u32, target: &Target) -> u64 {
+/// What a program takes in the overlay: every worker copies as much as the next.
+pub fn copied_bytes(program_bytes: u32, target: &Target) -> u64 {
     u64::from(program_bytes).next_multiple_of(ACCESS_BYTES * target.workers as u64)
+}
+
+/// Room after the last stored program, for what a copy reads beyond its end.
+pub fn slack_bytes(target: &Target) -> u64 {
+    copied_bytes(1, target)
 }
 
 impl Homes {
     /// `steps` has each exchange's phase, and how often it runs. While executable memory is short,
-    /// those that run least often move out, and the smallest of them first, which keeps the overlay small.
+    /// those that run least often move out. Each costs a launch, and the largest sets the overlay's
+    /// size, so those of a middling size go first.
     pub fn choose(
         phases: &[Arc<Phase>],
         steps: &[(usize, usize)],
@@ -51,8 +60,10 @@ impl Homes {
             let tiles = homes.executable.iter_mut().zip(bytes(phase));
             tiles.for_each(|(all, &own)| *all += copies * u64::from(own));
         }
-        let order = (0..phases.len())
-            .sorted_by_cached_key(|&it| (runs[it] / copies[it].max(1), bytes(it).iter().max()));
+        let order = (0..phases.len()).sorted_by_cached_key(|&it| {
+            let most = bytes(it).iter().copied().max().unwrap_or(0);
+            (runs[it] / copies[it].max(1), most.abs_diff(BEST_BYTES))
+        });
         let mut overlays = none;
         for phase in order {
             if homes.executable.iter().all(|&bytes| bytes <= room) {
@@ -60,13 +71,14 @@ impl Homes {
             }
             homes.is_overlaid[phase] = true;
             for (tile, &own) in bytes(phase).iter().enumerate() {
-                let stored = stored_bytes(own, target);
-                homes.executable[tile] += stored.saturating_sub(overlays[tile]);
+                let copied = copied_bytes(own, target);
+                homes.executable[tile] += copied.saturating_sub(overlays[tile]);
                 homes.executable[tile] -= copies[phase] * u64::from(own);
-                homes.stored[tile] += copies[phase] * stored;
-                overlays[tile] = stored.max(overlays[tile]);
+                homes.stored[tile] += copies[phase] * u64::from(own);
+                overlays[tile] = copied.max(overlays[tile]);
             }
         }
+        homes.stored.iter_mut().filter(|it| **it > 0).for_each(|it| *it += slack_bytes(target));
         homes
     }
 }

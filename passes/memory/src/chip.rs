@@ -10,7 +10,7 @@ use ipu_target::Target;
 use itertools::Itertools;
 
 /// Checks that the weights and the largest stored result fit when each is spread
-/// perfectly, and attention's scores are in `most_pieces`. No plan can do better.
+/// perfectly, and scores and windows are in `most_pieces`. No plan can do better.
 pub fn check_chip(graph: &Graph, most_pieces: usize, options: Options) -> Result<(), Error> {
     let graph = &graph.pruned();
     let (known_ahead, uses) = (graph.known_ahead(), graph.use_counts());
@@ -31,11 +31,18 @@ pub fn check_chip(graph: &Graph, most_pieces: usize, options: Options) -> Result
         // It may be stored only after a cast.
         _ => TensorType::new(f8.unwrap_or(DType::F16), node.ty.shape.clone()),
     };
-    let softmaxes = graph.nodes().iter().filter(|node| node.op.is::<Softmax>());
-    let scores = softmaxes.map(|node| &node.ty.shape).unique().collect_vec();
+    let has_pieces =
+        |node: &&Node| node.op.is::<Softmax>() || matches!(node.op, Op::Windows { .. });
+    let cut_sizes = graph
+        .nodes()
+        .iter()
+        .filter(has_pieces)
+        .map(|node| node.ty.elements())
+        .unique()
+        .collect_vec();
     let at_once = |id: NodeId| {
         let mut ty = narrowest(&graph[id]);
-        if scores.contains(&&ty.shape) && !outputs().contains(&id) {
+        if cut_sizes.contains(&ty.elements()) && !outputs().contains(&id) {
             ty.shape = vec![ty.elements().div_ceil(most_pieces)];
         }
         (&graph[id], ty)

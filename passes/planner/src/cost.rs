@@ -67,9 +67,12 @@ pub(crate) struct Price(pub f64);
 impl Price {
     /// An exchange program's bytes are dearer, since they stay, and may have to be copied to run.
     const PROGRAM: f64 = 4.0;
+    /// From this price on only fitting matters, so all bytes are alike.
+    const DIRE: f64 = 16.0;
 
     pub fn score(self, cost: &Cost) -> f64 {
-        cost.cycles + self.0 * (cost.resident + cost.working + Self::PROGRAM * cost.program)
+        let program = if self.0 < Self::DIRE { Self::PROGRAM } else { 1.0 };
+        cost.cycles + self.0 * (cost.resident + cost.working + program * cost.program)
     }
 }
 

@@ -51,7 +51,9 @@ pub(crate) fn descend(
     let (mut found, mut priced): (Vec<Found>, _) = (Vec::new(), 0);
     let (mut room, mut prices, mut raises) = (chip, PRICES.map(Price), 0..RAISES);
     for (form, tasks) in forms.iter().enumerate() {
-        if let Some(last) = found.last() {
+        if found.iter().all(|one| chip.excess(&one.cost, 0.0) > 0.0) {
+            (room, prices, raises) = (chip, PRICES.map(Price), 0..RAISES);
+        } else if let Some(last) = found.last() {
             let above = chip.peak(&last.cost) + HEAD_START * last.cost.working;
             (room, prices[0]) =
                 (chip.limited_to(chip.bytes.min(rung_below(above))), Price(PRICES[0]));
@@ -88,11 +90,13 @@ pub(crate) fn descend(
             |one: &Found| (chip.excess(&one.cost, 0.0), chip.peak(&one.cost), one.cost.cycles);
         rank(a).partial_cmp(&rank(b)).expect("costs are numbers")
     });
+    // Programs are often shorter than estimated, so if no plan should fit, any may.
+    let is_hopeless = found.iter().all(|one| chip.excess(&one.cost, 0.0) > 0.0);
     let mut fastest = f64::INFINITY;
     let worthwhile = found.into_iter().filter(|one| {
         let gains = one.cost.cycles < (1.0 - LEAST_GAIN) * fastest;
         fastest = if gains { one.cost.cycles } else { fastest };
-        gains
+        gains || is_hopeless
     });
     Ok((worthwhile.collect_vec().into_iter().rev().collect(), priced))
 }

@@ -9,8 +9,10 @@ mod apply;
 mod choices;
 mod cost;
 mod explain;
+mod forms;
 mod fusion;
 mod ladder;
+mod large_windows;
 mod long_rows;
 mod moves;
 mod parted;
@@ -27,7 +29,6 @@ mod tasks;
 
 pub use explain::Explanation;
 pub use pins::Pin;
-pub use streamed::MOST_PIECES;
 
 use cost::Room;
 use ipu_layout::MemoryClass;
@@ -39,13 +40,12 @@ use space::{Origin, Space};
 use strum::{Display, EnumString};
 use tasks::Tasks;
 
+/// The most pieces that an attention or a convolution is cut into. Each has its own exchange programs.
+pub const MOST_PIECES: usize = 8;
 /// The code of a typical vertex.
 const VERTEX_BYTES: f64 = 600.0;
 /// The tables of its calls.
 const TABLE_BYTES: f64 = 250.0;
-
-/// A row of a softmax or a norm is always split unless a tile could hold so many.
-const ROWS_ON_A_TILE: usize = 3;
 
 /// What the host does to inputs and outputs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString)]
@@ -96,7 +96,7 @@ impl<'a> Plans<'a> {
         ipu_lower::check_lowerings(graph)?;
         let mut space = Space::new(options.target, options.host);
         let mut forms = Vec::<Tasks>::new();
-        for graph in forms_of(&graph.pruned(), options.target)? {
+        for graph in forms::of(&graph.pruned(), options.target)? {
             let is_alike = |first: &Tasks| {
                 options.pins.iter().all(|pin| pin.means_the_same(&first.graph, &graph))
             };
@@ -135,25 +135,6 @@ impl<'a> Plans<'a> {
     pub fn priced(&self) -> usize {
         self.priced
     }
-}
-
-/// Graphs that compute the same. Those after the first may need less memory.
-fn forms_of(graph: &Graph, target: &Target) -> Result<Vec<Graph>, Error> {
-    let graph = if std::env::var("J").is_ok() {
-        short_depths::join_short_depths(graph, target)?
-    } else {
-        graph.clone()
-    };
-    let split = |graph: &Graph, row_bytes| {
-        Ok::<_, Error>(long_rows::split_long_rows(graph, row_bytes)?.ordered_for_repeats())
-    };
-    let first = split(&graph, target.memory.usable.len() / ROWS_ON_A_TILE)?;
-    let mut forms = Vec::from_iter(parted::parted(&first)?);
-    let streamed = streamed::streamed(&first, target.tiles)?;
-    if streamed.is_empty() {
-        forms.extend(Some(split(&first, 0)?).filter(|it| it.nodes().len() > first.nodes().len()));
-    }
-    Ok([vec![first], forms, streamed].concat())
 }
 
 /// Each kind of op has about one vertex, and most programs also copy, clear and sum.

@@ -1,7 +1,7 @@
 //! Writes out one tile's code, tables and exchange programs, at the addresses that the package gives.
 
 use crate::Runtime;
-use ipu_exchange::{SourceWord, Timelines, stored_bytes};
+use ipu_exchange::{SourceWord, Timelines, copied_bytes};
 use ipu_isa::convention::{LOOP_WORDS, PATCH_WORDS, call_site};
 use ipu_package::{Action, Change, Event, Image, Loop, Package, Patch, Repeat, Site, Step};
 use ipu_target::ACCESS_BYTES;
@@ -154,7 +154,7 @@ impl<'p> Linker<'p> {
         match site.program {
             None => vec![to, from, self.runtime.address("no_program")],
             Some(stored) if self.package.is_overlaid[phase] => {
-                let bytes = stored_bytes(self.package.program_bytes(phase, tile), target);
+                let bytes = copied_bytes(self.package.program_bytes(phase, tile), target);
                 vec![
                     to,
                     from,

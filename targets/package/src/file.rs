@@ -2,7 +2,8 @@
 //! [schema](crate::schema) as MessagePack, with named fields.
 
 use crate::{Package, schema};
-use xxhash_rust::xxh3::xxh3_64;
+use std::io::{self, BufWriter, Write};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 /// What every package file begins with.
 pub const MAGIC: &[u8; 8] = b"IPUPKG\r\n";
@@ -11,17 +12,45 @@ const HEADER_BYTES: usize = 32;
 /// Rises when the schema changes. `ipu_emit::open` also reads the versions before it.
 pub const FORMAT_VERSION: u64 = 2;
 
+#[derive(Default)]
+struct Checksum {
+    hasher: Xxh3Default,
+    bytes: u64,
+}
+
+impl Write for Checksum {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.hasher.update(bytes);
+        self.bytes += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Package {
-    /// The whole file, header included. It does not verify the package.
+    /// Writes the whole file, header included. It does not verify the package.
+    pub fn write(&self, to: &mut dyn Write) -> io::Result<()> {
+        // Encoded twice, so that the weights are not held twice.
+        let (file, mut sum) = (schema::File::of(self), BufWriter::new(Checksum::default()));
+        rmp_serde::encode::write_named(&mut sum, &file).map_err(io::Error::other)?;
+        let Checksum { hasher, bytes } = sum.into_inner()?;
+        let fields = [FORMAT_VERSION, bytes, hasher.digest()].map(u64::to_le_bytes);
+        let mut to = BufWriter::new(to);
+        to.write_all(&[MAGIC, fields.as_flattened()].concat())?;
+        rmp_serde::encode::write_named(&mut to, &file).map_err(|error| match error {
+            rmp_serde::encode::Error::InvalidValueWrite(cause) => cause.into(),
+            other => io::Error::other(other),
+        })?;
+        to.flush()
+    }
+
+    /// The same, in memory.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes =
-            Vec::with_capacity(self.weights.iter().map(|weight| weight.shards.len()).sum());
-        bytes.resize(HEADER_BYTES, 0);
-        rmp_serde::encode::write_named(&mut bytes, &schema::File::of(self))
-            .expect("a package can be written to memory");
-        let (header, body) = bytes.split_at_mut(HEADER_BYTES);
-        let fields = [FORMAT_VERSION, body.len() as u64, xxh3_64(body)].map(u64::to_le_bytes);
-        header.copy_from_slice(&[MAGIC, fields.as_flattened()].concat());
+        let mut bytes = Vec::new();
+        self.write(&mut bytes).expect("a package can be written to memory");
         bytes
     }
 

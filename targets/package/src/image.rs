@@ -5,7 +5,7 @@
 //! Tables are in the same order.
 
 use crate::{Action, Change, Package};
-use ipu_exchange::stored_bytes;
+use ipu_exchange::{copied_bytes, slack_bytes};
 use ipu_isa::convention::{
     CALL_SITE_BYTES, EXCHANGE_WORDS, LOOP_WORDS, OVERLAY_WORDS, PATCH_WORDS, TABLE_LIMIT,
 };
@@ -98,11 +98,12 @@ impl Package {
     /// Also gives where each kind ends.
     fn lay_out(&self, tile: usize, mut next: Needs) -> (Image, Needs) {
         let site_bytes = u64::from(CALL_SITE_BYTES);
-        let stored = |phase| stored_bytes(self.program_bytes(phase, tile), &self.target);
+        let copied = |phase| copied_bytes(self.program_bytes(phase, tile), &self.target);
         let overlaid = (0..self.phases.len()).filter(|&phase| self.is_overlaid[phase]);
+        let overlay_bytes = overlaid.map(copied).max().unwrap_or(0);
         let mut image = Image {
             vertices: vec![None; self.vertices.len()],
-            overlay: take(&mut next.programs, overlaid.map(stored).max().unwrap_or(0)),
+            overlay: take(&mut next.programs, overlay_bytes),
             stacks: self.reserved(Support::Stacks, tile).start,
             ..Image::default()
         };
@@ -126,13 +127,10 @@ impl Package {
                     (sites, words) = (calls.len(), calls.iter().map(|it| it.table.len()).sum());
                 }
                 Action::Exchange { phase, .. } => {
-                    let (home, bytes, table) = match self.is_overlaid[phase] {
-                        true => (&mut next.tables, stored(phase), OVERLAY_WORDS),
-                        false => (
-                            &mut next.programs,
-                            self.program_bytes(phase, tile).into(),
-                            EXCHANGE_WORDS,
-                        ),
+                    let bytes = u64::from(self.program_bytes(phase, tile));
+                    let (home, table) = match self.is_overlaid[phase] {
+                        true => (&mut next.tables, OVERLAY_WORDS),
+                        false => (&mut next.programs, EXCHANGE_WORDS),
                     };
                     program = shared[phase].or_else(|| (bytes > 0).then(|| take(home, bytes)));
                     (shared[phase], words) =
@@ -153,6 +151,7 @@ impl Package {
             }
         }
         image.program = start..take(&mut next.code, site_bytes);
+        next.tables += slack_bytes(&self.target).min(overlay_bytes);
         (image, next)
     }
 

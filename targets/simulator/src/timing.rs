@@ -2,7 +2,7 @@
 //!
 //! Timing on this chip does not depend on data, so it needs no run.
 
-use ipu_exchange::stored_bytes;
+use ipu_exchange::copied_bytes;
 use ipu_image::Runtime;
 use ipu_package::{Action, Call, Event, Package, Repeat};
 use ipu_target::ACCESS_BYTES;
@@ -147,7 +147,7 @@ fn trip_cycles(package: &Package, repeat: &Repeat, runtime: &Runtime) -> Vec<u64
 /// For each tile, what it takes to bring a program in.
 fn overlay_cycles(package: &Package, phase: usize, runtime: &Runtime) -> Vec<u64> {
     let target = &package.target;
-    let of_tile = |tile: usize| match stored_bytes(package.program_bytes(phase, tile), target) {
+    let of_tile = |tile: usize| match copied_bytes(package.program_bytes(phase, tile), target) {
         0 => 0,
         bytes => runtime.overlay_cycles(bytes / ACCESS_BYTES / target.workers as u64),
     };

@@ -44,7 +44,7 @@ pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
         summary.advise_on_speed(&compiled);
         let package = compiled.package;
         summary.add_package(&package, &ipu_simulator::timing(&package))?;
-        output.iter().try_for_each(|path| files::write(path, &package.to_bytes()))?;
+        output.iter().try_for_each(|path| files::write_with(path, |to| package.write(to)))?;
         drop(progress);
     }
     summary.add_seconds("compile", started.elapsed());

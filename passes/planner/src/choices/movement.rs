@@ -37,10 +37,7 @@ pub(super) fn choices(
         return renamings;
     }
 
-    let (views, halo) = (
-        views(op, operands),
-        super::halo::choice(space, op, first, result).filter(|_| std::env::var("H").is_ok()),
-    );
+    let (views, halo) = (views(op, operands), super::halo::choice(space, op, first, result));
     let kept = operands
         .iter()
         .filter_map(|operand| operand.layout.clone())

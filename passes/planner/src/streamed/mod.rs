@@ -7,6 +7,7 @@ mod online;
 #[cfg(test)]
 mod tests;
 
+use crate::MOST_PIECES;
 use crate::parted::axis_of_operand;
 use ipu_nn::{Error, Graph, Location, NodeId, Op, Output};
 use ipu_ops::Definitions;
@@ -15,8 +16,6 @@ use ipu_tile::PACKED_PANEL;
 use itertools::Itertools;
 use std::ops::Range;
 
-/// The most pieces that an attention is cut into. Each has its own exchange programs.
-pub const MOST_PIECES: usize = 8;
 /// Smaller scores than this on a tile are not worth the search.
 const LEAST_BYTES: usize = 4096;
 
