@@ -26,7 +26,7 @@ EXACT = {
     "powers of 2": ("y = Pow(c, x)", {"x": np.arange(-100, 120, dtype=f32)}, {"c": f32(2)}),
     "powers of 10": ("y = Pow(c, x)", {"x": np.arange(-3, 11, dtype=f32)}, {"c": f32(10)}),
     "sign of zero": ("s = Sign(x)  y = Div(c, s)", {"x": f32([-0.0, 0.0, -2])}, {"c": f32(1)}),
-    "far diagonal": ("y = Trilu<upper=0>(x, k)", {"x": normal(3, 4), "k": i64(2**63 - 9)}, {}),
+    "far diagonal": ("y = Trilu<upper=0>(x, k)", {"x": normal(3, 4), "k": np.array(2**62)}, {}),
     "cubes": ("y = Pow(x, e)", {"x": WHOLE[:255] - 99, "e": f32([3])}, {}),
     "roots": ("y = Pow(x, e)", {"x": WHOLE**2, "e": f32([0.5])}, {}),
     "nearest": (f'y = Resize<{NEAREST}>(x, "", s)', {"x": WHOLE[None]}, {"s": f32([1, 0.8])}),

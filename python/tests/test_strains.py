@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from command import ipu, normal, saved
-from harness import arrays, relatives, strains, tools
+from harness import arrays, strains, tools
 from harness.oracle import Oracle
 
-# Three elements for code and exchange programs, where the chip has ten.
+# One element for code and exchange programs, where the chip has ten.
 CRAMPED = """
     base = "ipu21"
     name = "cramped"
-    memory.usable = { start = 0x74000, end = 0xe7bb0 }
+    memory.usable = { start = 0x7c000, end = 0xe7bb0 }
 """
 
 
@@ -26,7 +26,8 @@ def assert_close(found, expected, tolerance):
 def test_a_row_that_exceeds_a_tile_is_split(tmp_path, make, precision, tolerance):
     model, inputs = make(tmp_path)
     ours = tools.simulate(model, inputs, "--precision", precision, "--tiles", 64, "--checked")
-    assert_close(ours.outputs["y"], Oracle(model).run(inputs)["y"], tolerance)
+    # ONNX Runtime's own sum of so many powers is off by 3e-5.
+    assert_close(ours.outputs["y"], tools.interpret(model, inputs)["y"], tolerance)
 
 
 def test_a_row_that_exceeds_the_budget_is_split(tmp_path):
@@ -55,9 +56,9 @@ def test_a_convolution_of_few_channels_is_not_padded_for_each_tap(tmp_path):
 
 
 def test_programs_that_executable_memory_lacks_room_for_are_brought_in(tmp_path):
-    model, inputs = relatives.residual_network(tmp_path, width=64)
+    model, inputs = strains.unequal_layers(tmp_path, layers=16)
     (tmp_path / "cramped.toml").write_text(CRAMPED)
-    options = (*tools.F16, "--tiles", 16, "--target", tmp_path / "cramped.toml")
+    options = (*tools.F16, "--tiles", 128, "--target", tmp_path / "cramped.toml")
     problem = tools.call(tools.IPU, "compile", model, *options, "--emit", "problem", "--tile", 0)
     assert "stored exchange programs" in problem
     fast, counted = (
@@ -76,12 +77,16 @@ def refusal(model, *options):
 
 
 def test_a_refusal_for_code_names_the_ops_that_take_the_room(tmp_path):
-    model, _ = relatives.residual_network(tmp_path, width=64)
-    (tmp_path / "cramped.toml").write_text(CRAMPED.replace("0x74000", "0x7c000"))
+    # Each constant is in the code of a vertex of its own.
+    layers = [f"m{n} = Mul(h{n}, c{n}) [row{n}] h{n + 1} = Softmax(m{n})" for n in range(40)]
+    constants = {f"c{n}": np.array(n + 2, np.float32) for n in range(40)}
+    model, _ = saved(tmp_path, "\n".join(layers), {"h0": normal(4, 16)}, constants, outputs=["h40"])
+    (tmp_path / "cramped.toml").write_text(CRAMPED)
     report, message = refusal(model, "--tiles", 16, "--target", tmp_path / "cramped.toml")
     largest = report["largest_programs"][0]
     assert f"{largest['bytes']}  {largest['op']}" in message
-    assert largest["op"].partition("_")[0] in ("Conv", "MaxPool")
+    assert largest["op"].startswith("row")
+    assert report["advice"] == ["compile fewer layers at a time, or narrower ones"]
 
 
 def test_only_remedies_that_work_are_offered(tmp_path):

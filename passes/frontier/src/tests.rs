@@ -37,7 +37,7 @@ fn each_budget_gets_the_fastest_of_all_plans_that_fit_it() {
         for plan in 0..frontier.estimates.len() {
             let Frontier { trials, plans, .. } = &mut frontier;
             let outcome = trials.run(plans, &[plan], &[plan], u64::MAX).unwrap()[0];
-            let Outcome::Fits { peak, cycles } = outcome else { continue };
+            let Outcome::Fits { peak, cycles, .. } = outcome else { continue };
             assert!((1..=cycles).contains(&trials.floor(plan)), "case {case}, plan {plan}");
             tried.push((peak.all, cycles));
         }

@@ -3,6 +3,7 @@
 use crate::planning::frontier;
 use crate::{Precision, Settings};
 use ipu_nn::{Error, ErrorKind, Graph};
+use ipu_target::Target;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -22,8 +23,8 @@ pub(crate) fn with_remedies(error: Error, graph: &Graph, settings: &Settings) ->
         remedies.push(format!("it fits without the pins: {pins}"));
     }
     let all_tiles = target.tiles + target.spare_tiles;
-    let whole = (target.spare_tiles > 0).then(|| target.clone().on_tiles(all_tiles).ok()).flatten();
-    if whole.is_some_and(|target| fits(graph, &Settings { target, ..settings.clone() })) {
+    let whole = Target { tiles: all_tiles, spare_tiles: 0, ..target.clone() };
+    if target.spare_tiles > 0 && fits(graph, &Settings { target: whole, ..settings.clone() }) {
         remedies.push(format!("it fits with --tiles {all_tiles}"));
     }
     let how = (Precision::F16, target.tiles);

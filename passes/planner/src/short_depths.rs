@@ -8,6 +8,8 @@ use itertools::Itertools;
 
 /// Joining costs a move, so it must make the padded depth this many times shorter.
 const LEAST_GAIN: usize = 3;
+/// And it must save each tile so many of the matrix unit's cycles.
+const LEAST_CYCLES: f64 = 500.0;
 
 pub(crate) fn join_short_depths(graph: &Graph, target: &Target) -> Result<Graph, Error> {
     let known_ahead = graph.known_ahead();
@@ -21,10 +23,14 @@ pub(crate) fn join_short_depths(graph: &Graph, target: &Target) -> Result<Graph,
         let letters = axes.lhs().iter().copied().zip(graph[lhs].ty.shape.iter().copied());
         let (summed, extents): (Vec<_>, Vec<_>) =
             letters.filter(|it| !axes.result().contains(&it.0)).unzip();
-        let panel = Matrices::from(graph[lhs].ty.dtype).mode(target).depth;
+        let mode = Matrices::from(graph[lhs].ty.dtype).mode(target);
         let depth: usize = extents.iter().product();
-        let padded = extents.iter().map(|it| depth / it * it.next_multiple_of(panel)).min();
-        if padded.unwrap_or(0) < LEAST_GAIN * depth.next_multiple_of(panel) {
+        let apart =
+            extents.iter().map(|it| depth / it * it.div_ceil(mode.depth)).min().unwrap_or(0);
+        let together = depth.div_ceil(mode.depth);
+        let rows = node.ty.elements() as f64 / (target.amp.columns * target.tiles) as f64;
+        let saved = rows * mode.row_cycles as f64 * apart.saturating_sub(together) as f64;
+        if apart < LEAST_GAIN * together || saved < LEAST_CYCLES {
             return Ok(None);
         }
         let mut join = |operand: usize, letters: &[u8]| {

@@ -43,6 +43,7 @@ fn each_column_has_the_value_worked_out_by_hand() {
     });
     let expected = json!({
         "all_tiles": 3, "matched_samples": 3, "all_samples": 12, "span_cycles": 100, "span_ms": 0.1,
+        "host_ms": null,
         "rows": [amp],
     });
     assert_eq!(

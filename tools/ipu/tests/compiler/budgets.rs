@@ -125,6 +125,6 @@ fn a_sweep_gives_what_compiling_for_each_budget_gives() {
     assert_eq!(chart.matches("<circle").count(), whole.matches(" pass ").count());
     insta::assert_snapshot!(
         "sweep",
-        whole.lines().map(|line| line.get(..94).unwrap_or(line)).join("\n")
+        whole.lines().map(|line| line.get(..94).unwrap_or(line).trim_end()).join("\n")
     );
 }
