@@ -58,7 +58,7 @@ def test_a_convolution_of_few_channels_is_not_padded_for_each_tap(tmp_path):
 def test_programs_that_executable_memory_lacks_room_for_are_brought_in(tmp_path):
     model, inputs = strains.unequal_layers(tmp_path, layers=16)
     (tmp_path / "cramped.toml").write_text(CRAMPED)
-    options = (*tools.F16, "--tiles", 128, "--target", tmp_path / "cramped.toml")
+    options = (*tools.F16, "--tiles", 16, "--target", tmp_path / "cramped.toml")
     problem = tools.call(tools.IPU, "compile", model, *options, "--emit", "problem", "--tile", 0)
     assert "stored exchange programs" in problem
     fast, counted = (
