@@ -37,7 +37,7 @@ def memory_rows(scratch: Path) -> Iterator[Row]:
 
 def checked_rows() -> Iterator[Row]:
     dims = [f"--dim={name}={extent}" for name, extent in minilm.dimensions(1, TOKENS).items()]
-    run = (tools.IPU, "run", minilm.model(), *dims, *tools.F16, "--json")
+    run: list[tools.Argument] = [tools.IPU, "run", minilm.model(), *dims, *tools.F16, "--json"]
     plain, checked = measure.command(*run), measure.command(*run, "--checked")
     report = json.loads(checked.stdout)
     used, more = (
