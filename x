@@ -238,11 +238,11 @@ x_fuzz() {
   [[ $seeds =~ ^[0-9]+\.\.[0-9]+$ ]] || fail "give the seeds as FIRST..END, such as 0..500"
   need_compilers
   run cargo test --release --workspace --test compiler --no-run
-  run cargo test --release -p ipu-onnx --lib --no-run
+  run cargo test --release -p ipu-onnx-to-nn --lib --no-run
   say "panics and the passes' reports go to $log"
   export IPU_SEEDS=$seeds
   cargo test --release --workspace --test compiler -- fuzz:: --nocapture 2>"$log" || status=1
-  cargo test --release -p ipu-onnx --lib -- fuzz:: --nocapture 2>>"$log" || status=1
+  cargo test --release -p ipu-onnx-to-nn --lib -- fuzz:: --nocapture 2>>"$log" || status=1
   x_build
   need_python run
   python_module harness.onnx_fuzz "$seeds" --keep "$target/onnx-fuzz" || status=1

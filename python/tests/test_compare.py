@@ -1,4 +1,4 @@
-"""`ipu compare`, with the real compiler. `tools/experiment/tests` has each verdict."""
+"""`ipu compare`, with the real compiler. `verdicts.rs` has each verdict."""
 
 import json
 import subprocess

@@ -115,6 +115,16 @@ def test_other_inputs_run_unless_they_overflow(tmp_path, exported):
     assert not (tmp_path / "z.npz").exists()
 
 
+def test_an_input_that_the_host_cannot_narrow(tmp_path):
+    x = np.float32([1, -np.inf, 3, 4])
+    model, inputs = saved(tmp_path, "y = Relu(x)", {"x": x})
+    options = (*tools.F16, "--tiles", 1, "--host-layout", "packed")
+    passed("export", model, "--inputs", inputs, *options, "-o", tmp_path / "out")
+    passed("run", tmp_path / "out")
+    large = arrays.save(tmp_path / "large.npz", {"x": np.full_like(x, 1e6)})
+    assert "overflows" in refused("run", tmp_path / "out", "--inputs", large)
+
+
 def test_a_cards_output_is_compared_with_the_expected_one(tmp_path, exported):
     manifest = json.loads((exported / "manifest.json").read_text())
     status = np.tile(np.array([0, 20, 1020, 20], np.uint32), manifest["tiles"]).tobytes()
@@ -123,6 +133,8 @@ def test_a_cards_output_is_compared_with_the_expected_one(tmp_path, exported):
     assert passed("run", exported, "--card-output", output)["cycles"] == 1000
     output.write_bytes(expected[:8] + bytes(4) + expected[12:] + status)
     assert "word 2 is 0x00000000" in refused("run", exported, "--card-output", output)
+    other = ("--inputs", arrays.save(tmp_path / "other.npz", {"x": normal(16, 24, seed=5)}))
+    assert "another input" in refused("run", exported, *other, "--card-output", output)
     output.write_bytes(expected)
     assert "not an output of this image" in refused("run", exported, "--card-output", output)
 
@@ -171,5 +183,7 @@ def test_the_ladders_bytes_are_what_its_pages_say(tmp_path, header):
     for name in ("product-f16", "product-f32"):
         inputs, y = values(name)
         np.testing.assert_array_equal(y, inputs["x"] @ inputs["w"])
+    model, _ = saved(tmp_path, "y = Relu(x)", {"x": normal(8)})
+    assert "not from an earlier export" in refused("export", model, "--tiles", 1, "-o", tmp_path)
     report = passed("run", tmp_path / names["overlay"])
     assert {it["name"]: it["cycles"] for it in rungs}[names["overlay"]] == report["cycles"]

@@ -40,7 +40,7 @@ def test_bash_completes_commands_and_options():
 
 def test_a_missing_llvm_is_one_sentence(tmp_path):
     """Runs the build script as cargo would, since a whole build takes minutes."""
-    script, source = tmp_path / "build", ROOT / "tools/find-llvm/build.rs"
+    script, source = tmp_path / "build", ROOT / "support/find-llvm/build.rs"
     call(shutil.which("rustc"), "--edition=2024", source, "-o", script)
     for variables, remedy in [({}, "first on PATH."), ({"MLIR_SYS_220_PREFIX": "/no"}, "prefix.")]:
         printed = subprocess.check_output([script], env={"PATH": tmp_path, **variables}, text=True)

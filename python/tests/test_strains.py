@@ -30,6 +30,12 @@ def test_a_row_that_exceeds_a_tile_is_split(tmp_path, make, precision, tolerance
     assert_close(ours.outputs["y"], tools.interpret(model, inputs)["y"], tolerance)
 
 
+def test_a_pin_on_a_split_row_is_for_its_result(tmp_path):
+    model, _ = saved(tmp_path, "[s] y = Softmax(x)", {"x": normal(1, 200_000)})
+    options = ("--tiles", 16, "--pin", "s=grid 1x15", "--emit", "planned")
+    assert "grid [d1:15]" in tools.call(tools.IPU, "compile", model, *options)
+
+
 def test_a_row_that_exceeds_the_budget_is_split(tmp_path):
     model, inputs = strains.long_softmax(tmp_path, 20_001)
     ours = tools.simulate(model, inputs, "--tiles", 32, "--budget", "64k")
@@ -99,3 +105,10 @@ def test_only_remedies_that_work_are_offered(tmp_path):
     ]
     model, _ = saved(tmp_path, "y = Add(a, b)", {"a": normal(30_000, 1), "b": normal(1, 30_000)})
     assert refusal(model, "--tiles", 4)[0]["advice"] == ["use a smaller batch or smaller inputs"]
+
+
+def test_f8_is_offered_only_if_it_fits(tmp_path):
+    offer, inputs = "it fits with --precision f8", {"x": normal(1, 1024)}
+    model, _ = saved(tmp_path, "[mm] y = MatMul(x, w)", inputs, {"w": normal(1024, 384)})
+    assert offer in refusal(model, "--tiles", 1)[0]["advice"]
+    assert offer not in refusal(model, "--tiles", 1, *tools.F16, "--pin", "mm=f32")[0]["advice"]

@@ -14,7 +14,7 @@ func.func @main(%q: !q) -> !q {
 }
 
 // CHECK: does not fit on any tile
-// CHECK: try: use --precision f8, which takes 327680 bytes of weights off each tile
+// CHECK: it fits with --tiles 1472
 //--- weights.mlir
 func.func @main(%x: tensor<1x1024xf16>) -> tensor<1x640xf16> {
   %w = nn.weight "unread" offset 0 hash "0" : tensor<1024x640xf16>

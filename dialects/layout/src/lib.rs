@@ -5,23 +5,17 @@
 //! answer serves every element type.
 
 pub mod derive;
-mod host;
-mod layout;
 mod movement;
-mod nest;
 mod pairing;
-mod shard;
-mod sharded;
 pub mod splits;
-mod syntax;
 mod view;
 mod window;
 
-pub use layout::{GROUP, GridDim, Lanes, Layout, MemoryClass};
+pub use ipu_tensor::{
+    Follower, GROUP, GridDim, Lanes, Layout, Loop, MemoryClass, Nest, PerAxis, PerOperand, Shard,
+    Sharded,
+};
 pub use movement::{Message, Messages, Movement, Run, keeps_groups};
-pub use nest::{Loop, Nest, PerOperand};
 pub use pairing::reshape_groups;
-pub use shard::{Follower, PerAxis, Shard};
-pub use sharded::Sharded;
 pub use view::View;
 pub use window::Window;

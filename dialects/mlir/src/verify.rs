@@ -104,7 +104,7 @@ fn view(types: (BufferType, BufferType)) -> Result<(), String> {
     thread_local!(static SOUND: RefCell<HashSet<(BufferType, BufferType)>> = RefCell::default());
     SOUND.with_borrow_mut(|sound| {
         if !sound.contains(&types) {
-            ipu_tile::check_view(&types.0, &types.1)?;
+            types.0.check_view(&types.1)?;
             sound.insert(types);
         }
         Ok(())

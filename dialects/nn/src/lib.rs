@@ -7,27 +7,24 @@ mod decisions;
 mod defined;
 mod einsum;
 mod error;
-mod f8;
 mod graph;
-mod interface;
 mod op;
 mod repeats;
 mod rolled;
-mod tensor;
-mod types;
 mod typing;
 mod weight;
 
 pub use defined::{Defined, Signature};
 pub use einsum::Einsum;
 pub use error::{Error, ErrorKind, Location};
-pub use f8::{F8_SCALES, F8Format};
 pub use graph::{Graph, Node, NodeId, Output};
-pub use interface::{Declared, Interface};
 pub use ipu_layout::Window;
+pub use ipu_machine::MAX_TRIPS;
+pub use ipu_tensor::{
+    DType, Declared, F8_SCALES, F8Format, Interface, MAX_ELEMENTS, MAX_RANK, Port, Tensor,
+    TensorType, broadcast_shapes,
+};
 pub use op::{Binary, Float, MAX_INLINE_BYTES, MOST_F16_ROUNDS, Op, Unary};
-pub use repeats::{MAX_TRIPS, Repeat};
+pub use repeats::Repeat;
 pub use rolled::{Argument, Loop, Rolled};
-pub use tensor::Tensor;
-pub use types::{DType, MAX_ELEMENTS, MAX_RANK, TensorType, broadcast_shapes};
 pub use weight::{Weight, WeightFiles, map_file};

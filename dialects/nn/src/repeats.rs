@@ -4,13 +4,11 @@
 //! Its operands then say at which op a trip can start, and which trips belong together.
 
 use crate::{DType, Graph, NodeId, Op, Tensor};
+use ipu_machine::MAX_TRIPS;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::ops::Range;
-
-/// The most trips that a loop may have.
-pub const MAX_TRIPS: usize = 1 << 16;
 
 /// A loop with no product and fewer ops than this is better fused than rolled.
 const LEAST_OPS_WITHOUT_PRODUCT: usize = 32;

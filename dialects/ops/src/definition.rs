@@ -2,8 +2,8 @@
 
 use crate::{Attribute, Attributes, Placement, Site};
 use ipu_layout::GROUP;
+use ipu_machine::Target;
 use ipu_nn::{DType, Op, Tensor, TensorType};
-use ipu_target::Target;
 use ipu_tile::{Expr, Geometry, Kernel, RowProgram};
 use std::any::Any;
 use std::fmt::Debug;

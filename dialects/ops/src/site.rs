@@ -2,8 +2,8 @@
 
 use ipu_layout::derive::{along, broadcast_operand, cut_into, plain, spreads};
 use ipu_layout::{GROUP, Lanes, Layout};
+use ipu_machine::Target;
 use ipu_nn::TensorType;
-use ipu_target::Target;
 use ipu_tile::ROW_PANEL;
 use itertools::Itertools;
 

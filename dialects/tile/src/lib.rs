@@ -10,7 +10,6 @@ mod expr;
 mod hazards;
 mod kernel;
 mod launch;
-mod per_tile;
 mod product;
 mod program;
 mod repeat;
@@ -23,15 +22,11 @@ mod work;
 pub use calls::{Call, LOOPS};
 pub use compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
 pub use expr::Expr;
+pub use ipu_tensor::{BufferType, PerTile, Reservation, Support, Work};
 pub use kernel::{Geometry, Kernel, RowKernel, Team};
 pub use launch::{Launch, Launches};
-pub use per_tile::PerTile;
 pub use product::Matrices;
-pub use program::{
-    Action, Buffer, BufferId, BufferType, Move, Program, Reservation, Step, Storage, Support,
-    Vertex,
-};
+pub use program::{Action, Buffer, BufferId, Move, Program, Step, Storage, Vertex};
 pub use repeat::{Carried, Repeat};
 pub use row_program::{Fold, RowPass, RowProgram};
-pub use verify::{check_addresses, check_compute, check_host_transfer, check_move, check_view};
-pub use work::Work;
+pub use verify::{check_addresses, check_compute, check_host_transfer, check_move};

@@ -2,8 +2,8 @@
 
 use crate::{Call, Compute, Geometry};
 use ipu_layout::{Loop, Nest, PerOperand, Shard};
+use ipu_machine::{AmpMode, Target};
 use ipu_nn::{DType, Einsum};
-use ipu_target::{AmpMode, Target};
 use serde::{Deserialize, Serialize};
 
 /// The types that the matrix unit works in.

@@ -1,67 +1,11 @@
 //! Buffers and the steps that use them. `TileOps.td` documents each op.
 
-use crate::{Geometry, Kernel, PerTile, Repeat};
-use ipu_layout::{Layout, Sharded, View};
-use ipu_nn::{DType, Graph, Location, NodeId, Tensor, TensorType};
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString};
+use crate::{BufferType, Geometry, Kernel, PerTile, Repeat, Reservation};
+use ipu_layout::View;
+use ipu_nn::{Graph, Location, NodeId};
 
 /// A position in [`Program::buffers`].
 pub type BufferId = usize;
-
-/// A tensor and the layout that it is stored in.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct BufferType {
-    /// The type of the whole, not of a shard.
-    pub tensor: TensorType,
-    /// Which tiles hold which elements, and in what order.
-    pub layout: Layout,
-}
-
-impl BufferType {
-    /// Its shape and its layout together, to ask where elements lie.
-    pub fn sharded(&self) -> Sharded<'_> {
-        Sharded { shape: &self.tensor.shape, layout: &self.layout }
-    }
-
-    /// The size of the shard on `tile`.
-    pub fn bytes_on(&self, tile: usize) -> usize {
-        self.sharded().shard(tile).size.saturating_mul(self.tensor.dtype.bytes())
-    }
-
-    /// The shard of `tensor` that lies on `tile`, with zeros for padding.
-    pub fn pack(&self, tensor: &Tensor, tile: usize) -> Vec<u8> {
-        let (shard, size) = (self.sharded().shard(tile), self.tensor.dtype.bytes());
-        let mut stored = vec![0; shard.size * size];
-        shard.pack(&self.tensor.shape, size, tensor.bytes(), &mut stored);
-        stored
-    }
-
-    /// The chip's f16 has no infinity. Makes each one the largest value, and says if there was any.
-    pub fn saturate(&self, stored: &mut [u8]) -> bool {
-        let mut found = false;
-        if self.tensor.dtype == DType::F16 {
-            for half in stored.as_chunks_mut().0 {
-                let bits = u16::from_le_bytes(*half);
-                let is_infinite = bits & 0x7fff == 0x7c00;
-                (*half, found) =
-                    ((bits - u16::from(is_infinite)).to_le_bytes(), found | is_infinite);
-            }
-        }
-        found
-    }
-
-    /// The size of the largest shard, which is what every holder sets aside.
-    pub fn bytes_per_tile(&self) -> usize {
-        self.sharded().largest_shard().size.saturating_mul(self.tensor.dtype.bytes())
-    }
-
-    /// Checks the tensor's limits, and that the layout can hold it.
-    pub fn check(&self) -> Result<(), String> {
-        self.tensor.check()?;
-        self.layout.check(&self.tensor.shape)
-    }
-}
 
 /// A tensor's shards, one on each tile of its layout.
 #[derive(Clone, Debug, PartialEq)]
@@ -151,31 +95,6 @@ pub struct Step {
     pub action: Action,
     /// That of the model's op that the step serves.
     pub location: Location,
-}
-
-/// What a tile holds besides tensors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, Serialize, Deserialize)]
-#[strum(serialize_all = "snake_case")]
-pub enum Support {
-    /// Of one size on every tile, which the target gives.
-    Stacks,
-    /// The vertices that the tile calls, and its call sites.
-    Code,
-    /// The tile's sends and receives. Like code, they lie in executable memory.
-    ExchangePrograms,
-    /// The arguments of the tile's calls, and exchange programs that are brought in to run.
-    Tables,
-}
-
-/// Memory that each tile sets aside for the whole program.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reservation {
-    /// What the bytes hold.
-    pub purpose: Support,
-    /// Its size on each tile.
-    pub bytes: PerTile,
-    /// Where it starts on each tile.
-    pub addresses: PerTile,
 }
 
 /// The Rust mirror of a module in the `tile` dialect.

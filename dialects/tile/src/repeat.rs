@@ -1,6 +1,6 @@
 //! Steps that run several times over, from one copy of their code.
 
-use crate::{Action, BufferId, BufferType, Kernel, Program, Storage};
+use crate::{Action, BufferId, Kernel, Program, Storage};
 use ipu_nn::{Error, F8_SCALES, Location};
 use itertools::Itertools;
 use std::ops::Range;
@@ -33,13 +33,6 @@ pub struct Carried {
     pub initial: BufferId,
     /// The buffer that the body yields.
     pub next: BufferId,
-}
-
-impl BufferType {
-    /// Whether the two are equal, f8 scales aside.
-    pub fn is_stored_as(&self, other: &Self) -> bool {
-        self.layout == other.layout && self.tensor.is_stored_as(&other.tensor)
-    }
 }
 
 impl Action {

@@ -2,8 +2,8 @@
 
 use crate::{Action, BufferType, Compute, Geometry, Kernel, PerTile, Program, Storage};
 use ipu_layout::{View, keeps_groups};
+use ipu_machine::{ACCESS_BYTES, Target};
 use ipu_nn::{Error, TensorType};
-use ipu_target::{ACCESS_BYTES, Target};
 
 impl Program {
     /// Checks the rules that need the target or the whole program, which an op's verifier lacks.
@@ -79,18 +79,6 @@ pub fn check_move(from: &BufferType, view: &View, to: &BufferType) -> Result<(),
         Err("would break up groups of elements, which only a shuffle within a tile can do".into())
     } else {
         Ok(())
-    }
-}
-
-/// `tile.view`: both types cover the same bytes on the same tiles.
-pub fn check_view(base: &BufferType, view: &BufferType) -> Result<(), String> {
-    let tiles = base.layout.tiles();
-    if tiles == view.layout.tiles()
-        && (0..tiles).all(|tile| base.bytes_on(tile) == view.bytes_on(tile))
-    {
-        Ok(())
-    } else {
-        Err("must cover the same bytes as its base, on the same tiles".into())
     }
 }
 

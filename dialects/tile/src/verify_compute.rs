@@ -4,8 +4,8 @@ use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
 use crate::product::letters;
 use crate::{BufferType, Expr, Geometry, Kernel, check_move};
 use ipu_layout::{Lanes, Sharded, View};
+use ipu_machine::Target;
 use ipu_nn::{DType, Einsum, Op, TensorType, broadcast_shapes};
-use ipu_target::Target;
 use itertools::Itertools;
 
 fn require(condition: bool, rule: impl FnOnce() -> String) -> Result<(), String> {

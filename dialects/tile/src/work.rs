@@ -3,17 +3,8 @@
 use crate::product::letters;
 use crate::{BufferType, Compute, Geometry, Kernel};
 use ipu_layout::GROUP;
-use ipu_target::{ACCESS_BYTES, Target};
-use serde::{Deserialize, Serialize};
-
-/// How long a step's real work would take at the rate of its inner loops.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Work {
-    /// Whether the step is a product, and so is measured against the matrix unit's rate.
-    pub on_matrix_unit: bool,
-    /// For each tile that takes part. Tiles that repeat each other's work share it.
-    pub cycles: Vec<f32>,
-}
+use ipu_machine::{ACCESS_BYTES, Target};
+use ipu_tensor::Work;
 
 impl Compute<'_> {
     /// `None` for a kernel that does nothing the model asked for, or whose work is not known.

@@ -4,9 +4,9 @@
 
 use crate::fusion::{Fused, sum_in};
 use crate::kernels::select;
+use ipu_machine::Target;
 use ipu_nn::{Graph, NodeId, Op};
 use ipu_ops::Definitions;
-use ipu_target::Target;
 use ipu_tile::{BufferType, Compute};
 use itertools::Itertools;
 use std::iter::successors;
@@ -81,8 +81,12 @@ impl Epilogues<'_> {
                 return None;
             }
             let (kernel, geometry) = &select(op, expr, inputs, output, self.target).ok()?;
-            ipu_vertices::worst_cycles(Compute { kernel, geometry, inputs, output }, self.target)
-                .ok()
+            ipu_costs::BackEnd::worst_cycles(
+                &ipu_tile_to_llvm::Ipu21,
+                Compute { kernel, geometry, inputs, output },
+                self.target,
+            )
+            .ok()
         };
         ends.iter().dedup().map(of_vertex).sum()
     }

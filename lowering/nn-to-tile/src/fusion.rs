@@ -3,9 +3,9 @@
 use crate::buffer_type;
 use crate::epilogues::Epilogues;
 use crate::kernels::{apply, expression_kernels};
+use ipu_machine::Target;
 use ipu_nn::{DType, Float, Graph, Node, NodeId, Op};
 use ipu_ops::{Definitions, Lowering};
-use ipu_target::Target;
 use ipu_tile::{BufferType, Expr, Geometry, PACKED_PANEL, ROW_PANEL, check_compute};
 use itertools::Itertools;
 
@@ -141,7 +141,7 @@ impl<'g> Fused<'g> {
             check_compute(&kernel, &Geometry::Aligned, &inputs, output).ok().map(|()| kernel)
         };
         // What has no kernel is reported when it is lowered.
-        kernel().is_none_or(|kernel| ipu_vertices::code_of(&kernel, target).is_ok())
+        kernel().is_none_or(|kernel| ipu_tile_to_llvm::code_of(&kernel, target).is_ok())
     }
 }
 

@@ -1,8 +1,8 @@
 //! The kernel that carries out each op.
 
+use ipu_machine::Target;
 use ipu_nn::{DType, Error, Graph, Node, Op};
 use ipu_ops::{Definitions, Lowering};
-use ipu_target::Target;
 use ipu_tile::{
     BufferType, Compute, Expr, Geometry, Kernel, Matrices, PACKED_PANEL, RowKernel, Team,
 };
@@ -90,7 +90,8 @@ pub(crate) fn select(
         false => {
             let all = [&kernels[0]].into_iter().chain(sound);
             all.min_by_key(|kernel| {
-                ipu_vertices::worst_cycles(step(kernel), target).unwrap_or(u64::MAX)
+                ipu_costs::BackEnd::worst_cycles(&ipu_tile_to_llvm::Ipu21, step(kernel), target)
+                    .unwrap_or(u64::MAX)
             })
             .unwrap_or(&kernels[0])
         }

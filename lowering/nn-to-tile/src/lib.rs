@@ -11,15 +11,39 @@ mod fusion;
 mod kernels;
 mod repeat;
 
-pub use ipu_vertices::{Rates, code_of, worst_cycles};
-pub use kernels::{check_lowerings, kernel_of};
-
 use builder::Builder;
 use fusion::Fused;
 use ipu_layout::View;
+use ipu_machine::Target;
 use ipu_nn::{Error, Graph, Loop, Node, NodeId, Op, Rolled};
-use ipu_target::Target;
-use ipu_tile::{Action, BufferId, BufferType, Program};
+use ipu_tile::{Action, BufferId, BufferType, Geometry, Kernel, Program};
+
+/// This lowering, as the planner sees it.
+pub struct NnToTile;
+
+impl ipu_costs::Lowering for NnToTile {
+    fn back_end(&self) -> &dyn ipu_costs::BackEnd {
+        &ipu_tile_to_llvm::Ipu21
+    }
+
+    fn check(&self, graph: &Graph) -> Result<(), Error> {
+        kernels::check_lowerings(graph)
+    }
+
+    fn kernel_of(
+        &self,
+        op: &Op,
+        inputs: &[&BufferType],
+        output: &BufferType,
+        target: &Target,
+    ) -> Result<(Kernel, Geometry), String> {
+        kernels::kernel_of(op, inputs, output, target)
+    }
+
+    fn lower(&self, graph: &Graph, target: &Target) -> Result<Program, Error> {
+        lower(graph, target)
+    }
+}
 
 /// Lowers a graph in which every op that depends on an input has a layout.
 pub fn lower(graph: &Graph, target: &Target) -> Result<Program, Error> {

@@ -4,12 +4,13 @@ use crate::table::Table;
 use crate::walk::{Walk, each_walk};
 use crate::{Machine, generate};
 use inkwell::context::Context;
-use ipu_isa::convention::{Binding, CALL_SITE_BYTES, call_site_cycles};
+use ipu_costs::{BackEnd, VertexCode};
+use ipu_isa::convention::{Binding, call_site_cycles};
 use ipu_isa::{Object, Symbol};
 use ipu_llvm_to_ipu21::Compiled;
+use ipu_machine::Target;
 use ipu_nn::{Error, Location};
-use ipu_target::Target;
-use ipu_tile::{Action, Call, Compute, Kernel, Program};
+use ipu_tile::{Action, Call, Kernel, Program};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, LazyLock, OnceLock, RwLock};
@@ -44,7 +45,7 @@ pub fn code_of(kernel: &Kernel, target: &Target) -> Result<Arc<Code>, String> {
     Ok(code)
 }
 
-pub(crate) fn kept(kernel: &Kernel, machine: Machine) -> Result<Arc<Code>, String> {
+fn kept(kernel: &Kernel, machine: Machine) -> Result<Arc<Code>, String> {
     let known = KEPT.read().ok().and_then(|all| all.get(&machine)?.get(kernel).cloned());
     let entry = known.unwrap_or_else(|| {
         let mut all = KEPT.write().expect("nothing panics under this lock");
@@ -90,11 +91,21 @@ pub(crate) fn fault(program: &Program, index: usize, why: String) -> Error {
     Error::invalid(location, format!("vertex @{} {why}", program.vertices[index].name))
 }
 
-/// The cycles of a tile that has the largest shard of every operand, with any weights in
-/// interleaved memory.
-pub fn worst_cycles(step: Compute, target: &Target) -> Result<u64, String> {
-    let code = code_of(step.kernel, target)?;
-    Ok(step.busiest_calls().iter().map(|call| code.cycles(call, true)).sum())
+/// The back end, as the passes see it.
+pub struct Ipu21;
+
+impl BackEnd for Ipu21 {
+    fn code_of(&self, kernel: &Kernel, target: &Target) -> Result<Arc<dyn VertexCode>, String> {
+        Ok(code_of(kernel, target)?)
+    }
+
+    fn codes_of(
+        &self,
+        program: &Program,
+        target: &Target,
+    ) -> Result<Vec<Arc<dyn VertexCode>>, Error> {
+        Ok(codes_of(program, target)?.into_iter().map(|code| code as _).collect())
+    }
 }
 
 impl Code {
@@ -105,57 +116,14 @@ impl Code {
         Object { symbols: object.symbols.iter().map(rename).collect(), ..object.clone() }
     }
 
-    /// What it takes in a tile's memory, up to where the next can start.
-    pub fn bytes(&self) -> u32 {
-        self.compiled.object.bytes().next_multiple_of(8) as u32
-    }
-
     /// Whether it stores part of a word, for which it reads and rewrites all of it.
     pub fn merges_words(&self) -> bool {
         self.compiled.merges_words
     }
 
-    /// The turns of a trip of each innermost loop.
-    pub fn loop_turns(&self) -> &[u64] {
-        &self.compiled.loop_turns
-    }
-
-    /// The places in its tables that are not known until the call.
-    pub fn bindings(&self) -> Vec<(usize, Binding)> {
-        (0..self.table.words.len())
-            .filter_map(|place| Some((place, self.table.binding(place)?)))
-            .collect()
-    }
-
     /// For a look-up, the place in its tables of the number of rows.
     pub fn rows_word(&self) -> Option<usize> {
         self.table.words.get_index_of(crate::indexed::PLACES)
-    }
-
-    /// The size of each of its tables.
-    pub fn table_bytes(&self) -> u32 {
-        4 * (self.table.words.len() + self.compiled.constants.len()).next_multiple_of(2) as u32
-    }
-
-    /// A call site and a table.
-    pub fn call_bytes(&self) -> u32 {
-        CALL_SITE_BYTES + self.table_bytes()
-    }
-
-    /// How often the vertex is entered for one call: once, unless the call has to be regrouped.
-    pub fn entries(&self, call: &Call) -> usize {
-        let mut count = 0;
-        each_walk(&self.kernel, call, self.machine.workers, &mut |_| count += 1);
-        count
-    }
-
-    /// The cycles of a call, with its call sites. `fast_weights` says that a product's are in
-    /// interleaved memory.
-    pub fn cycles(&self, call: &Call, fast_weights: bool) -> u64 {
-        let mut cycles = 0;
-        let add = &mut |walk: &Walk| cycles += self.cycles_of(walk, fast_weights);
-        each_walk(&self.kernel, call, self.machine.workers, add);
-        cycles
     }
 
     /// For each entry, its table and its cycles with weights in interleaved memory and in other.
@@ -182,5 +150,38 @@ impl Code {
             _ => self.table.word(place, walk),
         };
         call_site_cycles() + self.compiled.timing.cycles(&word)
+    }
+}
+
+impl VertexCode for Code {
+    fn bytes(&self) -> u32 {
+        self.compiled.object.bytes().next_multiple_of(8) as u32
+    }
+
+    fn loop_turns(&self) -> &[u64] {
+        &self.compiled.loop_turns
+    }
+
+    fn bindings(&self) -> Vec<(usize, Binding)> {
+        (0..self.table.words.len())
+            .filter_map(|place| Some((place, self.table.binding(place)?)))
+            .collect()
+    }
+
+    fn table_bytes(&self) -> u32 {
+        4 * (self.table.words.len() + self.compiled.constants.len()).next_multiple_of(2) as u32
+    }
+
+    fn entries(&self, call: &Call) -> usize {
+        let mut count = 0;
+        each_walk(&self.kernel, call, self.machine.workers, &mut |_| count += 1);
+        count
+    }
+
+    fn cycles(&self, call: &Call, fast_weights: bool) -> u64 {
+        let mut cycles = 0;
+        let add = &mut |walk: &Walk| cycles += self.cycles_of(walk, fast_weights);
+        each_walk(&self.kernel, call, self.machine.workers, add);
+        cycles
     }
 }

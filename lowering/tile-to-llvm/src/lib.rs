@@ -18,24 +18,22 @@ mod moves;
 mod nest;
 mod power;
 mod product;
-mod rates;
 mod rows;
 mod runs;
 mod table;
 mod terms;
 mod walk;
 
-pub use code::{Code, code_of, codes_of, sized, worst_cycles};
+pub use code::{Code, Ipu21, code_of, codes_of, sized};
 pub use ipu_llvm_to_ipu21::Stage;
 pub use listing::listing;
 pub use product::amp_instruction;
-pub use rates::{Rate, Rates};
 
 use emitter::{Emitter, Vertex};
 use inkwell::{context::Context, module::Module};
 use ipu_isa::AmpFlags;
 use ipu_llvm_to_ipu21::Options;
-use ipu_target::Target;
+use ipu_machine::Target;
 use ipu_tile::{Expr, Kernel};
 use table::Table;
 use terms::Terms;

@@ -1,10 +1,11 @@
 //! Kernels and calls, as the package holds them.
 
+use ipu_costs::VertexCode;
 use ipu_isa::convention::{Binding, ScaleForm};
 use ipu_nn::{DType, Error, F8_SCALES, F8Format, Location};
 use ipu_package::{self as package, Action, Event, Package, Role};
 use ipu_tile::{Call, Kernel, Launch};
-use ipu_vertices::{Code, amp_instruction};
+use ipu_tile_to_llvm::{Code, amp_instruction};
 
 pub(crate) fn vertex(name: &str, kernel: &Kernel, code: &Code) -> package::Vertex {
     let role = match (kernel, code.rows_word()) {

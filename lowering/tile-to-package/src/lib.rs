@@ -11,10 +11,10 @@ mod work;
 pub use work::useful_work;
 
 use ipu_exchange::Phases;
+use ipu_machine::Target;
 use ipu_memory::{Placed, SupportBytes};
 use ipu_nn::{Error, Graph, Location, NodeId, Op, WeightFiles};
 use ipu_package::{self as package, Package, Port};
-use ipu_target::Target;
 use ipu_tile::{Action, BufferId, Launches, Program, Step, Storage, Support};
 use rayon::prelude::*;
 use std::collections::HashMap;
@@ -44,9 +44,9 @@ fn with_weights(
     let buffers = buffers(program, target)?;
     program.check_dataflow()?;
     // The sizes in the IR may have been edited.
-    let program = &ipu_vertices::sized(program.clone(), target)?;
+    let program = &ipu_tile_to_llvm::sized(program.clone(), target)?;
     let (launches, phases) = (Launches::of(program), Phases::of(program, target));
-    let needs = SupportBytes::of(program, &launches, &phases, target)?;
+    let needs = SupportBytes::of(program, &launches, &phases, (&ipu_tile_to_llvm::Ipu21, target))?;
     check_reservations(program, &needs, target)?;
     let work = useful_work(program, &launches, target);
     let mut package = Package {
@@ -120,7 +120,7 @@ fn assemble(
         };
         steps.push(package::Step { name: step_name(step, index), action });
     }
-    let codes = ipu_vertices::codes_of(program, target)?;
+    let codes = ipu_tile_to_llvm::codes_of(program, target)?;
     let mut of_launch = vec![0; launches.distinct.len()];
     for step in &steps {
         if let package::Action::Compute { vertex, launch, .. } = step.action {

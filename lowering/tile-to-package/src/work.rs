@@ -1,6 +1,7 @@
 //! The useful work of each launch, for profiles.
 
-use ipu_target::Target;
+use ipu_costs::VertexCode;
+use ipu_machine::Target;
 use ipu_tile::{Action, Compute, Kernel, Launches, Program, Work};
 use rayon::prelude::*;
 
@@ -23,7 +24,7 @@ pub fn useful_work(program: &Program, launches: &Launches, target: &Target) -> V
 /// What a kernel's inner loops spend on a group, without the adding up of partial results.
 fn group_turns(kernel: &Kernel, target: &Target) -> u64 {
     let of = |kernel: &Kernel| {
-        ipu_vertices::code_of(kernel, target).map(|code| code.loop_turns().to_vec())
+        ipu_tile_to_llvm::code_of(kernel, target).map(|code| code.loop_turns().to_vec())
     };
     match kernel {
         Kernel::SumThen { expr, .. } => group_turns(&Kernel::Map(expr.clone()), target),

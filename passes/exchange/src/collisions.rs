@@ -1,10 +1,10 @@
 //! A tile has one stream of instructions. Only `sendpicp` can start a run and set a control in one
 //! cycle, or set two, and it faults on those of the paired mode. So the scheduler keeps them apart.
 
-use crate::pairs::FORMAT_LEAD;
-use crate::{Traffic, Transfer};
 use fixedbitset::FixedBitSet;
-use ipu_target::Target;
+use ipu_machine::Target;
+use ipu_package::exchange::FORMAT_LEAD;
+use ipu_package::exchange::{Traffic, Transfer};
 
 /// For each tile, the cycles in which it starts a run, and those of its paired controls.
 #[derive(Clone)]

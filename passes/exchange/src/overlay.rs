@@ -1,8 +1,8 @@
 //! Which programs stay in executable memory. The others are stored among the data, and each is
 //! copied into one *overlay* just before it runs.
 
-use crate::Phase;
-use ipu_target::{ACCESS_BYTES, Target};
+use ipu_machine::{ACCESS_BYTES, Target};
+use ipu_package::exchange::{Phase, copied_bytes, slack_bytes};
 use itertools::Itertools;
 use std::sync::Arc;
 
@@ -17,16 +17,6 @@ pub struct Homes {
     pub executable: Vec<u64>,
     /// For each tile, those that may lie anywhere.
     pub stored: Vec<u64>,
-}
-
-/// What a program takes in the overlay: every worker copies as much as the next.
-pub fn copied_bytes(program_bytes: u32, target: &Target) -> u64 {
-    u64::from(program_bytes).next_multiple_of(ACCESS_BYTES * target.workers as u64)
-}
-
-/// Room after the last stored program, for what a copy reads beyond its end.
-pub fn slack_bytes(target: &Target) -> u64 {
-    copied_bytes(1, target)
 }
 
 impl Homes {

@@ -2,23 +2,15 @@
 //! its sender borrows its own partner's send lane.
 
 use crate::collisions::collides_with_itself;
-use crate::{Run, Traffic, Transfer};
-use ipu_target::Target;
+use ipu_machine::Target;
+use ipu_package::exchange::{FORMAT_LEAD, Run, Traffic, Transfer};
 use itertools::Itertools;
 
 /// No shorter paired transfer is known to have run.
 const LEAST_ITEMS: i64 = 64;
-/// The format changes so long before the word that it is meant for.
-pub(crate) const FORMAT_LEAD: i64 = 2;
 
 fn partner(tile: usize) -> usize {
     tile ^ 1
-}
-
-/// The tiles whose send lanes a transfer holds: its sender twice, unless it is paired.
-pub(crate) fn lanes(transfer: &Transfer) -> [usize; 2] {
-    let sender = transfer.sender as usize;
-    [sender, if transfer.paired { partner(sender) } else { sender }]
 }
 
 /// `traffic` with every transfer paired that may be, if any may.

@@ -1,9 +1,10 @@
 //! The phases of a tile program.
 
-use crate::{Phase, Run, Sizes, Traffic};
+use crate::{scheduled, traffic_between};
 use indexmap::IndexSet;
 use ipu_layout::View;
-use ipu_target::{Exchange, Target};
+use ipu_machine::{Exchange, Target};
+use ipu_package::exchange::{Phase, Run, Traffic};
 use ipu_tile::{Action, BufferType, Program};
 use rayon::prelude::*;
 use std::collections::HashMap;
@@ -42,7 +43,7 @@ impl Phases {
     }
 }
 
-/// Rival plans have many phases in common, and the winner's are needed by two more passes.
+/// Alternative plans have many phases in common, and the winner's are needed by two more passes.
 fn remembered(moves: Moves, target: &Target) -> Arc<Phase> {
     static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
     let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -53,7 +54,7 @@ fn remembered(moves: Moves, target: &Target) -> Arc<Phase> {
     }
     let phase = Arc::new(phase_of(&key.0, target));
     let size = |it: &Traffic| it.transfers.len() + it.patterns.iter().map(Vec::len).sum::<usize>();
-    let (size, mut known) = (phase.moves.iter().map(size).sum::<usize>(), known());
+    let (size, mut known) = (phase.moves().iter().map(size).sum::<usize>(), known());
     if known.1 + size > MOST_REMEMBERED {
         *known = Default::default();
     }
@@ -63,16 +64,13 @@ fn remembered(moves: Moves, target: &Target) -> Arc<Phase> {
 }
 
 fn phase_of(moves: &Moves, target: &Target) -> Phase {
-    let traffic = |(from, view, to): &_| Traffic::between(from, view, to, &target.exchange);
+    let traffic = |(from, view, to): &_| traffic_between(from, view, to, &target.exchange);
     let moves: Vec<_> = moves.iter().map(traffic).collect();
     let bytes = least_bytes(&moves, target.tiles);
     if bytes.iter().any(|&bytes| bytes as usize > target.memory.usable.len()) {
-        // It can never be placed, so it is not worth a schedule.
-        let none = vec![0; target.tiles];
-        let sizes = Sizes { bytes, source_words: vec![none.clone(); moves.len()], cycles: none };
-        return Phase { moves, sizes: Ok(sizes).into() };
+        return Phase::oversized(moves, bytes);
     }
-    let phase = Phase::scheduled(moves, target);
+    let phase = scheduled(moves, target);
     phase.sizes(target);
     phase
 }

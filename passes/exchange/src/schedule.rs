@@ -6,8 +6,9 @@
 //! of its senders there is a gap, which grows with the distance between them.
 
 use crate::collisions::Marks;
-use crate::{Traffic, Transfer, pairs};
-use ipu_target::{COLUMNS, Physical, Target};
+use crate::pairs;
+use ipu_machine::{COLUMNS, Physical, Target};
+use ipu_package::exchange::{Phase, Traffic, Transfer};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::sync::LazyLock;
@@ -28,8 +29,14 @@ static DELAYS: LazyLock<[(i64, [i64; WIDTH]); WIDTH]> = LazyLock::new(|| {
     })
 });
 
+/// Gives every transfer its start, and its mode.
+pub fn scheduled(mut moves: Vec<Traffic>, target: &Target) -> Phase {
+    schedule(&mut moves, target);
+    Phase::new(moves)
+}
+
 /// Pairing speeds receivers up and makes senders wait for each other, so each move is tried both ways.
-pub(crate) fn schedule(moves: &mut [Traffic], target: &Target) {
+fn schedule(moves: &mut [Traffic], target: &Target) {
     moves.iter_mut().flat_map(|it| &mut it.transfers).for_each(|transfer| transfer.paired = false);
     let paired: Vec<_> = moves.iter().map(|traffic| pairs::paired(traffic, target)).collect();
     let mut ports = Ports::new(target, paired.iter().any(Option::is_some));
@@ -155,7 +162,7 @@ impl<'t> Ports<'t> {
         for (inbox, transfers) in traffic.inboxes().enumerate() {
             inboxes.push(self.inbox(traffic.receivers(&transfers[0]), &mut sets));
             for (one, transfer) in transfers.iter().zip(&mut numbers) {
-                let (cycles, lanes) = (durations.of(one), pairs::lanes(one));
+                let (cycles, lanes) = (durations.of(one), one.lanes());
                 inboxes[inbox].remaining += cycles;
                 queues[one.sender as usize].push(Waiting { transfer, inbox, cycles, lanes });
             }

@@ -2,11 +2,11 @@
 
 use ipu_engine::chip::{self, ChipFault, Rest};
 use ipu_engine::{Core, Halves, Leg, Processor};
-use ipu_exchange::{Phase, Timelines, Traffic};
 use ipu_isa::{AmpFlags, assemble};
 use ipu_layout::{GridDim, Layout, View};
+use ipu_machine::Target;
 use ipu_nn::{DType, TensorType};
-use ipu_target::Target;
+use ipu_package::exchange::{Phase, Timelines, Traffic};
 use ipu_tile::BufferType;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng as Rng;
@@ -31,8 +31,9 @@ fn buffer(shape: [usize; 2], grid: &[GridDim]) -> BufferType {
 }
 
 fn scheduled(moves: &[(BufferType, BufferType)], target: &Target) -> Phase {
-    let traffic = |(from, to): &_| Traffic::between(from, &View::Same, to, &target.exchange);
-    Phase::scheduled(moves.iter().map(traffic).collect(), target)
+    let traffic =
+        |(from, to): &_| ipu_exchange::traffic_between(from, &View::Same, to, &target.exchange);
+    ipu_exchange::scheduled(moves.iter().map(traffic).collect(), target)
 }
 
 /// No other word of any tile has it.
@@ -145,10 +146,15 @@ fn only_copies_that_are_neighbours_receive_in_pairs() {
 #[test]
 fn a_multicast_is_the_sdks_word_for_word() {
     let target = Target::named("ipu21", None).unwrap();
-    let transfer =
-        ipu_exchange::Transfer { sender: 0, receiver: 274, start: 0, pattern: 0, paired: false };
-    let patterns = vec![vec![ipu_exchange::Run { from: 0, to: 0, bytes: 12 }]];
-    let phase = Phase::scheduled(
+    let transfer = ipu_package::exchange::Transfer {
+        sender: 0,
+        receiver: 274,
+        start: 0,
+        pattern: 0,
+        paired: false,
+    };
+    let patterns = vec![vec![ipu_package::exchange::Run { from: 0, to: 0, bytes: 12 }]];
+    let phase = ipu_exchange::scheduled(
         vec![Traffic { copies: vec![0, 1012], transfers: vec![transfer], patterns }],
         &target,
     );

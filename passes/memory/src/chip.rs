@@ -6,7 +6,6 @@ use ipu_alloc::{Answer, Problem};
 use ipu_nn::{DType, Error, Graph, Node, NodeId, Op, TensorType};
 use ipu_ops::Definitions;
 use ipu_ops::nn::Softmax;
-use ipu_target::Target;
 use itertools::Itertools;
 
 /// Checks that the weights and the largest stored result fit when each is spread
@@ -69,36 +68,15 @@ pub fn check_chip(graph: &Graph, most_pieces: usize, options: Options) -> Result
                 .max_by_key(|(_, ty)| ty.bytes())
                 .map(|(node, _)| node.location.clone())
                 .unwrap_or_default();
-            let mut failure = Failure::new(
+            let failure = Failure::new(
                 None,
                 (&problem, &answer),
                 [0, weights as u64],
                 |_| culprit.clone(),
                 options,
             );
-            failure.advise_f8(graph, options.target);
             Err(failure.into())
         }
         _ => Ok(()),
-    }
-}
-
-impl Failure {
-    /// Suggests f8, if what it would take off the weights of `graph` is all that is lacking.
-    pub fn advise_f8(&mut self, graph: &Graph, target: &Target) {
-        let known_ahead = graph.known_ahead();
-        let products = graph.nodes().iter().zip(&known_ahead);
-        let products =
-            products.filter(|(node, known)| !**known && matches!(node.op, Op::Contract { .. }));
-        let weights = products.flat_map(|(node, _)| &node.operands).unique();
-        let weights = weights.filter(|&&id| known_ahead[id]).map(|&id| &graph[id].ty);
-        let saved = weights.map(|ty| ty.bytes() - ty.elements()).sum::<usize>() / target.tiles;
-        // Without a plan, the bytes that are lacking leave out code, padding and operands.
-        let margin = if self.is_of_a_plan() { 0 } else { target.memory.usable.len() / 8 };
-        if target.has_f8 && saved.saturating_sub(margin) as u64 > self.bytes_short() {
-            self.advise(format!(
-                "use --precision f8, which takes {saved} bytes of weights off each tile"
-            ));
-        }
     }
 }

@@ -3,8 +3,8 @@
 use crate::problem::{Class, SUPPORT, wide};
 use crate::{Options, SupportBytes};
 use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem, Proof};
-use ipu_nn::{Error, Location};
-use ipu_tile::{Action, Program};
+use ipu_nn::{Error, Location, TensorType};
+use ipu_tile::{Action, BufferType, Program};
 use itertools::Itertools;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -89,16 +89,24 @@ impl Failure {
         let location = |step: u64| {
             program.steps.get(step as usize).map(|step| step.location.clone()).unwrap_or_default()
         };
-        let is_weight = |id: &&usize| {
-            let loads = |action: &Action| {
-                matches!(action, Action::Preload { .. }) && action.writes().contains(id)
-            };
-            program.steps.iter().any(|step| loads(&step.action))
+        let loads =
+            program.steps.iter().filter(|step| matches!(step.action, Action::Preload { .. }));
+        let weights =
+            loads.flat_map(|step| step.action.writes()).map(|id| &program.buffers[id].ty.tensor);
+        // An op may need a weight with far more padding than it is stored with.
+        let padded = |weight: &TensorType| {
+            let alike = program.buffers.iter().map(|it| &it.ty).filter(|it| it.tensor == *weight);
+            let once =
+                |ty: &BufferType| ty.bytes_per_tile() * ty.layout.tiles() / ty.layout.copies();
+            alike.map(once).max().unwrap_or(0)
         };
-        let once =
-            |&id: &usize| (program.buffers[id].ty.tensor.bytes() / options.target.tiles) as u64;
+        let all = weights
+            .clone()
+            .map(|it| it.bytes())
+            .sum::<usize>()
+            .max(weights.unique().map(padded).max().unwrap_or(0));
         let tile = class.tiles.start;
-        let fixed = [support.code[tile], class.buffers.iter().filter(is_weight).map(once).sum()];
+        let fixed = [support.code[tile], (all / options.target.tiles) as u64];
         let mut failure = Self::new(Some(tile), (problem, answer), fixed, location, options);
         let support_bytes: u64 =
             class.problem.buffers[..SUPPORT.len()].iter().map(|it| it.size).sum();
@@ -180,12 +188,8 @@ impl Failure {
         !self.of_code && !self.is_over_budget
     }
 
-    pub(crate) fn is_of_a_plan(&self) -> bool {
-        self.tile.is_some()
-    }
-
     /// Puts a remedy ahead of the others.
-    pub(crate) fn advise(&mut self, remedy: String) {
+    fn advise(&mut self, remedy: String) {
         self.explanation.advice.insert(0, remedy);
     }
 

@@ -16,8 +16,8 @@ pub use support::SupportBytes;
 use indexmap::IndexSet;
 use ipu_alloc::{Answer, Placement, Problem};
 use ipu_exchange::Phases;
+use ipu_machine::Target;
 use ipu_nn::{Error, Location};
-use ipu_target::Target;
 use ipu_tile::{Launches, PerTile, Program, Reservation, Storage};
 use problem::{Class, Demands, SUPPORT};
 use rayon::prelude::*;
@@ -25,9 +25,11 @@ use serde::Serialize;
 use std::collections::HashMap;
 
 /// The machine to place a program on, and the limits.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Options<'a> {
-    /// It gives the memory map, the bank rules and the sizes of code.
+    /// It gives the sizes of code.
+    pub back_end: &'a dyn ipu_costs::BackEnd,
+    /// It gives the memory map and the bank rules.
     pub target: &'a Target,
     /// The most bytes that a tile may hold at once, support included.
     pub budget: u64,
@@ -63,7 +65,7 @@ pub struct Placed {
 /// The placed program or, inside `Ok`, why there is no room.
 /// Its vertices must have their sizes.
 pub fn place(program: &Program, options: Options) -> Result<Result<Placed, Box<Failure>>, Error> {
-    let demands = Demands::of(program, options.target)?;
+    let demands = Demands::of(program, (options.back_end, options.target))?;
     let classes = demands.classes();
     Ok(solve_all((program, &demands.support), &classes, options)?.map(|placements| {
         let addresses: Vec<_> = placements.into_iter().map(|it| it.addresses).collect();
@@ -73,8 +75,11 @@ pub fn place(program: &Program, options: Options) -> Result<Result<Placed, Box<F
 
 /// A picture of a program that may not fit: what finds no room lies past the end of memory.
 /// `None` if some shard is larger than a tile.
-pub fn best_attempt(program: &Program, target: &Target) -> Result<Option<Placed>, Error> {
-    let demands = Demands::of(program, target)?;
+pub fn best_attempt(
+    program: &Program,
+    Options { back_end, target, .. }: Options,
+) -> Result<Option<Placed>, Error> {
+    let demands = Demands::of(program, (back_end, target))?;
     let classes = demands.classes();
     if demands.listed.is_none() {
         return Ok(None);
@@ -143,8 +148,12 @@ fn solve_all(
 }
 
 /// The problem of one tile, whether or not it can be solved.
-pub fn problem_of(program: &Program, target: &Target, tile: usize) -> Result<Problem, Error> {
-    let class = Demands::of(program, target)?
+pub fn problem_of(
+    program: &Program,
+    Options { back_end, target, .. }: Options,
+    tile: usize,
+) -> Result<Problem, Error> {
+    let class = Demands::of(program, (back_end, target))?
         .classes()
         .into_iter()
         .find(|class| class.tiles.contains(&tile));

@@ -5,8 +5,8 @@ use ipu_alloc::{Alias, Buffer, Elements, Problem};
 use ipu_exchange::Phases;
 use ipu_isa::{ADDRESS_LIMIT, convention::TABLE_LIMIT};
 use ipu_layout::MemoryClass;
+use ipu_machine::{ACCESS_BYTES, Target};
 use ipu_nn::{Error, Location, TensorType};
-use ipu_target::{ACCESS_BYTES, Target};
 use ipu_tile::{Action, BufferId, Carried, Kernel, Launches, PerTile, Program, Storage, Support};
 use itertools::Itertools;
 use std::ops::Range;
@@ -66,7 +66,10 @@ pub(crate) fn request(location: &Location, tensor: &TensorType, size: usize) -> 
 }
 
 impl<'a> Demands<'a> {
-    pub fn of(program: &'a Program, target: &'a Target) -> Result<Self, Error> {
+    pub fn of(
+        program: &'a Program,
+        (back_end, target): (&dyn ipu_costs::BackEnd, &'a Target),
+    ) -> Result<Self, Error> {
         program.check_on(target)?;
         // Listing the calls and transfers of a shard that no tile holds could take for ever.
         let can_be_listed = program
@@ -75,7 +78,9 @@ impl<'a> Demands<'a> {
             .all(|buffer| buffer.ty.bytes_per_tile() <= target.memory.usable.len());
         let listed = can_be_listed.then(|| (Launches::of(program), Phases::of(program, target)));
         let support = match &listed {
-            Some((launches, phases)) => SupportBytes::of(program, launches, phases, target)?,
+            Some((launches, phases)) => {
+                SupportBytes::of(program, launches, phases, (back_end, target))?
+            }
             None => SupportBytes::least(target),
         };
         let mut demands = Self {

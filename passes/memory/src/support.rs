@@ -1,13 +1,13 @@
 //! The bytes of code, of tables and of exchange programs on each tile.
 
+use ipu_costs::{BackEnd, VertexCode};
 use ipu_exchange::{Homes, Phases};
 use ipu_isa::convention::{
     Binding, CALL_SITE_BYTES, EXCHANGE_WORDS, LOOP_WORDS, OVERLAY_WORDS, PATCH_WORDS,
 };
+use ipu_machine::Target;
 use ipu_nn::{Error, Location};
-use ipu_target::Target;
 use ipu_tile::{Action, Call, Launches, Program, Repeat};
-use ipu_vertices::Code;
 use std::sync::Arc;
 
 const SITE_BYTES: u64 = CALL_SITE_BYTES as u64;
@@ -36,10 +36,10 @@ impl SupportBytes {
         program: &Program,
         launches: &Launches,
         phases: &Phases,
-        target: &Target,
+        (back_end, target): (&dyn BackEnd, &Target),
     ) -> Result<Self, Error> {
         let mut bytes = Self::least(target);
-        let codes = ipu_vertices::codes_of(program, target)?;
+        let codes = back_end.codes_of(program, target)?;
         let mut is_loaded = vec![vec![false; target.tiles]; program.vertices.len()];
         let mut calls_of = vec![Vec::new(); program.steps.len()];
         let of_phase =
@@ -121,7 +121,7 @@ impl SupportBytes {
 fn loop_bytes(
     program: &Program,
     repeat: &Repeat,
-    (codes, calls_of): (&[Arc<Code>], &[Vec<u64>]),
+    (codes, calls_of): (&[Arc<dyn VertexCode>], &[Vec<u64>]),
     phases: &Phases,
     target: &Target,
 ) -> Vec<u64> {

@@ -70,6 +70,19 @@ pub fn assign_pinned(
     with_pins(graph, Choices::uniform(graph, precision, tiles)?, samples, pins)
 }
 
+/// As [`assign_pinned`] for f8, but quickly and with arbitrary scales: the result shows what would fit.
+pub fn sized_for_f8(
+    graph: &Graph,
+    tiles: usize,
+    pins: &[(String, Precision)],
+) -> Result<Graph, Error> {
+    let graph = &unplanned(graph)?;
+    let mut choices = Choices::uniform(graph, Precision::F8, tiles)?;
+    choices.pin(graph, &pins::resolve(graph, pins)?);
+    let ranges = Ranges::assumed(graph, &choices.quantised_operands(graph));
+    choices.apply(graph, &ranges)
+}
+
 /// Changes the ops in `pins` of a graph that has been through [`assign`] or [`choose`].
 ///
 /// # Errors

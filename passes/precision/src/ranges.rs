@@ -17,6 +17,11 @@ pub struct Ranges {
 }
 
 impl Ranges {
+    /// As if each node in `wanted` had been found to reach 1.
+    pub fn assumed(graph: &Graph, wanted: &[NodeId]) -> Self {
+        Self { largest: wanted.iter().map(|&id| (id, 1.0)).collect(), known: graph.known_ahead() }
+    }
+
     /// Measures the nodes in `wanted`.
     pub fn measure(
         graph: &Graph,

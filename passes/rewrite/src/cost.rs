@@ -4,9 +4,9 @@
 
 use crate::Chip;
 use ipu_layout::GROUP;
+use ipu_machine::ACCESS_BYTES;
 use ipu_nn::{Binary, DType, Einsum, Graph, Op, TensorType, Unary};
 use ipu_ops::{Definitions, Work};
-use ipu_target::ACCESS_BYTES;
 
 /// Cycles, times [`UNITS_PER_CYCLE`]. Sums of integers do not depend on their order.
 pub type Cost = i128;

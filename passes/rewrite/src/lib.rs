@@ -18,8 +18,8 @@ mod rules;
 mod saturate;
 mod term;
 
+use ipu_machine::Target;
 use ipu_nn::{Error, Graph, Location, Node};
-use ipu_target::Target;
 
 pub use matching::{Expr, Match};
 pub use report::{Report, Stop, listing};

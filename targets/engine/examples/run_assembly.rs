@@ -8,7 +8,7 @@
 
 use ipu_engine::{Job, Problem, Processor};
 use ipu_isa::{AmpFlags, DEFAULT_ORIGIN, assemble};
-use ipu_target::{DEFAULT_TARGET, Target};
+use ipu_machine::{DEFAULT_TARGET, Target};
 use std::error::Error;
 use std::fs;
 

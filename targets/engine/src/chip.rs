@@ -2,7 +2,7 @@
 
 use crate::{Core, State, fabric, host_link};
 use ipu_isa::csr::{SYNC_HOST, SYNC_HOST_AS_MASTER, SYNC_RECEIVED, SYNC_SAT_OUT, SYNC_TILES};
-use ipu_target::Target;
+use ipu_machine::Target;
 use itertools::Itertools;
 use rayon::prelude::*;
 

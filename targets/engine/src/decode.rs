@@ -5,7 +5,7 @@ use ipu_isa::timing::Demand;
 use ipu_isa::{
     AmpFlags, Instruction, Issue, Kind, Lane, MAX_REPEAT_COUNT, Op, Role, Thread, check_repeat,
 };
-use ipu_target::Memory;
+use ipu_machine::Memory;
 use rustc_hash::FxHashMap;
 
 /// Where `$a0` lies in the one array of registers.

@@ -3,7 +3,7 @@
 
 use crate::chip::{ChipFault, Tile, first_fault};
 use crate::port::{FORMAT, Log, PAIRED_SOURCE, POINTER, SOURCE, Sent};
-use ipu_target::{Memory, Physical, Target};
+use ipu_machine::{Memory, Physical, Target};
 use rayon::prelude::*;
 use std::ops::Range;
 

@@ -5,7 +5,7 @@ use crate::fabric::{Outbox, admit};
 use crate::port::SOURCE;
 use ipu_isa::csr::MUX_HOST;
 use ipu_isa::host::{self, Header};
-use ipu_target::Target;
+use ipu_machine::Target;
 
 /// `pages` is the memory that the host has attached. A tile that its master has not named is not
 /// served, and so waits for ever.

@@ -33,7 +33,7 @@ pub use overflow::{Halves, Saturation};
 pub use rotation::{Count, Issued, Leg};
 
 use decode::Decoder;
-use ipu_target::{Memory, Target};
+use ipu_machine::{Memory, Target};
 
 /// One run of the supervisor.
 pub struct Job<'j> {

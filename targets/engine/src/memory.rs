@@ -1,7 +1,7 @@
 //! A tile's bytes, and the rules of reaching them.
 
 use crate::Problem;
-use ipu_target::Memory;
+use ipu_machine::Memory;
 
 /// One load or store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use ipu_engine::chip::{self, ChipFault, Rest};
 use ipu_engine::{Core, Halves, Leg, Processor};
 use ipu_isa::host::{self, Header};
 use ipu_isa::{AmpFlags, assemble};
-use ipu_target::{Physical, Target};
+use ipu_machine::{Physical, Target};
 
 const CODE: u32 = 0x70000;
 const SOURCE: u32 = 0x60000;

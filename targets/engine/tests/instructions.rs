@@ -4,7 +4,7 @@ use half::f16;
 use ipu_engine::{Count, Fault, Job, Processor};
 use ipu_isa::timing::{JOIN_CYCLES, LAUNCH_CYCLES};
 use ipu_isa::{AmpFlags, DEFAULT_ORIGIN, Instruction, Op, Thread, assemble};
-use ipu_target::Target;
+use ipu_machine::Target;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

@@ -1,8 +1,8 @@
 //! The matrix unit's flags, whose values only the owner's SDK has.
 
 use ipu_isa::{AmpFlags, Instruction, Kind, Op, Operand, assemble};
+use ipu_machine::Flags;
 use ipu_package::Package;
-use ipu_target::Flags;
 use itertools::Itertools;
 use std::collections::HashMap;
 

@@ -3,7 +3,7 @@
 use crate::transfers::{Stage, Transfers};
 use crate::wire::{self, Bytes, Unused, structs};
 use ipu_isa::host::PAGE_BYTES;
-use ipu_target::Target;
+use ipu_machine::Target;
 use itertools::Itertools;
 
 const SCHEMA_VERSION: u32 = 5;

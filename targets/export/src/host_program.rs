@@ -4,13 +4,13 @@
 
 use crate::application::LOAD_ADDRESS;
 use crate::transfers::{Piece, Transfers};
-use ipu_image::{Runtime, Segment};
 use ipu_isa::convention::FLAGS_WORD;
 use ipu_isa::csr::{MUX_HOST, MUX_NONE, SYNC_HOST, SYNC_HOST_AS_MASTER};
 use ipu_isa::host::{self, Header, LONG_UNIT, PAGE_BYTES, WINDOW};
 use ipu_isa::{AmpFlags, assemble};
+use ipu_machine::{COLUMNS, Physical, Target};
 use ipu_package::Image;
-use ipu_target::{COLUMNS, Physical, Target};
+use ipu_package::link::{Runtime, Segment};
 use itertools::Itertools;
 
 const BITMAP: u32 = WINDOW.start;

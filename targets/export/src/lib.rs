@@ -6,20 +6,18 @@
 mod amp_flags;
 mod application;
 mod host_program;
-mod ladder;
 mod manifest;
 mod transfers;
 mod wire;
 
 pub use amp_flags::{check_flags, flags_in_header, with_flags};
 pub use application::{Application, Call, Slice};
-pub use ladder::{Rung, rungs};
 pub use manifest::{Manifest, Readout};
 
 use application::{Segment, TileImage};
-use ipu_image::{Linker, Runtime};
+use ipu_machine::{DEFAULT_TARGET, Target};
 use ipu_package::Package;
-use ipu_target::{DEFAULT_TARGET, Target};
+use ipu_package::link::{Linker, Runtime};
 use rayon::prelude::*;
 use transfers::Transfers;
 
@@ -84,16 +82,16 @@ fn check_target(target: &Target) -> Result<(), String> {
 
 /// Joins what lies together.
 fn segments_of(
-    mut linked: Vec<ipu_image::Segment>,
+    mut linked: Vec<ipu_package::link::Segment>,
     package: &Package,
     tile: usize,
 ) -> Vec<Segment> {
-    use ipu_tile::Support::{Code, ExchangePrograms};
+    use ipu_tensor::Support::{Code, ExchangePrograms};
     let memory = &package.target.memory;
     let mut segments = Vec::<Segment>::new();
     linked.retain(|segment| !segment.words.is_empty());
     linked.sort_by_key(|segment| segment.address);
-    for ipu_image::Segment { address, words } in linked {
+    for ipu_package::link::Segment { address, words } in linked {
         let flags = match [Code, ExchangePrograms]
             .map(|it| package.reserved(it, tile).contains(&address))
         {

@@ -3,10 +3,10 @@
 use crate::host_program::COUNTING_CYCLES;
 use crate::transfers::{Transfers, status_words};
 use ipu_isa::csr::FP_OVERFLOW;
-use ipu_nn::{Interface, Tensor, TensorType};
+use ipu_machine::Target;
 use ipu_package::{Action, Package, Port};
-use ipu_target::Target;
-use ipu_tile::BufferType;
+use ipu_tensor::BufferType;
+use ipu_tensor::{Interface, Tensor, TensorType};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -92,12 +92,13 @@ impl Stored {
     }
 }
 
-fn shards(ty: &BufferType, tensor: &Tensor) -> Vec<u8> {
+/// Also says whether a value was too large for f16.
+fn shards(ty: &BufferType, tensor: &Tensor) -> (Vec<u8>, bool) {
     let tensor = tensor.cast(ty.tensor.dtype);
     let mut bytes =
         ty.sharded().first_holders().flat_map(|tile| ty.pack(&tensor, tile)).collect_vec();
-    ty.saturate(&mut bytes);
-    bytes
+    let has_overflowed = ty.saturate(&mut bytes);
+    (bytes, has_overflowed)
 }
 
 impl Manifest {
@@ -184,15 +185,23 @@ impl Manifest {
     /// The input of the call, from tensors of the types of [`Manifest::inputs`].
     pub fn pack(&self, inputs: &[Tensor]) -> Result<Vec<u8>, String> {
         let packed = |it: &Stored| {
-            Ok::<_, String>(shards(&it.ty(&self.inputs, self.tiles)?, &inputs[it.tensor]))
+            Ok::<_, String>(shards(&it.ty(&self.inputs, self.tiles)?, &inputs[it.tensor]).0)
         };
         Ok(self.sent.iter().map(packed).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// Whether [`Manifest::pack`] has to put the largest f16 in the place of a value.
+    pub fn overflows(&self, inputs: &[Tensor]) -> bool {
+        let overflows = |it: &Stored| {
+            it.ty(&self.inputs, self.tiles).is_ok_and(|ty| shards(&ty, &inputs[it.tensor]).1)
+        };
+        self.sent.iter().any(overflows)
     }
 
     /// The output of the call without its status, and with zeros for padding.
     pub fn pack_outputs(&self, outputs: &[Tensor]) -> Result<Vec<u8>, String> {
         let packed = |it: &Stored| {
-            Ok::<_, String>(shards(&it.ty(&self.outputs, self.tiles)?, &outputs[it.tensor]))
+            Ok::<_, String>(shards(&it.ty(&self.outputs, self.tiles)?, &outputs[it.tensor]).0)
         };
         Ok(self.fetched.iter().map(packed).collect::<Result<Vec<_>, _>>()?.concat())
     }

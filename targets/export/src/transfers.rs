@@ -2,8 +2,8 @@
 
 use crate::host_program::STATUS;
 use ipu_isa::host::PAGE_BYTES;
-use ipu_nn::{DType, TensorType};
 use ipu_package::{Action, Package};
+use ipu_tensor::{DType, TensorType};
 use itertools::Itertools;
 use std::collections::HashMap;
 use std::ops::Range;

@@ -121,3 +121,6 @@ impl Memory {
         self.element_of(a.start) < b.end && self.element_of(b.start) < a.end
     }
 }
+
+/// The most trips that a loop may have.
+pub const MAX_TRIPS: usize = 1 << 16;

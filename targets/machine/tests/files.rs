@@ -1,6 +1,6 @@
 //! Target files.
 
-use ipu_target::Target;
+use ipu_machine::Target;
 
 const HEAD: &str = "base = \"ipu21\"\nname = \"mine\"\n";
 

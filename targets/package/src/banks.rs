@@ -1,7 +1,7 @@
 //! Accesses that the chip makes in one cycle, and which must hit different elements.
 
 use crate::{Action, Package, Role, Step};
-use ipu_tile::Support;
+use ipu_tensor::Support;
 use itertools::Itertools;
 use std::ops::Range;
 

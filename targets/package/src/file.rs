@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 pub const MAGIC: &[u8; 8] = b"IPUPKG\r\n";
 const HEADER_BYTES: usize = 32;
 
-/// Rises when the schema changes. `ipu_emit::open` also reads the versions before it.
+/// Rises when the schema changes. `ipu_tile_to_package::open` also reads the versions before it.
 pub const FORMAT_VERSION: u64 = 2;
 
 #[derive(Default)]

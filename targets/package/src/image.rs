@@ -4,12 +4,12 @@
 //! program: one for each call, exchange and host transfer, two for each loop, and one to finish.
 //! Tables are in the same order.
 
+use crate::exchange::{copied_bytes, slack_bytes};
 use crate::{Action, Change, Package};
-use ipu_exchange::{copied_bytes, slack_bytes};
 use ipu_isa::convention::{
     CALL_SITE_BYTES, EXCHANGE_WORDS, LOOP_WORDS, OVERLAY_WORDS, PATCH_WORDS, TABLE_LIMIT,
 };
-use ipu_tile::Support;
+use ipu_tensor::Support;
 use std::ops::Range;
 
 /// The addresses on one tile.

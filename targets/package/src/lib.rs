@@ -5,8 +5,10 @@
 
 mod banks;
 mod code;
+pub mod exchange;
 mod file;
 mod image;
+pub mod link;
 mod patches;
 mod references;
 mod repeats;
@@ -17,14 +19,15 @@ mod schema;
 pub use code::{Call, Launch, Role, Vertex};
 pub use file::{FORMAT_VERSION, MAGIC, unwrap};
 pub use image::{Image, Loop, Needs, Site};
+pub use ipu_tensor::Port;
 pub use patches::{Change, Patch};
 pub use repeats::{Event, Repeat};
 pub use replay::Usage;
 
-use ipu_exchange::Phase;
-use ipu_nn::{Interface, TensorType};
-use ipu_target::Target;
-use ipu_tile::{BufferType, PerTile, Reservation, Work};
+use crate::exchange::Phase;
+use ipu_machine::Target;
+use ipu_tensor::Interface;
+use ipu_tensor::{BufferType, PerTile, Reservation, Work};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -59,15 +62,6 @@ pub struct Package {
     pub repeats: Vec<Repeat>,
     /// They are written once, when the package is loaded.
     pub weights: Vec<Weight>,
-}
-
-/// An input or an output, in the model's own type.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Port {
-    /// What the model calls it.
-    pub name: String,
-    /// The buffer on the tiles may have another element type.
-    pub ty: TensorType,
 }
 
 /// A tensor's shards, and where each lies.

@@ -1,7 +1,7 @@
 //! Checks that the parts of a package agree, so that its users can index without care.
 
+use crate::exchange::{Run, Traffic};
 use crate::{Action, Buffer, Call, Package, Step};
-use ipu_exchange::{Run, Traffic};
 use itertools::Itertools;
 
 /// More than the slowest call on the largest tile that a target may have.

@@ -1,7 +1,8 @@
 //! Loops, and the order in which a package's steps run.
 
 use crate::{Action, Package, Step};
-use ipu_nn::{F8_SCALES, MAX_TRIPS};
+use ipu_machine::MAX_TRIPS;
+use ipu_tensor::F8_SCALES;
 use itertools::Itertools;
 use std::borrow::Cow;
 use std::ops::Range;
@@ -138,7 +139,7 @@ fn check_one(package: &Package, repeat: &Repeat, body: &[Step]) -> Result<(), &'
             (a.owner, b.owner) == (initial, next)
                 && initial != next
                 && a.addresses == b.addresses
-                && ipu_tile::check_view(&a.ty, &b.ty).is_ok()
+                && a.ty.check_view(&b.ty).is_ok()
         })
     };
     let has_its_scales = |(step, table): &(usize, Vec<i8>)| match body.get(*step) {

@@ -5,9 +5,9 @@
 //! the buffer is still whole. A repeat is replayed trip by trip.
 
 use crate::{Action, Event, Package, Repeat, Role, Step};
-use ipu_layout::MemoryClass;
-use ipu_target::ACCESS_BYTES;
-use ipu_tile::Support;
+use ipu_machine::ACCESS_BYTES;
+use ipu_tensor::MemoryClass;
+use ipu_tensor::Support;
 use itertools::Itertools;
 use serde::Serialize;
 use std::collections::BTreeMap;

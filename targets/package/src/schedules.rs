@@ -3,9 +3,9 @@
 //! It reads the transfers' fields alone, and works out receivers, partners, routes and
 //! durations again from the target's figures.
 
+use crate::exchange::{Phase, Run, Traffic};
 use crate::{Action, Package};
-use ipu_exchange::{Phase, Run, Traffic};
-use ipu_target::{Exchange, Target};
+use ipu_machine::{Exchange, Target};
 use itertools::Itertools;
 use rayon::prelude::*;
 use std::ops::RangeFrom;

@@ -2,13 +2,13 @@
 //!
 //! Element types, layouts and the target are text, as in the IR. Long lists are columns of numbers.
 
+use crate::exchange;
 use crate::{self as package, Package};
-use ipu_exchange as exchange;
 use ipu_isa::convention::Binding as Bound;
 use ipu_isa::{Object, Op, Relocation, RelocationKind, Thread};
-use ipu_nn::{Declared, Interface, TensorType};
-use ipu_target::Target;
-use ipu_tile::{BufferType, PerTile};
+use ipu_machine::Target;
+use ipu_tensor::{BufferType, PerTile};
+use ipu_tensor::{Declared, Interface, TensorType};
 use itertools::{Itertools, izip};
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
@@ -115,7 +115,7 @@ impl<'w> File<'w> {
             owner: it.owner,
             addresses: Runs::of(&it.addresses),
         };
-        let reservation = |it: &ipu_tile::Reservation| Reservation {
+        let reservation = |it: &ipu_tensor::Reservation| Reservation {
             purpose: it.purpose.to_string(),
             bytes: Runs::of(&it.bytes),
             addresses: Runs::of(&it.addresses),
@@ -166,7 +166,7 @@ impl<'w> File<'w> {
         };
         let reservation = |it: Reservation| {
             let (bytes, addresses) = (it.bytes.read()?, it.addresses.read()?);
-            Ok(ipu_tile::Reservation { purpose: parse(&it.purpose)?, bytes, addresses })
+            Ok(ipu_tensor::Reservation { purpose: parse(&it.purpose)?, bytes, addresses })
         };
         let (launches, work) = self.launches.into_iter().map(Launch::read).unzip();
         let weight = |it: Weight| package::Weight { buffer: it.buffer, shards: it.shards.into() };
@@ -297,7 +297,7 @@ impl Vertex {
 }
 
 impl Launch {
-    fn of(it: &package::Launch, work: Option<&ipu_tile::Work>) -> Self {
+    fn of(it: &package::Launch, work: Option<&ipu_tensor::Work>) -> Self {
         let call = |it: &package::Call| Call {
             table: it.table.clone(),
             cycles: it.cycles,
@@ -311,13 +311,13 @@ impl Launch {
         }
     }
 
-    fn read(self) -> (package::Launch, Option<ipu_tile::Work>) {
+    fn read(self) -> (package::Launch, Option<ipu_tensor::Work>) {
         let call =
             |Call { table, cycles, slow_cycles }| package::Call { table, cycles, slow_cycles };
         let variants = self.variants.into_iter().map(|calls| calls.into_iter().map(call).collect());
         let work = self
             .work
-            .map(|Work { on_matrix_unit, cycles }| ipu_tile::Work { on_matrix_unit, cycles });
+            .map(|Work { on_matrix_unit, cycles }| ipu_tensor::Work { on_matrix_unit, cycles });
         (package::Launch { variants: variants.collect(), of_tile: self.of_tile }, work)
     }
 }

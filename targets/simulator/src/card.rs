@@ -7,7 +7,7 @@ use crate::trace::Tracer;
 use ipu_engine::chip::{self, Rest};
 use ipu_engine::{Core, Halves, Issued, Leg};
 use ipu_export::{Application, Call, Slice};
-use ipu_target::{Physical, Target};
+use ipu_machine::{Physical, Target};
 
 struct Tile {
     core: Core,

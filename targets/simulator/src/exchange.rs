@@ -2,7 +2,7 @@
 
 use crate::Engine;
 use crate::tile::{Tile, indices};
-use ipu_exchange::{Phase, Traffic, Transfer};
+use ipu_package::exchange::{Phase, Traffic, Transfer};
 use ipu_package::{Package, Step};
 use rayon::prelude::*;
 

@@ -3,10 +3,10 @@
 use crate::tile::{Tile, indices};
 use crate::{Mode, first_fault};
 use ipu_engine::Halves;
-use ipu_image::Linker;
-use ipu_nn::Tensor;
 use ipu_package::Package;
-use ipu_tile::BufferType;
+use ipu_package::link::Linker;
+use ipu_tensor::BufferType;
+use ipu_tensor::Tensor;
 use rayon::prelude::*;
 
 const PAGE_BYTES: usize = 4096;

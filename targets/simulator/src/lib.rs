@@ -26,9 +26,9 @@ pub use profile::profile;
 pub use saturation::Saturated;
 pub use timing::{Timing, timing, timing_with};
 
-use ipu_image::{Linker, Runtime};
-use ipu_nn::{Tensor, TensorType};
+use ipu_package::link::{Linker, Runtime};
 use ipu_package::{Package, Repeat};
+use ipu_tensor::{Tensor, TensorType};
 use overflow::Arithmetic;
 use rayon::prelude::*;
 use std::collections::HashMap;
@@ -150,9 +150,12 @@ impl<'p> Simulator<'p> {
         (self.engine == Engine::Instructions).then_some(counted)
     }
 
-    /// Whether the last run raised the overflow flag, and so had to be replayed.
+    /// Whether a tile raised the overflow flag in the last run. The host's own casts raise none.
     pub fn has_overflowed(&self) -> bool {
-        self.tiles.iter().any(|tile| !tile.record.overflows.is_empty())
+        let events = self.package.events();
+        let is_on_tile =
+            |&event: &usize| events[event].step().is_some_and(|it| !it.action.is_transfer());
+        self.tiles.iter().any(|tile| tile.record.overflows.iter().any(is_on_tile))
     }
 
     /// The casts to f8 that saturated in the last run.

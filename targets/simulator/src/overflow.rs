@@ -7,8 +7,8 @@
 use crate::{Failure, Place, Simulator};
 use ipu_engine::Halves;
 use ipu_isa::{Instruction, Op};
-use ipu_nn::Tensor;
 use ipu_package::Vertex;
+use ipu_tensor::Tensor;
 
 /// The f16 of each event of a run.
 #[derive(Clone, Copy)]

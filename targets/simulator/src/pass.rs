@@ -7,8 +7,8 @@ use crate::trace::Tracer;
 use crate::values::Unread;
 use crate::{Engine, Observer, Simulator, exchange, first_fault, host};
 use ipu_engine::{Halves, Processor};
-use ipu_nn::Tensor;
 use ipu_package::{Action, Event, Package, Step};
+use ipu_tensor::Tensor;
 use rayon::prelude::*;
 
 impl Simulator<'_> {

@@ -16,7 +16,7 @@ const MOST_CYCLES: u64 = 1 << 32;
 pub(crate) struct Processors(Vec<Mutex<Processor>>);
 
 impl Processors {
-    pub fn new(target: &ipu_target::Target) -> Self {
+    pub fn new(target: &ipu_machine::Target) -> Self {
         Self(
             (0..rayon::current_num_threads()).map(|_| Mutex::new(Processor::new(target))).collect(),
         )

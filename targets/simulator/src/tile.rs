@@ -4,9 +4,9 @@ use crate::Mode;
 use crate::monitor::Shadow;
 use crate::trace::Tracer;
 use ipu_engine::{Core, Halves, Saturation, chip};
-use ipu_image::Segment;
-use ipu_nn::DType;
+use ipu_package::link::Segment;
 use ipu_package::{Image, Package, Repeat};
+use ipu_tensor::DType;
 use std::ops::Range;
 
 pub(crate) struct Tile {

@@ -2,11 +2,11 @@
 //!
 //! Timing on this chip does not depend on data, so it needs no run.
 
-use ipu_exchange::copied_bytes;
-use ipu_image::Runtime;
+use ipu_machine::ACCESS_BYTES;
+use ipu_package::exchange::copied_bytes;
+use ipu_package::link::Runtime;
 use ipu_package::{Action, Call, Event, Package, Repeat};
-use ipu_target::ACCESS_BYTES;
-use ipu_tile::PerTile;
+use ipu_tensor::PerTile;
 use std::collections::HashMap;
 
 /// All figures are simulated.

@@ -11,7 +11,7 @@ pub(crate) struct Tracer {
 }
 
 impl Tracer {
-    pub fn new(target: &ipu_target::Target) -> Self {
+    pub fn new(target: &ipu_machine::Target) -> Self {
         Self { amp_flags: target.amp_flags(), lines: String::new() }
     }
 

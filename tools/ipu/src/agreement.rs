@@ -1,9 +1,9 @@
 //! How close a result is to the reference interpreter's.
 
 use anyhow::{Result, ensure};
+use ipu_driver::pipeline::Precision;
 use ipu_nn::{DType, Tensor};
 use ipu_package::Package;
-use ipu_pipeline::Precision;
 use itertools::izip;
 use std::fmt;
 

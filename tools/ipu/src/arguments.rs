@@ -113,7 +113,7 @@ pub struct Passes {
     #[arg(long, value_parser = ["plain", "packed"])]
     host_layout: Option<String>,
     /// The most bytes that a tile may hold at once, as 262144 or 256k
-    #[arg(long, value_name = "BYTES", value_parser = ipu_pipeline::parse_bytes)]
+    #[arg(long, value_name = "BYTES", value_parser = ipu_driver::pipeline::parse_bytes)]
     budget: Option<u64>,
     /// How much work the allocator may do before it gives up
     #[arg(long, value_name = "N")]
@@ -274,7 +274,7 @@ pub struct Alloc {
     /// MiniMalloc's CSV, or JSON
     pub problem: PathBuf,
     /// The address that everything must stay below [default: as low as can be found]
-    #[arg(long, value_name = "BYTES", value_parser = ipu_pipeline::parse_bytes)]
+    #[arg(long, value_name = "BYTES", value_parser = ipu_driver::pipeline::parse_bytes)]
     pub capacity: Option<u64>,
     /// How much work the search may do before it gives up
     #[arg(long, value_name = "N", default_value_t = ipu_alloc::THOROUGH_EFFORT)]
@@ -317,7 +317,7 @@ fn absolute(path: &str) -> std::io::Result<String> {
 fn budget(text: &str) -> Result<Budget, String> {
     match text.trim() {
         "default" => Ok(Budget(None)),
-        text => match ipu_pipeline::parse_bytes(text)? {
+        text => match ipu_driver::pipeline::parse_bytes(text)? {
             0 => Err("a budget must be above 0".into()),
             bytes => Ok(Budget(Some(bytes))),
         },

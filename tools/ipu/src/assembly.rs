@@ -4,8 +4,8 @@ use crate::files;
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use clap::Args;
 use ipu_isa::{ADDRESS_LIMIT, AmpFlags, DEFAULT_ORIGIN, Instruction, Symbol};
+use ipu_machine::{DescriptionError, Target};
 use ipu_package::Package;
-use ipu_target::{DescriptionError, Target};
 use serde_json::json;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -81,8 +81,9 @@ pub fn assemble(job: &Assemble, json: bool) -> Result<ExitCode> {
 pub fn disassemble(job: &Disassemble, json: bool) -> Result<ExitCode> {
     let (bytes, name, origin) = (files::read(&job.file)?, job.file.display(), job.place.origin);
     let (words, symbols, amp_flags) = if bytes.starts_with(ipu_package::MAGIC) {
-        let package =
-            ipu_emit::open(&bytes).map_err(Error::msg).with_context(|| name.to_string())?;
+        let package = ipu_tile_to_package::open(&bytes)
+            .map_err(Error::msg)
+            .with_context(|| name.to_string())?;
         let (words, symbols) = linked(&package, origin)?;
         (words, symbols, package.target.amp_flags())
     } else {

@@ -7,7 +7,7 @@ use crate::progress::Progress;
 use crate::{BAD_INPUT, DOES_NOT_FIT, files, model};
 use anyhow::{Context, Error, Result, bail, ensure};
 use clap::Args;
-use ipu_cases::{Case, Metric, MetricKind, Model};
+use ipu_driver::cases::{Case, Metric, MetricKind, Model};
 use ipu_mlir::{Body, Unit};
 use ipu_nn::{DType, ErrorKind};
 use ipu_package::{Action, Package};
@@ -128,7 +128,7 @@ fn cells(figures: Option<&Figures>, metric: Option<&Metric>) -> [Cell; 9] {
 
 impl Job {
     fn prepare(&self, bytes: &[u8]) -> Result<Vec<(Case, Model, Unit)>> {
-        let mut cases = ipu_cases::read(bytes, self.op.as_deref())?;
+        let mut cases = ipu_driver::cases::read(bytes, self.op.as_deref())?;
         ensure!(!cases.is_empty(), "there are no cases");
         keep(&mut cases, "op", self.op.as_slice(), |case| Some(&case.op))?;
         keep(&mut cases, "preset", &self.preset, Case::preset)?;
@@ -139,9 +139,10 @@ impl Job {
             let mut unit = Unit { name: "main".into(), settings: Default::default(), body };
             for (key, value) in case.options() {
                 let field = format!("options.{key}");
-                let mut known = ipu_pipeline::PIPELINE.passes.iter().flat_map(|pass| pass.options);
+                let mut known =
+                    ipu_driver::pipeline::PIPELINE.passes.iter().flat_map(|pass| pass.options);
                 ensure!(known.any(|option| option.0 == key), case.mistake(field, "no pass has it"));
-                ipu_pipeline::configure(&mut unit, &[(key, value)].into())
+                ipu_driver::pipeline::configure(&mut unit, &[(key, value)].into())
                     .map_err(|error| case.mistake(field, error))?;
             }
             Ok((case, model, unit))
@@ -186,7 +187,7 @@ fn measure(
         cycles: timing.cycles,
         seconds: target.seconds(timing.cycles, timing.host_bytes()),
         peak_bytes: package.verify().map_err(Error::msg)?.all,
-        stored_bytes: ipu_target::ACCESS_BYTES as f64 * target.tiles as f64,
+        stored_bytes: ipu_machine::ACCESS_BYTES as f64 * target.tiles as f64,
         flops: 2.0 * products,
     })
 }

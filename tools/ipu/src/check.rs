@@ -62,7 +62,7 @@ pub fn check(
 fn rewritten_forms(arguments: &Run, source: &Unit, progress: &Progress) -> Vec<Graph> {
     let form = |precision: Option<&str>| {
         let mut unit = source.clone();
-        ipu_pipeline::configure(
+        ipu_driver::pipeline::configure(
             &mut unit,
             &precision.map(|it| ("precision".into(), it.into())).into_iter().collect(),
         )

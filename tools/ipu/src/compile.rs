@@ -5,9 +5,9 @@ use crate::progress::Progress;
 use crate::summary::Summary;
 use crate::{files, model};
 use anyhow::Result;
+use ipu_driver::pipeline::Stage;
 use ipu_mlir::{Module, Unit};
-use ipu_pipeline::Stage;
-use ipu_vertices::Stage as BackEnd;
+use ipu_tile_to_llvm::Stage as BackEnd;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -56,7 +56,7 @@ fn text_of(mut unit: Unit, emit: Emit, arguments: &Compile, progress: &Progress)
     // A tile's problem is of most interest when it has no solution.
     if emit == Emit::Problem && Stage::of(&unit)? < Stage::Planned {
         unit = model::ready_to_plan(unit, &arguments.passes, progress)?;
-        ipu_pipeline::plan_regardless(&mut unit)?;
+        ipu_driver::pipeline::plan_regardless(&mut unit)?;
     }
     if let Some(stage) = stage_of(emit) {
         return Ok(model::advance(unit, &arguments.passes, stage, progress)?.print());
@@ -66,7 +66,7 @@ fn text_of(mut unit: Unit, emit: Emit, arguments: &Compile, progress: &Progress)
     let (program, settings) = model::tile_program(&module)?;
     let stage = match emit {
         Emit::Problem => {
-            let problem = ipu_memory::problem_of(&program, &settings.target, arguments.tile)?;
+            let problem = ipu_memory::problem_of(&program, settings.memory(), arguments.tile)?;
             return Ok(ipu_alloc::write_json(&problem, Some(arguments.tile as u64)));
         }
         Emit::Llvm => Some(BackEnd::Optimised),
@@ -78,7 +78,7 @@ fn text_of(mut unit: Unit, emit: Emit, arguments: &Compile, progress: &Progress)
         Emit::Asm => Some(BackEnd::Asm),
         _ => None,
     };
-    Ok(ipu_vertices::listing(&program, &settings.target, stage)?)
+    Ok(ipu_tile_to_llvm::listing(&program, &settings.target, stage)?)
 }
 
 /// `None` for what is not MLIR.

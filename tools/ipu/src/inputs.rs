@@ -12,7 +12,7 @@ pub fn ports(graph: &Graph) -> Vec<Port> {
 }
 
 pub fn archive(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<u8>> {
-    ipu_npz::archive(graph.inputs().map(|(name, _)| name).zip(inputs))
+    ipu_driver::npz::archive(graph.inputs().map(|(name, _)| name).zip(inputs))
 }
 
 /// An archive that lasts as long as this process.

@@ -47,12 +47,12 @@ const DOES_NOT_FIT: u8 = 3;
 #[inline(always)]
 pub fn opt_main() -> ExitCode {
     if std::env::args_os().any(|argument| argument == "--list-rewrites") {
-        let written = files::print(&ipu_pipeline::list_rewrites());
+        let written = files::print(&ipu_driver::pipeline::list_rewrites());
         return written.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    ipu_mlir::register(&ipu_pipeline::PIPELINE);
-    ipu_pipeline::CONVERSIONS.iter().for_each(ipu_mlir::register_conversion);
-    ipu_mlir::register_check(ipu_pipeline::check);
+    ipu_mlir::register(&ipu_driver::pipeline::PIPELINE);
+    ipu_driver::pipeline::CONVERSIONS.iter().for_each(ipu_mlir::register_conversion);
+    ipu_mlir::register_check(ipu_driver::pipeline::check);
     ipu_mlir::register_pass(&faulty_pass::PASS);
     ipu_mlir::opt_main()
 }
@@ -66,7 +66,7 @@ pub fn main() -> ExitCode {
 fn run_command() -> ExitCode {
     ipu_files::guard_inputs();
     let Arguments { command, json } = Arguments::read();
-    ipu_mlir::register(&ipu_pipeline::PIPELINE);
+    ipu_mlir::register(&ipu_driver::pipeline::PIPELINE);
     let result = match &command {
         Command::Import(import) => compile::import(import, json),
         Command::Compile(compile) => compile::compile(compile, json),

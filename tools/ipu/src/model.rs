@@ -5,10 +5,10 @@ use crate::progress::Progress;
 use crate::summary::Summary;
 use crate::{dump, files};
 use anyhow::{Result, bail, ensure};
+use ipu_driver::pipeline::{PIPELINE, Precision, Settings, Stage};
 use ipu_mlir::{Body, Module, Unit};
 use ipu_nn::{Error, Graph};
 use ipu_package::Package;
-use ipu_pipeline::{PIPELINE, Precision, Settings, Stage};
 use ipu_tile::Program;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -87,16 +87,16 @@ impl Model {
                 });
         }
         ensure!(self.weights.is_none(), "the weights stay in {path}: --weights is for linalg");
-        let options = ipu_onnx::Options {
+        let options = ipu_onnx_to_nn::Options {
             dims: self.dims.iter().cloned().collect(),
             shapes: self.shapes.iter().cloned().collect(),
             example_shapes,
             also_outputs: dumps.into(),
         };
-        let (graph, interface) = ipu_onnx::import_with_interface(&self.path, &options)?;
+        let (graph, interface) = ipu_onnx_to_nn::import_with_interface(&self.path, &options)?;
         let mut unit =
             Unit { name: "main".into(), settings: BTreeMap::new(), body: Body::Graph(graph) };
-        ipu_pipeline::set_interface(&mut unit, &interface);
+        ipu_driver::pipeline::set_interface(&mut unit, &interface);
         Ok(unit)
     }
 
@@ -110,14 +110,14 @@ impl Model {
         };
         let mut weights = Vec::new();
         let unit = Module::parse_file(&self.path)?.import(|function| {
-            let converted = ipu_from_linalg::convert(function, file.as_deref())?;
+            let converted = ipu_linalg::to_nn::convert(function, file.as_deref())?;
             weights = converted.weights;
             Ok(converted.graph)
         })?;
         if let Some(file) = file.filter(|_| !weights.is_empty()) {
             files::write(&file, &weights)?;
         }
-        ipu_pipeline::check(&unit)?;
+        ipu_driver::pipeline::check(&unit)?;
         Ok(unit)
     }
 }
@@ -129,7 +129,7 @@ pub fn advance(
     stage: Stage,
     progress: &Progress,
 ) -> Result<Module> {
-    ipu_pipeline::configure(&mut unit, &passes.given())?;
+    ipu_driver::pipeline::configure(&mut unit, &passes.given())?;
     let reached = Stage::of(&unit)?;
     // A program with no vertex has nothing to tell these two apart.
     ensure!(
@@ -164,8 +164,8 @@ pub fn candidates(
     passes: &Passes,
 ) -> Result<(Vec<Result<Graph, Error>>, Settings)> {
     ensure_unplanned(&unit)?;
-    ipu_pipeline::configure(&mut unit, &passes.given())?;
-    Ok((ipu_pipeline::candidates(&unit)?, Settings::of(&unit)?))
+    ipu_driver::pipeline::configure(&mut unit, &passes.given())?;
+    Ok((ipu_driver::pipeline::candidates(&unit)?, Settings::of(&unit)?))
 }
 
 /// Plans the unit, and adds the planner's reasons to `summary`.
@@ -177,7 +177,7 @@ pub fn explain(
 ) -> Result<Unit> {
     let mut unit = ready_to_plan(unit, passes, progress)?;
     progress.show("ipu-plan");
-    summary.add_explanations(&ipu_pipeline::plan_and_explain(&mut unit)?);
+    summary.add_explanations(&ipu_driver::pipeline::plan_and_explain(&mut unit)?);
     Ok(unit)
 }
 
@@ -192,7 +192,7 @@ pub fn tile_program(module: &Module) -> Result<(Program, Settings)> {
 pub struct Compiled {
     pub package: Package,
     pub settings: Settings,
-    /// See [`ipu_emit::labels`].
+    /// See [`ipu_tile_to_package::labels`].
     pub labels: HashMap<String, String>,
 }
 
@@ -201,9 +201,9 @@ pub fn package(unit: Unit, passes: &Passes, progress: &Progress) -> Result<Compi
     progress.show("packaging");
     let package = Package {
         interface: settings.interface.clone(),
-        ..ipu_emit::package(&program, &settings.target)?
+        ..ipu_tile_to_package::package(&program, &settings.target)?
     };
-    Ok(Compiled { package, settings, labels: ipu_emit::labels(&program) })
+    Ok(Compiled { package, settings, labels: ipu_tile_to_package::labels(&program) })
 }
 
 /// For a job whose result is kept.
@@ -221,7 +221,7 @@ pub fn calibrate_on(
     passes: &Passes,
     samples: impl FnOnce(&Unit) -> Result<PathBuf>,
 ) -> Result<()> {
-    ipu_pipeline::configure(unit, &passes.given())?;
+    ipu_driver::pipeline::configure(unit, &passes.given())?;
     let settings = Settings::of(unit)?;
     let needs_samples = settings.is_auto || settings.narrowest() == Precision::F8;
     if needs_samples && settings.calibration.is_none() && Stage::of(unit)? < Stage::Precision {
@@ -231,7 +231,7 @@ pub fn calibrate_on(
             ("precision".into(), precision),
             ("calibration".into(), samples(unit)?.display().to_string()),
         ];
-        ipu_pipeline::configure(unit, &options.into())?;
+        ipu_driver::pipeline::configure(unit, &options.into())?;
     }
     Ok(())
 }

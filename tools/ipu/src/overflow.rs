@@ -5,9 +5,9 @@ use crate::layers::Layers;
 use crate::model::{self, Compiled};
 use crate::progress::Progress;
 use anyhow::{Error, Result};
+use ipu_driver::pipeline::{Stage, overflows};
 use ipu_mlir::Unit;
 use ipu_nn::Tensor;
-use ipu_pipeline::{Stage, overflows};
 use ipu_simulator::{Failure, Mode, Place, Simulator};
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -125,7 +125,7 @@ fn run_pinned(
     inputs: &[Tensor],
     progress: &Progress,
 ) -> Result<Option<Place>> {
-    ipu_pipeline::configure(&mut unit, &[("pin".into(), pins(ops))].into())?;
+    ipu_driver::pipeline::configure(&mut unit, &[("pin".into(), pins(ops))].into())?;
     let Compiled { package, labels, .. } = model::package(unit, passes, progress)?;
     match Simulator::load(&package, Mode::FAST).map_err(Error::msg)?.run(inputs) {
         Err(Failure::Overflow(place)) => {

@@ -6,10 +6,10 @@ use crate::progress::Progress;
 use crate::{files, inputs, model};
 use anyhow::{Context, Error, Result};
 use clap::Args;
+use ipu_driver::npz::Arrays;
+use ipu_driver::pipeline::{Settings, Stage};
+use ipu_driver::reduce::Example;
 use ipu_mlir::{Body, Module, Unit};
-use ipu_npz::Arrays;
-use ipu_pipeline::{Settings, Stage};
-use ipu_reduce::Example;
 use ipu_simulator::{Failure, Mode, Simulator};
 use itertools::Itertools;
 use serde_json::json;
@@ -55,7 +55,7 @@ pub fn reduce(job: &Job, json: bool) -> Result<ExitCode> {
     );
     let inputs = match arrays {
         Some(arrays) => arrays.select(&inputs::ports(&graph), &Settings::of(&unit)?.interface)?,
-        None => ipu_pipeline::seeded_inputs(&graph)?,
+        None => ipu_driver::pipeline::seeded_inputs(&graph)?,
     };
     model::calibrate_on(&mut unit, &job.passes, |_| inputs::as_file(&graph, &inputs))?;
     // Samples are for the whole model's inputs, so what they decide is decided first.
@@ -63,7 +63,7 @@ pub fn reduce(job: &Job, json: bool) -> Result<ExitCode> {
         unit = model::advance(unit, &job.passes, Stage::Precision, &progress)?.to_unit()?;
     }
     let original = Example { graph: model::graph_of(&unit)?.pruned(), inputs };
-    let settings = ipu_pipeline::settings_for_part(&unit)?;
+    let settings = ipu_driver::pipeline::settings_for_part(&unit)?;
     let with = |it: &Example| Unit {
         name: unit.name.clone(),
         settings: settings.clone(),
@@ -73,8 +73,9 @@ pub fn reduce(job: &Job, json: bool) -> Result<ExitCode> {
     let (kind, _) = attempt(&original).context(
         "the model compiles, runs and agrees with the interpreter, so there is nothing to reduce",
     )?;
-    let small =
-        ipu_reduce::shrink(original.clone(), |it| attempt(it).is_some_and(|own| own.0 == kind));
+    let small = ipu_driver::reduce::shrink(original.clone(), |it| {
+        attempt(it).is_some_and(|own| own.0 == kind)
+    });
     let message = attempt(&small).map(|it| it.1).unwrap_or_default();
 
     let beside = job.output.with_extension("inputs.npz");

@@ -5,12 +5,12 @@ use crate::progress::Progress;
 use crate::{files, model, run};
 use anyhow::{Error, Result};
 use clap::Args;
+use ipu_driver::pipeline::{Settings, Stage};
+use ipu_machine::Target;
 use ipu_mlir::Unit;
 use ipu_nn::ErrorKind;
 use ipu_package::Package;
-use ipu_pipeline::{Settings, Stage};
 use ipu_report::{Failure, Report};
-use ipu_target::Target;
 use ipu_tile::Action;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -39,7 +39,7 @@ pub fn report(job: &Job, json: bool) -> Result<ExitCode> {
     };
     if job.model.is_source() {
         let mut unit = job.model.read(Default::default(), &progress)?;
-        ipu_pipeline::configure(&mut unit, &job.passes.given())?;
+        ipu_driver::pipeline::configure(&mut unit, &job.passes.given())?;
         let Settings { target, budget, .. } = Settings::of(&unit)?;
         match model::package(unit.clone(), &job.passes, &progress) {
             Ok(compiled) => write(&target, budget, Some(&compiled.package), None)?,
@@ -86,13 +86,16 @@ fn closest(
     if Stage::of(&unit)? < Stage::Planned {
         unit = model::ready_to_plan(unit, passes, progress)?;
         progress.show("finding the closest plan");
-        ipu_pipeline::plan_regardless(&mut unit)?;
+        ipu_driver::pipeline::plan_regardless(&mut unit)?;
     }
     let module = model::advance(unit, passes, Stage::Vertices, progress)?;
-    let (program, Settings { target, .. }) = model::tile_program(&module)?;
-    let Some(placed) = ipu_memory::best_attempt(&program, &target)? else { return Ok(None) };
-    let work = ipu_emit::useful_work(&program, &placed.launches, &target);
-    let package = Package { work, ..ipu_emit::outline(placed, &target)? };
+    let (program, settings) = model::tile_program(&module)?;
+    let target = settings.target.clone();
+    let Some(placed) = ipu_memory::best_attempt(&program, settings.memory())? else {
+        return Ok(None);
+    };
+    let work = ipu_tile_to_package::useful_work(&program, &placed.launches, &target);
+    let package = Package { work, ..ipu_tile_to_package::outline(placed, &target)? };
     // A package has no step for a preload.
     let before = program.steps.iter().take(failure.step);
     failure.step = before.filter(|step| !matches!(step.action, Action::Preload { .. })).count();

@@ -6,10 +6,10 @@ use crate::progress::Progress;
 use crate::summary::Summary;
 use crate::{check, dump, files, inputs, model, overflow};
 use anyhow::{Context, Error, Result, ensure};
+use ipu_driver::npz::Arrays;
+use ipu_driver::pipeline::Settings;
 use ipu_mlir::{Body, Unit};
-use ipu_npz::Arrays;
 use ipu_package::Package;
-use ipu_pipeline::Settings;
 use ipu_simulator::{Engine, Failure, Mode, Observer, Place, Simulator};
 use itertools::Itertools;
 use std::collections::HashMap;
@@ -20,7 +20,7 @@ use std::time::Instant;
 /// What is run.
 pub struct Subject {
     pub package: Package,
-    /// See [`ipu_emit::labels`].
+    /// See [`ipu_tile_to_package::labels`].
     pub labels: HashMap<String, String>,
     /// What it was compiled from, in this job.
     pub unit: Option<Unit>,
@@ -180,7 +180,7 @@ fn run_and_write(
             unseen => dump::from_tiles((package, labels), &inputs, unseen)?,
         };
         let arrays = names.zip(&outputs).chain(dumped.iter().map(|(name, it)| (&**name, it)));
-        let archive = ipu_npz::archive_outputs(arrays, &package.interface)?;
+        let archive = ipu_driver::npz::archive_outputs(arrays, &package.interface)?;
         staged.push(ipu_files::stage(path, |to| to.write_all(&archive)).map_err(Error::msg)?);
     }
     staged.into_iter().try_for_each(ipu_files::Staged::commit).map_err(Error::msg)?;
@@ -225,14 +225,17 @@ pub fn interpret(arguments: &Interpret, json: bool) -> Result<ExitCode> {
     progress.show("interpreting");
     let outputs = ipu_reference::run(graph, &arrays.select(&inputs::ports(graph), &interface)?)?;
     let names = graph.outputs.iter().map(|output| output.name.as_str());
-    files::write(&arguments.output, &ipu_npz::archive_outputs(names.zip(&outputs), &interface)?)?;
+    files::write(
+        &arguments.output,
+        &ipu_driver::npz::archive_outputs(names.zip(&outputs), &interface)?,
+    )?;
     Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn read_package(model: &Model, passes: &Passes) -> Result<Package> {
     let path = model.path.display();
-    let package = ipu_emit::open(&files::read(&model.path)?)
+    let package = ipu_tile_to_package::open(&files::read(&model.path)?)
         .map_err(Error::msg)
         .with_context(|| path.to_string())?;
     ensure!(

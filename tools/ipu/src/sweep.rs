@@ -5,9 +5,9 @@ use crate::progress::Progress;
 use crate::summary::estimated_seconds;
 use crate::{chart, files, model};
 use anyhow::Result;
-use ipu_frontier::Fit;
+use ipu_driver::frontier::Fit;
+use ipu_machine::Target;
 use ipu_nn::{Error, ErrorKind};
-use ipu_target::Target;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::process::ExitCode;
@@ -27,7 +27,7 @@ pub fn sweep(arguments: &Sweep, json: bool) -> Result<ExitCode> {
     let (graphs, settings) = model::candidates(unit, &arguments.passes)?;
     progress.show("planning");
     let mut started = Instant::now();
-    let mut frontier = ipu_pipeline::rivals(&graphs, &settings);
+    let mut frontier = ipu_driver::pipeline::alternatives(&graphs, &settings);
     let bytes = |budget: &Budget| budget.0.unwrap_or(settings.budget);
     let mut budgets = arguments.budgets.iter().map(bytes).collect_vec();
     if budgets.is_empty() {

@@ -10,9 +10,9 @@ mod timeline;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, write::DeflateEncoder};
+use ipu_machine::Target;
 use ipu_package::Package;
 use ipu_profile::{Filter, Group, Order, Profile};
-use ipu_target::Target;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::io::Write;

@@ -1,8 +1,8 @@
 //! What lies where on each tile, and when. A step here is an event of the run, so loops are unrolled.
 
 use crate::Failure;
+use ipu_machine::Target;
 use ipu_package::{Action, Event, Package};
-use ipu_target::Target;
 use ipu_tile::PerTile;
 use itertools::Itertools;
 use serde::Serialize;

@@ -11,7 +11,7 @@ fn page() -> String {
     format!(
         "# ONNX ops
 
-<!-- Generated from lowering/onnx-to-nn/src/ops/table.rs: INSTA_UPDATE=always cargo test -p ipu-onnx -->
+<!-- Generated from lowering/onnx-to-nn/src/ops/table.rs: INSTA_UPDATE=always cargo test -p ipu-onnx-to-nn -->
 
 The importer takes these {} ops in opsets {first} to {last}, and refuses any other by name. An op has all the
 attributes and operands of its opset, unless its row says otherwise. A *static* operand may depend on

@@ -7,7 +7,6 @@ mod place;
 mod stored;
 
 use crate::code;
-use ipu_exchange::Phase;
 use ipu_package::{Action, Package};
 use ipu_tile::{Call, Kernel, LOOPS};
 
@@ -26,7 +25,7 @@ pub(crate) fn migrate(body: &[u8]) -> Result<Package, String> {
     for (name, kernel) in &kernels {
         let is_sound = kernel.to_string().parse().as_ref() == Ok(kernel);
         is_sound.then_some(()).ok_or_else(|| damaged(format!("vertex {name:?} has no kernel")))?;
-        let code = ipu_vertices::code_of(kernel, &package.target)
+        let code = ipu_tile_to_llvm::code_of(kernel, &package.target)
             .map_err(|why| format!("vertex {name:?} {why}"))?;
         package.vertices.push(code::vertex(name, kernel, &code));
         codes.push(code);
@@ -59,7 +58,7 @@ pub(crate) fn migrate(body: &[u8]) -> Result<Package, String> {
     }
     package.check_transfers().map_err(damaged)?;
     for phase in &mut package.phases {
-        *phase = Phase::scheduled(phase.moves().to_vec(), &package.target).into();
+        *phase = ipu_exchange::scheduled(phase.moves().to_vec(), &package.target).into();
     }
     package.check_schedules().map_err(damaged)?;
     place::place(&mut package)?;

@@ -3,10 +3,10 @@
 //! Where a type of the compiler stands here, it has not changed since. One that changes needs
 //! a copy of its old self, and the stored files will say so.
 
-use ipu_exchange::{Phase, Traffic};
+use ipu_machine::{DEFAULT_TARGET, Exchange, Memory, Target};
 use ipu_nn::TensorType;
+use ipu_package::exchange::{Phase, Traffic};
 use ipu_package::{self as package, Package};
-use ipu_target::{DEFAULT_TARGET, Exchange, Memory, Target};
 use ipu_tile::{BufferType, Kernel, Launch, PerTile, Reservation, Work};
 use serde::Deserialize;
 use std::ops::Range;

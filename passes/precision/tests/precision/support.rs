@@ -77,7 +77,7 @@ impl Builder {
     #[track_caller]
     pub fn gives(&mut self, result: NodeId, expected: &[f32]) {
         self.output(result);
-        let target = ipu_target::Target::named(ipu_target::DEFAULT_TARGET, None).unwrap();
+        let target = ipu_machine::Target::named(ipu_machine::DEFAULT_TARGET, None).unwrap();
         let chip = ipu_rewrite::Chip::whole(&target);
         let (rewritten, _) = ipu_rewrite::rewrite(&self.graph, &Default::default(), chip).unwrap();
         for graph in [&self.graph, &rewritten] {

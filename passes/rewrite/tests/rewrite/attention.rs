@@ -1,12 +1,12 @@
 //! Every spelling of attention becomes the same ops.
 
 use crate::support::{Builder, TARGET, checked, checked_with, fired, run_time_ops, without};
+use ipu_machine::{DEFAULT_TARGET, Target};
 use ipu_nn::Binary::{Add, Div, Mul};
 use ipu_nn::{Graph, NodeId};
 use ipu_ops::OpDefinition;
 use ipu_ops::nn::Softmax;
 use ipu_rewrite::{Chip, Options, Stop};
-use ipu_target::{DEFAULT_TARGET, Target};
 use rand::RngExt;
 
 const LENGTH: usize = 5;

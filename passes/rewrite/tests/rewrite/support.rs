@@ -1,10 +1,10 @@
 //! A terse way to build graphs, and to compare them.
 
+use ipu_machine::{DEFAULT_TARGET, Target};
 use ipu_nn::{
     Binary, DType, Error, Graph, Location, NodeId, Op, Output, Tensor, TensorType, Unary,
 };
 use ipu_rewrite::{Chip, Options, Report};
-use ipu_target::{DEFAULT_TARGET, Target};
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use std::sync::LazyLock;

@@ -12,6 +12,7 @@ pub const INPUT: &str = "input.bin";
 pub const EXPECTED: &str = "expected.bin";
 pub const MANIFEST: &str = "manifest.json";
 pub const PAGE: &str = "README.md";
+const FIRST_RUNG: &str = "01-one-tile";
 const COMMAND: &str = "host-run.sh";
 
 /// An exported program, an input, and what that should give.
@@ -67,9 +68,9 @@ impl Folder {
             (EXPECTED, manifest.pack_outputs(&self.outputs).map_err(Error::msg)?),
             (
                 "inputs.npz",
-                ipu_npz::archive(ports.iter().map(|port| port.name.as_str()).zip(inputs))?,
+                ipu_driver::npz::archive(ports.iter().map(|port| port.name.as_str()).zip(inputs))?,
             ),
-            ("expected.npz", ipu_npz::archive_outputs(outputs, &manifest.interface)?),
+            ("expected.npz", ipu_driver::npz::archive_outputs(outputs, &manifest.interface)?),
             (MANIFEST, manifest.to_json().into()),
             (COMMAND, script.into()),
             (PAGE, page.into()),
@@ -84,7 +85,21 @@ impl Files {
         let paths = self.0.iter().map(|(name, _)| folder.join(name));
         paths.clone().try_for_each(|path| ipu_files::check_output(&path)).map_err(Error::msg)?;
         // A folder of other things may have a page of its own.
-        let foreign = paths.clone().find(|path| path.exists() && !is_ours(folder));
+        let is_ladder = !self.0.iter().any(|(name, _)| name == IMAGE);
+        let is_ours = |path: &Path| match path.parent() {
+            Some(parent) if is_ladder && parent == folder => has_image(&folder.join(FIRST_RUNG)),
+            parent => parent.is_some_and(has_image),
+        };
+        let foreign = paths.clone().find(|path| path.exists() && !is_ours(path));
+        let earlier = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+        let is_stale =
+            |rung: &PathBuf| has_image(rung) && !paths.clone().any(|it| it.starts_with(rung));
+        if let Some(rung) = earlier.filter(|it| is_ladder && is_stale(it)).min() {
+            anyhow::bail!(
+                "{} is no rung of this ladder; remove it, or name another folder",
+                rung.display()
+            );
+        }
         if let Some(path) = foreign {
             anyhow::bail!(
                 "{} exists, and is not from an earlier export; name another folder",
@@ -102,8 +117,6 @@ impl Files {
     }
 }
 
-/// Whether it holds an image, or a ladder of them.
-fn is_ours(folder: &Path) -> bool {
-    let has_image = |folder: &Path| folder.join(IMAGE).is_file() && folder.join(MANIFEST).is_file();
-    has_image(folder) || has_image(&folder.join(super::self_test::FIRST_RUNG))
+fn has_image(folder: &Path) -> bool {
+    folder.join(IMAGE).is_file() && folder.join(MANIFEST).is_file()
 }

@@ -1,6 +1,7 @@
 //! `ipu export`: the files that a card's owner needs.
 
 mod folder;
+mod ladder;
 mod run;
 mod self_test;
 
@@ -13,12 +14,12 @@ use crate::{files, inputs, model};
 use anyhow::{Context, Error, Result, bail, ensure};
 use clap::Args;
 use folder::{Files, Folder};
+use ipu_driver::npz::Arrays;
 use ipu_export::Readout;
+use ipu_machine::Flags;
 use ipu_nn::Tensor;
-use ipu_npz::Arrays;
 use ipu_package::Package;
 use ipu_simulator::{Mode, Simulator};
-use ipu_target::Flags;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -46,6 +47,11 @@ pub struct Job {
 pub fn export(job: &Job, json: bool) -> Result<ExitCode> {
     ensure!(!job.output.is_file(), "{} is a file, and -o names a folder", job.output.display());
     let (progress, mut summary, flags) = (Progress::start(), Summary::default(), flags(job)?);
+    let is_compiled = job.model.as_ref().is_some_and(Model::is_source);
+    ensure!(
+        is_compiled || !job.passes.given().contains_key("target") || flags.is_some(),
+        "here --target can only bring the matrix unit's flags, and this one has no amp.flags"
+    );
     let files = match &job.model {
         Some(model) => of_model(job, model, flags, &progress, &mut summary)?,
         None => self_test::files(job, flags, &progress, &mut summary)?,
@@ -67,8 +73,8 @@ fn flags(job: &Job) -> Result<Option<Flags>> {
     }
     let mut empty = model::empty_unit();
     let target = job.passes.given().into_iter().filter(|(key, _)| key == "target").collect();
-    ipu_pipeline::configure(&mut empty, &target)?;
-    Ok(ipu_pipeline::Settings::of(&empty)?.target.amp.flags)
+    ipu_driver::pipeline::configure(&mut empty, &target)?;
+    Ok(ipu_driver::pipeline::Settings::of(&empty)?.target.amp.flags)
 }
 
 /// An option that only brings flags is the one that applies to what is already compiled.

@@ -7,9 +7,10 @@ use crate::progress::Progress;
 use crate::run::Follower;
 use crate::summary::Summary;
 use anyhow::{Context, Error, Result, ensure};
+use ipu_driver::npz::Arrays;
 use ipu_export::{Application, Export, Manifest, Readout, Slice};
-use ipu_npz::Arrays;
 use ipu_simulator::{Card, Halves, Observer};
+use itertools::Itertools;
 use std::path::Path;
 use std::time::Instant;
 
@@ -17,6 +18,9 @@ use std::time::Instant;
 const PATIENCE: u64 = 4;
 /// More than any batch takes.
 const BATCH_CYCLES: u64 = 1 << 20;
+/// Every word of a rung is listed.
+const MOST_LISTED: usize = 64;
+const OVERFLOW: &str = "f16 overflows, and that may change an output; run the model or its package on these inputs, which can tell";
 
 fn read<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T, String>) -> Result<T> {
     parse(&files::read(path)?).map_err(Error::msg).with_context(|| path.display().to_string())
@@ -71,6 +75,9 @@ pub fn run(
         Some(path) => {
             let tensors = Arrays::read(path)?
                 .select(&manifest.inputs().map_err(in_manifest)?, &manifest.interface)?;
+            if manifest.overflows(&tensors) {
+                return Ok(Some(OVERFLOW.into()));
+            }
             manifest.pack(&tensors).map_err(in_manifest)?
         }
         None => files::read(&folder.join(INPUT))?,
@@ -80,6 +87,10 @@ pub fn run(
     let (export, expected) =
         (Export { application, weights, manifest }, files::read(&folder.join(EXPECTED))?);
     let manifest = &export.manifest;
+    ensure!(
+        arguments.card_output.is_none() || manifest.is_for(&input),
+        "{EXPECTED} is for another input, so there is nothing to compare with; export again with these inputs"
+    );
     summary.add_nothing_compiled();
     summary.add_seconds("load", started.elapsed());
 
@@ -118,20 +129,22 @@ pub fn run(
 
     if manifest.is_for(&input) {
         let found = manifest.pack_outputs(&readout.outputs).map_err(in_manifest)?;
-        if let Some(difference) = difference(&found, &expected) {
+        let state = if readout.has_overflowed {
+            "up, and should be down"
+        } else {
+            "down, and should be up"
+        };
+        let flag = (readout.has_overflowed != manifest.raises_overflow_flag)
+            .then(|| format!("the overflow flag is {state}"));
+        let faults = difference(&found, &expected).into_iter().chain(flag).join("\n");
+        if !faults.is_empty() {
             // A card's last digits may differ, and only the numbers can show by how much.
             if arguments.card_output.is_some() {
                 write(arguments, &names, &readout, manifest)?;
             }
-            return Ok(Some(difference));
-        } else if readout.has_overflowed != manifest.raises_overflow_flag {
-            let state = if readout.has_overflowed {
-                "up, and should be down"
-            } else {
-                "down, and should be up"
-            };
             return Ok(Some(format!(
-                "the outputs are as expected, but the overflow flag is {state}"
+                "{faults}\nit took {} cycles, beside {} expected",
+                readout.cycles, manifest.simulated_cycles
             )));
         }
         summary.add_line(format!("the outputs are those of {EXPECTED}"));
@@ -145,7 +158,7 @@ pub fn run(
             replayed(Halves::Chip)
         };
         if on_chip.is_none() || on_chip != replayed(Halves::Poisoned) {
-            return Ok(Some("f16 overflows, and that may change an output; run the model or its package on these inputs, which can tell".into()));
+            return Ok(Some(OVERFLOW.into()));
         }
     }
     write(arguments, &names, &readout, manifest).map(|()| None)
@@ -159,7 +172,7 @@ fn write(
 ) -> Result<()> {
     let Some(path) = &arguments.output else { return Ok(()) };
     let arrays = ports.iter().map(|port| port.name.as_str()).zip(&readout.outputs);
-    files::write(path, &ipu_npz::archive_outputs(arrays, &manifest.interface)?)
+    files::write(path, &ipu_driver::npz::archive_outputs(arrays, &manifest.interface)?)
 }
 
 fn difference(found: &[u8], expected: &[u8]) -> Option<String> {
@@ -172,11 +185,10 @@ fn difference(found: &[u8], expected: &[u8]) -> Option<String> {
     }
     let [found, expected] =
         [found, expected].map(|it| it.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)));
-    let mut wrong =
-        found.zip(expected).enumerate().filter(|(_, (found, expected))| found != expected);
-    let (first, (found, expected)) = wrong.next()?;
-    Some(format!(
-        "{} words differ from {EXPECTED}: word {first} is {found:#010x}, and should be {expected:#010x}",
-        wrong.count() + 1
-    ))
+    let wrong = found.zip(expected).enumerate().filter(|(_, (found, expected))| found != expected);
+    let line = |(place, (found, expected))| {
+        format!("\n  word {place} is {found:#010x}, and should be {expected:#010x}")
+    };
+    let listed: String = wrong.clone().take(MOST_LISTED).map(line).collect();
+    (!listed.is_empty()).then(|| format!("{} words differ from {EXPECTED}:{listed}", wrong.count()))
 }

@@ -1,20 +1,19 @@
 //! `ipu export --self-test`.
 
 use super::folder::{Files, Folder, PAGE};
+use super::ladder::{self, Rung};
 use super::{Job, only_names_target, run, with_flags};
 use crate::arguments::Passes;
 use crate::model;
 use crate::progress::Progress;
 use crate::summary::Summary;
 use anyhow::{Error, Result, ensure};
-use ipu_export::Rung;
+use ipu_machine::{DEFAULT_TARGET, Flags, Target};
 use ipu_mlir::{Body, Unit};
 use ipu_nn::{DType, Graph, Location, Op, Output, Tensor, TensorType};
 use ipu_simulator::Halves;
-use ipu_target::{DEFAULT_TARGET, Flags, Target};
 use std::path::Path;
 
-pub const FIRST_RUNG: &str = "01-one-tile";
 /// No rung comes near it.
 const MOST_CYCLES: u64 = 1 << 20;
 
@@ -28,7 +27,7 @@ pub fn files(
         only_names_target(&job.passes),
         "the self-test takes no option of the compiler but --target"
     );
-    let mut rungs = ipu_export::rungs(&Target::named(DEFAULT_TARGET, None).map_err(Error::msg)?);
+    let mut rungs = ladder::rungs(&Target::named(DEFAULT_TARGET, None).map_err(Error::msg)?);
     let (mut all, mut page) = (Files::default(), include_str!("ladder.md").to_owned());
     let mut left_out = None;
     for element in [DType::F16, DType::F32] {
@@ -82,7 +81,7 @@ fn product(element: DType, progress: &Progress) -> Result<Rung> {
     let node = graph.push(contract, &[x?, w?], location)?;
     graph.outputs.push(Output { name: "y".into(), node });
     let mut unit = Unit { name: "main".into(), body: Body::Graph(graph), ..model::empty_unit() };
-    ipu_pipeline::configure(&mut unit, &[("tiles".into(), "1".into())].into())?;
+    ipu_driver::pipeline::configure(&mut unit, &[("tiles".into(), "1".into())].into())?;
     let package = model::package(unit, &Passes::default(), progress)?.package;
     let input = |port: &ipu_package::Port| {
         let values: Vec<_> = (0..port.ty.elements() as i64).map(|it| it * it % 11 - 5).collect();

@@ -115,7 +115,7 @@ fn a_transfer_past_the_end_of_its_shard() {
     assert_rejected("does not match its buffers", |package| {
         let mut moves = package.phases[0].moves().to_vec();
         moves[0].patterns[0][0].to += 4096;
-        package.phases[0] = ipu_exchange::Phase::new(moves).into();
+        package.phases[0] = ipu_package::exchange::Phase::new(moves).into();
     });
 }
 

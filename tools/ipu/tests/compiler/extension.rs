@@ -1,10 +1,10 @@
 //! Ops that this crate defines: what they need, and what they are told when they lack it.
 
 use crate::support::{ones, testdata};
+use ipu_driver::pipeline::{PIPELINE, Settings};
 use ipu_mlir::{Body, Unit};
 use ipu_nn::{DType, Error, Graph, Location, Op, Output, Tensor, TensorType};
 use ipu_ops::{Attributes, Lowering, OpDefinition, Placement, Site};
-use ipu_pipeline::{PIPELINE, Settings};
 use ipu_simulator::{Mode, Simulator};
 
 /// `2x + y`
@@ -59,7 +59,7 @@ fn run(op: Blend) -> Result<Vec<f32>, Error> {
     let mut passes = PIPELINE.passes.iter();
     let unit = passes.try_fold(unit, |unit, pass| (pass.run)(unit, &Default::default()))?;
     let Body::Tiles(program) = &unit.body else { panic!("the pipeline ends in a tile program") };
-    let package = ipu_emit::package(program, &Settings::of(&unit)?.target)?;
+    let package = ipu_tile_to_package::package(program, &Settings::of(&unit)?.target)?;
     let outputs = Simulator::load(&package, Mode::CHECKED).unwrap().run(&ones(&package));
     Ok(outputs.unwrap()[0].to_f32())
 }

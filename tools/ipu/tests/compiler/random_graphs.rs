@@ -29,7 +29,7 @@ pub fn seeds() -> std::ops::Range<u64> {
 /// In this graph an f16 sum lands on the other side of a tie than the interpreter's does.
 #[test]
 fn a_tipped_f8_rounding_is_explained_and_an_error_of_its_size_is_not() {
-    ipu_mlir::register(&ipu_pipeline::PIPELINE);
+    ipu_mlir::register(&ipu_driver::pipeline::PIPELINE);
     let mut case = Generator::random_graph(304);
     let mut module = module_of(&case.graph);
     module.run("ipu-rewrite,ipu-precision{precision=f8}").unwrap();
@@ -49,7 +49,7 @@ fn a_tipped_f8_rounding_is_explained_and_an_error_of_its_size_is_not() {
 
 #[test]
 fn repeated_layers_agree_with_the_interpreter() {
-    ipu_mlir::register(&ipu_pipeline::PIPELINE);
+    ipu_mlir::register(&ipu_driver::pipeline::PIPELINE);
     let (mut rolled, mut with_scales, mut all) = (0, 0, 0);
     for seed in seeds().take(seeds().count() / 4).step_by(3) {
         let mut case = Generator::random_layers(seed);
@@ -58,7 +58,8 @@ fn repeated_layers_agree_with_the_interpreter() {
         module.run("ipu-rewrite").unwrap();
         let samples = tempfile::NamedTempFile::new().unwrap();
         let names = case.graph.inputs().map(|(name, _)| name);
-        std::fs::write(&samples, ipu_npz::archive(names.zip(&case.inputs)).unwrap()).unwrap();
+        std::fs::write(&samples, ipu_driver::npz::archive(names.zip(&case.inputs)).unwrap())
+            .unwrap();
         let samples = samples.path().display();
         module
             .run(&format!("ipu-precision{{precision={precision} calibration={samples}}}"))

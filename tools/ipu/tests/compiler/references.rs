@@ -1,7 +1,7 @@
 //! The pages of `docs/reference` are what their definitions give. `./x docs` rewrites them.
 
 use crate::support::testdata;
-use ipu_pipeline::{CONVERSIONS, PIPELINE};
+use ipu_driver::pipeline::{CONVERSIONS, PIPELINE};
 use itertools::Itertools;
 use std::{env, fs, path::Path, process::Command};
 
@@ -20,7 +20,7 @@ fn dialect_reference(dialect: &str, definition: &str) -> String {
     let llvm = Path::new(ipu_find_llvm::PREFIX);
     let output = Command::new(llvm.join("bin/mlir-tblgen"))
         .args(["--gen-dialect-doc", "--dialect", dialect, definition])
-        .args(["-I", "dialects/build/include", "-I"])
+        .args(["-I", "dialects/dialect-build/include", "-I"])
         .arg(llvm.join("include"))
         .current_dir(testdata(".."))
         .output()
@@ -63,7 +63,7 @@ fn the_page_of_passes_is_current() {
     text += &section(PIPELINE.name, &whole, &[]);
     text.extend(PIPELINE.passes.iter().map(|pass| section(pass.name, pass.summary, pass.options)));
     text.extend(CONVERSIONS.iter().map(|pass| section(pass.name, pass.summary, pass.options)));
-    check("passes", "Passes", "passes/pipeline/src", &text);
+    check("passes", "Passes", "tools/driver/src/pipeline", &text);
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn a_loop_costs_its_steps_in_every_trip_and_its_own_work() {
     let package = compile(parse(&layers(3)), "").unwrap();
     let steps = package.events().iter().filter_map(|event| event.step().cloned()).collect();
     let unrolled = Package { steps, repeats: Vec::new(), ..package.clone() };
-    let runtime = ipu_image::Runtime::of(&package.target);
+    let runtime = ipu_package::link::Runtime::of(&package.target);
     let own = runtime.start_cycles(1) + runtime.end_cycles();
     assert_eq!(timing(&package).cycles, timing(&unrolled).cycles + 3 * own);
 }

@@ -1,7 +1,7 @@
+use ipu_driver::pipeline::{PIPELINE, Settings};
 use ipu_mlir::{Body, Module, Unit};
 use ipu_nn::{Error, ErrorKind, Graph, Tensor};
 use ipu_package::{Action, Package, Vertex};
-use ipu_pipeline::{PIPELINE, Settings};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -20,7 +20,7 @@ pub fn compile(mut module: Module, options: &str) -> Result<Package, Error> {
     module.run(&format!("ipu-pipeline{{{options}}}"))?;
     let unit = module.to_unit()?;
     let Body::Tiles(program) = &unit.body else { panic!("the pipeline ends in a tile program") };
-    ipu_emit::package(program, &Settings::of(&unit)?.target)
+    ipu_tile_to_package::package(program, &Settings::of(&unit)?.target)
 }
 
 /// Simulated. `None` if the module does not fit.

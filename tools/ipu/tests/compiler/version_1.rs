@@ -1,7 +1,7 @@
 //! What users stored with the first release must open, and give the results that it gave.
 
 use crate::support::{ipu, testdata};
-use ipu_npz::Arrays;
+use ipu_driver::npz::Arrays;
 use serde_json::Value;
 
 const FOLDER: &str = "Version1/Inputs";

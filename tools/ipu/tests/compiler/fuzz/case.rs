@@ -111,7 +111,7 @@ impl Case {
     }
 
     fn archive(&self, tensors: &[Tensor]) -> Vec<u8> {
-        ipu_npz::archive(self.graph.inputs().map(|(name, _)| name).zip(tensors)).unwrap()
+        ipu_driver::npz::archive(self.graph.inputs().map(|(name, _)| name).zip(tensors)).unwrap()
     }
 
     /// Scales are measured on the inputs themselves, which go to `samples`.
@@ -202,7 +202,7 @@ impl Case {
     }
 
     fn stages(&self) -> Result<(Graph, Graph, Package), Error> {
-        ipu_mlir::register(&ipu_pipeline::PIPELINE);
+        ipu_mlir::register(&ipu_driver::pipeline::PIPELINE);
         let samples = NamedTempFile::new().unwrap();
         let mut module = self.module(&self.graph, samples.path());
         let mut graph_after = |pass| {
@@ -221,7 +221,7 @@ pub fn run_twice(package: &Package, inputs: &[Tensor]) -> Result<Vec<Tensor>, St
     if simulator.run(inputs)? != outputs {
         return Err("a second run differs".into());
     }
-    if ipu_image::Runtime::check(&package.target).is_err() {
+    if ipu_package::link::Runtime::check(&package.target).is_err() {
         return Ok(outputs);
     }
     let mut counting = Simulator::load(package, Mode { is_checked: true, ..Mode::INSTRUCTIONS })?;

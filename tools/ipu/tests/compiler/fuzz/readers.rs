@@ -7,12 +7,12 @@ use super::mutation;
 use crate::random_graphs::seeds;
 use crate::support::{block, compile, ones, testdata};
 use ipu_export::{Application, Manifest};
+use ipu_machine::Target;
 use ipu_mlir::Module;
 use ipu_nn::{ErrorKind, Graph};
 use ipu_package::Package;
 use ipu_profile::{Filter, Group, Order, Profile, Sample};
 use ipu_simulator::{Card, Engine, Halves, Mode, Simulator, timing};
-use ipu_target::Target;
 use itertools::Itertools;
 use rand::{
     RngExt, SeedableRng,
@@ -64,7 +64,7 @@ fn packages() -> Vec<Package> {
 
 /// Whether `ipu run` would take the bytes. One in so many is run, and may stop at a fault.
 fn loads(bytes: &[u8], followed: u32, rng: &mut ChaCha8Rng) -> bool {
-    let Ok(package) = ipu_emit::open(bytes) else { return false };
+    let Ok(package) = ipu_tile_to_package::open(bytes) else { return false };
     let cycles = timing(&package).cycles;
     _ = ipu_simulator::profile(&package);
     let is_small =
@@ -100,11 +100,15 @@ fn packages_of_version_1() {
 
 #[test]
 fn exported_files() {
-    let rungs = ipu_export::rungs(&Target::named("ipu21", None).unwrap());
-    let rung = rungs.iter().find(|it| it.name == "one-exchange").unwrap();
-    let export = ipu_export::export(&rung.package).unwrap();
+    let package = compile(
+        Module::parse_file(&testdata("Pipeline/Inputs/transpose.mlir")).unwrap(),
+        "tiles=2",
+    )
+    .unwrap();
+    let inputs = ones(&package);
+    let export = ipu_export::export(&package).unwrap();
     let (target, input) =
-        (export.manifest.target().unwrap(), export.manifest.pack(&rung.inputs).unwrap());
+        (export.manifest.target().unwrap(), export.manifest.pack(&inputs).unwrap());
     let run = |application: &Application| {
         let mut unobserved = ();
         let mut card = Card::start(application, &target, (Halves::Chip, 1 << 16), &mut unobserved)?;
@@ -134,8 +138,8 @@ fn exported_files() {
         };
         let is_usable =
             read.target().is_ok() && read.outputs().is_ok() && read.unpack(&output).is_ok();
-        if read.inputs().is_ok_and(|ports| ports == rung.package.inputs) {
-            _ = read.pack(&rung.inputs);
+        if read.inputs().is_ok_and(|ports| ports == package.inputs) {
+            _ = read.pack(&inputs);
         }
         is_usable
     });
@@ -287,7 +291,7 @@ fn case_files() {
     let is_small = |graph: &Graph| graph.nodes().iter().all(|node| node.ty.elements() < 1 << 16);
     fuzz("case file", 2, |rng| {
         let text = mutation::of_text(samples.choose(rng).unwrap(), rng);
-        let Ok(cases) = ipu_cases::read(text.as_bytes(), None) else { return false };
+        let Ok(cases) = ipu_driver::cases::read(text.as_bytes(), None) else { return false };
         let Some(case) = cases.choose(rng) else { return false };
         case.options();
         if rng.random_ratio(1, 4) {

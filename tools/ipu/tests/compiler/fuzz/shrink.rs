@@ -1,7 +1,7 @@
 //! Makes a failing case smaller, in its graph and in its options.
 
 use super::case::Case;
-use ipu_reduce::Example;
+use ipu_driver::reduce::Example;
 
 pub fn shrink(mut case: Case, fails: impl Fn(&Case) -> bool) -> Case {
     let has_finite_results = |Example { graph, inputs }: &Example| {
@@ -11,7 +11,7 @@ pub fn shrink(mut case: Case, fails: impl Fn(&Case) -> bool) -> Case {
     loop {
         let with = |Example { graph, inputs }| Case { graph, inputs, ..case.clone() };
         let example = Example { graph: case.graph.clone(), inputs: case.inputs.clone() };
-        case = with(ipu_reduce::shrink(example, |it| {
+        case = with(ipu_driver::reduce::shrink(example, |it| {
             has_finite_results(it) && fails(&with(it.clone()))
         }));
         match simpler(&case).find(&fails) {

@@ -1,0 +1,165 @@
+//! Goes through a function's ops, and says which one an error is about.
+
+use crate::to_nn::{Converted, Fallible, builder::Builder, movement::Lazy};
+use ipu_nn::{DType, Error, Location, NodeId, Op, Output, TensorType};
+use ipu_upstream::{Function, Operation, ValueId};
+use itertools::Itertools;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+/// Their ops do nothing but give results.
+const PURE_DIALECTS: [&str; 7] = ["affine", "arith", "linalg", "math", "nn", "tensor", "tosa"];
+
+pub struct Converter<'f> {
+    pub function: &'f Function,
+    pub builder: Builder,
+    pub weights_file: Option<&'f Path>,
+    /// The bytes of the large constants.
+    pub weights: Vec<u8>,
+    /// The op that an error would be about.
+    pub culprit: Option<&'f Operation>,
+    /// The values of the function's own block. A scalar is a tensor with no axes.
+    values: HashMap<ValueId, Lazy>,
+}
+
+pub fn convert(function: &Function, weights_file: Option<&Path>) -> Result<Converted, Error> {
+    let mut converter = Converter {
+        function,
+        builder: Builder::default(),
+        weights_file,
+        weights: Vec::new(),
+        culprit: None,
+        values: HashMap::new(),
+    };
+    for ((name, location), &value) in function.inputs.iter().zip(&function.body.arguments) {
+        let added = converter.input(name, location, value);
+        added.map_err(|rule| Error::invalid(location, format!("input {name:?} {rule}")))?;
+    }
+    converter.body().map_err(|rule| match converter.culprit {
+        Some(op) => Error::invalid(&op.location, format!("'{}' op {rule}", op.name)),
+        None => Error::invalid(&Location::Unknown, format!("the function {rule}")),
+    })?;
+    let weights = if weights_file.is_some() { converter.weights } else { Vec::new() };
+    Ok(Converted { graph: converter.builder.graph.pruned(), weights })
+}
+
+/// Those of `ops` that `roots` need or that may have effects, and all the values that they use.
+pub fn needed<'o>(
+    ops: &'o [Operation],
+    roots: &[ValueId],
+) -> (Vec<&'o Operation>, HashSet<ValueId>) {
+    let (mut kept, mut used) = (Vec::new(), HashSet::from_iter(roots.iter().copied()));
+    for op in ops.iter().rev() {
+        let is_pure = !op.results.is_empty()
+            && op.name.split_once('.').is_some_and(|(dialect, _)| PURE_DIALECTS.contains(&dialect));
+        if !is_pure || op.results.iter().any(|result| used.contains(result)) {
+            used.extend(op.uses());
+            kept.push(op);
+        }
+    }
+    kept.reverse();
+    (kept, used)
+}
+
+impl<'f> Converter<'f> {
+    fn input(&mut self, name: &str, location: &Location, value: ValueId) -> Fallible<()> {
+        self.builder.location = location.clone();
+        let node = self.builder.op(Op::Input { name: name.into(), ty: self.ty(value)? }, &[])?;
+        self.values.insert(value, self.builder.whole(node));
+        Ok(())
+    }
+
+    fn body(&mut self) -> Fallible<()> {
+        let (terminator, ops) = self.function.body.ops.split_last().ok_or("needs a return")?;
+        let (ops, used) = needed(ops, &terminator.operands);
+        for op in ops {
+            self.enter(op);
+            let results =
+                if op.name.starts_with("linalg.") && op.attributes.contains_key("indexing_maps") {
+                    self.structured(op, &used)?
+                } else {
+                    op.results.iter().copied().zip([self.op(op)?]).collect()
+                };
+            for (value, result) in results {
+                if self.function.types[value].shape.as_ref().is_some_and(|it| *it != result.shape) {
+                    return Err(format!(
+                        "yields the shape {:?}, which is not its result's",
+                        result.shape
+                    ));
+                }
+                self.values.insert(value, result);
+            }
+        }
+        self.enter(terminator);
+        for (name, &value) in self.function.outputs.iter().zip(&terminator.operands) {
+            let node = self.node(value)?;
+            self.builder.graph.outputs.push(Output { name: name.clone(), node });
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, op: &'f Operation) {
+        self.culprit = Some(op);
+        self.builder.location = op.location.clone();
+    }
+
+    fn op(&mut self, op: &'f Operation) -> Fallible<Lazy> {
+        if let Some(nn) = &op.nn {
+            let operands: Vec<_> =
+                op.operands.iter().map(|&value| self.node(value)).try_collect()?;
+            let node = self.builder.op(nn.clone(), &operands)?;
+            return Ok(self.builder.whole(node));
+        }
+        match op.name.split_once('.') {
+            Some(("arith", "constant")) => self.constant(op),
+            Some(("arith" | "math", _) | ("affine", "apply") | ("tensor", "extract" | "dim")) => {
+                self.elementwise(op)
+            }
+            Some(("tensor" | "linalg", _)) => self.tensor_op(op),
+            Some(("tosa", _)) => Err(
+                "must be lowered first, with mlir-opt --pass-pipeline='builtin.module(func.func(\
+                 tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor))'"
+                    .into(),
+            ),
+            _ => Err("is not supported: only linalg, tensor, arith and math convert to nn".into()),
+        }
+    }
+
+    pub fn ty(&self, value: ValueId) -> Fallible<TensorType> {
+        let declared = &self.function.types[value];
+        let shape = declared.shape.clone();
+        let shape = shape.ok_or_else(|| {
+            format!("needs a static shape and no encoding, not {}", declared.text)
+        })?;
+        let dtype =
+            if declared.element == "index" { Ok(DType::I64) } else { declared.element.parse() };
+        let dtype = dtype.map_err(|_| {
+            format!(
+                "needs tensors or scalars of f16, f32, i1, i32, i64 or index, not {}",
+                declared.text
+            )
+        })?;
+        let ty = TensorType::new(dtype, shape);
+        ty.check().map_err(|rule| format!("cannot be converted: {rule}"))?;
+        Ok(ty)
+    }
+
+    pub fn result_type(&self, op: &Operation) -> Fallible<TensorType> {
+        match op.results[..] {
+            [result] => self.ty(result),
+            _ => Err("is not supported: it has no single result".into()),
+        }
+    }
+
+    pub fn value(&self, value: ValueId) -> Fallible<Lazy> {
+        self.values
+            .get(&value)
+            .cloned()
+            .ok_or_else(|| "uses a value that is not defined by then".into())
+    }
+
+    /// The value with all of its elements.
+    pub fn node(&mut self, value: ValueId) -> Fallible<NodeId> {
+        self.builder.expanded(&self.value(value)?)
+    }
+}

@@ -1,0 +1,150 @@
+//! Transposes, reshapes, slices, windows and concatenations.
+//!
+//! A transpose only renames axes. The others are one move, which must keep
+//! groups whole: along some vector axis if it can, and spaced if it cannot.
+
+use crate::choice::{Choice, Operand};
+use crate::cost::Cost;
+use crate::moves::window;
+use crate::types::Types;
+use ipu_layout::derive::{along, following, plain, spread, spreads};
+use ipu_layout::{Layout, Sharded, View, keeps_groups, reshape_groups};
+use ipu_nn::{Op, TensorType};
+use itertools::Itertools;
+
+pub(super) fn choices(
+    types: &mut Types,
+    op: &Op,
+    operands: &[Operand],
+    result: &TensorType,
+) -> Vec<Choice> {
+    let (first, tiles) = (&operands[0], types.target.tiles);
+    let starts = match &first.layout {
+        Some(layout) => vec![layout.clone()],
+        None => spreads(&plain(&first.ty.shape), &first.ty.shape, tiles, None),
+    };
+    let rename = |start: Layout| {
+        let renamed = renamed(op, &start, &first.ty.shape, &result.shape)?;
+        Some(Choice::new(
+            op,
+            vec![types.intern(&first.ty, start)],
+            types.intern(result, renamed),
+            Cost::default(),
+        ))
+    };
+    let renamings = starts.into_iter().filter_map(rename).collect_vec();
+    if !renamings.is_empty() {
+        return renamings;
+    }
+
+    let (views, halo) = (views(op, operands), super::halo::choice(types, op, first, result));
+    let kept = operands
+        .iter()
+        .filter_map(|operand| operand.layout.clone())
+        .find(|layout| layout.check(&result.shape).is_ok());
+    let fresh = by_vector_axis(&result.shape).flat_map(|layout| {
+        [None, layout.vector_axis()]
+            .into_iter()
+            .flat_map(move |whole| spreads(&layout, &result.shape, tiles, whole))
+    });
+    let choice = |layout: Layout| {
+        let sources: Vec<_> = operands
+            .iter()
+            .zip(&views)
+            .map(|(operand, view)| {
+                source(operand, view, Sharded { shape: &result.shape, layout: &layout }, tiles)
+            })
+            .collect::<Option<_>>()?;
+        let inputs = operands
+            .iter()
+            .zip(sources)
+            .map(|(operand, source)| types.intern(&operand.ty, source))
+            .collect_vec();
+        let output = types.intern(result, layout);
+        let cost = inputs
+            .iter()
+            .zip(&views)
+            .map(|(&input, view)| types.move_cost(input, view, output))
+            .sum();
+        Some(Choice::new(op, inputs, output, cost))
+    };
+    kept.into_iter().chain(fresh).unique().filter_map(choice).chain(halo).collect()
+}
+
+/// Leaves a slice where it lies, for its user's exchange to read.
+pub(super) fn waiting_slice(
+    types: &mut Types,
+    op: &Op,
+    whole: &Operand,
+    result: &TensorType,
+) -> Option<Choice> {
+    let from = Sharded { shape: &whole.ty.shape, layout: whole.layout.as_ref()? };
+    let ((axis, range), shape) = (op.sliced_range(from.shape)?, &result.shape);
+    let (layout, view) = (window(from, axis, range.len()), views(op, &[]).pop()?);
+    let to = Sharded { shape, layout: &layout };
+    // A lane axis that is cut to one index is none, so the next hop might take any other.
+    if layout.check(shape).is_err()
+        || from.lane_axis() != to.lane_axis()
+        || !keeps_groups(from, &view, to)
+    {
+        return None;
+    }
+    let (input, output) =
+        (types.intern(&whole.ty, from.layout.clone()), types.intern(result, layout));
+    let moving = types.move_cost(input, &view, output);
+    let waiting =
+        Choice::new(op, vec![input], output, Cost { working: moving.working, ..Cost::default() });
+    Some(Choice { owed_cycles: Some(moving.cycles as u32), ..waiting })
+}
+
+/// The layout of the result, if the op moves nothing.
+fn renamed(op: &Op, layout: &Layout, from: &[usize], to: &[usize]) -> Option<Layout> {
+    match op {
+        Op::Transpose { permutation } => Some(layout.transposed(permutation)),
+        Op::Reshape { .. } => {
+            let groups = reshape_groups(from, to);
+            let only_unit_axes_change = groups.iter().all(|(from, to)| from.len() + to.len() == 2);
+            let new_axis =
+                |axis: usize| groups.iter().find(|(from, _)| from[0] == axis).map(|(_, to)| to[0]);
+            only_unit_axes_change.then(|| following(layout, to.len(), new_axis))
+        }
+        _ => None,
+    }
+}
+
+fn views(op: &Op, operands: &[Operand]) -> Vec<View> {
+    match op {
+        Op::Slice { starts, steps, .. } => {
+            vec![View::Slice { starts: starts.clone(), steps: steps.clone() }]
+        }
+        Op::Windows { windows, .. } => vec![View::Windows(windows.clone())],
+        &Op::Concat { axis } => {
+            let insert = |offset: &mut usize, operand: &Operand| {
+                Some(View::Insert {
+                    axis,
+                    offset: std::mem::replace(offset, *offset + operand.ty.shape[axis]),
+                })
+            };
+            operands.iter().scan(0, insert).collect()
+        }
+        _ => vec![View::Reshape],
+    }
+}
+
+/// A layout on one tile for each possible vector axis, last axis first, and then a spaced one.
+fn by_vector_axis(shape: &[usize]) -> impl Iterator<Item = Layout> {
+    let axes = (0..shape.len()).rev().filter(|&axis| shape[axis] > 1);
+    axes.map(Some).chain([None]).map(|axis| along(shape.len(), axis))
+}
+
+/// A layout from which `operand` can move to `to`: its own, if that will do.
+fn source(operand: &Operand, view: &View, to: Sharded, tiles: usize) -> Option<Layout> {
+    let shape = &operand.ty.shape;
+    let can_move = |layout: &Layout| keeps_groups(Sharded { shape, layout }, view, to);
+    let fresh = || {
+        by_vector_axis(shape)
+            .find(can_move)
+            .map(|layout| spread(&layout, shape, tiles.min(to.layout.tiles()), None))
+    };
+    operand.layout.clone().filter(can_move).or_else(fresh)
+}

@@ -1,0 +1,147 @@
+//! Finishes an op whose summed axis is cut: gathers its partial results and adds them.
+
+use crate::choice::{Choice, Round};
+use crate::cost::Cost;
+use crate::moves::{CONTENTION, phase_cycles};
+use crate::types::{TypeId, Types};
+use ipu_layout::derive::{following, shared_out, spread};
+use ipu_layout::{GridDim, Layout, View};
+use ipu_nn::{MAX_RANK, Op, TensorType};
+use itertools::Itertools;
+
+/// Below this many bytes, a message costs more in control and program than in payload.
+const SMALL_MESSAGE: f64 = 96.0;
+
+/// A result that `terms` tiles each hold a part of the sum of.
+pub(super) struct Terms<'a> {
+    pub result: &'a TensorType,
+    /// The result's layout, replicated `terms` times in one grid dimension.
+    pub block: Layout,
+    pub terms: usize,
+}
+
+impl Terms<'_> {
+    pub fn partials(&self) -> Option<usize> {
+        (self.terms > 1).then_some(self.terms)
+    }
+
+    /// The type that the op gives.
+    pub fn computed(&self, types: &mut Types) -> TypeId {
+        self.stacked(types, &Vec::from_iter(self.partials()))
+    }
+
+    /// The terms where they were made, numbered along as many leading axes as there are `counts`.
+    fn stacked(&self, types: &mut Types, counts: &[usize]) -> TypeId {
+        let layout = stack(&self.block, counts.len());
+        let own_terms = |dim: &GridDim| match *dim {
+            GridDim::Copies(_) if !counts.is_empty() => counts
+                .iter()
+                .enumerate()
+                .map(|(axis, &parts)| GridDim::Split { axis, parts })
+                .collect(),
+            other => vec![other],
+        };
+        let grid = layout.grid.iter().flat_map(own_terms).collect_vec();
+        types.intern(&self.tensor(counts), layout.with_grid(grid))
+    }
+
+    fn tensor(&self, counts: &[usize]) -> TensorType {
+        TensorType::new(self.result.dtype, [counts, &self.result.shape].concat())
+    }
+
+    /// `start`, which gives [`Self::computed`], with each way to add its terms up.
+    /// `more` are further layouts to try for the sum.
+    pub fn finish(&self, types: &mut Types, start: &Choice, more: Vec<Layout>) -> Vec<Choice> {
+        let (shape, rows) = (&self.result.shape, self.block.vector_axis());
+        // Each block is shared out among the tiles that made it, with or without
+        // cutting its vector axis; or the sums go to whole rows, as a row op wants them.
+        let layouts = [
+            shared_out(&self.block, shape, None),
+            shared_out(&self.block, shape, rows),
+            spread(&self.block, shape, types.target.tiles, rows),
+        ];
+        let mut ways = if self.terms == 1 { vec![Vec::new()] } else { Vec::new() };
+        for layout in layouts.into_iter().chain(more).unique().filter(|_| self.terms > 1) {
+            let last = |types: &mut Types, terms: TypeId, count: usize| Round {
+                terms,
+                gathered: types.intern(&self.tensor(&[count]), stack(&layout, 1)),
+                sum: types.intern(self.result, layout.clone()),
+            };
+            ways.push(vec![last(types, start.computed, self.terms)]);
+            if let Some((first, left)) = self.first_of_two_rounds(types, start.computed) {
+                let second = last(types, first.sum, left);
+                ways.push(vec![first, second]);
+            }
+        }
+        let choice = |rounds: Vec<Round>| {
+            let mut summing = Cost::default();
+            for Round { terms, gathered, sum } in rounds.iter().cloned() {
+                summing = summing
+                    + types.move_cost(terms, &View::Same, gathered).beside(types.bytes(terms))
+                    + types
+                        .kernel_cost(&Op::SumPartials, &[gathered], sum)?
+                        .beside(types.bytes(gathered));
+            }
+            Some(Choice {
+                op: start.op.clone(),
+                inputs: start.inputs.clone(),
+                output: rounds.last().map_or(start.computed, |round| round.sum),
+                rounds,
+                cost: Cost { working: start.cost.working, ..start.cost + summing },
+                later: summing.working,
+                ..*start
+            })
+        };
+        ways.into_iter().filter_map(choice).collect()
+    }
+
+    /// Groups of tiles first add their own terms, so that each tile meets few
+    /// others, in longer messages. Gives the round, and the terms that it leaves.
+    fn first_of_two_rounds(&self, types: &mut Types, computed: TypeId) -> Option<(Round, usize)> {
+        let is_worth_it = types.bytes(computed) < SMALL_MESSAGE * self.terms as f64;
+        let added = (3..=self.terms.isqrt()).rfind(|&count| self.terms.is_multiple_of(count));
+        let added = added.filter(|_| is_worth_it && self.result.rank() + 2 <= MAX_RANK)?;
+        let left = self.terms / added;
+        let group = |dim: &GridDim| match *dim {
+            GridDim::Copies(_) => {
+                vec![GridDim::Copies(added), GridDim::Split { axis: 0, parts: left }]
+            }
+            split => vec![split],
+        };
+        let mut groups = stack(&self.block, 1);
+        groups.grid = groups.grid.iter().flat_map(group).collect();
+        let sums = shared_out(&groups, &self.tensor(&[left]).shape, Some(0));
+        let round = Round {
+            terms: self.stacked(types, &[added, left]),
+            gathered: types.intern(&self.tensor(&[added, left]), stack(&sums, 1)),
+            sum: types.intern(&self.tensor(&[left]), sums),
+        };
+        Some((round, left))
+    }
+}
+
+/// `layout` with more axes in front, which stay whole.
+fn stack(layout: &Layout, axes: usize) -> Layout {
+    following(layout, layout.rank() + axes, |axis| Some(axis + axes))
+}
+
+/// Roughly what it takes to gather and add `terms` partial results of `bytes` each.
+pub(super) fn rough_cost(types: &Types, bytes: f64, terms: usize) -> Cost {
+    if terms == 1 {
+        return Cost::default();
+    }
+    let Types { target, rates, .. } = types;
+    let fabric = &target.exchange;
+    let group = rates.term + (rates.sum.trip() - rates.term) / terms as f64;
+    Cost {
+        cycles: phase_cycles(target)
+            + rates.sum.cycles(1.0, 0.0)
+            + rates.copy.cycles(1.0, 0.0)
+            + bytes
+                * (CONTENTION / f64::from(fabric.word_bytes)
+                    + group / ipu_machine::ACCESS_BYTES as f64),
+        program: terms as f64 * crate::moves::MESSAGE_BYTES,
+        working: 2.0 * bytes,
+        resident: 0.0,
+    }
+}

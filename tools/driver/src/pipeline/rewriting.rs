@@ -1,0 +1,63 @@
+//! What `ipu-rewrite` does, and what it tells the user.
+
+use crate::pipeline::{Settings, Stage, planning, precision};
+use ipu_mlir::{Body, Unit};
+use ipu_nn::{Error, Graph};
+use ipu_rewrite::{Chip, Stop};
+
+/// Confirming plans a graph twice more, so by default only graphs this small are confirmed.
+const MOST_CONFIRMED_OPS: usize = 64;
+const MOST_CONFIRMED_ELEMENTS: usize = 1 << 22;
+
+pub(crate) fn rewrite(body: &Body, settings: &Settings) -> Result<Body, Error> {
+    let (rewritten, written) = versions(crate::pipeline::graph(body), settings)?;
+    let kept = written.filter(|written| is_better(written, &rewritten, settings));
+    if kept.is_some() && settings.statistics {
+        ipu_mlir::inform("the graph as written has the better plan, so it is kept\n");
+    }
+    Ok(Body::Graph(kept.unwrap_or(rewritten)))
+}
+
+/// The graphs that `ipu-plan` may be given, under one budget or another, for a unit
+/// that it has not planned. Each may have failed to get its types.
+pub fn candidates(unit: &Unit) -> Result<Vec<Result<Graph, Error>>, Error> {
+    let (settings, graph) = (Settings::of(unit)?, crate::pipeline::graph(&unit.body));
+    let (first, written) = match Stage::of(unit)? {
+        Stage::Nn => versions(graph, &settings)?,
+        Stage::Rewritten => (graph.clone(), None),
+        _ => return Ok(vec![Ok(graph.clone())]),
+    };
+    let mut graphs = vec![precision::typed_aloud(&first, &settings)];
+    graphs.extend(written.map(|written| {
+        let (graph, report) = precision::typed(&written, &settings)?;
+        if let Some(report) = report {
+            ipu_mlir::inform(&format!("for the graph as written, {report}"));
+        }
+        Ok(graph)
+    }));
+    Ok(graphs)
+}
+
+/// The rewritten graph and, if the two are to be planned against each other, the one as written.
+fn versions(graph: &Graph, settings: &Settings) -> Result<(Graph, Option<Graph>), Error> {
+    let chip = Chip::whole(&settings.target);
+    let (rewritten, report) = ipu_rewrite::rewrite(graph, &settings.rewrite, chip)?;
+    if settings.statistics {
+        ipu_mlir::inform(&report.to_string());
+    } else if report.stop != Stop::Saturated {
+        ipu_mlir::warn(&format!("rewriting {}, so some rewrites may be missing", report.stop));
+    }
+    let written = graph.pruned();
+    let elements = written.nodes().iter().map(|node| node.ty.elements());
+    let is_small = report.ops[0] <= MOST_CONFIRMED_OPS
+        && elements.fold(0, usize::saturating_add) <= MOST_CONFIRMED_ELEMENTS;
+    let is_alternative = settings.confirm.unwrap_or(is_small) && written != rewritten;
+    Ok((rewritten, is_alternative.then_some(written)))
+}
+
+/// Whether `written` runs faster within the budget, or comes closer to fitting it.
+/// What fails here fails again in its own pass, which reports it.
+fn is_better(written: &Graph, rewritten: &Graph, settings: &Settings) -> bool {
+    let graphs = [rewritten, written].map(|graph| Ok(precision::typed(graph, settings)?.0));
+    planning::alternatives(&graphs, settings).fastest(settings.budget).0 == 1
+}
