@@ -7,6 +7,8 @@ usage() {
 usage: ./x COMMAND [ARGUMENTS]
 
   build   build ipu and ipu-opt into target/release
+  examples
+          build the crates in examples/ there too, on what `build` has compiled
   lint    check formatting, lints and types, in Rust and Python
   test    lint, then run the Rust, lit and Python tests
   docs    rewrite the generated pages of docs/reference, which `test` checks
@@ -194,9 +196,15 @@ x_test() {
   lint_python
   run cargo test --release --workspace
   PATH=$llvm/bin:$PATH run "$lit" --succinct --verbose --param "bin=$IPU_BIN_DIR" testdata
-  in_examples build --release --workspace --bins
+  x_examples
+  in_examples test --release --workspace --test library
   PATH=$llvm/bin:$PATH run "$lit" --succinct --verbose --param "bin=$IPU_BIN_DIR" examples/*/testdata
   python_module pytest --numprocesses auto --dist worksteal
+}
+
+x_examples() {
+  need_compilers
+  in_examples build --release --workspace --bins
 }
 
 x_docs() {
@@ -281,7 +289,7 @@ x_bench() {
 }
 
 case "${1-}/$#" in
-  build/1 | lint/1 | test/1 | docs/1 | dist/1 | demo/1 | fuzz/[12] | bench/[123]) "x_$1" "${@:2}" ;;
+  build/1 | examples/1 | lint/1 | test/1 | docs/1 | dist/1 | demo/1 | fuzz/[12] | bench/[123]) "x_$1" "${@:2}" ;;
   help/1 | -h/1 | --help/1) usage ;;
   *) usage >&2; exit 2 ;;
 esac

@@ -108,7 +108,7 @@ def test_only_remedies_that_work_are_offered(tmp_path):
 
 
 def test_f8_is_offered_only_if_it_fits(tmp_path):
-    offer, inputs = "it fits with --precision f8", {"x": normal(1, 1024)}
-    model, _ = saved(tmp_path, "[mm] y = MatMul(x, w)", inputs, {"w": normal(1024, 384)})
+    offer, inputs = "it fits with --precision f8", {"x": normal(1, 512)}
+    model, _ = saved(tmp_path, "[mm] y = MatMul(x, w)", inputs, {"w": normal(512, 768)})
     assert offer in refusal(model, "--tiles", 1)[0]["advice"]
     assert offer not in refusal(model, "--tiles", 1, *tools.F16, "--pin", "mm=f32")[0]["advice"]

@@ -46,7 +46,7 @@ func.func @main(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
 // RUN: %{fails}=PANIC
 // RUN: FileCheck %s --check-prefix=WHOLE < %t.whole.mlir
 // WHOLE: nn.tanh
-// WHOLE: pipeline: "builtin.module(ipu-rewrite{{.*}}7:8=grid 2x1{{.*}}test-faulty-pass{fault=panic})"
+// WHOLE: pipeline: "builtin.module(inline{{.*}}ipu-rewrite{{.*}}7:8=grid 2x1{{.*}}test-faulty-pass{fault=panic})"
 // RUN: sh -c 'ipu-opt %t.whole.mlir --run-reproducer; echo exit $?' 2>&1 | FileCheck %s --check-prefix=PANIC
 
 // A local one holds the IR just before the pass that failed, and that pass alone.

@@ -5,7 +5,9 @@
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/ExtensibleDialect.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/Transforms/InliningUtils.h"
 
 // Defined by the ipu-mlir crate. Each says why it failed through `reply`.
 extern "C" {
@@ -15,6 +17,10 @@ bool ipu_verify_symbol_use(MlirOperation op, MlirOperation symbol,
 // On success, the reply is the canonical text.
 bool ipu_canonical_text(MlirStringRef attribute, MlirStringRef text,
                         MlirStringCallback reply, void *replyTo);
+// Sets one of the two, or neither if it has changed the op in place.
+bool ipu_fold(MlirOperation op, MlirValue *value, MlirAttribute *constant);
+// The reply is the path as the IR's new file should have it.
+void ipu_printed_path(MlirOperation op, MlirStringRef path, MlirStringCallback reply, void *replyTo);
 }
 
 namespace ipu {
@@ -30,10 +36,56 @@ inline mlir::LogicalResult verifyOp(mlir::Operation *op) {
   return op->emitOpError(reason);
 }
 
+inline mlir::LogicalResult foldOp(mlir::Operation *op,
+                                  llvm::SmallVectorImpl<mlir::OpFoldResult> &results) {
+  MlirValue value{};
+  MlirAttribute constant{};
+  if (!ipu_fold(wrap(op), &value, &constant))
+    return mlir::failure();
+  if (value.ptr)
+    results.push_back(unwrap(value));
+  if (constant.ptr)
+    results.push_back(unwrap(constant));
+  return mlir::success();
+}
+
+inline mlir::Operation *makeConstant(mlir::OpBuilder &builder, mlir::Attribute value,
+                                     mlir::Type type, mlir::Location location) {
+  mlir::OperationState state(location, "nn.constant");
+  state.addAttribute("value", value);
+  state.addTypes(type);
+  return builder.create(state);
+}
+
+struct AlwaysInlined : mlir::DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+  bool isLegalToInline(mlir::Operation *, mlir::Region *, bool, mlir::IRMapping &) const override {
+    return true;
+  }
+};
+
+inline mlir::ParseResult parsePath(mlir::OpAsmParser &parser, mlir::StringAttr &path) {
+  std::string text;
+  if (parser.parseString(&text))
+    return mlir::failure();
+  path = parser.getBuilder().getStringAttr(text);
+  return mlir::success();
+}
+
+inline void printPath(mlir::OpAsmPrinter &printer, mlir::Operation *op, mlir::StringAttr path) {
+  std::string text;
+  ipu_printed_path(wrap(op), wrap(path.getValue()), appendTo, &text);
+  printer.printString(text);
+}
+
 template <typename Op>
 struct VerifiedInRust : mlir::OpTrait::TraitBase<Op, VerifiedInRust> {
   static mlir::LogicalResult verifyTrait(mlir::Operation *op) {
     return verifyOp(op);
+  }
+  static mlir::LogicalResult foldTrait(mlir::Operation *op, llvm::ArrayRef<mlir::Attribute>,
+                                       llvm::SmallVectorImpl<mlir::OpFoldResult> &results) {
+    return foldOp(op, results);
   }
 };
 

@@ -11,13 +11,21 @@ include "mlir/IR/OpBase.td"
 class Ipu_Dialect<string dialectName> : Dialect {
   let name = dialectName;
   let cppNamespace = "::ipu::dialect_" # dialectName;
+  // An op that has only a definition in Rust can join it.
+  let isExtensible = 1;
+  let extraClassDeclaration = [{
+    ::mlir::Operation *materializeConstant(::mlir::OpBuilder &builder, ::mlir::Attribute value,
+                                           ::mlir::Type type, ::mlir::Location location) override {
+      return ::ipu::makeConstant(builder, value, type, location);
+    }
+  }];
 }
 
 def Ipu_VerifiedInRust : NativeOpTrait<"VerifiedInRust"> {
   let cppNamespace = "::ipu";
 }
 
-// An op whose verifier is in Rust. It runs once the ODS constraints hold.
+// An op whose verifier and folds are in Rust. The verifier runs once the ODS constraints hold.
 //
 // In an assembly format, `custom<Keyword>($name)` writes a string without quotes.
 class Ipu_Op<Dialect dialect, string mnemonic, list<Trait> traits = []>

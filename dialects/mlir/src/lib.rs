@@ -1,29 +1,32 @@
 //! The nn and tile dialects in MLIR, and the safe layer that passes use.
 //!
-//! Algorithms work on a [`Unit`], which is plain Rust. A [`Pass`] is a function
-//! from one unit to the next: this crate reads the module before it runs, and
-//! writes the module anew after it. No MLIR handle leaves the crate.
+//! Algorithms work on [`Unit`]s, which are plain Rust. This crate reads a module's functions before
+//! a [`Pass`] runs, and writes them anew after it. No MLIR handle leaves the crate.
 
 mod convert;
+mod diagnostics;
 #[allow(unsafe_code)]
 mod ffi;
+mod fold;
+mod host;
 mod module;
 mod nesting;
 mod opt;
 mod opt_files;
 mod pass;
+mod paths;
 #[cfg(test)]
 mod tests;
 mod unit;
 mod verify;
 
-pub use ffi::{Dialect, register_dialect};
+pub use ffi::Dialect;
+pub use host::{Check, Registry};
 pub use module::Module;
-pub use opt::opt_main;
-pub use pass::{Conversion, Direction, Pass, Pipeline, inform, warn};
-pub use pass::{register, register_conversion, register_pass};
+pub use opt::{Opt, opt_main};
+pub use pass::{Diagnostic, Export, Import, Invocation, Options, Pass, Pipeline, Severity};
+pub use paths::folder_of;
 pub use unit::{Body, Unit};
-pub use verify::register_check;
 
 /// The [`Dialect`] that this crate's build script has compiled under a name: `dialect!(demo)`.
 #[macro_export]

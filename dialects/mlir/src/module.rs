@@ -1,9 +1,11 @@
 //! A module that a program can load, transform and print without `ipu-opt`.
 
-use crate::{Unit, convert, ffi, nesting, pass};
+use crate::host::Host;
+use crate::{Invocation, Pass, Registry, Unit, convert, ffi, nesting, paths};
 use ipu_nn::{Error, Graph, Location, map_file};
 use ipu_upstream::Function;
-use melior::ir::operation::OperationLike;
+use melior::ir::{self, operation::OperationLike};
+use std::sync::PoisonError;
 use std::{fs, path::Path};
 
 /// MLIR, together with the context that it lives in.
@@ -11,20 +13,26 @@ use std::{fs, path::Path};
 /// No method prints a diagnostic: the first error is returned instead.
 pub struct Module(pub(crate) ffi::OwnedModule);
 
+fn verified<'c>(
+    context: &melior::Context,
+    module: ir::Module<'c>,
+) -> Result<ir::Module<'c>, Error> {
+    ffi::first_error(context, || module.as_operation().verify().then_some(()))?;
+    Ok(module)
+}
+
 impl Module {
-    /// Writes `unit` as IR, and verifies it.
-    pub fn from_unit(unit: &Unit) -> Result<Self, Error> {
-        let module = ffi::OwnedModule::new(|context| {
-            let unknown = melior::ir::Location::unknown(context);
-            let module = convert::write_unit(context, unit, unknown)?;
-            ffi::first_error(context, || module.as_operation().verify().then_some(()))?;
-            Ok(module)
-        });
-        module.map(Self)
+    /// Writes functions as IR, and verifies it. None may have had a foreign op.
+    pub fn from_units(registry: &Registry, units: &[Unit]) -> Result<Self, Error> {
+        let host = Host { registry: registry.clone(), ..Host::default() };
+        ffi::OwnedModule::new(host, |context| {
+            verified(context, convert::write_units(context, units, None)?)
+        })
+        .map(Self)
     }
 
     /// Parses text or bytecode, and verifies it.
-    pub fn parse_file(path: &Path) -> Result<Self, Error> {
+    pub fn parse_file(registry: &Registry, path: &Path) -> Result<Self, Error> {
         let unreadable = |reason: String| {
             Error::invalid(&Location::Unknown, format!("cannot read {}: {reason}", path.display()))
         };
@@ -33,39 +41,45 @@ impl Module {
         } else if path.is_dir() {
             return Err(unreadable("it is a directory".into()));
         }
-        let module = ffi::OwnedModule::new(|context| {
+        let input_folder = paths::folder_of(path).unwrap_or_default();
+        let host = Host { registry: registry.clone(), input_folder, ..Host::default() };
+        let module = ffi::OwnedModule::new(host, |context| {
             ffi::allow_upstream_dialects(context);
             ffi::first_error(context, || ffi::parse_file(context, path))
         });
         module.map(Self)
     }
 
-    /// Reads the module's one function and its settings.
-    pub fn to_unit(&self) -> Result<Unit, Error> {
-        convert::read_unit(self.0.operation())
+    /// Reads the functions that have a body of one block.
+    pub fn to_units(&self) -> Result<Vec<Unit>, Error> {
+        convert::read_units(self.0.operation())
     }
 
-    /// As [`Self::to_unit`], but a function in upstream's dialects goes through `convert`.
+    /// As [`Self::to_units`], but those in upstream's dialects go through `convert`.
     pub fn import(
         &self,
-        convert: impl FnOnce(&Function) -> Result<Graph, Error>,
-    ) -> Result<Unit, Error> {
-        convert::import_unit(self.0.operation(), convert)
+        convert: impl FnOnce(&[Function]) -> Result<Vec<Graph>, Error>,
+    ) -> Result<Vec<Unit>, Error> {
+        convert::import_units(self.0.operation(), convert)
     }
 
-    /// Runs [registered](crate::register) passes, such as `ipu-plan{tiles=4},ipu-lower`.
-    ///
-    /// A pass that fails leaves the module as the pass before it did.
-    pub fn run(&mut self, pipeline: &str) -> Result<(), Error> {
-        // Left in place, the anchor would select the modules nested in this one.
-        let anchored = pipeline.trim().strip_prefix("builtin.module(");
-        let passes = anchored.and_then(|rest| rest.strip_suffix(')')).unwrap_or(pipeline);
-        pass::take_failure();
-        self.0.run(passes).map_err(|diagnostic| pass::take_failure().unwrap_or(diagnostic))
+    /// Puts each function's body in the place of its calls, and drops private ones that are then unused.
+    pub fn inline_calls(&mut self) -> Result<(), Error> {
+        self.0.inline_calls()
     }
 
-    /// The IR as text, with locations.
-    pub fn print(&self) -> String {
+    /// Runs a pass, and verifies what it gives. A pass that fails leaves the module as it was.
+    pub fn run(&mut self, pass: &Pass, invocation: &Invocation) -> Result<(), Error> {
+        self.0.replace(|context, module| {
+            pass.apply(context, module, invocation)?.map(|new| verified(context, new)).transpose()
+        })
+    }
+
+    /// The IR as text, with locations. The paths of weights are relative to `folder`.
+    pub fn print(&self, folder: &Path) -> String {
+        let host = ffi::host_of(self.0.operation());
+        *host.output_folder.lock().unwrap_or_else(PoisonError::into_inner) =
+            folder.canonicalize().ok();
         ffi::print_with_locations(self.0.operation())
     }
 }

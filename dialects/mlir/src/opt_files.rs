@@ -1,7 +1,7 @@
 //! The files of `ipu-opt`. MLIR truncates its output before it starts, and deletes it on a failure,
 //! so it gets a temporary file instead.
 
-use crate::nesting;
+use crate::{folder_of, nesting};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -29,6 +29,19 @@ fn value_of(arguments: &[OsString], name: &str) -> Option<(usize, PathBuf)> {
             _ => None,
         }
     })
+}
+
+/// Where the IR comes from, and where it goes. What goes into a pipe is taken to stay where it was.
+pub fn folders(arguments: &[OsString]) -> [PathBuf; 2] {
+    let named = |name| value_of(arguments, name).filter(|(_, path)| path != "-");
+    let written: Vec<_> =
+        REPRODUCERS.into_iter().chain(["o"]).filter_map(named).map(|it| it.0).collect();
+    let is_input = |(at, it): &(usize, &OsString)| !written.contains(at) && Path::new(it).is_file();
+    let input = arguments.iter().enumerate().skip(1).find(is_input).map(|it| Path::new(it.1));
+    let input = folder_of(input.unwrap_or("/proc/self/fd/0".as_ref()))
+        .or_else(|| Path::new(".").canonicalize().ok());
+    let output = folder_of(&named("o").map_or("/proc/self/fd/1".into(), |it| it.1));
+    [input.clone(), output.or(input)].map(Option::unwrap_or_default)
 }
 
 /// Checks the files that `arguments` name, and points each output elsewhere.

@@ -1,20 +1,26 @@
 //! Rust functions as MLIR passes.
 
 use crate::convert::{self, Operation};
-use crate::{Unit, ffi};
-use ipu_nn::{Error, ErrorKind, Graph, Location};
+use crate::{Body, Unit, ffi};
+use ipu_nn::{Error, Graph, Location};
 use ipu_upstream::Function;
 use melior::Context;
 use melior::ir::{self, operation::OperationLike};
-use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::{cell::Cell, collections::BTreeMap};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
-type Options = BTreeMap<String, String>;
-type OptionHelp = &'static [(&'static str, &'static str)];
+/// The options that a pass was given, by their keys.
+pub type Options = BTreeMap<String, String>;
 
-/// A named transformation of a whole module.
-#[derive(Clone, Copy, Debug)]
+type Transform = dyn Fn(&mut Vec<Unit>, &Invocation) -> Result<(), Error> + Send + Sync;
+
+/// Makes a graph of each function that is in upstream's dialects.
+pub type Import = fn(&[Function], &Options) -> Result<Vec<Graph>, Error>;
+/// Makes the text of a module in upstream's dialects.
+pub type Export = fn(&[Unit]) -> Result<String, Error>;
+
+/// A named transformation of a module.
+#[derive(Clone)]
 pub struct Pass {
     /// As on the command line, such as `ipu-plan`.
     pub name: &'static str,
@@ -22,163 +28,194 @@ pub struct Pass {
     pub summary: &'static str,
     /// The key and the help of each option.
     pub options: &'static [(&'static str, &'static str)],
-    /// Takes the options that were given. The value `unset` counts as not given.
-    pub run: fn(Unit, &BTreeMap<String, String>) -> Result<Unit, Error>,
+    work: Work,
 }
 
-/// A name for a sequence of passes.
+#[derive(Clone)]
+enum Work {
+    Transform(Arc<Transform>),
+    Import(Import),
+    Export(Export),
+}
+
+/// A name for a sequence of passes, after calls have been inlined.
 ///
 /// It has all of their options, and hands each to the passes that declare it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct Pipeline {
     /// As on the command line.
     pub name: &'static str,
     /// One line for `--help`.
     pub summary: &'static str,
     /// In the order in which they run.
-    pub passes: &'static [Pass],
+    pub passes: Vec<Pass>,
 }
 
-/// A pass between our dialects and upstream's.
-#[derive(Clone, Copy, Debug)]
-pub struct Conversion {
-    /// As on the command line, such as `convert-linalg-to-nn`.
-    pub name: &'static str,
-    /// One line for `--help`.
-    pub summary: &'static str,
-    /// The key and the help of each option.
-    pub options: OptionHelp,
-    /// What it does, given the options.
-    pub run: Direction,
+/// How much a [`Diagnostic`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    /// The result may not be what the user wants.
+    Warning,
+    /// The user has asked to be told.
+    Remark,
+    /// For MLIR's `--remarks-filter`.
+    Analysis,
 }
 
-/// Which way a [`Conversion`] goes.
-#[derive(Clone, Copy, Debug)]
-pub enum Direction {
-    /// Into nn. A module with no upstream op is left as it is.
-    Import(fn(&Function, &Options) -> Result<Graph, Error>),
-    /// Out of our dialects, to the text of a module.
-    Export(fn(&Unit, &Options) -> Result<String, Error>),
+/// What a pass says that does not stop it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    /// How much it matters.
+    pub severity: Severity,
+    /// The op that it is about, if any.
+    pub location: Location,
+    /// It may have several lines.
+    pub message: String,
 }
 
-/// Makes a pipeline and each of its passes known by name, to
-/// [`opt_main`](crate::opt_main) and to [`Module::run`](crate::Module::run).
-///
-/// A name that is already registered keeps its first meaning.
-pub fn register(pipeline: &'static Pipeline) {
-    ffi::register_pipeline(pipeline);
+/// One run of a pass: what it is given, and what it has to say.
+#[derive(Default)]
+pub struct Invocation {
+    /// Those that were given. The value `unset` counts as not given.
+    pub options: Options,
+    /// If so, it was not asked for by name, and may find its work done.
+    pub is_in_pipeline: bool,
+    /// Whether anyone takes diagnostics of the severity `Analysis`.
+    pub wants_analysis: bool,
+    diagnostics: Mutex<Vec<Diagnostic>>,
+    statistics: Mutex<BTreeMap<String, u64>>,
 }
 
-/// As [`register`], for a pass that is in no pipeline.
-pub fn register_pass(pass: &'static Pass) {
-    ffi::register(AnyPass::Own(pass));
-}
-
-/// As [`register`], for a conversion.
-pub fn register_conversion(conversion: &'static Conversion) {
-    ffi::register(AnyPass::Conversion(conversion));
-}
-
-thread_local! {
-    /// A diagnostic has no room for an error's kind, so the error waits here.
-    /// `Module::run` runs its passes on the caller's thread.
-    static FAILURE: Cell<Option<Error>> = const { Cell::new(None) };
-}
-
-/// For the exit code. With a crash reproducer, `ipu-opt` runs passes on another thread.
-static DID_NOT_FIT: AtomicBool = AtomicBool::new(false);
-
-/// Whether any pass in this process has found that its model does not fit.
-pub(crate) fn any_did_not_fit() -> bool {
-    DID_NOT_FIT.load(Ordering::Relaxed)
-}
-
-/// Tells the user of something that does not stop the running pass.
-pub fn warn(message: &str) {
-    // A closed stderr is no reason to stop either.
-    let _ = writeln!(io::stderr(), "warning: {message}");
-}
-
-/// Shows the user a pass's report, in whole lines.
-pub fn inform(lines: &str) {
-    let _ = io::stderr().write_all(lines.as_bytes());
-}
-
-/// The error of the last pass that failed on this thread.
-pub(crate) fn take_failure() -> Option<Error> {
-    FAILURE.take()
-}
-
-/// What MLIR runs as a pass.
-#[derive(Clone, Copy)]
-pub(crate) enum AnyPass {
-    Own(&'static Pass),
-    Conversion(&'static Conversion),
-}
-
-impl AnyPass {
-    /// Its name, summary and options.
-    pub(crate) fn description(self) -> (&'static str, &'static str, OptionHelp) {
-        match self {
-            Self::Own(pass) => (pass.name, pass.summary, pass.options),
-            Self::Conversion(pass) => (pass.name, pass.summary, pass.options),
-        }
+impl Invocation {
+    /// Of a pass that is asked for by name.
+    pub fn new(options: Options) -> Self {
+        Self { options, ..Self::default() }
     }
 
-    pub(crate) fn writes_upstream(self) -> bool {
-        matches!(self, Self::Conversion(Conversion { run: Direction::Export(_), .. }))
+    /// Of a pass in a pipeline.
+    pub fn in_pipeline(options: Options) -> Self {
+        Self { is_in_pipeline: true, ..Self::new(options) }
     }
 
-    /// Gives the module that replaces `module`, or emits an error.
-    pub(crate) fn apply<'c>(
+    /// Adds a diagnostic.
+    pub fn report(&self, severity: Severity, location: &Location, message: impl Into<String>) {
+        let diagnostic =
+            Diagnostic { severity, location: location.clone(), message: message.into() };
+        self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner).push(diagnostic);
+    }
+
+    /// Warns of the whole function.
+    pub fn warn(&self, message: impl Into<String>) {
+        self.report(Severity::Warning, &Location::Unknown, message);
+    }
+
+    /// Remarks on the whole function.
+    pub fn remark(&self, message: impl Into<String>) {
+        self.report(Severity::Remark, &Location::Unknown, message);
+    }
+
+    /// Adds to a figure of `--mlir-pass-statistics`.
+    pub fn count(&self, name: &str, more: usize) {
+        let mut statistics = self.statistics.lock().unwrap_or_else(PoisonError::into_inner);
+        *statistics.entry(name.into()).or_default() += more as u64;
+    }
+
+    /// Those so far, in order.
+    pub fn take_diagnostics(&self) -> Vec<Diagnostic> {
+        std::mem::take(&mut self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(crate) fn into_statistics(self) -> Vec<(String, u64)> {
+        self.statistics.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect()
+    }
+}
+
+impl Pass {
+    /// One that sees every function that has a body of one block. It may also add and remove some.
+    pub fn new(
+        name: &'static str,
+        summary: &'static str,
+        run: impl Fn(&mut Vec<Unit>, &Invocation) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name, summary, options: &[], work: Work::Transform(Arc::new(run)) }
+    }
+
+    /// One that edits each function's graph. It refuses a tile program.
+    pub fn on_graphs(
+        name: &'static str,
+        summary: &'static str,
+        run: impl Fn(&mut Graph, &Invocation) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name, summary, move |units, invocation| {
+            units.iter_mut().try_for_each(|unit| match &mut unit.body {
+                Body::Graph(graph) => run(graph, invocation),
+                Body::Tiles(_) => Err(Error::invalid(
+                    &Location::Unknown,
+                    format!("{name} needs nn ops; run it before ipu-lower"),
+                )),
+            })
+        })
+    }
+
+    /// Into nn. A function with no upstream op is left as it is.
+    pub fn import(name: &'static str, summary: &'static str, run: Import) -> Self {
+        Self { name, summary, options: &[], work: Work::Import(run) }
+    }
+
+    /// Out of our dialects.
+    pub fn export(name: &'static str, summary: &'static str, run: Export) -> Self {
+        Self { name, summary, options: &[], work: Work::Export(run) }
+    }
+
+    /// With the key and the help of each.
+    pub fn with_options(self, options: &'static [(&'static str, &'static str)]) -> Self {
+        Self { options, ..self }
+    }
+
+    /// In a pipeline it then has no effect unless a function `is_due`. Asked for by name, it always runs.
+    pub fn in_pipeline_only_if(
         self,
+        is_due: impl Fn(&Unit) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let Work::Transform(run) = self.work.clone() else { return self };
+        let guarded = move |units: &mut Vec<Unit>, invocation: &Invocation| {
+            if invocation.is_in_pipeline && !units.iter().any(&is_due) {
+                Ok(())
+            } else {
+                run(units, invocation)
+            }
+        };
+        Self { work: Work::Transform(Arc::new(guarded)), ..self }
+    }
+
+    pub(crate) fn writes_upstream(&self) -> bool {
+        matches!(self.work, Work::Export(_))
+    }
+
+    /// Gives the module that replaces `module`, or `None` if it has changed nothing.
+    pub(crate) fn apply<'c>(
+        &self,
         context: &'c Context,
         module: Operation<'c>,
-        options: &Options,
-    ) -> Option<ir::Module<'c>> {
-        let function = convert::the_function(module).unwrap_or(module).location();
-        let (name, ..) = self.description();
-        let faulty =
-            |what| Error::invalid(&convert::read_location(function), format!("{name} {what}"));
-        let write = |unit| convert::write_unit(context, &unit, function);
-        let result = ffi::catch_panic(|| match self {
-            Self::Own(pass) => write((pass.run)(read_own(module)?, options)?),
-            Self::Conversion(conversion) => match conversion.run {
-                Direction::Import(import) => {
-                    write(convert::import_unit(module, |function| import(function, options))?)
-                }
-                Direction::Export(export) => {
-                    ir::Module::parse(context, &export(&read_own(module)?, options)?)
-                        .ok_or_else(|| faulty("wrote IR that is not valid".into()))
-                }
-            },
+        invocation: &Invocation,
+    ) -> Result<Option<ir::Module<'c>>, Error> {
+        let place = convert::read_location(convert::first_function(module).location());
+        let faulty = |what| Error::invalid(&place, format!("{} {what}", self.name));
+        let write = |units: &[Unit]| convert::write_units(context, units, Some(module)).map(Some);
+        let outcome = ffi::catch_panic(|| match &self.work {
+            Work::Transform(run) => {
+                let before = convert::read_units(module)?;
+                let mut after = before.clone();
+                run(&mut after, invocation)?;
+                if after == before { Ok(None) } else { write(&after) }
+            }
+            Work::Import(run) => {
+                write(&convert::import_units(module, |all| run(all, &invocation.options))?)
+            }
+            Work::Export(run) => ir::Module::parse(context, &run(&convert::read_units(module)?)?)
+                .map(Some)
+                .ok_or_else(|| faulty("wrote IR that is not valid".into())),
         });
-        let report = |error: Error| {
-            emit(context, &error, function);
-            DID_NOT_FIT.fetch_or(error.kind == ErrorKind::DoesNotFit, Ordering::Relaxed);
-            FAILURE.set(Some(error));
-        };
-        let panicked = |message| Err(faulty(format!("panicked: {message}")));
-        result.unwrap_or_else(panicked).map_err(report).ok()
-    }
-}
-
-fn read_own(module: Operation) -> Result<Unit, Error> {
-    convert::read_unit(module).map_err(|mut error| {
-        if convert::is_upstream(module) {
-            error.message += "; run --convert-linalg-to-nn first";
-        }
-        error
-    })
-}
-
-pub(crate) fn emit(context: &Context, error: &Error, function: ir::Location) {
-    match &error.location {
-        Location::Unknown => ffi::emit_error(function, &error.message),
-        // MLIR shows either a file position or a name, and the user needs both.
-        Location::Name(name) if function.is_file_line_col_range() => {
-            ffi::emit_error(ir::Location::name(context, name, function), &error.to_string());
-        }
-        location => ffi::emit_error(convert::write_location(context, location), &error.message),
+        outcome.unwrap_or_else(|message| Err(faulty(format!("panicked: {message}"))))
     }
 }

@@ -1,8 +1,9 @@
-//! What a module holds, as plain Rust.
+//! A function of a module, as plain Rust.
 
+use ipu_nn::{Error, Location};
 use std::collections::BTreeMap;
 
-/// A module of one function.
+/// One function, with the settings of its module.
 ///
 /// Reading back a written unit gives an equal one, except that a graph's inputs
 /// move ahead of its other nodes: they are the function's arguments.
@@ -14,6 +15,12 @@ pub struct Unit {
     pub settings: BTreeMap<String, String>,
     /// What the function does.
     pub body: Body,
+    /// Whether only its module can call it.
+    pub is_private: bool,
+    /// The name and place of each of its ops that is not ours, such as a call. The graph is cut
+    /// there: what such an op takes is a further output, and what it gives a further input.
+    /// A pass that keeps the graph's inputs and outputs thus keeps those ops.
+    pub foreign: Vec<(String, Location)>,
 }
 
 /// The function, at one level or the other.
@@ -28,4 +35,26 @@ pub enum Body {
 impl Unit {
     /// The setting that gathers the `ipu.pin` attributes of ops, until a pass takes them in.
     pub const OP_PINS: &str = "op_pins";
+
+    /// A public function called `main`, with no settings.
+    pub fn new(body: Body) -> Self {
+        Self {
+            name: "main".into(),
+            settings: BTreeMap::new(),
+            body,
+            is_private: false,
+            foreign: Vec::new(),
+        }
+    }
+
+    /// For what needs to know every op. `purpose` completes "cannot …".
+    pub fn refuse_foreign(&self, purpose: &str) -> Result<(), Error> {
+        let Some((name, location)) = self.foreign.first() else { return Ok(()) };
+        let why = if name == "func.call" {
+            "run --inline first, which needs the callee's body and no recursion"
+        } else {
+            "it has no definition here"
+        };
+        Err(Error::invalid(location, format!("'{name}' op cannot {purpose}: {why}")))
+    }
 }

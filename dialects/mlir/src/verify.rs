@@ -1,28 +1,19 @@
 //! The verifiers that ODS calls. The rules themselves are in ipu-nn and ipu-tile.
 
 use crate::convert::{self, Operation, buffer_type, name_of, nn_ops, tensor_type, tile_ops};
-use crate::{Unit, ffi, pass};
-use ipu_nn::{Error, Location};
+use crate::{diagnostics, ffi};
+use ipu_nn::{Error, Graph, Location, Op};
 use ipu_tile::BufferType;
 use melior::ir::operation::{OperationLike, OperationResult};
 use melior::ir::{Value, ValueLike};
-use std::{cell::RefCell, collections::HashSet, sync::OnceLock};
+use std::{cell::RefCell, collections::HashSet};
 
-type Check = fn(&Unit) -> Result<(), Error>;
-
-static CHECK: OnceLock<Check> = OnceLock::new();
-
-/// Has the verifier of `ipu-opt` apply rules that need the whole module.
-pub fn register_check(check: Check) {
-    CHECK.get_or_init(|| check);
-}
-
-/// Applies those rules, and emits the error. A module that no pass could read is left to the passes.
+/// Applies the rules that need the whole function, and emits the error. One that no pass could
+/// read is left to the passes.
 pub fn function<'c>(context: &'c melior::Context, function: Operation<'c>) -> bool {
-    let Some(module) = function.parent_operation() else { return true };
     let check = || {
         convert::check_attributes(function)?;
-        match (CHECK.get(), convert::read_unit(module)) {
+        match (ffi::host_of(function).check, convert::read_unit(function)) {
             (Some(check), Ok(unit)) => check(&unit),
             _ => Ok(()),
         }
@@ -30,7 +21,7 @@ pub fn function<'c>(context: &'c melior::Context, function: Operation<'c>) -> bo
     let panicked =
         |why| Err(Error::invalid(&Location::Unknown, format!("its check panicked: {why}")));
     let outcome = ffi::catch_panic(check).unwrap_or_else(panicked);
-    outcome.inspect_err(|error| pass::emit(context, error, function.location())).is_ok()
+    outcome.inspect_err(|error| diagnostics::emit(context, error, function.location())).is_ok()
 }
 
 /// Checks an op whose ODS constraints hold.
@@ -90,13 +81,31 @@ fn nn_op(op: Operation) -> Result<(), String> {
     let operands: Vec<_> = op.operands().map(tensor_type).collect::<Result<_, _>>()?;
     let (types, layouts): (Vec<_>, Vec<_>) =
         operands.iter().map(|(ty, layout)| (ty, layout.as_ref())).unzip();
-    let (declared, layout) = tensor_type(convert::result_of(op)?)?;
-    let op = nn_ops::read(op, &declared)?;
-    let ty = op.result_type(&types)?;
-    if ty != declared {
-        return Err(format!("yields {ty}, but its result is declared as {declared}"));
+    if let Some(axes) = nn_ops::axes_with_a_vector(op) {
+        let (mut graph, nowhere) = (Graph::default(), &Location::Unknown);
+        let mut input = |place: usize| {
+            graph.push(Op::Input { name: String::new(), ty: types[place].clone() }, &[], nowhere)
+        };
+        let inputs = input(0).and_then(|first| Ok([first, input(1)?]));
+        let product = inputs.and_then(|inputs| graph.push_product(&axes, inputs, nowhere));
+        let product = product.map_err(|error| error.message.replace("nn.contract: ", ""))?;
+        return is_declared(&graph[product].ty, &tensor_type(convert::result_of(op)?)?.0);
     }
-    op.check_placement(&layouts, layout.as_ref())
+    for (result, kind) in nn_ops::read_results(op)? {
+        let (declared, layout) = tensor_type(result)?;
+        is_declared(&kind.result_type(&types)?, &declared)?;
+        // The planner lays out only the results that are used.
+        if op.result_count() == 1 || ffi::is_used(result) {
+            kind.check_placement(&layouts, layout.as_ref())?;
+        }
+    }
+    Ok(())
+}
+
+fn is_declared(ty: &ipu_nn::TensorType, declared: &ipu_nn::TensorType) -> Result<(), String> {
+    (ty == declared)
+        .then_some(())
+        .ok_or_else(|| format!("yields {ty}, but its result is declared as {declared}"))
 }
 
 /// The rule visits every tile, and the same pairs recur in each layer and each pass.
@@ -125,7 +134,7 @@ fn known_ahead(tensor: Value) -> Result<(), String> {
         if seen.insert(value.to_raw().ptr) {
             let source = OperationResult::try_from(value).map(|result| result.owner()).ok();
             let source = source
-                .filter(|source| convert::is_graph_op(&name_of(*source)))
+                .filter(|source| convert::is_graph_op(*source))
                 .ok_or("needs a tensor that depends on weights alone; use tile.from_host")?;
             pending.extend(source.operands());
         }

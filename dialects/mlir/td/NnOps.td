@@ -51,7 +51,7 @@ class Nn_OneOperandOp<string mnemonic> : Nn_ValueOp<mnemonic, "$input"> {
 def Nn_WeightOp : Nn_Op<"weight"> {
   let summary = "A tensor that stays in its file until packaging";
   let description = [{
-    The elements start at `offset`, row-major and little-endian. With
+    The path is relative to the file of the IR. The elements start at `offset`, row-major and little-endian. With
     `varint_bytes`, they are that many bytes of protobuf varints instead. `hash` is
     the 64-bit XXH3 of the stored bytes, in hexadecimal, to notice a changed file.
 
@@ -62,15 +62,15 @@ def Nn_WeightOp : Nn_Op<"weight"> {
   let arguments = (ins StrAttr:$file, I64Attr:$offset, OptionalAttr<I64Attr>:$varint_bytes,
                        StrAttr:$hash);
   let assemblyFormat = [{
-    $file `offset` $offset (`varint_bytes` $varint_bytes^)? `hash` $hash attr-dict
+    custom<Path>($file) `offset` $offset (`varint_bytes` $varint_bytes^)? `hash` $hash attr-dict
     `:` type($result)
   }];
 }
 
-def Nn_ConstantOp : Nn_Op<"constant", [AllTypesMatch<["value", "result"]>]> {
+def Nn_ConstantOp : Nn_Op<"constant", [ConstantLike, AllTypesMatch<["value", "result"]>]> {
   let summary = "A tensor of at most 1 KiB, written in the IR";
   let description = [{
-    Anything larger is an `nn.weight`.
+    Anything larger is an `nn.weight`, an `nn.splat` or an `nn.random`.
 
     ```mlir
     %0 = nn.constant dense<[0.5, 2.0]> : tensor<2xf32>
@@ -78,6 +78,36 @@ def Nn_ConstantOp : Nn_Op<"constant", [AllTypesMatch<["value", "result"]>]> {
   }];
   let arguments = (ins ElementsAttr:$value);
   let assemblyFormat = "attr-dict $value";
+  let hasFolder = 1;
+  let extraClassDefinition = [{
+    ::mlir::OpFoldResult $cppClass::fold(FoldAdaptor) { return getValue(); }
+  }];
+}
+
+def Nn_SplatOp : Nn_Op<"splat"> {
+  let summary = "A weight of any size whose elements are all equal";
+  let description = [{
+    It needs no file, which suits a test.
+
+    ```mlir
+    %0 = nn.splat 0.5 : tensor<256x256xf32>
+    ```
+  }];
+  let arguments = (ins F32Attr:$value);
+  let assemblyFormat = "$value attr-dict `:` type($result)";
+}
+
+def Nn_RandomOp : Nn_Op<"random"> {
+  let summary = "A weight of normal values, which its seed fixes";
+  let description = [{
+    It needs no file, which suits a test.
+
+    ```mlir
+    %0 = nn.random seed 7 deviation 0.1 : tensor<256x256xf32>
+    ```
+  }];
+  let arguments = (ins I64Attr:$seed, F32Attr:$deviation);
+  let assemblyFormat = "`seed` $seed `deviation` $deviation attr-dict `:` type($result)";
 }
 
 // Elementwise ops
@@ -163,8 +193,8 @@ def Nn_ContractOp : Nn_ValueOp<"contract",
     "$axes $lhs `,` $rhs (`plus` $accumulator^)? (`partials` $partials^)? (`wide` $wide^)?"> {
   let summary = "A sum of products, in einsum notation";
   let description = [{
-    `axes` has a letter for each axis. At least one letter is summed, and each
-    operand has one that the other lacks. Operands of one f8 format give f16, and
+    `axes` has a letter for each axis. At least one letter is summed. An operand with
+    no letter of its own, as in `mk,k->m`, is read as if it had an axis of one. Operands of one f8 format give f16, and
     their scales must add up to between -32 and 31.
 
     With `wide`, the operands are f16, and the sums and the result are f32.

@@ -163,6 +163,13 @@ impl Graph {
         Ok(graph)
     }
 
+    /// Unchecked. `new` itself may go on using `old`.
+    pub(crate) fn redirect(&mut self, old: NodeId, new: NodeId) {
+        let operands = self.nodes[new + 1..].iter_mut().flat_map(|node| &mut node.operands);
+        let uses = operands.chain(self.outputs.iter_mut().map(|output| &mut output.node));
+        uses.filter(|it| **it == old).for_each(|it| *it = new);
+    }
+
     /// The nodes of `order`, which has each after its operands.
     pub(crate) fn reordered(&self, order: impl Iterator<Item = NodeId>) -> Self {
         let mut graph = Self { nodes: Vec::new(), outputs: self.outputs.clone() };

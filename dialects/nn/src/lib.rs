@@ -5,6 +5,7 @@
 
 mod decisions;
 mod defined;
+mod edit;
 mod einsum;
 mod error;
 mod graph;
@@ -12,6 +13,7 @@ mod op;
 mod repeats;
 mod rolled;
 mod typing;
+mod vectors;
 mod weight;
 
 pub use defined::{Defined, Signature};

@@ -8,7 +8,7 @@ use ipu_tile::{Expr, Geometry, Kernel, RowProgram};
 use std::any::Any;
 use std::fmt::Debug;
 
-/// A pure op with one result. A value of the type is the op with its attributes.
+/// A pure op. A value of the type is the op with its attributes.
 ///
 /// Two values are the same op if their debug texts are equal, so derive `Debug`.
 pub trait OpDefinition: Any + Debug + Send + Sync {
@@ -32,6 +32,17 @@ pub trait OpDefinition: Any + Debug + Send + Sync {
 
     /// What the op means. The interpreter calls it, so it should share nothing with the vertex.
     fn evaluate(&self, operands: &[&Tensor], result: TensorType) -> Tensor;
+
+    /// For an op with several results, in order. A graph has a node for each, so a value of the type
+    /// also says which result it stands for, and [`read`](Self::read) gives the first.
+    fn all_results(&self) -> Vec<Op> {
+        Vec::new()
+    }
+
+    /// The operand that its result equals, if there is one. `--canonicalize` and the rewrites then drop the op.
+    fn fold(&self, _operands: &[&TensorType]) -> Option<usize> {
+        None
+    }
 
     /// How large its values get, from which `ipu-precision` knows if f16 is safe.
     fn range(&self) -> Range {
@@ -77,6 +88,9 @@ pub enum Lowering {
     Map(Expr),
     /// A vertex that runs a program along each row.
     Rows(RowProgram),
+    /// LLVM IR that defines `@row`, as a [`WrittenKernel`](ipu_tile::WrittenKernel) has it. Its
+    /// placements are [`Site::last_axis_whole`], and it has no row axis.
+    Llvm(String),
     /// The tile dialect's own kernels. The first must suit every placement, and the fastest that
     /// suits one is taken.
     Kernels(Vec<Kernel>, Geometry),

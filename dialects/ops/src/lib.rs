@@ -1,7 +1,7 @@
 //! One op, one file: all that the compiler asks of an op is in its [`OpDefinition`].
 //!
 //! The ops in [`nn`] are defined this way, and so are those of other crates, which
-//! [`register`] them. Only the ops that passes take apart algebraically are variants of
+//! add them to an [`Ops`]. Only the ops that passes take apart algebraically are variants of
 //! [`Op`](ipu_nn::Op): elementwise arithmetic, products, look-ups and data movement.
 
 mod attributes;
@@ -13,6 +13,6 @@ mod site;
 
 pub use attributes::{Attribute, Attributes};
 pub use definition::{Lowering, OpDefinition, Range, Work};
-pub use registry::{Definitions, is_registered, read, register};
+pub use registry::{Definitions, Ops};
 pub use rows::{map_rows, require_floats};
 pub use site::{Operand, Placement, Site};

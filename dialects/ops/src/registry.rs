@@ -1,51 +1,59 @@
 //! The definitions that the IR can name, and the way from a graph's op back to its definition.
 
-use crate::nn::{LayerNorm, OneHot, Reduce, Softmax, Standardise};
+use crate::nn::{LayerNorm, OneHot, Random, Reduce, Softmax, Splat, Standardise};
 use crate::{Attributes, OpDefinition};
 use ipu_nn::{Defined, Op, Signature, TensorType};
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{LazyLock, PoisonError, RwLock};
 
 type Reader = fn(&dyn Attributes, &TensorType) -> Result<Op, String>;
 
-static READERS: LazyLock<RwLock<BTreeMap<&'static str, Reader>>> = LazyLock::new(|| {
-    RwLock::new(
-        [
-            entry::<LayerNorm>(),
-            entry::<OneHot>(),
-            entry::<Reduce>(),
-            entry::<Softmax>(),
-            entry::<Standardise>(),
-        ]
-        .into(),
-    )
-});
+/// The definitions that the IR can name. By default, ours.
+#[derive(Clone)]
+pub struct Ops(BTreeMap<&'static str, Reader>);
 
-fn entry<T: OpDefinition>() -> (&'static str, Reader) {
-    (T::name(), |attributes, result| T::read(attributes, result).map(T::into_op))
+impl Default for Ops {
+    fn default() -> Self {
+        let mut ops = Self(BTreeMap::new());
+        ops.add::<LayerNorm>();
+        ops.add::<OneHot>();
+        ops.add::<Random>();
+        ops.add::<Reduce>();
+        ops.add::<Softmax>();
+        ops.add::<Splat>();
+        ops.add::<Standardise>();
+        crate::nn::formulas::add_all(&mut ops);
+        ops
+    }
 }
 
-/// Lets the IR name an op. A name that is already registered keeps its first meaning.
-pub fn register<T: OpDefinition>() {
-    let (name, reader) = entry::<T>();
-    READERS.write().unwrap_or_else(PoisonError::into_inner).entry(name).or_insert(reader);
-}
+impl Ops {
+    /// A name that is taken keeps its first meaning.
+    pub fn add<T: OpDefinition>(&mut self) {
+        let reader: Reader = |attributes, result| T::read(attributes, result).map(T::into_op);
+        self.0.entry(T::name()).or_insert(reader);
+    }
 
-/// Whether an op of this name has been registered.
-pub fn is_registered(name: &str) -> bool {
-    READERS.read().unwrap_or_else(PoisonError::into_inner).contains_key(name)
-}
+    /// With their dialects.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.keys().copied()
+    }
 
-/// Reads the op `name`, if it is registered.
-pub fn read(
-    name: &str,
-    attributes: &dyn Attributes,
-    result: &TensorType,
-) -> Option<Result<Op, String>> {
-    let reader = READERS.read().unwrap_or_else(PoisonError::into_inner).get(name).copied();
-    reader.map(|reader| reader(attributes, result))
+    /// Whether an op has this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// Reads the op `name`, if there is one.
+    pub fn read(
+        &self,
+        name: &str,
+        attributes: &dyn Attributes,
+        result: &TensorType,
+    ) -> Option<Result<Op, String>> {
+        self.0.get(name).map(|reader| reader(attributes, result))
+    }
 }
 
 struct Instance {
@@ -86,6 +94,11 @@ pub trait Definitions {
     /// Whether it is a `T`.
     fn is<T: OpDefinition>(&self) -> bool {
         self.get::<T>().is_some()
+    }
+
+    /// One op for each of its results, if it has several.
+    fn all_results(&self) -> Vec<Op> {
+        self.definition().map_or(Vec::new(), OpDefinition::all_results)
     }
 
     /// Whether it has a [row axis](OpDefinition::row_axis).

@@ -74,6 +74,42 @@ impl Site<'_> {
         self.led_by(shape, Some(axis), fresh)
     }
 
+    /// The placements that have the last axis of every tensor whole and contiguous, whatever its width.
+    pub fn last_axis_whole(&self) -> Vec<Placement> {
+        let shape = &self.result.shape;
+        let Some(last) = shape.len().checked_sub(1) else { return Vec::new() };
+        let whole = along(shape.len(), Some(last));
+        let mut leaders = spreads(&whole, shape, self.target.tiles, Some(last));
+        if !self.is_fresh() {
+            let has_same_rows =
+                |it: &&Operand| it.ty.rank() == shape.len() && it.ty.shape[..last] == shape[..last];
+            leaders = self
+                .operands
+                .iter()
+                .filter(has_same_rows)
+                .filter_map(|it| it.layout.cloned())
+                .collect();
+        }
+        leaders.extend(
+            self.pinned_grid
+                .map(|grid| cut_into(whole, grid))
+                .into_iter()
+                .chain(self.pinned_layout.cloned()),
+        );
+        let placement = |result: Layout| {
+            result.check(shape).ok()?;
+            let follow = |Operand { ty, .. }: &Operand| {
+                let as_wide = [&shape[..last], &[*ty.shape.last()?]].concat();
+                Some(broadcast_operand(&result, &as_wide, &ty.shape))
+            };
+            Some(Placement {
+                operands: self.operands.iter().map(follow).collect::<Option<_>>()?,
+                result,
+            })
+        };
+        leaders.into_iter().unique().filter_map(placement).collect()
+    }
+
     /// Every operand lies in step with the result, and is replicated where it is broadcast.
     fn led_by(
         &self,

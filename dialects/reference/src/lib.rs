@@ -5,7 +5,10 @@
 
 mod arithmetic;
 mod contract;
+mod fold;
 mod movement;
+
+pub use fold::{Fold, Known, fold};
 
 use ipu_nn::{Error, Graph, NodeId, Op, Tensor, WeightFiles};
 use ipu_ops::Definitions;
@@ -48,7 +51,9 @@ pub fn observe(
     let mut last_use = vec![0; needed.len()];
     let nodes = || graph.nodes().iter().enumerate().filter(|(id, _)| needed[*id]);
     for (id, node) in nodes() {
-        if !node.operands.is_empty() && node.ty.bytes() > MAX_COMPUTED_BYTES {
+        if !matches!(node.op, Op::Input { .. } | Op::Weight(_))
+            && node.ty.bytes() > MAX_COMPUTED_BYTES
+        {
             let message = format!(
                 "{} is too large to compute on the host; the limit is {MAX_COMPUTED_BYTES} bytes",
                 node.ty

@@ -34,6 +34,7 @@ pub struct Call {
     /// | `lookup` | first row here; rows here; rows in all; their stride |
     /// | `one_hot` | as `lookup`, of the new axis; groups to fill first |
     /// | `zero` | lanes to keep |
+    /// | in LLVM IR | each operand's width |
     ///
     /// An expression's [open scales](Kernel::open_scales) come last.
     pub extras: SmallVec<[i32; 4]>,
@@ -48,6 +49,7 @@ impl Kernel {
             Self::Paced { packs, .. } => usize::from(*packs) * of_rows,
             Self::SumThen { packs, .. } => usize::from(*packs) * of_rows + 2,
             Self::Zero(_) => 1,
+            Self::Written(written) => 1 + written.inputs.len(),
             Self::Amp(_) | Self::Sum(_) => 2,
             Self::Lookup { .. } => 4,
             Self::OneHot { .. } => 5,
@@ -152,6 +154,10 @@ impl<'a> Compute<'a> {
                 self.one_hot_calls(axis, in_columns, output, &followers)
             }
             (Kernel::Rows(_), _) => self.row_calls(output, &followers),
+            (Kernel::Written(_), _) => {
+                let widths = self.operands().filter_map(|it| it.tensor.shape.last().copied());
+                self.launch(self.each_row(output, &followers), &widths.collect::<Vec<_>>())
+            }
             (kernel, _) if kernel.packs() => self.pack_calls(output, &followers, &[]),
             (Kernel::Zero(_), Geometry::Padding) => self.padding_calls(output),
             (Kernel::Zero(_), _) => {
@@ -190,13 +196,17 @@ impl<'a> Compute<'a> {
         calls
     }
 
+    fn each_row(self, output: &Shard, followers: &[Follower]) -> Vec<Nest> {
+        let mut first_of_each_row = output.filled();
+        first_of_each_row[self.row_axis()] = 0..1;
+        output.nests(&first_of_each_row, GROUP, followers)
+    }
+
     fn row_calls(self, output: &Shard, followers: &[Follower]) -> Vec<Call> {
         let axis = self.row_axis();
-        let mut first_of_each_row = output.filled();
-        first_of_each_row[axis] = 0..1;
         let panel = result_panel(self.output.tensor.dtype);
         let extras = self.row_extras(self.extent(axis), (output, panel), followers);
-        self.launch(output.nests(&first_of_each_row, GROUP, followers), &extras)
+        self.launch(self.each_row(output, followers), &extras)
     }
 
     /// A trip is one row of a panel. A last panel that is not full has calls of its own.

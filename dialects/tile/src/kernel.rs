@@ -1,6 +1,6 @@
 //! What a vertex computes, and how it is laid over its operands.
 
-use crate::{Expr, Matrices, RowProgram};
+use crate::{Expr, Matrices, RowProgram, WrittenKernel};
 use ipu_layout::View;
 use ipu_nn::{DType, Einsum};
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,8 @@ pub enum Kernel {
     Shuffle(DType),
     /// `zero f16`
     Zero(DType),
+    /// `NAME f32 from f32 in llvm SOURCE`
+    Written(Box<WrittenKernel>),
 }
 
 /// A program that runs along each row.
@@ -154,6 +156,7 @@ impl Kernel {
             Self::Copy(_) => "copy",
             Self::Shuffle(_) => "shuffle",
             Self::Zero(_) => "zero",
+            Self::Written(written) => &written.name,
         }
     }
 
@@ -186,6 +189,7 @@ impl Kernel {
             | Self::Paced { expr, .. } => expr.dtype(),
             Self::Amp(matrices) => matrices.sums(),
             Self::Rows(rows) => rows.result,
+            Self::Written(written) => written.result,
             Self::Lookup { table: dtype, .. } | Self::OneHot { value: dtype, .. } => *dtype,
             Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) | Self::Zero(dtype) => {
                 *dtype
@@ -210,6 +214,7 @@ impl Kernel {
             Self::Lookup { table, index } => vec![*table, *index],
             Self::OneHot { value, index, .. } => vec![*index, *value, *value],
             Self::Zero(_) => Vec::new(),
+            Self::Written(written) => written.inputs.clone(),
         }
     }
 
@@ -272,6 +277,7 @@ impl fmt::Display for Kernel {
             Self::OneHot { value, index, in_columns } => {
                 write!(f, "{value} by {index}{}", if *in_columns { " in columns" } else { "" })
             }
+            Self::Written(written) => write!(f, "{written}"),
             _ => write!(f, "{}", self.output_type()),
         }
     }
@@ -284,6 +290,7 @@ impl FromStr for Kernel {
         let words: Vec<_> = text.split_whitespace().collect();
         let kernel = match words[..] {
             [_, _, "by", _, "of", ..] => Self::parse_rows(&words)?,
+            [_, _, "from", ..] => WrittenKernel::parse(&words)?.map(|it| Self::Written(it.into())),
             ["map", ..] => Some(Self::Map(words[1..].join(" ").parse()?)),
             ["pack", ..] => Some(Self::Pack(words[1..].join(" ").parse()?)),
             [family @ ("sum_map" | "sum_pack"), ..] => {

@@ -18,6 +18,7 @@ mod scales;
 mod verify;
 mod verify_compute;
 mod work;
+mod written;
 
 pub use calls::{Call, LOOPS};
 pub use compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
@@ -30,3 +31,4 @@ pub use program::{Action, Buffer, BufferId, Move, Program, Step, Storage, Vertex
 pub use repeat::{Carried, Repeat};
 pub use row_program::{Fold, RowPass, RowProgram};
 pub use verify::{check_addresses, check_compute, check_host_transfer, check_move};
+pub use written::WrittenKernel;

@@ -8,7 +8,7 @@ use ipu_machine::Target;
 use ipu_nn::{DType, Einsum, Op, TensorType, broadcast_shapes};
 use itertools::Itertools;
 
-fn require(condition: bool, rule: impl FnOnce() -> String) -> Result<(), String> {
+pub(crate) fn require(condition: bool, rule: impl FnOnce() -> String) -> Result<(), String> {
     if condition { Ok(()) } else { Err(rule()) }
 }
 
@@ -44,6 +44,7 @@ impl Compute<'_> {
             (&Kernel::OneHot { in_columns, .. }, &Geometry::OneHot { axis }) => {
                 self.check_one_hot(axis, in_columns)
             }
+            (Kernel::Written(_), Geometry::Aligned) => self.check_written(),
             (Kernel::Sum(_), Geometry::Aligned) => {
                 self.check_terms()?;
                 self.check_follows(0, false, None)

@@ -3,9 +3,10 @@
 mod rms_norm;
 mod rule;
 
-/// Makes the dialect, its op and its rule known to the tools.
-pub fn register() {
-    ipu_mlir::register_dialect(ipu_mlir::dialect!(demo));
-    ipu_ops::register::<rms_norm::RmsNorm>();
-    ipu_rewrite::register(rule::RULE);
+/// The compiler, with the dialect, its op and its rule.
+pub fn compiler() -> ipu_driver::Compiler {
+    ipu_driver::Compiler::new()
+        .with_dialect(ipu_mlir::dialect!(demo))
+        .with_op::<rms_norm::RmsNorm>()
+        .with_rule(rule::RULE)
 }

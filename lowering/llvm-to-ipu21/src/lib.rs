@@ -26,7 +26,7 @@ mod timing;
 
 pub use templates::{LONGEST_PACED_STEP, paced_steps};
 pub use templates::{ProductEntry, UNROLLED, load_weights_name, product_worker_name};
-pub use timing::Timing;
+pub use timing::{ENDLESS, Timing};
 
 use inkwell::module::Module;
 use ipu_isa::{AmpFlags, Object};
@@ -60,6 +60,9 @@ pub struct Options {
     pub amp_flags: AmpFlags,
     /// The words of the table that the module uses. [`Compiled::constants`] follow them.
     pub table_words: usize,
+    /// If so, it has private functions to inline, and any two of its accesses may overlap. Those of
+    /// generated code do only within a trip, and at one offset from their pointers.
+    pub is_hand_written: bool,
 }
 
 /// The forms that a vertex goes through, in order.
@@ -121,7 +124,7 @@ pub fn print(module: &Module, options: Options, stage: Stage) -> Result<String, 
 type Observer<'o> = &'o mut dyn FnMut(Stage, &dyn Fn() -> String);
 
 fn run(module: &Module, options: Options, observe: Observer) -> Result<Compiled, String> {
-    llvm::optimise(module);
+    llvm::optimise(module, options.is_hand_written);
     observe(Stage::Optimised, &|| module.to_string());
     let mut unit = select::select(&llvm::read(module)?, options)?;
     let mut pass = |stage, functions: &mut [Function], change: &mut dyn FnMut(&mut Function)| {
@@ -142,7 +145,9 @@ fn run(module: &Module, options: Options, observe: Observer) -> Result<Compiled,
         coalesce::leave_ssa(function);
         frame_bytes = frame_bytes.max(allocate::allocate(function));
     });
-    pass(Stage::Pipelined, &mut unit.functions, &mut pipeline::pipeline);
+    pass(Stage::Pipelined, &mut unit.functions, &mut |function| {
+        pipeline::pipeline(function, options)
+    });
     let assembly = emit::emit(&unit, options, &mut timing)?;
     observe(Stage::Asm, &|| assembly.clone());
     let object = ipu_isa::assemble_object(&assembly, &options.amp_flags)

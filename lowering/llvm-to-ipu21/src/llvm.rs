@@ -17,13 +17,20 @@ use std::ffi::CStr;
 const PASSES: &CStr = c"function(early-cse,instsimplify,simplifycfg,early-cse,adce,loop-simplify)";
 
 /// With no target machine, so that nothing depends on the host.
-pub(crate) fn optimise(module: &Module) {
+pub(crate) fn optimise(module: &Module, is_hand_written: bool) {
     module.set_data_layout(&TargetData::create(crate::DATA_LAYOUT).get_data_layout());
+    if is_hand_written {
+        run_passes(module, c"always-inline,globaldce,function(sroa,loop-simplify)");
+    }
+    run_passes(module, PASSES);
+}
+
+fn run_passes(module: &Module, passes: &CStr) {
     // SAFETY: the module is alive, the machine may be null, and the options are freed once.
     let error = unsafe {
         let options = LLVMCreatePassBuilderOptions();
         let error =
-            LLVMRunPasses(module.as_mut_ptr(), PASSES.as_ptr(), std::ptr::null_mut(), options);
+            LLVMRunPasses(module.as_mut_ptr(), passes.as_ptr(), std::ptr::null_mut(), options);
         LLVMDisposePassBuilderOptions(options);
         error
     };
@@ -45,6 +52,9 @@ struct Reader {
 }
 
 fn read_function(function: FunctionValue, invariant: u32) -> Result<Function, String> {
+    if function.get_linkage() == Linkage::Private {
+        return Err("has a function that cannot be inlined, as one that calls itself".into());
+    }
     let blocks = function.get_basic_blocks();
     let instructions = blocks.iter().flat_map(|block| block.get_instructions());
     let parameters = function.get_param_iter().map(|it| it.as_value_ref()).zip(0..);

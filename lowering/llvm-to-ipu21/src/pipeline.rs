@@ -17,7 +17,7 @@ const LEAST_GAIN: usize = 24;
 /// How often a schedule of one length is begun again.
 const ATTEMPTS: usize = 16;
 
-pub(crate) fn pipeline(function: &mut Function) {
+pub(crate) fn pipeline(function: &mut Function, options: crate::Options) {
     let flow = Flow::of(function);
     for one in
         flow.loops.iter().filter(|it| it.latch == it.header && function.thread == Thread::Worker)
@@ -33,7 +33,9 @@ pub(crate) fn pipeline(function: &mut Function) {
         }
         let insts = std::mem::take(&mut function.blocks[one.header].insts);
         let before = &mut function.blocks[one.preheader].insts;
-        let Some((length, times)) = overlap(&insts, plain.len() - plain.len().div_ceil(LEAST_GAIN))
+        let are_independent = !options.is_hand_written || !insts.iter().any(Inst::stores);
+        let longest = plain.len() - plain.len().div_ceil(LEAST_GAIN);
+        let Some((length, times)) = are_independent.then(|| overlap(&insts, longest)).flatten()
         else {
             before.push(Inst::new(Code::Op(Op::Add), &[counter, counter, imm(1)]));
             function.blocks[one.header].end =

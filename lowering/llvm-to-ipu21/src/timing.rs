@@ -13,6 +13,11 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use strum::VariantArray;
 
+/// A routine that goes through more, as a hand-written one may, is given [`ENDLESS`] turns.
+const MOST_BLOCKS: usize = 1 << 24;
+/// Too many to be run, and few enough to be added up.
+pub const ENDLESS: u64 = 1 << 40;
+
 /// The cycles of one vertex.
 pub struct Timing {
     routines: Vec<Routine>,
@@ -160,7 +165,7 @@ impl Routine {
         // When each block was last entered, and left.
         let mut times: SmallVec<[(u64, u64); 32]> = smallvec![(0, 0); self.blocks.len()];
         let (mut at, mut time) = (0, self.entry_cost);
-        loop {
+        for _ in 0..MOST_BLOCKS {
             let (block, entered) = (&self.blocks[at], time);
             for step in &block.steps {
                 match *step {
@@ -197,6 +202,7 @@ impl Routine {
             edge.moves.iter().zip(passed).for_each(|(&(to, _), value)| numbers[to] = value);
             at = edge.to;
         }
+        ENDLESS
     }
 }
 

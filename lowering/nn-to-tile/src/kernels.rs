@@ -133,6 +133,11 @@ fn defined_kernels(
         (Lowering::Map(expr), None) if expr.inputs().len() == inputs.len() => {
             map_kernels(op, expr, inputs, output)
         }
+        (Lowering::Llvm(source), None) => {
+            vec![Kernel::Written(
+                ipu_tile::WrittenKernel::new(op.mnemonic(), result, &dtypes, &source)?.into(),
+            )]
+        }
         (Lowering::Map(_), None) => {
             return Err("must lower to an expression of every operand".into());
         }

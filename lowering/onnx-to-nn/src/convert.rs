@@ -4,6 +4,7 @@ use crate::builder::{Builder, Value};
 use crate::element_type::{code_of, element_name};
 use crate::empty::StandIns;
 use crate::foreign::{self, Foreign};
+use crate::outside::{Importer, OnnxNode};
 use crate::proto::{NodeProto, TensorProto, ValueInfo};
 use crate::{Fallible, Options, call::Call, functions, inputs, model::Model, ops, order};
 use ipu_nn::{Declared, Error, Graph, Interface, Location, Op, Output, TensorType};
@@ -12,6 +13,13 @@ use std::collections::HashMap;
 
 /// A value, and the type that it stands for if that is not its own.
 type Typed = (Value, Option<Foreign>);
+
+/// What says how a node is imported.
+#[derive(Clone, Copy)]
+struct Meaning<'a> {
+    opset: i64,
+    importer: Option<&'a Importer>,
+}
 
 struct Converter<'a> {
     builder: Builder<'a>,
@@ -24,7 +32,8 @@ struct Converter<'a> {
 pub fn convert(model: &Model, options: &Options) -> Result<(Graph, Interface), Error> {
     let (graph, anywhere) = (&model.graph, |why| Error::invalid(&Location::Unknown, why));
     let nodes = functions::inlined(model)?;
-    ops::check_supported(nodes.iter().map(|node| &node.proto)).map_err(anywhere)?;
+    let is_ours = |node: &&NodeProto| !options.importers.iter().any(|it| it.takes(node));
+    ops::check_supported(nodes.iter().map(|node| &node.proto).filter(is_ours)).map_err(anywhere)?;
     let mut initializers: HashMap<_, _> =
         graph.initializer.iter().map(|tensor| (tensor.name.as_str(), tensor)).collect();
     let is_given = |name: &String| {
@@ -44,7 +53,10 @@ pub fn convert(model: &Model, options: &Options) -> Result<(Graph, Interface), E
     let builder = Builder::new(model);
     let mut converter = Converter { builder, initializers, values: HashMap::new(), interface };
     inputs.iter().zip(types).try_for_each(|(input, ty)| converter.input(input, ty))?;
-    nodes.iter().try_for_each(|node| converter.node(&node.proto, node.opset))?;
+    for node in &nodes {
+        let importer = options.importers.iter().find(|it| it.takes(&node.proto));
+        converter.node(&node.proto, Meaning { opset: node.opset, importer })?;
+    }
     for name in graph.output.iter().map(|it| &it.name).chain(&options.also_outputs).unique() {
         let is_tensor =
             converter.values.contains_key(&**name) || converter.initializers.contains_key(&**name);
@@ -119,11 +131,11 @@ impl<'a> Converter<'a> {
         Ok(self.values[name].clone())
     }
 
-    fn node(&mut self, node: &'a NodeProto, opset: i64) -> Result<(), Error> {
+    fn node(&mut self, node: &'a NodeProto, meaning: Meaning) -> Result<(), Error> {
         let operands = node.input.iter().map(|name| (!name.is_empty()).then(|| self.value(name)));
         let operands: Vec<_> = operands.map(Option::transpose).try_collect()?;
         let results = self.at(node.label(), |builder| {
-            typed_results(builder, node, operands, opset)
+            typed_results(builder, node, operands, meaning)
                 .map_err(|why| format!("{}: {why}", node.op_type))
         })?;
         self.values.extend(node.output.iter().map(String::as_str).zip(results));
@@ -140,12 +152,12 @@ fn typed_results(
     builder: &mut Builder,
     node: &NodeProto,
     operands: Vec<Option<Typed>>,
-    opset: i64,
+    meaning: Meaning,
 ) -> Fallible<Vec<Typed>> {
     let (values, types): (Vec<_>, Vec<_>) = operands.into_iter().map(Option::unzip).unzip();
     let types = types.into_iter().map(Option::flatten).collect_vec();
     let from = values.iter().flatten().next().map(|value| value.ty(builder).dtype);
-    let results = apply(builder, node, values, opset)?;
+    let results = apply(builder, node, values, meaning)?;
     let typed = |value: Value| {
         let ty = foreign::of_results(builder, node, &types, (from, value.ty(builder).dtype))?;
         Ok((foreign::wrapped(builder, node, value, ty)?, ty))
@@ -153,21 +165,39 @@ fn typed_results(
     results.into_iter().map(typed).collect()
 }
 
+/// Runs the node's handler once. The call remembers what that has read.
+fn handle<'n>(
+    builder: &mut Builder,
+    node: &'n NodeProto,
+    operands: Vec<Option<Value>>,
+    Meaning { opset, importer }: Meaning,
+) -> Fallible<(Fallible<Vec<Value>>, Call<'n>)> {
+    let mut call = Call::new(node, operands, opset);
+    match importer {
+        None => {
+            let entry = ops::entry(node).ok_or("is not supported")?;
+            if opset < entry.since {
+                return Err(format!("needs opset {}, but the model has {opset}", entry.since));
+            }
+            Ok(((entry.handler)(builder, &mut call), call))
+        }
+        Some(importer) => {
+            let results = (importer.import)(&mut OnnxNode { builder, call: &mut call });
+            Ok((results.map(|nodes| nodes.into_iter().map(Value::Node).collect()), call))
+        }
+    }
+}
+
 fn apply(
     builder: &mut Builder,
     node: &NodeProto,
     mut operands: Vec<Option<Value>>,
-    opset: i64,
+    meaning: Meaning,
 ) -> Fallible<Vec<Value>> {
-    let entry = ops::entry(node).ok_or("is not supported")?;
-    if opset < entry.since {
-        return Err(format!("needs opset {}, but the model has {opset}", entry.since));
-    }
     let types = operands.iter().flatten().map(|value| value.ty(builder)).collect_vec();
     let mut stand_ins = None;
     let results = loop {
-        let mut call = Call::new(node, operands.clone(), opset);
-        let results = (entry.handler)(builder, &mut call);
+        let (results, call) = handle(builder, node, operands.clone(), meaning)?;
         let Some(Some(empty)) = call.met_empty.map(|index| &mut operands[index]) else {
             break results.and_then(|results| call.refuse_unread().map(|()| results))?;
         };

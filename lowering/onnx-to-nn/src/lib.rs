@@ -17,6 +17,7 @@ mod movement;
 mod one_node;
 mod ops;
 mod order;
+mod outside;
 mod proto;
 mod sliding;
 mod storage;
@@ -25,6 +26,7 @@ mod tests;
 
 pub use element_type::{element_code, element_type};
 pub use one_node::{AttributeValue, OneNode, Operand};
+pub use outside::{Importer, OnnxNode};
 
 use ipu_nn::{Error, Graph, Interface};
 use std::{collections::BTreeMap, path::Path};
@@ -41,6 +43,8 @@ pub struct Options {
     pub example_shapes: BTreeMap<String, Vec<usize>>,
     /// Tensors or nodes whose values are to be outputs too, under those names.
     pub also_outputs: Vec<String>,
+    /// For ops that other crates add.
+    pub importers: Vec<Importer>,
 }
 
 /// Reads the model at `path`. The graph's weights refer to that file and to its
@@ -51,7 +55,7 @@ pub fn import(path: &Path, options: &Options) -> Result<Graph, Error> {
 
 /// As [`import`], with what the graph cannot say of its inputs and outputs.
 pub fn import_with_interface(path: &Path, options: &Options) -> Result<(Graph, Interface), Error> {
-    convert::convert(&model::Model::read(path)?, options)
+    convert::convert(&model::Model::read(path, &options.importers)?, options)
 }
 
 /// Inside the crate an error is a message. `convert` says where it belongs.

@@ -1,6 +1,7 @@
 //! Opens a model file.
 
 use crate::Fallible;
+use crate::Importer;
 use crate::proto::{FunctionProto, GraphProto, ModelProto, OperatorSetId};
 use bytes::Bytes;
 use ipu_nn::{Error, Location, map_file};
@@ -25,13 +26,13 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        Self::decode(path).map_err(|problem| {
+    pub fn read(path: &Path, importers: &[Importer]) -> Result<Self, Error> {
+        Self::decode(path, importers).map_err(|problem| {
             Error::invalid(&Location::Unknown, format!("{} {problem}", path.display()))
         })
     }
 
-    fn decode(path: &Path) -> Fallible<Self> {
+    fn decode(path: &Path, importers: &[Importer]) -> Fallible<Self> {
         let unreadable = |error| format!("cannot be read: {error}");
         let path = path::absolute(path).map_err(unreadable)?;
         let file = map_file(&path).map_err(unreadable)?;
@@ -48,6 +49,8 @@ impl Model {
             return Err("has sparse initializers, which are not supported".into());
         }
         let opset = standard_opset(&model.opset_import)?;
+        let is_added = |set: &OperatorSetId| importers.iter().any(|it| it.domain == set.domain);
+        let opset = opset.or(model.opset_import.iter().any(is_added).then_some(*OPSETS.end()));
         let opset = opset.ok_or_else(|| match model.opset_import.first().map(|it| &*it.domain) {
             Some("ai.onnx.ml") => "has only ai.onnx.ml ops, such as trees and linear models, and only neural networks are supported".into(),
             Some(domain) => format!("has only ops of {domain:?}, which are not supported"),

@@ -56,7 +56,7 @@ fn kept(kernel: &Kernel, machine: Machine) -> Result<Arc<Code>, String> {
     });
     let compile = || {
         let context = Context::create();
-        let (module, table, options) = generate(&context, NAME, kernel, machine);
+        let (module, table, options) = generate(&context, NAME, kernel, machine)?;
         let compiled = ipu_llvm_to_ipu21::compile(&module, options)?;
         Ok(Arc::new(Code { kernel: kernel.clone(), machine, table, compiled }))
     };

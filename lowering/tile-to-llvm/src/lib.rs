@@ -23,6 +23,7 @@ mod runs;
 mod table;
 mod terms;
 mod walk;
+mod written;
 
 pub use code::{Code, Ipu21, code_of, codes_of, sized};
 pub use ipu_llvm_to_ipu21::Stage;
@@ -59,7 +60,7 @@ fn generate<'c>(
     name: &str,
     kernel: &Kernel,
     machine: Machine,
-) -> (Module<'c>, Table, Options) {
+) -> Result<(Module<'c>, Table, Options), String> {
     let Machine { workers, amp_flags, interleaved_start } = machine;
     let table = Table { words: Default::default(), first_scale: kernel.first_scale_extra() }.into();
     let vertex = Vertex { module: context.create_module(name), kernel, workers, table };
@@ -85,9 +86,11 @@ fn generate<'c>(
         Kernel::Copy(dtype) => moves::copy(&e, dtype),
         Kernel::Shuffle(dtype) => moves::shuffle(&e, dtype),
         Kernel::Zero(dtype) => moves::zero(&e, dtype),
+        Kernel::Written(ref kernel) => written::written(&e, kernel)?,
     }
     e.finish();
     let table = vertex.table.into_inner();
-    let options = Options { workers, amp_flags, table_words: table.words.len() };
-    (vertex.module, table, options)
+    let is_hand_written = matches!(kernel, Kernel::Written(_));
+    let options = Options { workers, amp_flags, table_words: table.words.len(), is_hand_written };
+    Ok((vertex.module, table, options))
 }

@@ -23,7 +23,8 @@ pub fn listing(program: &Program, target: &Target, stage: Option<Stage>) -> Resu
     for (index, vertex) in program.vertices.iter().enumerate() {
         let (context, name) = (Context::create(), symbol(&vertex.name, index));
         let (module, table, options) =
-            generate(&context, &name, &vertex.kernel, Machine::of(target));
+            generate(&context, &name, &vertex.kernel, Machine::of(target))
+                .map_err(|why| fault(program, index, why))?;
         let own = match stage {
             Some(stage) => ipu_llvm_to_ipu21::print(&module, options, stage),
             None => Ok(module.to_string()),

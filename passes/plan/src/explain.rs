@@ -19,6 +19,9 @@ const RUNNERS_UP: usize = 3;
 /// One op of a plan. Its figures are the planner's estimates.
 #[derive(Clone, Debug, Serialize)]
 pub struct Explanation {
+    /// Of the op.
+    #[serde(skip)]
+    pub location: ipu_nn::Location,
     /// What a pin calls it.
     name: String,
     op: String,
@@ -84,6 +87,7 @@ pub(crate) fn explain(space: &mut Space, tasks: &Tasks, found: &Found) -> Vec<Ex
                     way: other,
                 });
             explanations.push(Explanation {
+                location: node.location.clone(),
                 name: name_of(&tasks.graph, &tasks.origins, task.node),
                 op: node.op.name(),
                 result: node.ty.to_string(),

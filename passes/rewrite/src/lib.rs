@@ -20,10 +20,11 @@ mod term;
 
 use ipu_machine::Target;
 use ipu_nn::{Error, Graph, Location, Node};
+use ipu_ops::Definitions;
 
 pub use matching::{Expr, Match};
 pub use report::{Report, Stop, listing};
-pub use rules::{Rule, register, rules};
+pub use rules::{Rule, rules};
 
 /// In [`Options::disabled`], stands for every rule.
 pub const ALL: &str = "all";
@@ -34,6 +35,8 @@ const NODE_LIMIT_PER_OP: usize = 20;
 /// What [`rewrite`] may do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
+    /// They are tried after [ours](rules()).
+    pub more_rules: Vec<Rule>,
     /// The names of rules to leave out, or [`ALL`]. An unknown name is an error.
     pub disabled: Vec<String>,
     /// The e-graph stops growing at this size. The default is 10,000 plus 20 for each op.
@@ -80,7 +83,8 @@ impl Scope<'_> {
 /// # Errors
 /// If a disabled rule does not exist, or if the graph already has layouts.
 pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, Report), Error> {
-    let names = || rules().into_iter().map(|rule| rule.name).chain([ALL]);
+    let mut enabled = [rules(), &options.more_rules].concat();
+    let names = || enabled.iter().map(|rule| rule.name).chain([ALL]);
     if let Some(unknown) = options.disabled.iter().find(|name| names().all(|n| n != *name)) {
         let known = names().collect::<Vec<_>>().join(", ");
         let message = format!("there is no rewrite rule {unknown:?}; the rules are {known}");
@@ -90,10 +94,9 @@ pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, R
         let message = "has a layout, but rewrites must run before planning";
         return Err(Error::invalid(&node.location, message));
     }
-    let graph = graph.pruned();
+    let graph = folded(graph)?.pruned();
     let default_limit = BASE_NODE_LIMIT + NODE_LIMIT_PER_OP * graph.nodes().len();
     let max_nodes = options.max_nodes.unwrap_or(default_limit);
-    let mut enabled = rules();
     enabled.retain(|rule| !options.disabled.iter().any(|it| it == ALL || it == rule.name));
 
     enabled.retain(|rule| !(options.is_strict && rule.is_loose()));
@@ -130,6 +133,17 @@ pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, R
     let fired = enabled.iter().map(|rule| rule.name).zip(fired).collect();
     let ops = [ops_before, run_time_ops(&result)];
     Ok((result, Report { stop, iterations, nodes: equalities.size(), ops, fired }))
+}
+
+/// Without the ops whose definitions say that they change nothing.
+fn folded(graph: &Graph) -> Result<Graph, Error> {
+    graph.replacing(|_, id, copies| {
+        let Node { op, operands, ty, .. } = &graph[id];
+        let types: Vec<_> = operands.iter().map(|&operand| &graph[operand].ty).collect();
+        let place =
+            op.definition().and_then(|it| it.fold(&types)).filter(|&it| types.get(it) == Some(&ty));
+        Ok(place.map(|place| copies[operands[place]]))
+    })
 }
 
 fn run_time_ops(graph: &Graph) -> usize {

@@ -49,10 +49,11 @@ impl fmt::Display for Report {
 }
 
 /// The rules as a table, with a line for each.
-pub fn listing() -> String {
-    let width = rules().iter().map(|rule| rule.name.len()).max().unwrap_or(0);
+pub fn listing(more_rules: &[crate::Rule]) -> String {
+    let all = [rules(), more_rules].concat();
+    let width = all.iter().map(|rule| rule.name.len()).max().unwrap_or(0);
     let line = |name, rounding, summary| format!("{name:width$}  {rounding:8}  {summary}\n");
-    let lines = rules().into_iter().map(|rule| {
+    let lines = all.iter().map(|rule| {
         line(rule.name, if rule.changes_rounding { "changes" } else { "same" }, rule.summary)
     });
     [line("rule", "rounding", "what it does")].into_iter().chain(lines).collect()

@@ -60,7 +60,16 @@ fn table_of(function: fn(f32) -> f32) -> Vec<u16> {
 
 #[inline(always)]
 fn halves<const N: usize>(half: Format, word: Word<N>) -> [[f32; N]; 2] {
-    [lanes(|n| half.widen(word[n])), lanes(|n| half.widen(word[n] >> 16))]
+    [
+        lanes(
+            #[inline(always)]
+            |n| half.widen(word[n]),
+        ),
+        lanes(
+            #[inline(always)]
+            |n| half.widen(word[n] >> 16),
+        ),
+    ]
 }
 
 #[inline(always)]

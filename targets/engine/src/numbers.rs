@@ -81,8 +81,8 @@ impl Format {
     #[inline(always)]
     pub fn widen(self, bits: u32) -> f32 {
         let magnitude = (bits & (self.sign - 1)) << (23 - self.fraction_bits);
-        let normal = f32::from_bits(magnitude + self.rebias());
-        let subnormal = f32::from_bits(magnitude + self.rebias() + (1 << 23))
+        let normal = f32::from_bits(magnitude.wrapping_add(self.rebias()));
+        let subnormal = f32::from_bits(normal.to_bits().wrapping_add(1 << 23))
             - power_of_two(self.least_exponent);
         let size = if magnitude < 1 << 23 { subnormal } else { normal };
         let size = match self.has_negative_zero() {
@@ -94,11 +94,16 @@ impl Format {
         f32::from_bits(size.to_bits() | (bits & self.sign) << self.sign.leading_zeros())
     }
 
+    /// The exponent that `x` has in the format, where an f32 keeps its own.
+    #[inline(always)]
+    pub fn exponent(self, x: f32) -> u32 {
+        (x.to_bits() & 0x7f80_0000).max(power_of_two(self.least_exponent).to_bits())
+    }
+
     /// `x` with no more digits than the format has. It may be beyond the format's range.
     #[inline(always)]
     pub fn round(self, x: f32) -> f32 {
-        let least = power_of_two(self.least_exponent).to_bits();
-        let exponent = (x.to_bits() & 0x7f80_0000).max(least);
+        let exponent = self.exponent(x);
         // Beside this number, an f32 has the spacing that the format has near x.
         let anchor =
             f32::from_bits(exponent.wrapping_add((23 - self.fraction_bits) << 23 | 1 << 22));

@@ -207,14 +207,12 @@ impl Call<'_, '_> {
                 }
                 let weights = &self.scratch.weights.as_chunks().0[(column * panels) as usize..];
                 let inputs = self.scratch.inputs.as_chunks().0.as_chunks().0;
-                let (mut totals, largest) =
-                    multiply::<DEPTH, NARROW, ROWS>(sums, inputs, weights, |sum| sum);
-                if largest.iter().any(|&size| size > F16.largest) {
-                    let limit = self.halves.limit();
-                    let bound =
-                        |sum: f32| if sum.abs() > F16.largest { limit.copysign(sum) } else { sum };
-                    totals = multiply::<DEPTH, NARROW, ROWS>(sums, inputs, weights, bound).0;
-                    self.has_overflowed = true;
+                let (mut totals, is_near_limit) =
+                    multiply::<DEPTH, NARROW, ROWS>(sums, inputs, weights);
+                if is_near_limit {
+                    totals = sums;
+                    self.has_overflowed |=
+                        multiply_within(self.halves.limit(), &mut totals, inputs, weights);
                 }
                 let range = self.admit(address, ROWS * row_bytes, true)?;
                 for (sums, stored) in
@@ -243,19 +241,15 @@ impl Call<'_, '_> {
             let range = self.admit(address, rows.len() * LINE_BYTES, false)?;
             let (bytes, wide) =
                 (&self.memory[range], &mut self.scratch.inputs[panel as usize * size..][..size]);
+            // Closures would not be compiled for the host's vectors unless they were inlined.
             match DEPTH {
-                32 => wide
-                    .iter_mut()
-                    .zip(bytes)
-                    .for_each(|(to, &byte)| *to = format.widen(byte.into())),
-                16 => wide
-                    .iter_mut()
-                    .zip(bytes.as_chunks().0)
-                    .for_each(|(to, &half)| *to = format.widen(u16::from_le_bytes(half).into())),
-                _ => wide
-                    .iter_mut()
-                    .zip(bytes.as_chunks().0)
-                    .for_each(|(to, &word)| *to = f32::from_le_bytes(word)),
+                32 => {
+                    for (to, &byte) in wide.iter_mut().zip(bytes) {
+                        *to = format.widen(byte.into());
+                    }
+                }
+                16 => widen_halves(format, wide, bytes),
+                _ => read_floats(wide, bytes),
             }
         }
         Ok(())
@@ -283,10 +277,13 @@ impl Call<'_, '_> {
                 let across: [u32; AMP_COLUMNS] =
                     lanes(|column| u32::from_le_bytes(words[8 * column + word % 8]));
                 for (part, row) in rows.iter_mut().enumerate() {
-                    *row = lanes(|column| {
-                        widen::<DEPTH>(across[column], part, format)
-                            * if DEPTH == 32 { factor } else { 1.0 }
-                    });
+                    *row = lanes(
+                        #[inline(always)]
+                        |column| {
+                            widen::<DEPTH>(across[column], part, format)
+                                * if DEPTH == 32 { factor } else { 1.0 }
+                        },
+                    );
                 }
             }
         }
@@ -294,62 +291,94 @@ impl Call<'_, '_> {
     }
 }
 
-/// `inputs` has the rows of each panel. Also gives the largest f16 sum that each column had.
+#[inline(always)]
+fn add_panel<const DEPTH: usize, const ROWS: usize>(
+    sums: &mut [Row; ROWS],
+    inputs: &[[f32; DEPTH]; ROWS],
+    weights: &[Row; DEPTH],
+) {
+    for (depth, weights) in weights.iter().enumerate() {
+        for row in 0..ROWS {
+            sums[row] =
+                lanes(|column| inputs[row][depth].mul_add(weights[column], sums[row][column]));
+        }
+    }
+}
+
+/// `inputs` has the rows of each panel. Also says whether an f16 sum may have overflowed.
 #[inline(always)]
 fn multiply<const DEPTH: usize, const NARROW: bool, const ROWS: usize>(
     mut sums: [Row; ROWS],
     inputs: &[[[f32; DEPTH]; ROWS]],
     weights: &[[Row; DEPTH]],
-    bound: impl Fn(f32) -> f32,
-) -> ([Row; ROWS], Row) {
-    let mut largest = [0.0; AMP_COLUMNS];
+) -> ([Row; ROWS], bool) {
+    let mut exponents = [0; AMP_COLUMNS];
     for (inputs, weights) in inputs.iter().zip(weights) {
-        for (depth, weights) in weights.iter().enumerate() {
-            for row in 0..ROWS {
-                sums[row] =
-                    lanes(|column| inputs[row][depth].mul_add(weights[column], sums[row][column]));
-            }
-        }
+        add_panel(&mut sums, inputs, weights);
         if NARROW {
             for sums in &mut sums {
-                let rounded: Row = lanes(|column| F16.round(sums[column]));
-                let larger = |old: f32, new: f32| if new > old { new } else { old };
-                largest = lanes(|column| larger(largest[column], rounded[column].abs()));
-                *sums = lanes(|column| bound(rounded[column]));
+                exponents = lanes(|column| exponents[column].max(F16.exponent(sums[column])));
+                *sums = lanes(|column| F16.round(sums[column]));
             }
         }
     }
-    (sums, largest)
+    (sums, exponents.into_iter().fold(0, u32::max) >= F16.exponent(F16.largest))
+}
+
+/// The same for f16 sums, each of which becomes `limit` if it overflows. Says whether one did.
+#[inline(always)]
+fn multiply_within<const DEPTH: usize, const ROWS: usize>(
+    limit: f32,
+    sums: &mut [Row; ROWS],
+    inputs: &[[[f32; DEPTH]; ROWS]],
+    weights: &[[Row; DEPTH]],
+) -> bool {
+    let mut has_overflowed = false;
+    for (inputs, weights) in inputs.iter().zip(weights) {
+        add_panel(sums, inputs, weights);
+        for sum in sums.as_flattened_mut() {
+            let rounded = F16.round(*sum);
+            let overflows = rounded.abs() > F16.largest;
+            *sum = if overflows { limit.copysign(rounded) } else { rounded };
+            has_overflowed |= overflows;
+        }
+    }
+    has_overflowed
+}
+
+#[inline(always)]
+fn widen_halves(format: Format, wide: &mut [f32], stored: &[u8]) {
+    for (to, &half) in wide.iter_mut().zip(stored.as_chunks().0) {
+        *to = format.widen(u16::from_le_bytes(half).into());
+    }
+}
+
+#[inline(always)]
+fn read_floats(floats: &mut [f32], stored: &[u8]) {
+    for (to, &word) in floats.iter_mut().zip(stored.as_chunks().0) {
+        *to = f32::from_le_bytes(word);
+    }
 }
 
 #[inline(always)]
 fn load<const NARROW: bool>(format: Format, stored: &[u8]) -> Row {
     let mut sums = [0.0; AMP_COLUMNS];
     match NARROW {
-        true => sums
-            .iter_mut()
-            .zip(&stored.as_chunks().0[..AMP_COLUMNS])
-            .for_each(|(sum, &half)| *sum = format.widen(u16::from_le_bytes(half).into())),
-        false => sums
-            .iter_mut()
-            .zip(stored.as_chunks().0)
-            .for_each(|(sum, &word)| *sum = f32::from_le_bytes(word)),
+        true => widen_halves(format, &mut sums, &stored[..2 * AMP_COLUMNS]),
+        false => read_floats(&mut sums, stored),
     }
     sums
 }
 
 #[inline(always)]
 fn store<const NARROW: bool>(sums: &Row, stored: &mut [u8]) {
-    match NARROW {
-        true => stored.as_chunks_mut().0[..AMP_COLUMNS]
-            .iter_mut()
-            .zip(sums)
-            .for_each(|(half, &sum)| *half = (F16.narrow(sum) as u16).to_le_bytes()),
-        false => stored
-            .as_chunks_mut()
-            .0
-            .iter_mut()
-            .zip(sums)
-            .for_each(|(word, &sum)| *word = settled(sum).to_le_bytes()),
+    if NARROW {
+        for (half, &sum) in stored.as_chunks_mut().0[..AMP_COLUMNS].iter_mut().zip(sums) {
+            *half = (F16.narrow(sum) as u16).to_le_bytes();
+        }
+    } else {
+        for (word, &sum) in stored.as_chunks_mut().0.iter_mut().zip(sums) {
+            *word = settled(sum).to_le_bytes();
+        }
     }
 }

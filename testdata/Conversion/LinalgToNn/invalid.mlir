@@ -94,7 +94,7 @@ func.func @elided() -> tensor<2xf32> {
 
 // An op with effects is not dropped, though nothing uses it.
 func.func @effects(%x: tensor<2xf32>, %holds: i1) -> tensor<2xf32> {
-  // expected-error @+1 {{'cf.assert' op is not supported: only linalg, tensor, arith and math convert to nn}}
+  // expected-error @+1 {{'cf.assert' op is not supported: its condition depends on the data}}
   cf.assert %holds, "never"
   %0 = math.exp %x : tensor<2xf32>
   return %0 : tensor<2xf32>

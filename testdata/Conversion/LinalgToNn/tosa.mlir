@@ -1,4 +1,4 @@
-// RUN: mlir-opt %S/Inputs/network.mlir -o %t.mlir \
+// RUN: ipu-opt %S/Inputs/network.mlir -o %t.mlir \
 // RUN:   --pass-pipeline='builtin.module(func.func(tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor))'
 // RUN: ipu-opt %t.mlir --convert-linalg-to-nn --ipu-rewrite | FileCheck %s
 

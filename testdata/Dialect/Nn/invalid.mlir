@@ -177,9 +177,9 @@ func.func @nothing_summed(%a: tensor<4x8xf32>, %b: tensor<8x16xf32>) {
 
 // -----
 
-func.func @no_free_letter(%a: tensor<4x8xf32>, %b: tensor<8x16xf32>) {
-  // expected-error @below {{each operand needs a letter that the other lacks}}
-  %0 = nn.contract "mk,mk->m" %a, %b : tensor<4x8xf32>, tensor<8x16xf32> -> tensor<4x16xf32>
+func.func @two_extents(%a: tensor<4x8xf32>, %b: tensor<16xf32>) {
+  // expected-error @below {{is both 8 and 16}}
+  %0 = nn.contract "mk,k->m" %a, %b : tensor<4x8xf32>, tensor<16xf32> -> tensor<4xf32>
   return
 }
 

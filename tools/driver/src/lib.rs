@@ -1,9 +1,35 @@
-//! The compiler as a library.
+//! The compiler as a library. It prints nothing, and has no global registry.
+//!
+//! A [`Compiler`] reads a [`Source`] and compiles it, and a [`Session`] runs the result.
+//! `docs/library.md` has an example.
 
+mod agreement;
 pub mod calibrate;
 pub mod cases;
+mod check;
+mod compiled;
+mod compiler;
+mod departure;
+mod dump;
+mod error;
 pub mod experiment;
 pub mod frontier;
+pub mod inputs;
+pub mod ladder;
+mod layers;
 pub mod npz;
+mod overflow;
 pub mod pipeline;
 pub mod reduce;
+mod session;
+mod source;
+
+pub use agreement::{Agreement, narrowest};
+pub use compiled::{Compiled, Origin, graph_of, interpret, tile_program};
+pub use compiler::{Compiler, Listener, only_unit};
+pub use departure::Departure;
+pub use error::{Error, Result};
+pub use overflow::OverflowAdvice;
+pub use pipeline::Stage;
+pub use session::Session;
+pub use source::{Source, Weights};

@@ -1,6 +1,5 @@
 //! `ipu bench`.
 
-use crate::agreement::Agreement;
 use crate::arguments::Passes;
 use crate::format::Format;
 use crate::progress::Progress;
@@ -8,8 +7,9 @@ use crate::{BAD_INPUT, DOES_NOT_FIT, files, model};
 use anyhow::{Context, Error, Result, bail, ensure};
 use clap::Args;
 use ipu_driver::cases::{Case, Metric, MetricKind, Model};
+use ipu_driver::{Agreement, Compiler};
 use ipu_mlir::{Body, Unit};
-use ipu_nn::{DType, ErrorKind};
+use ipu_nn::DType;
 use ipu_package::{Action, Package};
 use ipu_simulator::{Mode, Simulator};
 use ipu_table::{Cell, Table};
@@ -48,20 +48,18 @@ struct Figures {
     flops: f64,
 }
 
-pub fn bench(job: &Job, json: bool) -> Result<ExitCode> {
-    let (progress, bytes) = (Progress::start(), files::read(&job.path)?);
+pub fn bench(compiler: &Compiler, job: &Job, json: bool) -> Result<ExitCode> {
+    let ((compiler, progress), bytes) =
+        (model::start(compiler, &job.passes), files::read(&job.path)?);
     // A mistake in the last case should not have to wait for the others.
-    let cases = job.prepare(&bytes).with_context(|| job.path.display().to_string())?;
+    let cases = job.prepare(&compiler, &bytes).with_context(|| job.path.display().to_string())?;
     let (mut rows, mut problems, mut code) = (Vec::new(), Vec::new(), None);
     for (case, model, unit) in &cases {
-        let figures = measure(case, model, unit.clone(), job, &progress);
+        let figures = measure(case, model, unit.clone(), &compiler, &progress);
         let problem = figures.as_ref().err();
-        let is_refusal = |error: &Error| {
-            error.downcast_ref::<ipu_nn::Error>().is_some_and(|it| it.kind == ErrorKind::DoesNotFit)
-        };
         let status = match problem {
             None => "pass",
-            Some(error) if is_refusal(error) => {
+            Some(error) if crate::refusal(error).is_some() => {
                 code = code.or(Some(DOES_NOT_FIT));
                 "does-not-fit"
             }
@@ -127,7 +125,7 @@ fn cells(figures: Option<&Figures>, metric: Option<&Metric>) -> [Cell; 9] {
 }
 
 impl Job {
-    fn prepare(&self, bytes: &[u8]) -> Result<Vec<(Case, Model, Unit)>> {
+    fn prepare(&self, compiler: &Compiler, bytes: &[u8]) -> Result<Vec<(Case, Model, Unit)>> {
         let mut cases = ipu_driver::cases::read(bytes, self.op.as_deref())?;
         ensure!(!cases.is_empty(), "there are no cases");
         keep(&mut cases, "op", self.op.as_slice(), |case| Some(&case.op))?;
@@ -136,11 +134,11 @@ impl Job {
         let prepare = |case: Case| {
             let model = case.import()?;
             let body = Body::Graph(model.graph.clone());
-            let mut unit = Unit { name: "main".into(), settings: Default::default(), body };
+            let mut unit = Unit::new(body);
             for (key, value) in case.options() {
                 let field = format!("options.{key}");
                 let mut known =
-                    ipu_driver::pipeline::PIPELINE.passes.iter().flat_map(|pass| pass.options);
+                    compiler.pipeline().passes.into_iter().flat_map(|pass| pass.options);
                 ensure!(known.any(|option| option.0 == key), case.mistake(field, "no pass has it"));
                 ipu_driver::pipeline::configure(&mut unit, &[(key, value)].into())
                     .map_err(|error| case.mistake(field, error))?;
@@ -170,12 +168,12 @@ fn measure(
     case: &Case,
     model: &Model,
     mut unit: Unit,
-    job: &Job,
+    compiler: &Compiler,
     progress: &Progress,
 ) -> Result<Figures> {
     let inputs = case.inputs(&model.graph)?;
-    model::calibrate_on(&mut unit, &job.passes, |_| crate::inputs::as_file(&model.graph, &inputs))?;
-    let package = model::package(unit, &job.passes, progress)?.package;
+    compiler.calibrate_on(&mut unit, || ipu_driver::inputs::as_file(&model.graph, &inputs))?;
+    let package = compiler.compile(unit)?.package;
     progress.show(format!("checking {}", case.name()));
     let outputs = Simulator::load(&package, Mode::FAST).map_err(Error::msg)?.run(&inputs)?;
     Agreement::require(&package, &outputs, &ipu_reference::run(&model.graph, &inputs)?)?;

@@ -1,13 +1,12 @@
 //! `ipu compare`.
 
-use crate::agreement::Agreement;
-use crate::arguments::Model;
 use crate::progress::Progress;
 use crate::{BAD_INPUT, files, usage};
 use anyhow::{Context, Error, Result, ensure};
 use clap::Args;
 use ipu_driver::experiment::{OutputAgreement, Prepared, Reader, Record, Verdict};
 use ipu_driver::npz::Arrays;
+use ipu_driver::{Agreement, Compiler, Source};
 use ipu_mlir::Body;
 use ipu_nn::Op;
 use itertools::Itertools;
@@ -31,13 +30,13 @@ pub struct Job {
     folder: Option<PathBuf>,
 }
 
-struct Formats<'a>(&'a Progress);
+struct Formats<'a>(&'a Compiler);
 
 impl Reader for Formats<'_> {
     fn weight_files(&self, model: &Path, dims: Vec<(String, usize)>) -> Vec<PathBuf> {
-        let model = Model { dims, ..Model::at(model) };
+        let source = Source { dims: dims.into_iter().collect(), ..Source::new(model) };
         // A model that cannot be read is for the two sides to refuse.
-        let graph = match model.read(Default::default(), self.0).map(|unit| unit.body) {
+        let graph = match self.0.read(&source).map(|unit| unit.body) {
             Ok(Body::Graph(graph)) => graph,
             Ok(Body::Tiles(program)) => program.host,
             Err(_) => return Vec::new(),
@@ -66,18 +65,19 @@ impl Reader for Formats<'_> {
     }
 }
 
-pub fn compare(job: &Job, json: bool) -> Result<ExitCode> {
-    let is_good = if job.verify { verify(job, json)? } else { run(job, json)? == Verdict::Pass };
+pub fn compare(compiler: &Compiler, job: &Job, json: bool) -> Result<ExitCode> {
+    let is_good =
+        if job.verify { verify(job, json)? } else { run(compiler, job, json)? == Verdict::Pass };
     Ok(if is_good { ExitCode::SUCCESS } else { ExitCode::from(BAD_INPUT) })
 }
 
-fn run(job: &Job, json: bool) -> Result<Verdict> {
+fn run(compiler: &Compiler, job: &Job, json: bool) -> Result<Verdict> {
     let (progress, path) = (Progress::start(), job.path.display());
     let is_json = job.path.extension().is_some_and(|extension| extension == "json");
     ensure!(!is_json, "{path}: an experiment is TOML; to check a record, add --verify");
     let scratch = scratch_folder()?;
     let prepared =
-        Prepared::read(&job.path, &std::env::current_exe()?, scratch.path(), &Formats(&progress))
+        Prepared::read(&job.path, &std::env::current_exe()?, scratch.path(), &Formats(compiler))
             .with_context(|| path.to_string())?;
     // An experiment is too long to be lost to a mistake in where it is to go.
     let output = job.output.clone().unwrap_or_else(|| job.path.with_extension("record.json"));
@@ -88,7 +88,7 @@ fn run(job: &Job, json: bool) -> Result<Verdict> {
         "cannot write {}: it must be a file in a folder that exists",
         output.display()
     );
-    let record = prepared.run(&Formats(&progress), |name| progress.show(name))?;
+    let record = prepared.run(&Formats(compiler), |name| progress.show(name))?;
     files::write(&output, record.to_json().as_bytes())?;
     drop(progress);
     files::print(&match json {

@@ -1,37 +1,44 @@
 //! `ipu import` and `ipu compile`.
 
-use crate::arguments::{Compile, Emit, Import};
-use crate::progress::Progress;
+use crate::arguments::{Compile, Emit, Import, Passes};
 use crate::summary::Summary;
 use crate::{files, model};
 use anyhow::Result;
-use ipu_driver::pipeline::Stage;
+use ipu_driver::{Compiler, Stage, tile_program};
 use ipu_mlir::{Module, Unit};
 use ipu_tile_to_llvm::Stage as BackEnd;
 use std::process::ExitCode;
 use std::time::Instant;
 
-pub fn import(arguments: &Import, json: bool) -> Result<ExitCode> {
-    let unit = arguments.model.read_for_ir(arguments.output.as_deref(), &Progress::start())?;
-    files::write_or_print(arguments.output.as_deref(), &Module::from_unit(&unit)?.print())?;
+pub fn import(compiler: &Compiler, arguments: &Import, json: bool) -> Result<ExitCode> {
+    let ((compiler, progress), output) =
+        (model::start(compiler, &Passes::default()), arguments.output.as_deref());
+    let unit = compiler.read(&arguments.model.source_for_ir(output)?)?;
+    drop(progress);
+    files::write_or_print(
+        output,
+        &Module::from_units(compiler.registry(), &[unit])?.print(&model::folder_of(output)),
+    )?;
     Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
-    let (started, progress, output) =
-        (Instant::now(), Progress::start(), arguments.output.as_deref());
-    let mut unit = match arguments.emit {
-        Some(emit) if stage_of(emit).is_some() => arguments.model.read_for_ir(output, &progress)?,
-        _ => arguments.model.read(Default::default(), &progress)?,
-    };
+pub fn compile(compiler: &Compiler, arguments: &Compile, json: bool) -> Result<ExitCode> {
+    let (started, output) = (Instant::now(), arguments.output.as_deref());
+    let (compiler, progress) = model::start(compiler, &arguments.passes);
+    let mut unit = compiler.read(&match arguments.emit {
+        Some(emit) if stage_of(emit).is_some() => arguments.model.source_for_ir(output)?,
+        _ => arguments.model.source(None),
+    })?;
     output.into_iter().try_for_each(ipu_files::check_output).map_err(anyhow::Error::msg)?;
     let mut summary = Summary::default();
     if arguments.explain {
-        unit = model::explain(unit, &arguments.passes, &progress, &mut summary)?;
+        let explanations;
+        (unit, explanations) = compiler.explain(unit)?;
+        summary.add_explanations(&explanations);
     }
     if let Some(emit) = arguments.emit {
-        let text = text_of(unit, emit, arguments, &progress)?;
+        let text = text_of(&compiler, unit, emit, arguments)?;
         drop(progress);
         files::write_or_print(output, &text)?;
         if !json {
@@ -39,12 +46,10 @@ pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
     } else {
-        let compiled = model::package(unit, &arguments.passes, &progress)?;
-        output.iter().try_for_each(|_| model::ensure_calibrated(&compiled.settings))?;
+        let compiled = compiler.compile(unit)?;
         summary.advise_on_speed(&compiled);
-        let package = compiled.package;
-        summary.add_package(&package, &ipu_simulator::timing(&package))?;
-        output.iter().try_for_each(|path| files::write_with(path, |to| package.write(to)))?;
+        summary.add_package(&compiled.package, &ipu_simulator::timing(&compiled.package))?;
+        output.iter().try_for_each(|path| compiled.save(path))?;
         drop(progress);
     }
     summary.add_seconds("compile", started.elapsed());
@@ -52,18 +57,18 @@ pub fn compile(arguments: &Compile, json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn text_of(mut unit: Unit, emit: Emit, arguments: &Compile, progress: &Progress) -> Result<String> {
-    // A tile's problem is of most interest when it has no solution.
-    if emit == Emit::Problem && Stage::of(&unit)? < Stage::Planned {
-        unit = model::ready_to_plan(unit, &arguments.passes, progress)?;
-        ipu_driver::pipeline::plan_regardless(&mut unit)?;
-    }
+fn text_of(compiler: &Compiler, unit: Unit, emit: Emit, arguments: &Compile) -> Result<String> {
     if let Some(stage) = stage_of(emit) {
-        return Ok(model::advance(unit, &arguments.passes, stage, progress)?.print());
+        return Ok(compiler
+            .advance(unit, stage)?
+            .print(&model::folder_of(arguments.output.as_deref())));
     }
+    // A tile's problem is of most interest when it has no solution.
     let stage = Stage::of(&unit)?.max(Stage::Vertices);
-    let module = model::advance(unit, &arguments.passes, stage, progress)?;
-    let (program, settings) = model::tile_program(&module)?;
+    let (program, settings) = match emit {
+        Emit::Problem => compiler.closest_program(unit)?,
+        _ => tile_program(&compiler.advance(unit, stage)?)?,
+    };
     let stage = match emit {
         Emit::Problem => {
             let problem = ipu_memory::problem_of(&program, settings.memory(), arguments.tile)?;

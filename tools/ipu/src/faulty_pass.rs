@@ -6,14 +6,15 @@ use std::collections::BTreeMap;
 
 const FAULTS: &str = "ill-typed, erase or panic";
 
-pub static PASS: Pass = Pass {
-    name: "test-faulty-pass",
-    summary: "Go wrong on purpose, to test diagnostics and crash reproducers",
-    options: &[("fault", FAULTS)],
-    run,
-};
+pub fn pass() -> Pass {
+    let summary = "Go wrong on purpose, to test diagnostics and crash reproducers";
+    Pass::new("test-faulty-pass", summary, |units, it| {
+        units.iter_mut().try_for_each(|unit| run(unit, &it.options))
+    })
+    .with_options(&[("fault", FAULTS)])
+}
 
-fn run(mut unit: Unit, options: &BTreeMap<String, String>) -> Result<Unit, Error> {
+fn run(unit: &mut Unit, options: &BTreeMap<String, String>) -> Result<(), Error> {
     match (options.get("fault").map(String::as_str), &mut unit.body) {
         (Some("panic"), _) => panic!("on purpose"),
         (Some("ill-typed"), Body::Graph(graph)) => *graph = without_last_operand(graph)?,
@@ -24,7 +25,7 @@ fn run(mut unit: Unit, options: &BTreeMap<String, String>) -> Result<Unit, Error
         (Some("erase"), Body::Tiles(program)) => program.buffers.clear(),
         _ => return Err(Error::invalid(&Location::Unknown, format!("fault must be {FAULTS}"))),
     }
-    Ok(unit)
+    Ok(())
 }
 
 fn without_last_operand(graph: &Graph) -> Result<Graph, Error> {

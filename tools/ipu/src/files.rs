@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Error, Result};
 use std::io::{self, Write};
-use std::os::fd::IntoRawFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     ipu_files::read(path).with_context(|| format!("cannot read {}", path.display()))
@@ -16,12 +15,6 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 /// For contents that need not be in memory all at once.
 pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     ipu_files::stage(path, fill).and_then(ipu_files::Staged::commit).map_err(Error::msg)
-}
-
-/// The path of a file that is gone when this process is, however that ends.
-pub fn unnamed() -> Result<PathBuf> {
-    let file = tempfile::tempfile().context("cannot make a temporary file")?;
-    Ok(format!("/proc/self/fd/{}", file.into_raw_fd()).into())
 }
 
 pub fn print(text: &str) -> Result<()> {

@@ -1,26 +1,19 @@
 //! The two commands, as functions: a crate that adds ops builds its own from them.
 
-mod agreement;
 mod alloc;
 mod arguments;
 mod assembly;
 mod bench;
 mod calibrate;
 mod chart;
-mod check;
 mod compare;
 mod compile;
 mod completions;
-mod departure;
-mod dump;
 mod export;
 mod faulty_pass;
 mod files;
 mod format;
-mod inputs;
-mod layers;
 mod model;
-mod overflow;
 mod profile;
 mod progress;
 mod reduce;
@@ -30,8 +23,9 @@ mod summary;
 mod sweep;
 mod usage;
 
+pub use ipu_driver::{Compiler, Stage};
+
 use arguments::{Arguments, Command};
-use ipu_nn::ErrorKind;
 use serde_json::json;
 use std::process::ExitCode;
 
@@ -45,40 +39,38 @@ const DOES_NOT_FIT: u8 = 3;
 /// `ipu-opt`: `mlir-opt` with our dialects and passes.
 // Inlined so that only the binaries that call it link upstream's dialects.
 #[inline(always)]
-pub fn opt_main() -> ExitCode {
+pub fn opt_main(compiler: &Compiler) -> ExitCode {
     if std::env::args_os().any(|argument| argument == "--list-rewrites") {
-        let written = files::print(&ipu_driver::pipeline::list_rewrites());
-        return written.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        return files::print(&compiler.list_rewrites())
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    ipu_mlir::register(&ipu_driver::pipeline::PIPELINE);
-    ipu_driver::pipeline::CONVERSIONS.iter().for_each(ipu_mlir::register_conversion);
-    ipu_mlir::register_check(ipu_driver::pipeline::check);
-    ipu_mlir::register_pass(&faulty_pass::PASS);
-    ipu_mlir::opt_main()
+    let mut opt = compiler.opt();
+    opt.passes.push(faulty_pass::pass());
+    ipu_mlir::opt_main(opt)
 }
 
 /// `ipu`: whole jobs, from a model to a result.
-pub fn main() -> ExitCode {
+pub fn main(compiler: &Compiler) -> ExitCode {
     // An op's own code also runs outside passes. The panic has printed where it happened.
-    std::panic::catch_unwind(run_command).unwrap_or(ExitCode::FAILURE)
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run_command(compiler)))
+        .unwrap_or(ExitCode::FAILURE)
 }
 
-fn run_command() -> ExitCode {
+fn run_command(compiler: &Compiler) -> ExitCode {
     ipu_files::guard_inputs();
     let Arguments { command, json } = Arguments::read();
-    ipu_mlir::register(&ipu_driver::pipeline::PIPELINE);
     let result = match &command {
-        Command::Import(import) => compile::import(import, json),
-        Command::Compile(compile) => compile::compile(compile, json),
-        Command::Run(run) => run::run(run, json),
-        Command::Export(job) => export::export(job, json),
-        Command::Sweep(sweep) => sweep::sweep(sweep, json),
-        Command::Interpret(interpret) => run::interpret(interpret, json),
-        Command::Reduce(job) => reduce::reduce(job, json),
+        Command::Import(import) => compile::import(compiler, import, json),
+        Command::Compile(compile) => compile::compile(compiler, compile, json),
+        Command::Run(run) => run::run(compiler, run, json),
+        Command::Export(job) => export::export(compiler, job, json),
+        Command::Sweep(sweep) => sweep::sweep(compiler, sweep, json),
+        Command::Interpret(interpret) => run::interpret(compiler, interpret, json),
+        Command::Reduce(job) => reduce::reduce(compiler, job, json),
         Command::Profile(profile) => profile::profile(profile, json),
-        Command::Report(report) => report::report(report, json),
-        Command::Bench(bench) => bench::bench(bench, json),
-        Command::Compare(compare) => compare::compare(compare, json),
+        Command::Report(report) => report::report(compiler, report, json),
+        Command::Bench(bench) => bench::bench(compiler, bench, json),
+        Command::Compare(compare) => compare::compare(compiler, compare, json),
         Command::Calibrate(calibrate) => calibrate::calibrate(calibrate, json),
         Command::Alloc(alloc) => alloc::alloc(alloc, json),
         Command::Asm(job) => assembly::assemble(job, json),
@@ -87,10 +79,7 @@ fn run_command() -> ExitCode {
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
-        let Some(error) = error
-            .downcast_ref::<ipu_nn::Error>()
-            .filter(|error| error.kind == ErrorKind::DoesNotFit)
-        else {
+        let Some(error) = refusal(&error) else {
             return ExitCode::from(BAD_INPUT);
         };
         if json {
@@ -106,4 +95,14 @@ fn run_command() -> ExitCode {
         }
         ExitCode::from(DOES_NOT_FIT)
     })
+}
+
+/// The failure to fit, if that is what it is.
+fn refusal(error: &anyhow::Error) -> Option<&ipu_nn::Error> {
+    match error.downcast_ref() {
+        Some(ipu_driver::Error::DoesNotFit(own)) => Some(own),
+        _ => error
+            .downcast_ref()
+            .filter(|it: &&ipu_nn::Error| it.kind == ipu_nn::ErrorKind::DoesNotFit),
+    }
 }

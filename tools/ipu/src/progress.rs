@@ -1,9 +1,16 @@
 //! A spinner or a bar on stderr, shown only on a terminal and cleared when dropped.
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
+use ipu_driver::Listener;
+use ipu_mlir::{Diagnostic, Severity};
+use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub struct Progress(ProgressBar);
+
+/// It may outlive the bar, which it then leaves alone.
+struct Shown(WeakProgressBar);
 
 fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("the template is valid")
@@ -15,6 +22,10 @@ impl Progress {
         progress.show("");
         progress.0.enable_steady_tick(Duration::from_millis(100));
         progress
+    }
+
+    pub fn listener(&self) -> Arc<dyn Listener> {
+        Arc::new(Shown(self.0.downgrade()))
     }
 
     pub fn show(&self, activity: impl Into<String>) {
@@ -35,5 +46,19 @@ impl Progress {
     /// Hides it while something else is printed.
     pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
         self.0.suspend(print)
+    }
+}
+
+impl Listener for Shown {
+    fn activity(&self, name: &str) {
+        self.0.upgrade().into_iter().for_each(|bar| Progress(bar).show(name));
+    }
+
+    fn diagnostic(&self, Diagnostic { severity, location, message }: &Diagnostic) {
+        let label = if *severity == Severity::Warning { "warning: " } else { "" };
+        let place = location.label().map_or(String::new(), |op| format!("{op:?}: "));
+        // A closed stderr is no reason to stop.
+        let print = || _ = writeln!(std::io::stderr(), "{label}{place}{}", message.trim_end());
+        self.0.upgrade().unwrap_or_else(ProgressBar::hidden).suspend(print);
     }
 }

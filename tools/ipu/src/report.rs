@@ -1,14 +1,13 @@
 //! `ipu report`.
 
 use crate::arguments::{Model, Passes};
-use crate::progress::Progress;
-use crate::{files, model, run};
+use crate::{files, model};
 use anyhow::{Error, Result};
 use clap::Args;
-use ipu_driver::pipeline::{Settings, Stage};
+use ipu_driver::Compiler;
+use ipu_driver::pipeline::Settings;
 use ipu_machine::Target;
 use ipu_mlir::Unit;
-use ipu_nn::ErrorKind;
 use ipu_package::Package;
 use ipu_report::{Failure, Report};
 use ipu_tile::Action;
@@ -27,8 +26,8 @@ pub struct Job {
     pub output: PathBuf,
 }
 
-pub fn report(job: &Job, json: bool) -> Result<ExitCode> {
-    let progress = Progress::start();
+pub fn report(compiler: &Compiler, job: &Job, json: bool) -> Result<ExitCode> {
+    let (compiler, progress) = model::start(compiler, &job.passes);
     let write = |target: &Target, budget, package: Option<&Package>, failure| {
         progress.show("drawing");
         let profile = package.map(ipu_simulator::profile).transpose().map_err(Error::msg)?;
@@ -38,15 +37,15 @@ pub fn report(job: &Job, json: bool) -> Result<ExitCode> {
         files::write(&job.output, page.as_bytes())
     };
     if job.model.is_source() {
-        let mut unit = job.model.read(Default::default(), &progress)?;
-        ipu_driver::pipeline::configure(&mut unit, &job.passes.given())?;
+        let mut unit = compiler.read(&job.model.source(None))?;
+        compiler.configure(&mut unit)?;
         let Settings { target, budget, .. } = Settings::of(&unit)?;
-        match model::package(unit.clone(), &job.passes, &progress) {
+        match compiler.compile(unit.clone()).map_err(Error::from) {
             Ok(compiled) => write(&target, budget, Some(&compiled.package), None)?,
             Err(error) => {
                 let Some(mut failure) = failure_of(&error) else { return Err(error) };
                 // Should even that fail, the page still has the error and the buffers that it names.
-                let closest = closest(unit, &job.passes, &mut failure, &progress).ok().flatten();
+                let closest = closest(&compiler, unit, &mut failure).ok().flatten();
                 write(&target, budget, closest.as_ref(), Some(failure))?;
                 drop(progress);
                 eprintln!("wrote {}, which opens at the failure", job.output.display());
@@ -54,7 +53,7 @@ pub fn report(job: &Job, json: bool) -> Result<ExitCode> {
             }
         }
     } else {
-        let package = run::read_package(&job.model, &job.passes)?;
+        let package = compiler.open(&job.model.source(None))?.package;
         write(&package.target, package.target.memory.usable.len() as u64, Some(&package), None)?;
     }
     drop(progress);
@@ -67,29 +66,17 @@ pub fn report(job: &Job, json: bool) -> Result<ExitCode> {
 }
 
 fn failure_of(error: &Error) -> Option<Failure> {
-    let own =
-        error.downcast_ref::<ipu_nn::Error>().filter(|it| it.kind == ErrorKind::DoesNotFit)?;
+    let own = crate::refusal(error)?;
     let details = own.report.as_deref().and_then(|report| serde_json::from_str(report).ok());
     Some(Failure { message: own.to_string(), ..details.unwrap_or_default() })
 }
 
 /// The plan that `failure` is about, as near to placed as it gets. Renumbers the failing step to suit it.
-fn closest(
-    mut unit: Unit,
-    passes: &Passes,
-    failure: &mut Failure,
-    progress: &Progress,
-) -> Result<Option<Package>> {
+fn closest(compiler: &Compiler, unit: Unit, failure: &mut Failure) -> Result<Option<Package>> {
     if failure.tile.is_none() {
         return Ok(None);
     }
-    if Stage::of(&unit)? < Stage::Planned {
-        unit = model::ready_to_plan(unit, passes, progress)?;
-        progress.show("finding the closest plan");
-        ipu_driver::pipeline::plan_regardless(&mut unit)?;
-    }
-    let module = model::advance(unit, passes, Stage::Vertices, progress)?;
-    let (program, settings) = model::tile_program(&module)?;
+    let (program, settings) = compiler.closest_program(unit)?;
     let target = settings.target.clone();
     let Some(placed) = ipu_memory::best_attempt(&program, settings.memory())? else {
         return Ok(None);

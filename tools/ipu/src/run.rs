@@ -1,54 +1,43 @@
 //! `ipu run` and `ipu interpret`.
 
-use crate::arguments::{self, Interpret, Model, Passes, Run};
-use crate::model::graph_of;
+use crate::arguments::{self, Interpret, Passes, Run};
 use crate::progress::Progress;
 use crate::summary::Summary;
-use crate::{check, dump, files, inputs, model, overflow};
-use anyhow::{Context, Error, Result, ensure};
-use ipu_driver::npz::Arrays;
+use crate::{files, model};
+use anyhow::{Result, ensure};
+use ipu_driver::npz::{Arrays, archive_outputs};
 use ipu_driver::pipeline::Settings;
-use ipu_mlir::{Body, Unit};
-use ipu_package::Package;
-use ipu_simulator::{Engine, Failure, Mode, Observer, Place, Simulator};
+use ipu_driver::{Compiled, Compiler, Error, Session, Source, graph_of, inputs};
+use ipu_mlir::Body;
+use ipu_nn::Tensor;
+use ipu_simulator::{Engine, Mode, Observer};
 use itertools::Itertools;
-use std::collections::HashMap;
 use std::io::Write;
 use std::process::ExitCode;
 use std::time::Instant;
 
-/// What is run.
-pub struct Subject {
-    pub package: Package,
-    /// See [`ipu_tile_to_package::labels`].
-    pub labels: HashMap<String, String>,
-    /// What it was compiled from, in this job.
-    pub unit: Option<Unit>,
-}
-
-fn subject(
+fn compiled(
+    compiler: &Compiler,
     arguments: &Run,
     arrays: Option<&Arrays>,
-    progress: &Progress,
     summary: &mut Summary,
-) -> Result<Subject> {
-    let (model, passes, started) = (&arguments.model, &arguments.passes, Instant::now());
-    let needs_source = arguments.check && arguments.source.is_none();
-    let path = model.path.display();
-    if !model.is_source() {
-        let package = read_package(model, passes)?;
+) -> Result<Compiled> {
+    let (source, started) = (
+        Source { dumps: arguments.dump.clone(), ..arguments.model.source(arrays) },
+        Instant::now(),
+    );
+    let (needs_source, path) =
+        (arguments.check && arguments.source.is_none(), source.path.display());
+    if !source.is_model() {
+        let compiled = compiler.open(&source)?;
         ensure!(!needs_source, "{path} is a package, so --check needs --source MODEL");
         ensure!(!arguments.explain, "{path} is already compiled, so --explain cannot apply");
         summary.add_nothing_compiled();
-        return Ok(Subject { package, labels: HashMap::new(), unit: None });
+        return Ok(compiled);
     }
-    let mut unit = model.read_dumping(
-        arrays.map(Arrays::shapes).unwrap_or_default(),
-        &arguments.dump,
-        progress,
-    )?;
+    let mut unit = compiler.read(&source)?;
     // A mistake in the files should not have to wait for the compiler.
-    arguments.output.iter().try_for_each(|it| ipu_files::check_output(it)).map_err(Error::msg)?;
+    arguments.output.iter().try_for_each(|it| ipu_files::check_output(it)).map_err(Error::File)?;
     match (&unit.body, arrays) {
         (Body::Graph(graph), Some(arrays)) => {
             drop(arrays.select(&inputs::ports(graph), &Settings::of(&unit)?.interface)?)
@@ -60,30 +49,36 @@ fn subject(
         _ => {}
     }
     if let Some(samples) = &arguments.inputs {
-        model::calibrate_on(&mut unit, passes, |_| Ok(samples.clone()))?;
+        compiler.calibrate_on(&mut unit, || Ok(samples.clone()))?;
     }
-    let planned = match arguments.explain {
-        true => model::explain(unit.clone(), passes, progress, summary)?,
-        false => unit.clone(),
+    let compiled = if arguments.explain {
+        let (compiled, explanations) = compiler.compile_and_explain(unit)?;
+        summary.add_explanations(&explanations);
+        compiled
+    } else {
+        compiler.compile(unit)?
     };
-    let compiled = model::package(planned, passes, progress)?;
-    if arguments.output.is_some() {
-        model::ensure_calibrated(&compiled.settings)?;
-    }
+    arguments.output.iter().try_for_each(|_| compiled.require_calibrated())?;
     summary.add_seconds("compile", started.elapsed());
     summary.advise_on_speed(&compiled);
-    Ok(Subject { package: compiled.package, labels: compiled.labels, unit: Some(unit) })
+    Ok(compiled)
 }
 
-pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
-    let (progress, mut summary) = (Progress::start(), Summary::default());
+pub fn run(compiler: &Compiler, arguments: &Run, json: bool) -> Result<ExitCode> {
+    let ((compiler, progress), mut summary) =
+        (model::start(compiler, &arguments.passes), Summary::default());
     let is_exported = arguments.model.path.is_dir();
     ensure!(
         is_exported || arguments.card_output.is_none(),
         "--card-output needs a folder from `ipu export`"
     );
-    let run = if is_exported { crate::export::run } else { run_and_write };
-    let failure = run(arguments, json, &progress, &mut summary)?;
+    let failure = match is_exported {
+        true => crate::export::run(arguments, json, &progress, &mut summary)?,
+        false => match run_and_write(&compiler, arguments, json, &progress, &mut summary) {
+            Ok(()) => None,
+            Err(error) => Some(wrong_numbers(error, &mut summary)?),
+        },
+    };
     drop(progress);
     match failure {
         Some(message) => summary.fail(&message, json),
@@ -91,100 +86,103 @@ pub fn run(arguments: &Run, json: bool) -> Result<ExitCode> {
     }
 }
 
-/// Gives the reason if the run's numbers cannot be kept.
+/// The message of a job that has run, and so still has its summary. Any other error is handed on.
+fn wrong_numbers(error: anyhow::Error, summary: &mut Summary) -> Result<String> {
+    match error.downcast_ref() {
+        Some(Error::Overflow(advice)) => summary.add_finding("overflow", advice.to_json()),
+        Some(Error::Disagreement { departure, .. }) => {
+            summary.add_finding("departure", departure.to_json())
+        }
+        Some(Error::Saturation(_)) => {}
+        _ => return Err(error),
+    }
+    Ok(error.to_string())
+}
+
 fn run_and_write(
+    compiler: &Compiler,
     arguments: &Run,
     json: bool,
     progress: &Progress,
     summary: &mut Summary,
-) -> Result<Option<String>> {
+) -> Result<()> {
     let arrays = arguments.inputs.as_deref().map(Arrays::read).transpose()?;
     let mut started = Instant::now();
-    let subject = subject(arguments, arrays.as_ref(), progress, summary)?;
-    let Subject { package, labels, unit } = &subject;
-    if unit.is_some() {
+    let compiled = compiled(compiler, arguments, arrays.as_ref(), summary)?;
+    if compiled.origin.is_some() {
         started = Instant::now();
     }
     let inputs = match arrays {
-        Some(arrays) => arrays.select(&package.inputs, &package.interface)?,
-        None => inputs::random(package),
+        Some(arrays) => arrays.select(&compiled.package.inputs, &compiled.package.interface)?,
+        None => inputs::random(&compiled.package),
     };
 
     progress.show("loading");
     let counts =
         arguments.trace.is_some() || arguments.engine == Some(arguments::Engine::Instructions);
     let engine = if counts { Engine::Instructions } else { Engine::Fast };
-    let mode = Mode { engine, is_checked: arguments.checked };
-    let mut simulator = Simulator::load(package, mode).map_err(Error::msg)?;
+    let mut session = Session::with_mode(compiled, Mode { engine, is_checked: arguments.checked })?;
     summary.add_seconds("load", started.elapsed());
     progress.show("simulating");
     let (mut outcome, mut times) = (Ok(Vec::new()), Vec::new());
     let mut follower = Follower { progress, traced: arguments.trace, is_aside: json };
     while outcome.is_ok() && times.len() < arguments.repeat as usize {
         let started = Instant::now();
-        outcome = simulator.run_with(&inputs, &mut follower);
+        outcome = session.run_with(&inputs, &mut follower);
         times.push(started.elapsed());
         follower.traced = None;
     }
-    if let Err(Failure::Fault(fault)) = outcome {
-        return Err(Error::msg(fault));
+    if let Err(fault @ Error::Fault(_)) = outcome {
+        return Err(fault.into());
     }
     times.sort();
+    let compiled = session.compiled().clone();
     summary.add_seconds("run", times[times.len() / 2]);
-    summary.add_package(package, &simulator.timing())?;
-    simulator.instructions().into_iter().for_each(|count| summary.add_instructions(count));
-    let labelled =
-        |place: Place| Place { op: labels.get(&place.op).cloned().unwrap_or(place.op), ..place };
-    let mut saturated = simulator.saturated();
-    saturated.iter_mut().for_each(|it| it.place = labelled(it.place.clone()));
-    summary.add_saturation(&saturated);
-    drop(simulator);
-    let outputs = match outcome {
-        Ok(outputs) => outputs,
-        Err(Failure::Saturation(mut first)) => {
-            first.place = labelled(first.place);
-            return Ok(Some(format!(
-                "{first}\nthese inputs are larger than the samples that the scales came from; compile with a --calibration that has ones like them"
-            )));
-        }
-        Err(Failure::Overflow(place)) => {
-            progress.show("finding the pins that mend an overflow");
-            let model = unit.as_ref().map(|unit| (unit, &arguments.passes));
-            let advice = overflow::Advice::find(&labelled(place), model, &inputs, progress);
-            summary.add_finding("overflow", advice.to_json());
-            return Ok(Some(advice.message()));
-        }
-        Err(fault) => return Err(fault.into()),
-    };
+    summary.add_package(&compiled.package, &session.timing())?;
+    session.instructions().into_iter().for_each(|count| summary.add_instructions(count));
+    summary.add_saturation(&session.saturated());
+    let outputs = outcome?;
+    let profile = arguments.profile.as_ref().map(|_| session.profile()).transpose()?;
+    drop(session);
 
     if arguments.check || arguments.source.is_some() {
-        let failure = check::check(arguments, &subject, (&inputs, &outputs), progress, summary)?;
-        if failure.is_some() {
-            return Ok(failure);
-        }
+        let (dumps, entry) = (arguments.dump.clone(), arguments.model.entry.clone());
+        let source =
+            arguments.source.as_ref().map(|path| Source { dumps, entry, ..Source::new(path) });
+        compiler.check(&compiled, source.as_ref(), (&inputs, &outputs), |name, it| {
+            summary.add_agreement(name, it)
+        })?;
     }
     let mut staged = Vec::new();
-    if let Some(path) = &arguments.profile {
-        let profile = ipu_simulator::profile(package).map_err(Error::msg)?;
-        staged.push(ipu_files::stage(path, |to| profile.write(to)).map_err(Error::msg)?);
+    if let Some((path, profile)) = arguments.profile.as_ref().zip(profile) {
+        staged.push(ipu_files::stage(path, |to| profile.write(to)).map_err(Error::File)?);
     }
     if let Some(path) = &arguments.output {
-        let names = package.outputs.iter().map(|port| port.name.as_str());
-        let is_declared = |name: &str| package.interface.outputs.iter().any(|it| it.name == name);
-        let unseen = arguments
-            .dump
-            .iter()
-            .filter(|name| !names.clone().contains(name.as_str()) && !is_declared(name));
-        let dumped = match &unseen.collect_vec()[..] {
-            [] => Vec::new(),
-            unseen => dump::from_tiles((package, labels), &inputs, unseen)?,
-        };
-        let arrays = names.zip(&outputs).chain(dumped.iter().map(|(name, it)| (&**name, it)));
-        let archive = ipu_driver::npz::archive_outputs(arrays, &package.interface)?;
-        staged.push(ipu_files::stage(path, |to| to.write_all(&archive)).map_err(Error::msg)?);
+        let archive = archive(&compiled, &arguments.dump, (&inputs, &outputs))?;
+        staged.push(ipu_files::stage(path, |to| to.write_all(&archive)).map_err(Error::File)?);
     }
-    staged.into_iter().try_for_each(ipu_files::Staged::commit).map_err(Error::msg)?;
-    Ok(None)
+    Ok(staged.into_iter().try_for_each(ipu_files::Staged::commit).map_err(Error::File)?)
+}
+
+/// The outputs, and those of `dumps` that are none.
+fn archive(
+    compiled: &Compiled,
+    dumps: &[String],
+    (inputs, outputs): (&[Tensor], &[Tensor]),
+) -> Result<Vec<u8>> {
+    let package = &compiled.package;
+    let names = package.outputs.iter().map(|port| port.name.as_str());
+    let is_declared = |name: &str| package.interface.outputs.iter().any(|it| it.name == name);
+    let unseen =
+        dumps.iter().filter(|name| !names.clone().contains(name.as_str()) && !is_declared(name));
+    let dumped = match &unseen.collect_vec()[..] {
+        [] => Vec::new(),
+        unseen => compiled.values_of(unseen, inputs)?,
+    };
+    archive_outputs(
+        names.zip(outputs).chain(dumped.iter().map(|(name, it)| (&**name, it))),
+        &package.interface,
+    )
 }
 
 /// Shows a run's progress, and its trace.
@@ -212,35 +210,20 @@ impl Observer for Follower<'_> {
     }
 }
 
-pub fn interpret(arguments: &Interpret, json: bool) -> Result<ExitCode> {
-    let (progress, arrays) = (Progress::start(), Arrays::read(&arguments.inputs)?);
-    let unit = arguments.model.read_dumping(arrays.shapes(), &arguments.dump, &progress)?;
-    let (graph, settings) = (graph_of(&unit)?, Settings::of(&unit)?);
-    model::ensure_calibrated(&settings)?;
-    let interface = settings.interface;
+pub fn interpret(compiler: &Compiler, arguments: &Interpret, json: bool) -> Result<ExitCode> {
+    let ((compiler, progress), arrays) =
+        (model::start(compiler, &Passes::default()), Arrays::read(&arguments.inputs)?);
+    let unit = compiler
+        .read(&Source { dumps: arguments.dump.clone(), ..arguments.model.source(Some(&arrays)) })?;
+    let (graph, interface) = (graph_of(&unit)?, Settings::of(&unit)?.interface);
     ensure!(
         arguments.dump.is_empty() || !graph.is_planned(),
         "--dump needs IR from before ipu-plan"
     );
     progress.show("interpreting");
-    let outputs = ipu_reference::run(graph, &arrays.select(&inputs::ports(graph), &interface)?)?;
+    let outputs = ipu_driver::interpret(&unit, &arrays.select(&inputs::ports(graph), &interface)?)?;
     let names = graph.outputs.iter().map(|output| output.name.as_str());
-    files::write(
-        &arguments.output,
-        &ipu_driver::npz::archive_outputs(names.zip(&outputs), &interface)?,
-    )?;
+    files::write(&arguments.output, &archive_outputs(names.zip(&outputs), &interface)?)?;
     Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)
-}
-
-pub fn read_package(model: &Model, passes: &Passes) -> Result<Package> {
-    let path = model.path.display();
-    let package = ipu_tile_to_package::open(&files::read(&model.path)?)
-        .map_err(Error::msg)
-        .with_context(|| path.to_string())?;
-    ensure!(
-        !model.binds_shapes() && passes.given().is_empty(),
-        "{path} is already compiled, so options of the compiler cannot apply"
-    );
-    Ok(package)
 }

@@ -1,10 +1,9 @@
 //! What a job prints when it is done, as lines or as JSON.
 
-use crate::agreement::{Agreement, narrowest};
 use crate::files;
-use crate::model::Compiled;
 use anyhow::{Error, Result};
 use ipu_driver::pipeline::Precision;
+use ipu_driver::{Agreement, Compiled, narrowest};
 use ipu_machine::Target;
 use ipu_package::Package;
 use ipu_plan::Explanation;
@@ -60,10 +59,10 @@ impl Summary {
         self.json["estimated_seconds"] = estimated_seconds([computing, moving]);
     }
 
-    pub fn advise_on_speed(&mut self, Compiled { package, settings, .. }: &Compiled) {
+    pub fn advise_on_speed(&mut self, Compiled { package, origin }: &Compiled) {
         const ADVICE: &str = "this computes in f32; to go faster, give --precision f16, or --calibration IN.npz to have each op's type chosen";
         let has_floats = package.vertices.iter().any(|it| it.definition.contains("f32"));
-        if settings.precision <= Precision::F32
+        if origin.as_ref().is_some_and(|it| it.settings.precision <= Precision::F32)
             && narrowest(package) == Precision::F32
             && has_floats
         {

@@ -1,7 +1,6 @@
 //! `ipu sweep`: one search, and the best plan for each of several budgets.
 
 use crate::arguments::{Budget, Sweep};
-use crate::progress::Progress;
 use crate::summary::estimated_seconds;
 use crate::{chart, files, model};
 use anyhow::Result;
@@ -20,11 +19,11 @@ struct Case {
     seconds: f64,
 }
 
-pub fn sweep(arguments: &Sweep, json: bool) -> Result<ExitCode> {
-    let progress = Progress::start();
-    let unit = arguments.model.read(Default::default(), &progress)?;
+pub fn sweep(compiler: &ipu_driver::Compiler, arguments: &Sweep, json: bool) -> Result<ExitCode> {
+    let (compiler, progress) = model::start(compiler, &arguments.passes);
+    let unit = compiler.read(&arguments.model.source(None))?;
     progress.show("rewriting");
-    let (graphs, settings) = model::candidates(unit, &arguments.passes)?;
+    let (graphs, settings) = compiler.candidates(unit)?;
     progress.show("planning");
     let mut started = Instant::now();
     let mut frontier = ipu_driver::pipeline::alternatives(&graphs, &settings);

@@ -96,7 +96,7 @@ impl Arguments {
         let of_passes = passes.into_iter().flat_map(|passes| passes.files());
         others.into_iter().flatten().chain(of_passes).chain([&**input]).for_each(ipu_files::need);
         output.into_iter().try_for_each(ipu_files::check_output)?;
-        let mut empty = crate::model::empty_unit();
+        let mut empty = ipu_mlir::Unit::new(ipu_mlir::Body::Graph(ipu_nn::Graph::default()));
         match passes.map(|passes| ipu_driver::pipeline::configure(&mut empty, &passes.given())) {
             // A fault within a target file is a bad input, which the job itself reports.
             Some(Err(error)) if error.location == Location::Unknown => Err(error.message),

@@ -4,6 +4,7 @@
 
 mod attributes;
 mod defined;
+mod foreign;
 mod locations;
 pub mod nn_ops;
 mod pins;
@@ -14,20 +15,20 @@ pub mod tile_ops;
 mod types;
 mod write;
 
-pub use attributes::canonical_text;
+pub use attributes::{Encoder, canonical_text};
 pub use locations::{read_location, write_location};
 pub use pins::check_attributes;
-pub use read::upstream::{import_unit, is_upstream};
-pub use read::{read_unit, the_function};
+pub use read::upstream::import_units;
+pub use read::{first_function, read_unit, read_units};
 pub use types::{buffer_type, tensor_type};
-pub use write::write_unit;
+pub use write::write_units;
 
 use crate::ffi;
 use melior::ir::{self, BlockLike, BlockRef, operation::OperationLike};
 
 /// An op of a module that stays as it is while the op is in use.
 pub type Operation<'c> = ir::OperationRef<'c, 'c>;
-type Value<'c> = ir::Value<'c, 'c>;
+pub type Value<'c> = ir::Value<'c, 'c>;
 
 /// The attribute that names a function's argument or result.
 const NAME: &str = "nn.name";
@@ -38,9 +39,10 @@ pub fn name_of(op: Operation) -> String {
     ffi::identifier_text(op.name())
 }
 
-/// Whether an op of this name can be a node of a graph.
-pub fn is_graph_op(name: &str) -> bool {
-    name.starts_with("nn.") || ipu_ops::is_registered(name)
+/// Whether it can be a node of a graph.
+pub fn is_graph_op(op: Operation) -> bool {
+    let name = name_of(op);
+    name.starts_with("nn.") || ffi::host_of(op).registry.ops.has(&name)
 }
 
 fn operations<'c>(block: BlockRef<'c, 'c>) -> impl Iterator<Item = Operation<'c>> {

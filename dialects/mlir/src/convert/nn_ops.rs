@@ -1,10 +1,45 @@
 //! The attributes of each nn op. What the result's type says is not repeated in them.
 
 use super::attributes::{Attributes, Encoder, optional, required};
-use super::{Operation, defined, name_of};
-use crate::ffi;
+use super::{Operation, Value, defined, name_of, result_of, tensor_type};
+use crate::{ffi, paths};
 use ipu_nn::{DType, MAX_INLINE_BYTES, Op, Tensor, TensorType, Weight, Window};
+use ipu_ops::Definitions;
 use melior::ir::operation::OperationLike;
+
+/// Each of an op's results, and the op that a graph has for it.
+pub fn read_results(op: Operation<'_>) -> Result<Vec<(Value<'_>, Op)>, String> {
+    let first = read(op, &tensor_type(result_of(op)?)?.0)?;
+    let all =
+        Some(first.all_results()).filter(|all| !all.is_empty()).unwrap_or_else(|| vec![first]);
+    if all.len() != op.result_count() {
+        return Err(format!("needs {} results", all.len()));
+    }
+    Ok(op.results().map(Value::from).zip(all).collect())
+}
+
+/// The letters of a plain contraction that is not one of two matrices.
+pub fn axes_with_a_vector(op: Operation) -> Option<String> {
+    let is_plain = name_of(op) == "nn.contract"
+        && op.operand_count() == 2
+        && !op.has_attribute("partials")
+        && !op.has_attribute("wide");
+    let is_on_host = |value| tensor_type(value).is_ok_and(|it| it.1.is_none());
+    let axes = required::<String>(op, "axes").ok().filter(|_| is_plain)?;
+    let (lhs, rhs) = axes.split_once("->")?.0.split_once(',')?;
+    let lacks_own = |own: &str, other: &str| own.trim().chars().all(|it| other.contains(it));
+    let has_vector = lacks_own(lhs, rhs) || lacks_own(rhs, lhs);
+    (has_vector && op.operands().chain(result_of(op)).all(is_on_host)).then_some(axes)
+}
+
+/// `dense<...>`
+pub fn elements<'c>(
+    encoder: &Encoder<'c>,
+    tensor: &Tensor,
+) -> Result<melior::ir::Attribute<'c>, String> {
+    let ty = encoder.tensor_type(tensor.ty(), None)?;
+    ffi::dense_attribute(ty, &dense_bytes(tensor)).ok_or_else(|| "has malformed elements".into())
+}
 
 /// Reads an op whose result is declared as `ty`.
 pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
@@ -15,7 +50,7 @@ pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
         (false, _) => Ok(None),
     };
     let name = name_of(op);
-    if let Some(defined) = ipu_ops::read(&name, &defined::Source(op), ty) {
+    if let Some(defined) = ffi::host_of(op).registry.ops.read(&name, &defined::Source(op), ty) {
         return defined;
     }
     Ok(match name.strip_prefix("nn.").unwrap_or_default() {
@@ -43,14 +78,14 @@ pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
         "relayout" => Op::Relayout,
         mnemonic => (mnemonic.parse().map(Op::Unary))
             .or_else(|_| mnemonic.parse().map(Op::Binary))
-            .map_err(|_| "has no definition in Rust; register one with `ipu_ops::register`")?,
+            .map_err(|_| "has no definition in Rust; add one with `Compiler::with_op`")?,
     })
 }
 
 fn read_weight(op: Operation, ty: &TensorType) -> Result<Weight, String> {
     let hash: String = required(op, "hash")?;
     Ok(Weight {
-        file: required(op, "file")?,
+        file: paths::resolved(op, &required::<std::path::PathBuf>(op, "file")?),
         offset: required(op, "offset")?,
         varint_bytes: optional(op, "varint_bytes")?,
         hash: u64::from_str_radix(&hash, 16)
@@ -76,7 +111,9 @@ fn read_constant(op: Operation, ty: &TensorType) -> Result<Tensor, String> {
     // Checked before the elements exist: a short splat can stand for terabytes.
     let bytes = ty.bytes();
     if bytes > MAX_INLINE_BYTES {
-        return Err(format!("holds {bytes} bytes; past {MAX_INLINE_BYTES}, use nn.weight"));
+        return Err(format!(
+            "holds {bytes} bytes; past {MAX_INLINE_BYTES}, use nn.weight, nn.splat or nn.random"
+        ));
     }
     let element = ty.dtype.bytes();
     match op.attribute("value").ok().and_then(ffi::dense_bytes) {
@@ -109,12 +146,7 @@ pub fn write<'c, 'e>(encoder: &'e Encoder<'c>, op: &Op) -> Result<Attributes<'c,
             .with("offset", &weight.offset)?
             .with_optional("varint_bytes", weight.varint_bytes.as_ref())?
             .with("hash", &format!("{:016x}", weight.hash)),
-        Op::Constant(tensor) => {
-            let ty = encoder.tensor_type(tensor.ty(), None)?;
-            let value =
-                ffi::dense_attribute(ty, &dense_bytes(tensor)).ok_or("has malformed elements")?;
-            Ok(none.with_raw("value", value))
-        }
+        Op::Constant(tensor) => Ok(none.with_raw("value", elements(encoder, tensor)?)),
         Op::Contract { axes, partials, wide } => none
             .with_flag("wide", *wide)
             .with_flag("partials", partials.is_some())

@@ -1,40 +1,65 @@
-//! From a module to a [`Unit`].
+//! From a module to its [`Unit`]s.
 
 mod repeat;
 pub mod upstream;
 
 use super::attributes::{Attr, array_elements, required};
 use super::{NAME, Operation, PROGRAM, Value, name_of, operands_of, read_location, result_of};
-use super::{buffer_type, nn_ops, operations, pins, settings, tensor_type, tile_ops};
-use crate::{Body, Unit};
-use ipu_layout::Layout;
-use ipu_nn::{Error, Location, NodeId, Op, Output};
-use ipu_tile::{Action, Buffer, BufferId, Move, Program, Step, Storage};
+use super::{
+    buffer_type, foreign, is_graph_op, nn_ops, operations, pins, settings, tensor_type, tile_ops,
+};
+use crate::{Body, Unit, ffi};
+use ipu_nn::{DType, Error, Location, NodeId, Op, Output};
+use ipu_tile::{Action, Buffer, BufferId, Move, Program, Step, Storage, Vertex};
 use melior::ir::{BlockLike, BlockRef, RegionLike, ValueLike};
 use melior::ir::{attribute::DictionaryAttribute, operation::OperationLike};
 use std::collections::{HashMap, HashSet};
 use std::ffi::c_void;
 
-pub fn read_unit(module: Operation) -> Result<Unit, Error> {
-    let mut settings = settings::read(module).map_err(at(module))?;
-    let function = the_function(module)?;
-    let pins = pins::read(function)?;
-    settings.extend((!pins.is_empty()).then(|| (Unit::OP_PINS.into(), pins.join(";"))));
-    let mut reader = Reader { has_tile_ops: function.has_attribute(PROGRAM), ..Reader::default() };
-    for op in operations(only_block(module)?).filter(|op| *op != function) {
-        reader.vertex(op).map_err(at(op))?;
+/// Those that a pass can read. The others stay as they are.
+pub(super) fn functions(module: Operation<'_>) -> Result<Vec<Operation<'_>>, Error> {
+    let is_function = |op: &Operation| name_of(*op) == "func.func";
+    let all: Vec<_> = operations(only_block(module)?).filter(is_function).collect();
+    let has_ours = |function: Operation| ffi::walk(function).into_iter().any(foreign::is_ours);
+    let readable: Vec<_> =
+        all.iter().copied().filter(|&it| only_block(it).is_ok() || has_ours(it)).collect();
+    match (&readable[..], all.first()) {
+        ([], None) => Err(at(module)("needs a func.func".into())),
+        ([], Some(&function)) => only_block(function).map(|_| readable),
+        _ => Ok(readable),
     }
-    let body = reader.function(function)?;
-    Ok(Unit { name: required(function, "sym_name").map_err(at(function))?, settings, body })
 }
 
-pub fn the_function(module: Operation) -> Result<Operation, Error> {
-    let mut functions = operations(only_block(module)?).filter(|op| name_of(*op) == "func.func");
-    match (functions.next(), functions.next()) {
-        (Some(function), None) => Ok(function),
-        (None, _) => Err(at(module)("needs a func.func".into())),
-        (_, Some(second)) => Err(at(second)("is a second function; a module holds one".into())),
+/// Where to report what has no better place.
+pub fn first_function(module: Operation<'_>) -> Operation<'_> {
+    functions(module).map_or(module, |all| all[0])
+}
+
+pub fn read_units(module: Operation) -> Result<Vec<Unit>, Error> {
+    functions(module)?.into_iter().map(read_unit).collect()
+}
+
+pub fn read_unit(function: Operation) -> Result<Unit, Error> {
+    if let Some(op) = upstream::first_to_convert(function) {
+        return Err(at(op)(
+            "is not supported: only nn and tile ops are; run --convert-linalg-to-nn first".into(),
+        ));
     }
+    let module =
+        function.parent_operation().ok_or_else(|| at(function)("needs a module".into()))?;
+    let mut reader = Reader { has_tile_ops: function.has_attribute(PROGRAM), ..Reader::default() };
+    reader.vertices(module, function)?;
+    let (body, foreign) = reader.function(function)?;
+    Ok(Unit { foreign, ..unit_of(function, body)? })
+}
+
+fn unit_of(function: Operation, body: Body) -> Result<Unit, Error> {
+    let module = function.parent_operation().unwrap_or(function);
+    let (mut settings, pins) = (settings::read(module).map_err(at(module))?, pins::read(function)?);
+    settings.extend((!pins.is_empty()).then(|| (Unit::OP_PINS.into(), pins.join(";"))));
+    let is_private = required::<String>(function, "sym_visibility").is_ok_and(|it| it != "public");
+    let name = required(function, "sym_name").map_err(at(function))?;
+    Ok(Unit { name, settings, is_private, ..Unit::new(body) })
 }
 
 /// Locates an error, and words it as MLIR's verifier does.
@@ -44,7 +69,7 @@ fn at(op: Operation) -> impl Fn(String) -> Error {
     }
 }
 
-fn only_block(op: Operation<'_>) -> Result<BlockRef<'_, '_>, Error> {
+pub(super) fn only_block(op: Operation<'_>) -> Result<BlockRef<'_, '_>, Error> {
     let block = op.region(0).ok().and_then(|region| region.first_block());
     block
         .filter(|block| block.next_in_region().is_none())
@@ -52,7 +77,12 @@ fn only_block(op: Operation<'_>) -> Result<BlockRef<'_, '_>, Error> {
 }
 
 /// The names of `count` arguments or results, from the function's attribute `list`.
-fn names(function: Operation, list: &str, role: &str, count: usize) -> Result<Vec<String>, String> {
+pub(super) fn names(
+    function: Operation,
+    list: &str,
+    role: &str,
+    count: usize,
+) -> Result<Vec<String>, String> {
     let dictionaries = function.attribute(list).map_or(Ok(Vec::new()), array_elements)?;
     let mut seen = HashSet::new();
     let name = |index: usize| {
@@ -69,9 +99,9 @@ fn names(function: Operation, list: &str, role: &str, count: usize) -> Result<Ve
     (0..count).map(name).collect()
 }
 
-type ValueId = *const c_void;
+pub(super) type ValueId = *const c_void;
 
-fn id(value: Value) -> ValueId {
+pub(super) fn id(value: Value) -> ValueId {
     value.to_raw().ptr
 }
 
@@ -86,43 +116,88 @@ struct Reader {
     buffers: HashMap<ValueId, BufferId>,
     /// The result of each `tile.to_host`, and its position among the steps.
     outputs: Vec<(ValueId, usize)>,
+    foreign: Vec<(String, Location)>,
+    /// Of each op in the function's block.
+    positions: HashMap<*const c_void, usize>,
 }
 
 impl Reader {
-    fn vertex(&mut self, op: Operation) -> Result<(), String> {
-        if name_of(op) != "tile.vertex" {
-            return Err("is not supported: a module holds one func.func and its vertices".into());
+    /// A function that is alone has all of the module's, and any other those that it runs.
+    fn vertices(&mut self, module: Operation, function: Operation) -> Result<(), Error> {
+        let is_alone = functions(module)?.len() == 1;
+        let steps = ffi::walk(function)
+            .into_iter()
+            .filter(|&op| !is_alone && name_of(op) == "tile.compute");
+        let called: HashSet<_> =
+            steps.filter_map(|op| tile_ops::read_vertex_name(op).ok()).collect();
+        for op in operations(only_block(module)?).filter(|&op| foreign::is_ours(op)) {
+            if name_of(op) != "tile.vertex" {
+                return Err(at(op)("must be inside a function".into()));
+            }
+            let vertex: Vertex = tile_ops::read_vertex(op).map_err(at(op))?;
+            if is_alone || called.contains(&vertex.name) {
+                self.has_tile_ops = true;
+                self.vertices.insert(vertex.name.clone(), self.program.vertices.len());
+                self.program.vertices.push(vertex);
+            }
         }
-        let vertex = tile_ops::read_vertex(op)?;
-        self.has_tile_ops = true;
-        self.vertices.insert(vertex.name.clone(), self.program.vertices.len());
-        self.program.vertices.push(vertex);
         Ok(())
     }
 
-    fn function(mut self, function: Operation) -> Result<Body, Error> {
+    fn function(mut self, function: Operation) -> Result<(Body, Vec<(String, Location)>), Error> {
         let block = only_block(function)?;
+        let is_cut =
+            operations(block).any(|op| !foreign::is_ours(op) && name_of(op) != "func.return");
         let inputs = names(function, "arg_attrs", "input", block.argument_count());
         for (index, name) in inputs.map_err(at(function))?.into_iter().enumerate() {
-            self.input(block.argument(index).expect("there is a name for each").into(), name)?;
+            let argument = block.argument(index).expect("there is a name for each").into();
+            // One that is no tensor of ours can only be for foreign ops.
+            if !is_cut || tensor_type(argument).is_ok() {
+                self.input(argument, name)?;
+            }
         }
-        for op in operations(block) {
+        for (position, op) in operations(block).enumerate() {
+            self.positions.insert(op.to_raw().ptr, position);
             match name_of(op).split_once('.') {
                 Some(("nn", "repeat")) => self.nn_repeat(op)?,
-                _ if super::is_graph_op(&name_of(op)) => {
-                    let (kind, layout) = self.read_nn_op(op)?;
-                    self.push_nn_op(op, kind, layout)?;
-                }
+                _ if is_graph_op(op) => self.nn_op(op, None)?,
                 Some(("tile", "repeat")) => self.tile_repeat(op)?,
                 Some(("tile", _)) if op.has_attribute(super::repeat::STEP_SCALES) => {
                     return Err(at(op)("has `scales` outside a tile.repeat".into()));
                 }
                 Some(("tile", mnemonic)) => self.tile_op(op, mnemonic).map_err(at(op))?,
-                Some(("func", "return")) => return self.finish(function, op),
-                _ => return Err(at(op)("is not supported: only nn and tile ops are".into())),
+                Some(("func", "return")) => {
+                    let foreign = self.foreign.clone();
+                    return self.finish(function, op).map(|body| (body, foreign));
+                }
+                _ => self.cut_at(op, position)?,
             }
         }
         Err(at(function)("needs a return".into()))
+    }
+
+    fn cut_at(&mut self, op: Operation, position: usize) -> Result<(), Error> {
+        let location = read_location(op.location());
+        for (value, source, result) in foreign::taken_from_ours(op) {
+            let earlier = self
+                .positions
+                .get(&source.to_raw().ptr.cast_const())
+                .zip(self.nodes.get(&id(value)));
+            let (&position, &node) =
+                earlier.ok_or_else(|| at(op)("is not supported in a tile program".into()))?;
+            let output = Output { name: foreign::cut_name(position, source, result), node };
+            if !self.program.host.outputs.contains(&output) {
+                self.program.host.outputs.push(output);
+            }
+        }
+        for (place, result) in op.results().map(Value::from).enumerate() {
+            if let Ok((ty, None)) = tensor_type(result) {
+                let input = Op::Input { name: foreign::cut_name(position, op, place), ty };
+                self.nodes.insert(id(result), self.program.host.push(input, &[], &location)?);
+            }
+        }
+        self.foreign.push((name_of(op), location));
+        Ok(())
     }
 
     fn input(&mut self, argument: Value, name: String) -> Result<(), Error> {
@@ -136,17 +211,26 @@ impl Reader {
         Ok(())
     }
 
-    fn read_nn_op(&self, op: Operation) -> Result<(Op, Option<Layout>), Error> {
-        let (ty, layout) = result_of(op).and_then(tensor_type).map_err(at(op))?;
-        Ok((nn_ops::read(op, &ty).map_err(at(op))?, layout))
-    }
-
-    fn push_nn_op(&mut self, op: Operation, kind: Op, layout: Option<Layout>) -> Result<(), Error> {
+    /// In a loop, `cast` is what a cast gives in this trip.
+    fn nn_op(&mut self, op: Operation, cast: Option<DType>) -> Result<(), Error> {
         let operands: Result<Vec<_>, _> = op.operands().map(|value| self.node(value)).collect();
-        let location = read_location(op.location());
-        let node =
-            self.program.host.push_placed(kind, &operands.map_err(at(op))?, layout, &location)?;
-        self.nodes.insert(id(result_of(op).map_err(at(op))?), node);
+        let (operands, location) = (operands.map_err(at(op))?, read_location(op.location()));
+        if let Some(axes) = nn_ops::axes_with_a_vector(op) {
+            let node =
+                self.program.host.push_product(&axes, [operands[0], operands[1]], &location)?;
+            self.nodes.insert(id(result_of(op).map_err(at(op))?), node);
+            return Ok(());
+        }
+        for (result, kind) in nn_ops::read_results(op).map_err(at(op))? {
+            if op.result_count() == 1 || ffi::is_used(result) {
+                let (kind, layout) =
+                    (cast.map_or(kind, Op::Cast), tensor_type(result).map_err(at(op))?.1);
+                self.nodes.insert(
+                    id(result),
+                    self.program.host.push_placed(kind, &operands, layout, &location)?,
+                );
+            }
+        }
         Ok(())
     }
 
@@ -221,8 +305,19 @@ impl Reader {
     fn finish(mut self, function: Operation, terminator: Operation) -> Result<Body, Error> {
         let names = names(function, "res_attrs", "output", terminator.operand_count());
         let names = names.map_err(at(function))?;
+        if let Some((name, location)) =
+            self.foreign.first().filter(|_| self.has_tile_ops || self.program.host.is_planned())
+        {
+            return Err(Error::invalid(
+                location,
+                format!("'{name}' op is not supported: from ipu-plan on, only nn and tile ops are"),
+            ));
+        }
         if !self.has_tile_ops {
             for (value, name) in terminator.operands().zip(names) {
+                if !self.foreign.is_empty() && !self.nodes.contains_key(&id(value)) {
+                    continue;
+                }
                 let node = self.node(value).map_err(at(terminator))?;
                 self.program.host.outputs.push(Output { name, node });
             }

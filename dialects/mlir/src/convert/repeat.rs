@@ -55,13 +55,13 @@ pub fn read(op: Operation<'_>) -> Result<Parts<'_>, String> {
     let mut body: Vec<_> = operations(block).collect();
     let end = body.pop().filter(|end| name_of(*end) == format!("{dialect}yield"));
     let end = end.ok_or_else(|| format!("needs a body that ends with {dialect}yield"))?;
-    let can_repeat = |name: &String| match name.strip_prefix(dialect) {
+    let can_repeat = |op: &Operation| match name_of(*op).strip_prefix(dialect) {
         Some("repeat" | "yield") => false,
-        _ if dialect == "nn." => super::is_graph_op(name),
+        _ if dialect == "nn." => super::is_graph_op(*op),
         None => false,
         Some(mnemonic) => matches!(mnemonic, "buffer" | "view" | "compute" | "exchange"),
     };
-    if let Some(other) = body.iter().map(|op| name_of(*op)).find(|name| !can_repeat(name)) {
+    if let Some(other) = body.iter().find(|op| !can_repeat(op)).map(|op| name_of(*op)) {
         return Err(format!("cannot have {other} in its body"));
     }
     let sequences = operands[carried..].chunks(trips).map(<[_]>::to_vec);

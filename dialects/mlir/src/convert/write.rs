@@ -1,51 +1,113 @@
-//! From a [`Unit`] to a module.
+//! From [`Unit`]s to a module.
 
+mod cut;
 mod repeat;
 
 use super::attributes::{Attributes, Encoder};
 use super::repeat::{CAST_SCALES, STEP_SCALES};
-use super::{NAME, PROGRAM, Value, nn_ops, result_of, settings, tile_ops, write_location};
+use super::{
+    NAME, Operation, PROGRAM, Value, foreign, name_of, nn_ops, operations, read, result_of,
+    settings, tile_ops, write_location,
+};
 use crate::{Body, Unit, ffi};
-use ipu_nn::{Error, Graph, Location, Node, Op, Rolled};
-use ipu_tile::{Action, Buffer, Program, Step, Storage};
+use ipu_nn::{Error, Graph, Location, Node, NodeId, Op, Rolled};
+use ipu_ops::Definitions;
+use ipu_tile::{Action, Buffer, Program, Step, Storage, Vertex};
 use melior::Context;
 use melior::ir::attribute::{ArrayAttribute, DictionaryAttribute, TypeAttribute};
-use melior::ir::operation::{OperationBuilder, OperationMutLike};
+use melior::ir::operation::{OperationBuilder, OperationLike};
 use melior::ir::{self, Block, BlockLike, BlockRef, Region, RegionLike, Type, ValueLike};
-use std::collections::HashSet;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-/// The module is not verified. `location` is that of its function.
-pub fn write_unit<'c>(
+/// The module is not verified. It keeps all of `old` that is not ours.
+pub fn write_units<'c>(
     context: &'c Context,
-    unit: &Unit,
-    location: ir::Location<'c>,
+    units: &[Unit],
+    old: Option<Operation<'c>>,
 ) -> Result<ir::Module<'c>, Error> {
-    let encoder = Encoder::new(context);
+    let (encoder, unknown) = (Encoder::new(context), ir::Location::unknown(context));
     let unlocated = |op| at(&Location::Unknown, op);
-    let mut module = ir::Module::new(location);
+    let module = ir::Module::new(old.map_or(unknown, |it| it.location()));
     let settings =
-        settings::write(&encoder, &unit.settings).map_err(unlocated("builtin.module"))?;
+        settings::write(&encoder, &settings_of(units)).map_err(unlocated("builtin.module"))?;
     for (name, value) in settings.list {
-        module.as_operation_mut().set_attribute(&ffi::identifier_text(name), value);
+        ffi::set_attribute(module.as_operation(), &ffi::identifier_text(name), value);
     }
-    if let Body::Tiles(program) = &unit.body {
-        for vertex in &program.vertices {
-            let attributes = tile_ops::write_vertex(&encoder, vertex);
-            let op = OperationBuilder::new("tile.vertex", ir::Location::unknown(context))
-                .add_attributes(&attributes.map_err(unlocated("tile.vertex"))?.list);
-            module.body().append_operation(build(op));
+    let mut vertices = Vec::new();
+    let mut units: Vec<_> =
+        units.iter().map(|unit| sharing_vertices(unit, &mut vertices)).collect();
+    for vertex in &vertices {
+        let attributes =
+            tile_ops::write_vertex(&encoder, vertex).map_err(unlocated("tile.vertex"))?;
+        module.body().append_operation(build(
+            OperationBuilder::new("tile.vertex", unknown).add_attributes(&attributes.list),
+        ));
+    }
+    let append = |unit: &Unit, old: Option<Operation<'c>>| {
+        let new = module.body().append_operation(write_function(&encoder, unit, old)?);
+        if let Some(old) = old {
+            foreign::keep_attributes(old, new);
+            foreign::keep_inner_attributes(context, old, new);
+        }
+        Ok::<_, Error>(())
+    };
+    if let Some(old) = old {
+        foreign::keep_attributes(old, module.as_operation());
+        let functions = read::functions(old)?;
+        for op in operations(read::only_block(old)?).filter(|&op| name_of(op) != "tile.vertex") {
+            let name = super::attributes::required::<String>(op, "sym_name").ok();
+            if !functions.contains(&op) {
+                module.body().append_operation(ffi::copy(op, |_| None));
+            } else if let Some(place) =
+                units.iter().position(|unit| Some(&unit.name) == name.as_ref())
+            {
+                append(&units.remove(place), Some(op))?;
+            }
         }
     }
-    module.body().append_operation(write_function(&encoder, unit, location)?);
+    units.iter().try_for_each(|unit| append(unit, None))?;
     Ok(module)
+}
+
+/// The module has one list of pins, and each function may have added to it.
+fn settings_of(units: &[Unit]) -> BTreeMap<String, String> {
+    let mut settings = BTreeMap::<String, String>::new();
+    for (key, value) in units.iter().flat_map(|unit| &unit.settings) {
+        match settings.get_mut(key).filter(|_| key == Unit::OP_PINS) {
+            Some(pins) => *pins += &format!(";{value}"),
+            None => drop(settings.insert(key.clone(), value.clone())),
+        }
+    }
+    settings
+}
+
+/// Adds the unit's vertices to those of the module. One whose name another has taken gets a new one.
+fn sharing_vertices<'u>(unit: &'u Unit, all: &mut Vec<Vertex>) -> Cow<'u, Unit> {
+    let (mut shared, earlier) = (Cow::Borrowed(unit), all.len());
+    let Body::Tiles(program) = &unit.body else { return shared };
+    for (place, own) in program.vertices.iter().enumerate() {
+        let mut vertex = own.clone();
+        while earlier > 0 && all.iter().any(|other| other.name == vertex.name && *other != vertex) {
+            vertex.name += &format!("_{}", unit.name);
+        }
+        if vertex != *own
+            && let Body::Tiles(program) = &mut shared.to_mut().body
+        {
+            program.vertices[place] = vertex.clone();
+        }
+        all.extend((!all[..earlier].contains(&vertex)).then_some(vertex));
+    }
+    shared
 }
 
 fn write_function<'c>(
     encoder: &Encoder<'c>,
     unit: &Unit,
-    location: ir::Location<'c>,
+    old: Option<Operation<'c>>,
 ) -> Result<ir::Operation<'c>, Error> {
-    let region = Region::new();
+    let (region, location) =
+        (Region::new(), old.map_or(ir::Location::unknown(encoder.context), |it| it.location()));
     let mut writer = Writer {
         encoder,
         block: region.append_block(Block::new(&[])),
@@ -53,19 +115,31 @@ fn write_function<'c>(
         buffers: Vec::new(),
         inputs: Vec::new(),
         outputs: Vec::new(),
+        other_results: HashMap::new(),
     };
-    let needs_mark = match &unit.body {
-        Body::Graph(graph) => writer.graph(graph).map(|()| false)?,
-        Body::Tiles(program) => {
-            writer.program(program)?;
-            program.buffers.is_empty()
+    match (&unit.body, old) {
+        (Body::Graph(graph), Some(old)) if !unit.foreign.is_empty() && !graph.is_planned() => {
+            writer.around_foreign(graph, old)?
         }
-    };
+        (Body::Graph(graph), _) => {
+            unit.refuse_foreign("be kept").and_then(|()| writer.graph(graph))?
+        }
+        (Body::Tiles(program), _) => {
+            unit.refuse_foreign("be kept").and_then(|()| writer.program(program))?
+        }
+    }
     let results: Vec<_> = writer.outputs.iter().map(|(_, value)| *value).collect();
     let terminator = OperationBuilder::new("func.return", location).add_operands(&results);
     writer.block.append_operation(build(terminator));
-    let attributes = writer.signature(&unit.name).map_err(at(&Location::Unknown, "func.func"))?;
-    let attributes = attributes.with_flag(PROGRAM, needs_mark).list;
+    let visibility = unit.is_private.then(|| "private".to_owned());
+    let attributes = writer
+        .signature(&unit.name)
+        .and_then(|it| it.with_optional("sym_visibility", visibility.as_ref()));
+    let needs_mark = matches!(&unit.body, Body::Tiles(program) if program.buffers.is_empty());
+    let attributes = attributes
+        .map_err(at(&Location::Unknown, "func.func"))?
+        .with_flag(PROGRAM, needs_mark)
+        .list;
     let function = OperationBuilder::new("func.func", location).add_attributes(&attributes);
     Ok(build(function.add_regions([region])))
 }
@@ -93,6 +167,8 @@ struct Writer<'c, 'e> {
     buffers: Vec<Value<'c>>,
     inputs: Vec<(String, Value<'c>)>,
     outputs: Vec<(String, Value<'c>)>,
+    /// For nodes that are still to come, the results of ops that have been written for earlier ones.
+    other_results: HashMap<NodeId, Value<'c>>,
 }
 
 impl<'c, 'e> Writer<'c, 'e> {
@@ -119,33 +195,63 @@ impl<'c, 'e> Writer<'c, 'e> {
     }
 
     fn nodes_before(&mut self, graph: &Graph, end: usize) -> Result<(), Error> {
-        graph.nodes()[self.nodes.len()..end].iter().try_for_each(|node| self.node(node, None))
+        (self.nodes.len()..end).try_for_each(|id| self.node(graph, id, None))
     }
 
-    fn node(&mut self, node: &Node, scales: Option<&Vec<i8>>) -> Result<(), Error> {
-        let name = node.op.name();
-        let value = self.value(&name, node, scales).map_err(at(&node.location, &name))?;
+    fn node(&mut self, graph: &Graph, id: NodeId, scales: Option<&Vec<i8>>) -> Result<(), Error> {
+        let operands: Vec<_> =
+            graph[id].operands.iter().map(|&operand| self.nodes[operand]).collect();
+        let value = self.value(graph, id, &operands, scales)?;
         self.nodes.push(value);
         Ok(())
     }
 
     fn value(
         &mut self,
-        name: &str,
-        node: &Node,
+        graph: &Graph,
+        id: NodeId,
+        operands: &[Value<'c>],
         scales: Option<&Vec<i8>>,
-    ) -> Result<Value<'c>, String> {
-        let ty = self.encoder.tensor_type(&node.ty, node.layout.as_ref())?;
-        if let Op::Input { name, .. } = &node.op {
-            let location = write_location(self.encoder.context, &node.location);
-            let argument = self.block.add_argument(ty, location);
+    ) -> Result<Value<'c>, Error> {
+        let (node, name) = (&graph[id], graph[id].op.name());
+        let located = at(&node.location, &name);
+        let type_of = |node: &Node| self.encoder.tensor_type(&node.ty, node.layout.as_ref());
+        if let Some(value) = self.other_results.remove(&id) {
+            return Ok(value);
+        } else if let Op::Input { name, .. } = &node.op {
+            let argument = self.block.add_argument(
+                type_of(node).map_err(located)?,
+                write_location(self.encoder.context, &node.location),
+            );
             self.inputs.push((name.clone(), argument));
             return Ok(argument);
         }
-        let operands: Vec<_> = node.operands.iter().map(|&operand| self.nodes[operand]).collect();
-        let attributes =
-            nn_ops::write(self.encoder, &node.op)?.with_optional(CAST_SCALES, scales)?;
-        result_of(self.append(name, &node.location, &operands, attributes, &[ty]))
+        let kinds = Some(node.op.all_results()).filter(|all| !all.is_empty());
+        let kinds = kinds.as_deref().unwrap_or(std::slice::from_ref(&node.op));
+        let node_of = |kind: &Op| {
+            (id..graph.nodes().len())
+                .find(|&it| graph[it].op == *kind && graph[it].operands == node.operands)
+        };
+        let unused = |kind: &Op| {
+            let ty =
+                kind.result_type(&Vec::from_iter(node.operands.iter().map(|&it| &graph[it].ty)))?;
+            self.encoder.tensor_type(&ty, None)
+        };
+        let types = kinds
+            .iter()
+            .map(|kind| node_of(kind).map_or_else(|| unused(kind), |it| type_of(&graph[it])));
+        let types = types.collect::<Result<Vec<_>, _>>().map_err(&located)?;
+        let attributes = nn_ops::write(self.encoder, &node.op)
+            .and_then(|it| it.with_optional(CAST_SCALES, scales));
+        let op =
+            self.append(&name, &node.location, operands, attributes.map_err(&located)?, &types);
+        self.other_results.extend(
+            kinds
+                .iter()
+                .zip(op.results())
+                .filter_map(|(kind, result)| Some((node_of(kind)?, result.into()))),
+        );
+        self.other_results.remove(&id).ok_or_else(|| located("is not among its own results".into()))
     }
 
     fn program(&mut self, program: &Program) -> Result<(), Error> {

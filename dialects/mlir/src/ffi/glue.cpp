@@ -1,13 +1,16 @@
 // What MLIR's C API lacks: named passes with options, the tools' mains, and a few accessors.
 
-#include "mlir/CAPI/IR.h"
-#include "mlir/CAPI/Support.h"
+#include "IpuDialect.h"
+#include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Remarks.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
 #include "llvm/Config/llvm-config.h"
 #include <map>
 
@@ -29,9 +32,9 @@ struct IpuPass {
 
 extern "C" void ipu_insert_dialects(MlirDialectRegistry registry);
 extern "C" void ipu_insert_upstream_dialects(MlirDialectRegistry registry);
-// Returns the new module, or null once it has emitted an error.
+// Returns the new module, the same if nothing changes, or null once it has emitted an error.
 extern "C" MlirModule ipu_run_pass(const void *rust, MlirModule module,
-                                   const IpuOption *given, size_t count);
+                                   const IpuOption *given, size_t count, bool isInPipeline);
 // Returns false once it has emitted an error.
 extern "C" bool ipu_check_function(MlirOperation function);
 
@@ -43,6 +46,79 @@ struct WholeFunction : SymbolUserOpInterface::ExternalModel<WholeFunction, func:
     return success(ipu_check_function(wrap(function)));
   }
 };
+
+// Leads from a context to what Rust knows of it.
+struct Host : DialectInterface::Base<Host> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Host)
+  Host(Dialect *dialect, const void *rust) : Base(dialect), rust(rust) {}
+  const void *rust;
+};
+
+struct NoEffects : MemoryEffectOpInterface::FallbackModel<NoEffects> {
+  void getEffects(Operation *, SmallVectorImpl<MemoryEffects::EffectInstance> &) const {}
+};
+
+// `OPERANDS ATTRIBUTES : TYPES -> TYPES`, as most of nn is written.
+ParseResult parseDefined(OpAsmParser &parser, OperationState &state) {
+  SmallVector<OpAsmParser::UnresolvedOperand> operands;
+  SmallVector<Type> types;
+  SMLoc start = parser.getCurrentLocation();
+  return failure(parser.parseOperandList(operands) || parser.parseOptionalAttrDict(state.attributes) ||
+                 parser.parseColon() ||
+                 (!operands.empty() && (parser.parseTypeList(types) || parser.parseArrow())) ||
+                 parser.parseTypeList(state.types) ||
+                 parser.resolveOperands(operands, types, start, state.operands));
+}
+
+void printDefined(Operation *op, OpAsmPrinter &printer, StringRef) {
+  printer << op->getName().getStringRef() << (op->getNumOperands() ? " " : "") << op->getOperands();
+  printer.printOptionalAttrDict(op->getAttrs());
+  printer << " : " << op->getOperandTypes() << (op->getNumOperands() ? " -> " : "")
+          << op->getResultTypes();
+}
+
+void define(StringRef mnemonic, ExtensibleDialect *dialect) {
+  auto op = DynamicOpDefinition::get(
+      mnemonic, dialect, ipu::verifyOp, [](Operation *) { return success(); }, parseDefined, printDefined);
+  op->setFoldHookFn([](Operation *op, ArrayRef<Attribute>, SmallVectorImpl<OpFoldResult> &results) {
+    return ipu::foldOp(op, results);
+  });
+  op->getInterfaceMap().insertModels<NoEffects>();
+  dialect->registerDynamicOp(std::move(op));
+}
+
+// As each dialect is loaded, gives it the ops that have no record in a .td file.
+struct Definitions : DialectExtensionBase {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Definitions)
+  Definitions(const void *rust, std::vector<StringRef> ops) : DialectExtensionBase({}), rust(rust), ops(ops) {}
+
+  void apply(MLIRContext *context, MutableArrayRef<Dialect *> dialects) const override {
+    for (Dialect *dialect : dialects) {
+      if (isa<BuiltinDialect>(dialect))
+        dialect->addInterface<Host>(rust);
+      auto *extensible = dyn_cast<ExtensibleDialect>(dialect);
+      for (StringRef name : ops) {
+        auto [prefix, mnemonic] = name.split('.');
+        if (extensible && prefix == dialect->getNamespace() && !RegisteredOperationName::lookup(name, context))
+          define(mnemonic, extensible);
+      }
+    }
+  }
+
+  std::unique_ptr<DialectExtensionBase> clone() const override {
+    return std::make_unique<Definitions>(rust, ops);
+  }
+
+  const void *rust;
+  std::vector<StringRef> ops;
+};
+
+// Upstream's would also canonicalise.
+std::unique_ptr<Pass> plainInliner() {
+  std::unique_ptr<Pass> inliner = createInlinerPass();
+  (void)inliner->initializeOptions("default-pipeline=''", [](const Twine &) { return failure(); });
+  return inliner;
+}
 
 // A crash reproducer prints every option, so "not given" needs a spelling.
 constexpr const char *unset = "unset";
@@ -69,7 +145,9 @@ public:
   }
 
   std::unique_ptr<Pass> clonePass() const override {
-    return std::make_unique<RustPass>(pass, getTypeID());
+    auto copy = std::make_unique<RustPass>(pass, getTypeID());
+    copy->isInPipeline = isInPipeline;
+    return copy;
   }
 
   void runOnOperation() override {
@@ -79,15 +157,18 @@ public:
         given.push_back({wrap(option->ArgStr), wrap(StringRef(option->getValue()))});
     ModuleOp module = getOperation();
     ModuleOp result =
-        unwrap(ipu_run_pass(pass.rust, wrap(module), given.data(), given.size()));
+        unwrap(ipu_run_pass(pass.rust, wrap(module), given.data(), given.size(), isInPipeline));
     if (!result)
       return signalPassFailure();
+    if (result == module)
+      return markAllAnalysesPreserved();
     module.getBodyRegion().takeBody(result.getBodyRegion());
     module->setDiscardableAttrs(result->getDiscardableAttrDictionary());
     result.erase();
   }
 
   std::vector<std::unique_ptr<Option<std::string>>> options;
+  bool isInPipeline = false;
 
 private:
   IpuPass pass;
@@ -123,6 +204,45 @@ extern "C" void ipuCheckWholeFunctions(MlirDialectRegistry registry) {
   });
 }
 
+// `rust` and the names must outlive every context that is made from the registry.
+extern "C" void ipuAttachHost(MlirDialectRegistry wrapped, const void *rust, const MlirStringRef *ops, size_t count) {
+  DialectRegistry &registry = *unwrap(wrapped);
+  std::vector<StringRef> names;
+  for (MlirStringRef op : ArrayRef(ops, count)) {
+    names.push_back(unwrap(op));
+    if (StringRef prefix = names.back().split('.').first; !registry.getDialectAllocator(prefix))
+      registry.insertDynamic(prefix, [](MLIRContext *, DynamicDialect *dialect) {
+        dialect->addInterfaces<ipu::AlwaysInlined>();
+      });
+  }
+  registry.addExtension(TypeID::get<Definitions>(), std::make_unique<Definitions>(rust, names));
+  func::registerInlinerExtension(registry);
+}
+
+extern "C" const void *ipuHostOf(MlirContext context) {
+  return unwrap(context)->getLoadedDialect<BuiltinDialect>()->getRegisteredInterface<Host>()->rust;
+}
+
+extern "C" bool ipuInlineCalls(MlirModule module) {
+  PassManager manager(unwrap(module).getContext());
+  manager.addPass(plainInliner());
+  return succeeded(manager.run(unwrap(module)));
+}
+
+extern "C" void ipuEmitDiagnostic(MlirLocation location, MlirStringRef text, bool isWarning) {
+  (isWarning ? emitWarning(unwrap(location)) : emitRemark(unwrap(location))) << unwrap(text);
+}
+
+// For --remarks-filter.
+extern "C" bool ipuWantsRemarks(MlirContext context) {
+  return unwrap(context)->getRemarkEngine() != nullptr;
+}
+
+extern "C" void ipuEmitAnalysis(MlirLocation location, MlirStringRef pass, MlirStringRef text) {
+  remark::analysis(unwrap(location), remark::RemarkOpts::name(unwrap(pass)).category(unwrap(pass)))
+      << unwrap(text);
+}
+
 // Here and below, everything that the arguments point to must live for ever.
 extern "C" void ipuRegisterPass(const IpuPass *pass) {
   if (!PassInfo::lookup(unwrap(pass->name)))
@@ -146,8 +266,10 @@ extern "C" void ipuRegisterPipeline(MlirStringRef name, MlirStringRef summary,
     llvm::raw_string_ostream errors(error);
     if (failed(given.parseFromString(text, errors)))
       return fail(error);
+    manager.addPass(plainInliner());
     for (const IpuPass &pass : passes) {
       auto instance = std::make_unique<RustPass>(pass, passId(pass));
+      instance->isInPipeline = true;
       for (auto &option : instance->options)
         *option = given.byKey[option->ArgStr]->getValue();
       manager.addPass(std::move(instance));
@@ -169,6 +291,13 @@ extern "C" bool ipuOptMain(int argc, char **argv, MlirDialectRegistry registry,
   llvm::cl::SetVersionPrinter([=](llvm::raw_ostream &out) {
     out << unwrap(version) << " (MLIR " LLVM_VERSION_STRING ")\n";
   });
+  // These need a build of MLIR with assertions, or one that is linked dynamically.
+  MlirOptMainConfig::registerCLOptions(*unwrap(registry));
+  registerPassManagerCLOptions();
+  for (StringRef name : {"load-dialect-plugin", "load-pass-plugin", "mlir-enable-debugger-hook",
+                         "mlir-pass-statistics-display"})
+    if (auto *option = llvm::cl::getRegisteredOptions().lookup(name))
+      option->setHiddenFlag(llvm::cl::ReallyHidden);
   return succeeded(MlirOptMain(argc, argv, unwrap(overview), *unwrap(registry)));
 }
 

@@ -1,11 +1,14 @@
 //! What `IpuDialect.h` calls. Each function needs valid handles, and a `reply`
 //! callback that accepts `reply_to`.
 
-use super::{lossy_text, string_ref};
-use crate::{convert, verify};
-use melior::{ContextRef, ir::OperationRef};
-use mlir_sys::{MlirOperation, MlirStringRef, mlirOperationGetContext};
-use std::ffi::c_void;
+use super::{bytes_of, lossy_text, string_ref};
+use crate::fold::{Folded, fold};
+use crate::{convert, paths, verify};
+use melior::ContextRef;
+use melior::ir::{AttributeLike, OperationRef, ValueLike};
+use mlir_sys::{MlirAttribute, MlirOperation, MlirStringRef, MlirValue, mlirOperationGetContext};
+use std::ffi::{OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 type Reply = unsafe extern "C" fn(MlirStringRef, *mut c_void);
@@ -78,5 +81,39 @@ unsafe extern "C" fn ipu_check_function(function: MlirOperation) -> bool {
     unsafe {
         let context = ContextRef::from_raw(mlirOperationGetContext(function));
         verify::function(context.to_ref(), OperationRef::from_raw(function))
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ipu_fold(
+    op: MlirOperation,
+    value: &mut MlirValue,
+    constant: &mut MlirAttribute,
+) -> bool {
+    // SAFETY: the glue passes a live op, whose context outlives this call.
+    unsafe {
+        let context = ContextRef::from_raw(mlirOperationGetContext(op));
+        match catch_panic(|| fold(context.to_ref(), OperationRef::from_raw(op))) {
+            Ok(Some(Folded::Value(found))) => *value = found.to_raw(),
+            Ok(Some(Folded::Constant(found))) => *constant = found.to_raw(),
+            Ok(Some(Folded::InPlace)) => {}
+            Ok(None) | Err(_) => return false,
+        }
+    }
+    true
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ipu_printed_path(
+    op: MlirOperation,
+    path: MlirStringRef,
+    reply: Reply,
+    reply_to: *mut c_void,
+) {
+    // SAFETY: the glue passes a live op, a valid string and its own callback, which copies the text.
+    unsafe {
+        let path =
+            paths::printed(OperationRef::from_raw(op), OsStr::from_bytes(&bytes_of(path)).as_ref());
+        reply(string_ref(path.as_os_str().as_bytes()), reply_to);
     }
 }

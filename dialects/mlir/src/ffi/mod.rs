@@ -2,15 +2,20 @@
 //! lacks. Its strings panic when they are empty or not UTF-8, so ours replace them.
 
 mod context;
+mod edit;
 mod hooks;
 mod ir;
 mod registry;
 mod upstream;
 
-pub use context::{Dialect, OwnedModule, emit_error, first_error, parse_file, register_dialect};
+pub use context::{
+    Dialect, OwnedModule, emit_analysis, emit_diagnostic, emit_error, first_error, host_of,
+    parse_file,
+};
+pub use edit::*;
 pub use hooks::catch_panic;
 pub use ir::*;
-pub use registry::{Tool, register, register_pipeline, tool_main};
+pub use registry::{Tool, register_passes, tool_main};
 pub use upstream::*;
 
 use mlir_sys::{MlirStringCallback, MlirStringRef};

@@ -1,11 +1,12 @@
 //! MLIR's registry of passes, and its tools: the other side of `glue.cpp`.
 
-use super::{collect_text, context::ipu_insert_dialects, lossy_text, string_ref};
-use crate::{Pipeline, pass::AnyPass};
-use melior::{ContextRef, dialect::DialectRegistry, ir::OperationRef, pass::PassManager};
+use super::{context::attach, lossy_text, string_ref};
+use crate::host::Host;
+use crate::{Invocation, Pass, Pipeline, diagnostics};
+use melior::{ContextRef, dialect::DialectRegistry, ir::OperationRef};
 use mlir_sys::*;
 use std::ffi::{CString, OsString, c_char, c_int};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::{mem::ManuallyDrop, os::unix::ffi::OsStringExt, ptr};
 
 #[repr(C)]
@@ -32,6 +33,7 @@ unsafe extern "C" {
         passes: *const IpuPass,
         count: usize,
     );
+    fn ipuWantsRemarks(context: MlirContext) -> bool;
     fn ipuCheckWholeFunctions(registry: MlirDialectRegistry);
     fn ipuOptMain(
         argc: c_int,
@@ -47,87 +49,70 @@ unsafe extern "C" {
     ) -> bool;
 }
 
-/// MLIR's registry is global, and has no lock of its own.
-fn lock_registry() -> MutexGuard<'static, ()> {
-    static LOCK: Mutex<()> = Mutex::new(());
-    static UPSTREAM: Once = Once::new();
-    let guard = LOCK.lock().unwrap_or_else(PoisonError::into_inner);
-    // SAFETY: the lock is held.
-    UPSTREAM.call_once(|| unsafe {
-        mlirRegisterTransformsCanonicalizer();
-        mlirRegisterTransformsCSE();
-        mlirRegisterTransformsPrintOpStats();
-        mlirRegisterTransformsStripDebugInfo();
-        mlirRegisterTransformsSymbolDCE();
-        mlirRegisterTransformsViewOpGraph();
-    });
-    guard
-}
+/// MLIR's command line is global, and has no lock of its own.
+static COMMAND_LINE: Mutex<()> = Mutex::new(());
 
-fn describe(pass: AnyPass) -> IpuPass {
-    let (name, summary, options) = pass.description();
+fn describe(pass: Pass) -> IpuPass {
     let option = |&(key, help)| IpuOption { key: string_ref(key), text: string_ref(help) };
     IpuPass {
-        name: string_ref(name),
-        summary: string_ref(summary),
-        options: options.iter().map(option).collect::<Vec<_>>().leak().as_ptr(),
-        option_count: options.len(),
+        name: string_ref(pass.name),
+        summary: string_ref(pass.summary),
+        options: pass.options.iter().map(option).collect::<Vec<_>>().leak().as_ptr(),
+        option_count: pass.options.len(),
         writes_upstream: pass.writes_upstream(),
         rust: Box::into_raw(Box::new(pass)).cast(),
     }
 }
 
-pub fn register(pass: AnyPass) {
-    let pass = Box::leak(Box::new(describe(pass)));
-    let _guard = lock_registry();
+/// Gives the command line these, and those of upstream's that lead to nn or apply to it.
+#[inline(always)]
+pub fn register_passes(Pipeline { name, summary, passes }: Pipeline, others: Vec<Pass>) {
+    let [passes, others] =
+        [passes, others].map(|it| &*Vec::from_iter(it.into_iter().map(describe)).leak());
+    let _guard = COMMAND_LINE.lock().unwrap_or_else(PoisonError::into_inner);
     // SAFETY: all that MLIR keeps is static or leaked, and the lock is held.
-    unsafe { ipuRegisterPass(pass) }
-}
-
-pub fn register_pipeline(pipeline: &'static Pipeline) {
-    let passes = pipeline.passes.iter().map(AnyPass::Own).map(describe).collect::<Vec<_>>().leak();
-    let (name, summary) = (string_ref(pipeline.name), string_ref(pipeline.summary));
-    let _guard = lock_registry();
-    // SAFETY: all that MLIR keeps is static or leaked, and the lock is held.
-    unsafe { ipuRegisterPipeline(name, summary, passes.as_ptr(), passes.len()) }
-}
-
-pub(super) fn add_passes(manager: &PassManager, passes: &str) -> Result<(), String> {
-    let _guard = lock_registry();
-    let manager = manager.as_operation_pass_manager().to_raw();
-    // MLIR's error reporter reads the text up to a NUL.
-    let text = CString::new(passes).map_err(|_| "the pipeline holds a NUL")?;
-    let mut parsed = false;
-    // SAFETY: the manager and the text outlive the call, and the lock is held.
-    let errors = collect_text(|callback, data| unsafe {
-        let passes = string_ref(text.as_bytes());
-        parsed = mlirOpPassManagerAddPipeline(manager, passes, callback, data).value != 0;
-    });
-    // The first line says what is wrong; the rest quote the pipeline.
-    let reason = errors.lines().next().unwrap_or_default();
-    let reason = reason.split_once("error: ").map_or(reason, |(_, reason)| reason);
-    if parsed { Ok(()) } else { Err(format!("cannot run `{passes}`: {reason}")) }
+    unsafe {
+        mlirRegisterTransformsCanonicalizer();
+        mlirRegisterTransformsCSE();
+        mlirRegisterTransformsInliner();
+        mlirRegisterTransformsPrintOpStats();
+        mlirRegisterTransformsStripDebugInfo();
+        mlirRegisterTransformsSymbolDCE();
+        mlirRegisterTransformsSymbolPrivatize();
+        mlirRegisterTransformsViewOpGraph();
+        mlirRegisterLinalgPasses();
+        mlirRegisterConversionTosaToArithPass();
+        mlirRegisterConversionTosaToLinalg();
+        mlirRegisterConversionTosaToLinalgNamed();
+        mlirRegisterConversionTosaToTensorPass();
+        ipuRegisterPipeline(string_ref(name), string_ref(summary), passes.as_ptr(), passes.len());
+        others.iter().for_each(|pass| ipuRegisterPass(pass));
+    }
 }
 
 /// # Safety
-/// `pass` must come from `register`, `module` must be alive, and `given` must
+/// `pass` must come from `describe`, `module` must be alive, and `given` must
 /// point to `count` options.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ipu_run_pass(
-    pass: &AnyPass,
+    pass: &Pass,
     module: MlirModule,
     given: *const IpuOption,
     count: usize,
+    is_in_pipeline: bool,
 ) -> MlirModule {
     // SAFETY: as the glue promises. The module and its context outlive the pass.
     unsafe {
         let option = |index| &*given.add(index);
         let options = (0..count).map(option).map(|one| (lossy_text(one.key), lossy_text(one.text)));
         let context = ContextRef::from_raw(mlirModuleGetContext(module));
-        let module = OperationRef::from_raw(mlirModuleGetOperation(module));
-        match pass.apply(context.to_ref(), module, &options.collect()) {
-            Some(result) => ManuallyDrop::new(result).to_raw(),
-            None => MlirModule { ptr: ptr::null() },
+        let mut invocation = Invocation::new(options.collect());
+        invocation.is_in_pipeline = is_in_pipeline;
+        invocation.wants_analysis = ipuWantsRemarks(mlirModuleGetContext(module));
+        let operation = OperationRef::from_raw(mlirModuleGetOperation(module));
+        match diagnostics::run(pass, (context.to_ref(), operation), invocation) {
+            Ok(new) => new.map_or(module, |new| ManuallyDrop::new(new).to_raw()),
+            Err(()) => MlirModule { ptr: ptr::null() },
         }
     }
 }
@@ -139,7 +124,7 @@ pub enum Tool {
 }
 
 #[inline(always)]
-pub fn tool_main(tool: Tool, arguments: Vec<OsString>) -> bool {
+pub fn tool_main(tool: Tool, host: &Host, arguments: Vec<OsString>) -> bool {
     let c_string = |argument: OsString| {
         CString::new(argument.into_vec()).expect("the system's arguments hold no NUL").into_raw()
     };
@@ -148,12 +133,12 @@ pub fn tool_main(tool: Tool, arguments: Vec<OsString>) -> bool {
     let argc = argv.len() as c_int;
     argv.push(ptr::null());
     let registry = DialectRegistry::new();
-    let _guard = lock_registry();
-    // SAFETY: `argv` is as C's `main` has it, the registry outlives the call, and
+    let _guard = COMMAND_LINE.lock().unwrap_or_else(PoisonError::into_inner);
+    // SAFETY: `argv` is as C's `main` has it, the registry and the host outlive the call, and
     // the lock is held.
     unsafe {
         mlirRegisterAllDialects(registry.to_raw());
-        ipu_insert_dialects(registry.to_raw());
+        attach(&registry, host);
         ipuCheckWholeFunctions(registry.to_raw());
         let (argv, registry) = (argv.leak().as_ptr(), registry.to_raw());
         match tool {

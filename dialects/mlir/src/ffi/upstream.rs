@@ -21,8 +21,10 @@ unsafe extern "C" fn ipu_insert_upstream_dialects(registry: MlirDialectRegistry)
         for handle in [
             mlirGetDialectHandle__affine__(),
             mlirGetDialectHandle__arith__(),
+            mlirGetDialectHandle__cf__(),
             mlirGetDialectHandle__linalg__(),
             mlirGetDialectHandle__math__(),
+            mlirGetDialectHandle__ml_program__(),
             mlirGetDialectHandle__tensor__(),
             mlirGetDialectHandle__tosa__(),
         ] {
@@ -37,6 +39,8 @@ pub fn allow_upstream_dialects(context: &Context) {
     // SAFETY: the registry is alive.
     unsafe { ipu_insert_upstream_dialects(registry.to_raw()) };
     context.append_dialect_registry(&registry);
+    // What a function uses of any other is refused by name.
+    context.set_allow_unregistered_dialects(true);
 }
 
 /// The indexing maps of a structured op, whether it is named or generic.

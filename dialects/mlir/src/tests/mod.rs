@@ -7,13 +7,27 @@ mod refusals;
 mod round_trip;
 mod samples;
 
-use crate::Module;
+use crate::{Module, Registry, Unit};
 use ipu_nn::Error;
 
 fn parse(contents: impl AsRef<[u8]>) -> Result<Module, Error> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, contents).unwrap();
-    Module::parse_file(file.path())
+    Module::parse_file(&Registry::default(), file.path())
+}
+
+fn write(unit: &Unit) -> Result<Module, Error> {
+    Module::from_units(&Registry::default(), std::slice::from_ref(unit))
+}
+
+impl Module {
+    fn to_unit(&self) -> Result<Unit, Error> {
+        Ok(self.to_units()?.remove(0))
+    }
+
+    fn text(&self) -> String {
+        self.print(&std::env::temp_dir())
+    }
 }
 
 #[track_caller]

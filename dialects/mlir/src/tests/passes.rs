@@ -1,103 +1,77 @@
-use super::{assert_fails, parse, samples};
-use crate::{Body, Module, Pass, Pipeline, Unit, register};
-use ipu_nn::{Error, ErrorKind, Location};
-use std::collections::BTreeMap;
-
-type Options = BTreeMap<String, String>;
-
-/// Appends the pass and the options that it got to the setting `log`.
-fn log(name: &str, mut unit: Unit, options: &Options) -> Result<Unit, Error> {
-    *unit.settings.entry("log".into()).or_default() += &format!("{name}{options:?}");
-    Ok(unit)
-}
-
-fn misbehave(mut unit: Unit, options: &Options) -> Result<Unit, Error> {
-    match (options.get("by").map(String::as_str), &mut unit.body) {
-        (Some("overflow"), _) => return Err(Error::does_not_fit(&samples::location(0), "too big")),
-        (Some("panic"), _) => panic!("on purpose"),
-        (Some("retyping"), Body::Tiles(program)) => program.buffers[0].ty.tensor.shape[1] = 4,
-        (Some("erasing"), Body::Tiles(program)) => program.buffers.clear(),
-        _ => {}
-    }
-    Ok(unit)
-}
-
-static PIPELINE: Pipeline = Pipeline {
-    name: "test-all",
-    summary: "",
-    passes: &[
-        Pass {
-            name: "test-a",
-            summary: "",
-            options: &[("tiles", ""), ("target", "")],
-            run: |unit, options| log("a", unit, options),
-        },
-        Pass { name: "test-misbehave", summary: "", options: &[("by", "")], run: misbehave },
-        Pass {
-            name: "test-b",
-            summary: "",
-            options: &[("tiles", "")],
-            run: |unit, options| log("b", unit, options),
-        },
-    ],
-};
+use super::{assert_fails, parse, samples, write};
+use crate::{Body, Invocation, Module, Pass, Severity, Unit};
+use ipu_nn::Error;
+use ipu_tile::Program;
 
 fn module() -> Module {
-    register(&PIPELINE);
-    Module::from_unit(&samples::unit(Body::Tiles(samples::program()))).unwrap()
+    write(&samples::unit(Body::Tiles(samples::program()))).unwrap()
 }
 
-fn log_of(pipeline: &str) -> String {
-    let mut module = module();
-    module.run(pipeline).unwrap();
-    let mut unit = module.to_unit().unwrap();
+fn on_program(run: fn(&mut Program) -> Result<(), Error>) -> Pass {
+    Pass::new("test-misbehave", "", move |units, _| match &mut units[0].body {
+        Body::Tiles(program) => run(program),
+        Body::Graph(_) => unreachable!(),
+    })
+}
+
+#[test]
+fn a_pass_gets_its_options_and_is_heard() {
+    let pass = Pass::new("test-log", "", |units, invocation| {
+        units[0].settings.insert("log".into(), format!("{:?}", invocation.options));
+        invocation.warn("careful");
+        Ok(())
+    });
+    let (mut module, invocation) =
+        (module(), Invocation::new([("tiles".into(), "4".into())].into()));
+    module.run(&pass, &invocation).unwrap();
+    let unit = module.to_unit().unwrap();
+    assert_eq!(unit.settings["log"], r#"{"tiles": "4"}"#);
     assert_eq!(unit.body, Body::Tiles(samples::program()));
-    unit.settings.remove("log").unwrap()
-}
-
-#[test]
-fn options_reach_the_passes_that_declare_them() {
-    assert_eq!(
-        log_of(r#"test-all{tiles=4 target="my chip.toml"}"#),
-        r#"a{"target": "my chip.toml", "tiles": "4"}b{"tiles": "4"}"#
-    );
-    assert_eq!(log_of("test-b{tiles=2},test-a{tiles=unset}"), r#"b{"tiles": "2"}a{}"#);
-    assert_eq!(log_of("builtin.module(test-all)"), "a{}b{}");
-}
-
-#[test]
-fn a_bad_pipeline_is_an_error() {
-    assert_fails(module().run("test-c"), "'test-c' does not refer to a registered pass");
-    assert_fails(module().run("test-b{target=x}"), "no such option target");
-    assert_fails(module().run("test-all{budget=1}"), "no such option budget");
-    assert_fails(module().run("test-a{tiles=4"), "missing closing '}'");
-    assert_fails(module().run("func.func(test-all)"), "runs on builtin.module");
+    let [heard] = &invocation.take_diagnostics()[..] else { panic!() };
+    assert_eq!((heard.severity, &*heard.message), (Severity::Warning, "careful"));
 }
 
 #[test]
 fn a_failure_keeps_its_kind_and_the_module() {
     let mut module = module();
-    let error = module.run("test-all{by=overflow}").unwrap_err();
+    let before = module.text();
+    let pass = on_program(|program| {
+        program.steps.clear();
+        Err(Error::does_not_fit(&samples::location(0), "too big"))
+    });
+    let error = module.run(&pass, &Invocation::default()).unwrap_err();
     assert_eq!(error, Error::does_not_fit(&samples::location(0), "too big"));
-    assert_eq!(module.to_unit().unwrap().settings["log"], "a{}");
-    assert_eq!(module.run("test-c").unwrap_err().kind, ErrorKind::Invalid);
+    assert_eq!(module.text(), before);
 }
 
 #[test]
 fn a_faulty_pass_is_an_error() {
-    assert_fails(module().run("test-all{by=panic}"), "test-misbehave panicked: on purpose");
-    for (fault, expected) in
-        [("retyping", "the buffer holds 4x4xf32"), ("erasing", "uses buffer 0")]
-    {
-        let error = assert_fails(module().run(&format!("test-all{{by={fault}}}")), expected);
-        assert_eq!(error.location, samples::location(0));
+    let run = |pass: Pass| module().run(&pass, &Invocation::default());
+    assert_fails(run(on_program(|_| panic!("on purpose"))), "test-misbehave panicked: on purpose");
+    let retypes = on_program(|program| {
+        program.buffers[0].ty.tensor.shape[1] = 4;
+        Ok(())
+    });
+    let erases = on_program(|program| {
+        program.buffers.clear();
+        Ok(())
+    });
+    for (pass, expected) in [(retypes, "the buffer holds 4x4xf32"), (erases, "uses buffer 0")] {
+        assert_eq!(assert_fails(run(pass), expected).location, samples::location(0));
     }
+    assert_fails(run(Pass::on_graphs("test-nn", "", |_, _| Ok(()))), "test-nn needs nn ops");
 }
 
 #[test]
-fn a_pass_refuses_ir_that_is_no_unit() {
-    register(&PIPELINE);
-    let mut module = parse("func.func @a() { return }\nfunc.func @b() { return }").unwrap();
-    let error = assert_fails(module.run("test-a"), "second function");
-    assert!(matches!(error.location, Location::File { line: 2, .. }));
+fn a_pass_can_add_and_remove_functions() {
+    let mut module = parse("func.func @a() { return }\nfunc.func private @b() { return }").unwrap();
+    let pass = Pass::new("test-copy", "", |units, _| {
+        units[0] = Unit { name: "c".into(), ..units[0].clone() };
+        Ok(())
+    });
+    module.run(&pass, &Invocation::default()).unwrap();
+    let mut left: Vec<_> =
+        module.to_units().unwrap().into_iter().map(|it| (it.name, it.is_private)).collect();
+    left.sort();
+    assert_eq!(left, [("b".into(), true), ("c".into(), false)]);
 }

@@ -1,7 +1,7 @@
 //! IR that verifies but is no unit, and units that cannot be written.
 
-use super::{assert_fails, parse, samples};
-use crate::{Body, Module};
+use super::{assert_fails, parse, samples, write};
+use crate::{Body, Module, Registry};
 use ipu_nn::Location;
 use ipu_tile::{Action, Program, Storage};
 use melior::ir::operation::OperationLike;
@@ -17,14 +17,8 @@ fn assert_unreadable(text: &str, expected: &str) {
 }
 
 #[test]
-fn a_module_holds_one_function_of_our_ops() {
+fn a_module_holds_a_function_of_known_ops() {
     assert_unreadable("\nmodule {}", "needs a func.func");
-    assert_unreadable("func.func @a() { return }\nfunc.func @b() { return }", "second function");
-    assert_unreadable("func.func @a() { return }\nmodule {}", "'builtin.module' op is not");
-    assert_unreadable("\nfunc.func private @a()", "needs a body of one block");
-    assert_unreadable("\nfunc.func @a() { return ^other: return }", "needs a body of one block");
-    assert_unreadable("func.func @a() {\ncall @a() : () -> () return }", "'func.call' op is not");
-    assert_unreadable("func.func @a() {\n%0 = arith.constant 1 : i32 return }", "'arith.constant'");
     assert_fails(parse("func.func @a() { %0 = other.constant 1 : i32 return }"), "other.constant");
 }
 
@@ -69,11 +63,14 @@ fn a_program_keeps_host_and_tiles_apart() {
 #[test]
 fn damaged_files_are_errors() {
     let directory = tempfile::tempdir().unwrap();
-    assert_fails(Module::parse_file(directory.path()), "it is a directory");
-    assert_fails(Module::parse_file(&directory.path().join("none.mlir")), "none.mlir: No such");
+    assert_fails(Module::parse_file(&Registry::default(), directory.path()), "it is a directory");
+    assert_fails(
+        Module::parse_file(&Registry::default(), &directory.path().join("none.mlir")),
+        "none.mlir: No such",
+    );
     assert_fails(parse("").unwrap().to_unit(), "needs a func.func");
-    let module = Module::from_unit(&samples::unit(Body::Tiles(samples::program()))).unwrap();
-    let text = module.print().trim_end().as_bytes().to_vec();
+    let module = write(&samples::unit(Body::Tiles(samples::program()))).unwrap();
+    let text = module.text().trim_end().as_bytes().to_vec();
     for whole in [text, module.0.operation().write_bytecode()] {
         for length in (0..whole.len()).step_by(37) {
             assert!(parse(&whole[..length]).and_then(|module| module.to_unit()).is_err());
@@ -83,20 +80,23 @@ fn damaged_files_are_errors() {
 
 #[test]
 fn a_malformed_program_is_not_written() {
-    let write = |damage: fn(&mut Program)| {
+    let damaged = |damage: fn(&mut Program)| {
         let mut program = samples::program();
         damage(&mut program);
-        Module::from_unit(&samples::unit(Body::Tiles(program)))
+        write(&samples::unit(Body::Tiles(program)))
     };
-    let error = assert_fails(write(|p| p.buffers[0].ty.tensor.shape[1] = 4), "the buffer holds");
+    let error = assert_fails(damaged(|p| p.buffers[0].ty.tensor.shape[1] = 4), "the buffer holds");
     assert_eq!(error.location, samples::location(0));
-    assert_fails(write(|p| p.buffers[3].storage = Storage::View(4)), "uses buffer 4");
-    assert_fails(write(|p| p.buffers[4].ty.tensor.shape[0] = usize::MAX), "has more than");
-    assert_fails(write(|p| p.buffers[4].ty.layout.order.clear()), "the layout needs 0 grains");
-    assert_fails(write(|p| p.steps[0].action = Action::FromHost { from: 9, to: 0 }), "uses node 9");
-    assert_fails(write(|p| p.vertices.truncate(1)), "uses vertex 1");
-    assert_fails(write(|p| p.vertices[0].name.clear()), "needs a name");
-    assert_fails(write(|p| p.vertices[0].name = "main".into()), "redefinition of symbol");
-    assert_fails(write(|p| p.steps.push(p.steps[3].clone())), r#"two outputs called "z""#);
-    assert_fails(write(|p| p.host = samples::graph()), "cannot have outputs");
+    assert_fails(damaged(|p| p.buffers[3].storage = Storage::View(4)), "uses buffer 4");
+    assert_fails(damaged(|p| p.buffers[4].ty.tensor.shape[0] = usize::MAX), "has more than");
+    assert_fails(damaged(|p| p.buffers[4].ty.layout.order.clear()), "the layout needs 0 grains");
+    assert_fails(
+        damaged(|p| p.steps[0].action = Action::FromHost { from: 9, to: 0 }),
+        "uses node 9",
+    );
+    assert_fails(damaged(|p| p.vertices.truncate(1)), "uses vertex 1");
+    assert_fails(damaged(|p| p.vertices[0].name.clear()), "needs a name");
+    assert_fails(damaged(|p| p.vertices[0].name = "main".into()), "redefinition of symbol");
+    assert_fails(damaged(|p| p.steps.push(p.steps[3].clone())), r#"two outputs called "z""#);
+    assert_fails(damaged(|p| p.host = samples::graph()), "cannot have outputs");
 }

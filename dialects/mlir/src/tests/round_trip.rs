@@ -1,17 +1,17 @@
-use super::{parse, samples};
-use crate::{Body, Module, Unit};
+use super::{parse, samples, write};
+use crate::{Body, Unit};
 use ipu_nn::{Graph, Location};
 use ipu_tile::Program;
 use melior::ir::operation::OperationLike;
 
 #[track_caller]
 fn assert_round_trips(unit: &Unit) -> String {
-    let module = Module::from_unit(unit).unwrap();
-    let text = module.print();
+    let module = write(unit).unwrap();
+    let text = module.text();
     let bytecode = module.0.operation().write_bytecode();
     for copy in [module, parse(&text).unwrap(), parse(bytecode).unwrap()] {
         assert_eq!(copy.to_unit().unwrap(), *unit);
-        assert_eq!(copy.print(), text);
+        assert_eq!(copy.text(), text);
     }
     text
 }
@@ -35,14 +35,14 @@ fn only_plain_integers_print_as_integers() {
     let text = assert_round_trips(&Unit {
         name: "not an identifier".into(),
         settings: settings.map(|(key, value)| (key.into(), value.into())).into(),
-        body: Body::Graph(Graph::default()),
+        ..Unit::new(Body::Graph(Graph::default()))
     });
     assert!(text.contains(r#"ipu.tiles = -4 : i64, ipu.version = 1 : i64, ipu.zeros = "007""#));
 }
 
 #[test]
 fn buffers_stand_just_before_their_first_use() {
-    let text = Module::from_unit(&samples::unit(Body::Tiles(samples::program()))).unwrap().print();
+    let text = write(&samples::unit(Body::Tiles(samples::program()))).unwrap().text();
     let ops = text.split_whitespace().filter_map(|word| word.strip_prefix("tile."));
     assert_eq!(
         ops.skip_while(|op| *op != "buffer").collect::<Vec<_>>().join(" "),

@@ -12,7 +12,7 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 use strum::IntoEnumIterator;
 
 pub fn unit(body: Body) -> Unit {
-    Unit { name: "main".into(), settings: Default::default(), body }
+    Unit::new(body)
 }
 
 pub fn location(index: usize) -> Location {

@@ -1,11 +1,14 @@
-//! The nn ops that have a definition. `NnOps.td` has their syntax.
+//! The nn ops that have a definition. `NnOps.td` has the syntax of those that are not [`formulas`].
 
+pub mod formulas;
+mod generated;
 mod layer_norm;
 mod one_hot;
 mod reduce;
 mod softmax;
 mod standardise;
 
+pub use generated::{Random, Splat};
 pub use layer_norm::LayerNorm;
 pub use one_hot::OneHot;
 pub use reduce::{Reduce, Reduction};

@@ -1,4 +1,3 @@
 fn main() -> std::process::ExitCode {
-    ipu_demo::register();
-    ipu::opt_main()
+    ipu::opt_main(&ipu_demo::compiler())
 }

@@ -1,4 +1,3 @@
 fn main() -> std::process::ExitCode {
-    ipu_demo::register();
-    ipu::main()
+    ipu::main(&ipu_demo::compiler())
 }

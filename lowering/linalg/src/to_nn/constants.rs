@@ -11,9 +11,7 @@ const MAX_PIECED_BYTES: usize = 1 << 20;
 impl Converter<'_> {
     pub fn constant(&mut self, op: &Operation) -> Fallible<Lazy> {
         let declared = &self.function.types[*op.results.first().ok_or("needs a result")?];
-        // Front ends write a Python float as an f64, and then truncate it.
-        let is_f64 = declared.text == "f64";
-        let ty = if is_f64 { TensorType::new(DType::F32, []) } else { self.result_type(op)? };
+        let ty = self.result_type(op)?;
         let size = ty.dtype.bytes();
         let bytes = match op.attributes.get("value") {
             Some(Attribute::Integer(value)) => {
@@ -29,6 +27,16 @@ impl Converter<'_> {
                     all.take(ty.elements()).collect()
                 }
             },
+            Some(Attribute::Dense(bytes) | Attribute::Resource(bytes))
+                if declared.element == "f64" =>
+            {
+                bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .flat_map(|&it| (f64::from_le_bytes(it) as f32).to_le_bytes())
+                    .collect()
+            }
             Some(Attribute::Dense(bytes) | Attribute::Resource(bytes)) => bytes.clone(),
             _ => {
                 return Err(

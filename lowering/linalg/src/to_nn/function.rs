@@ -1,7 +1,7 @@
 //! Goes through a function's ops, and says which one an error is about.
 
-use crate::to_nn::{Converted, Fallible, builder::Builder, movement::Lazy};
-use ipu_nn::{DType, Error, Location, NodeId, Op, Output, TensorType};
+use crate::to_nn::{Fallible, builder::Builder, movement::Lazy};
+use ipu_nn::{DType, Error, Graph, Location, NodeId, Op, Output, TensorType};
 use ipu_upstream::{Function, Operation, ValueId};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
@@ -22,12 +22,16 @@ pub struct Converter<'f> {
     values: HashMap<ValueId, Lazy>,
 }
 
-pub fn convert(function: &Function, weights_file: Option<&Path>) -> Result<Converted, Error> {
+pub fn convert(
+    function: &Function,
+    weights_file: Option<&Path>,
+    weights: &mut Vec<u8>,
+) -> Result<Graph, Error> {
     let mut converter = Converter {
         function,
         builder: Builder::default(),
         weights_file,
-        weights: Vec::new(),
+        weights: std::mem::take(weights),
         culprit: None,
         values: HashMap::new(),
     };
@@ -39,8 +43,8 @@ pub fn convert(function: &Function, weights_file: Option<&Path>) -> Result<Conve
         Some(op) => Error::invalid(&op.location, format!("'{}' op {rule}", op.name)),
         None => Error::invalid(&Location::Unknown, format!("the function {rule}")),
     })?;
-    let weights = if weights_file.is_some() { converter.weights } else { Vec::new() };
-    Ok(Converted { graph: converter.builder.graph.pruned(), weights })
+    *weights = converter.weights;
+    Ok(converter.builder.graph.pruned())
 }
 
 /// Those of `ops` that `roots` need or that may have effects, and all the values that they use.
@@ -64,6 +68,9 @@ pub fn needed<'o>(
 impl<'f> Converter<'f> {
     fn input(&mut self, name: &str, location: &Location, value: ValueId) -> Fallible<()> {
         self.builder.location = location.clone();
+        if self.function.types[value].element == "f64" {
+            return Err("is f64, which the chip lacks".into());
+        }
         let node = self.builder.op(Op::Input { name: name.into(), ty: self.ty(value)? }, &[])?;
         self.values.insert(value, self.builder.whole(node));
         Ok(())
@@ -74,6 +81,10 @@ impl<'f> Converter<'f> {
         let (ops, used) = needed(ops, &terminator.operands);
         for op in ops {
             self.enter(op);
+            if op.name == "cf.assert" {
+                self.assertion(op)?;
+                continue;
+            }
             let results =
                 if op.name.starts_with("linalg.") && op.attributes.contains_key("indexing_maps") {
                     self.structured(op, &used)?
@@ -92,10 +103,23 @@ impl<'f> Converter<'f> {
         }
         self.enter(terminator);
         for (name, &value) in self.function.outputs.iter().zip(&terminator.operands) {
+            if self.function.types[value].element == "f64" {
+                return Err("gives f64, which the chip lacks".into());
+            }
             let node = self.node(value)?;
             self.builder.graph.outputs.push(Output { name: name.clone(), node });
         }
         Ok(())
+    }
+
+    /// A tile cannot stop with a message, so only a check of static shapes can be kept: it is done now.
+    fn assertion(&mut self, op: &Operation) -> Fallible<()> {
+        let condition = self.node(op.operand(0)?)?;
+        match self.builder.known_number(condition) {
+            Some(0.0) => Err("always fails".into()),
+            Some(_) => Ok(()),
+            None => Err("is not supported: its condition depends on the data".into()),
+        }
     }
 
     fn enter(&mut self, op: &'f Operation) {
@@ -131,8 +155,12 @@ impl<'f> Converter<'f> {
         let shape = shape.ok_or_else(|| {
             format!("needs a static shape and no encoding, not {}", declared.text)
         })?;
-        let dtype =
-            if declared.element == "index" { Ok(DType::I64) } else { declared.element.parse() };
+        let dtype = match &*declared.element {
+            "index" => Ok(DType::I64),
+            // torch-mlir widens statistics. The chip has nothing wider than f32.
+            "f64" => Ok(DType::F32),
+            other => other.parse(),
+        };
         let dtype = dtype.map_err(|_| {
             format!(
                 "needs tensors or scalars of f16, f32, i1, i32, i64 or index, not {}",

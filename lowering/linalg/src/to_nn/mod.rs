@@ -23,20 +23,16 @@ use ipu_nn::{Error, Graph};
 use ipu_upstream::Function;
 use std::path::Path;
 
-/// A graph, and what the file of its weights must hold.
-pub struct Converted {
-    /// It has no op that the outputs do not need.
-    pub graph: Graph,
-    /// Empty if the graph refers to no file.
-    pub weights: Vec<u8>,
-}
-
 /// Converts `function`, or names the op that cannot be converted.
 ///
-/// Large constants become weights in the file `weights`, which the caller then writes.
-/// Without one they stay in the graph, up to a limit.
-pub fn convert(function: &Function, weights: Option<&Path>) -> Result<Converted, Error> {
-    function::convert(function, weights)
+/// Large constants become weights in `file`, and are added to `weights`, which the caller then writes.
+/// Without a file they stay in the graph, up to a limit. The graph is pruned.
+pub fn convert(
+    function: &Function,
+    file: Option<&Path>,
+    weights: &mut Vec<u8>,
+) -> Result<Graph, Error> {
+    function::convert(function, file, weights)
 }
 
 /// Inside the crate an error is a predicate, as in "is not supported". `function` says of what.

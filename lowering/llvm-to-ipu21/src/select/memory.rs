@@ -37,6 +37,7 @@ impl Selector<'_> {
         let base =
             self.lanes(&Value { offset: if is_held { 0 } else { offset }, ..pointer.clone() })[0];
         let units = imm(if is_held { (offset / bytes) as u32 } else { 0 });
+        let offset = if self.options.is_hand_written { 0 } else { offset };
         ([self.m_register(base), MZERO, units], Place::Data { offset, bytes })
     }
 

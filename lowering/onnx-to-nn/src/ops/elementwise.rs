@@ -10,6 +10,10 @@ pub fn unary(builder: &mut Builder, call: &mut Call, function: Unary) -> Results
     one(builder.unary(function, call.operand(0)?)?)
 }
 
+pub fn formula(builder: &mut Builder, call: &mut Call, op: impl ipu_ops::OpDefinition) -> Results {
+    one(builder.op(op.into_op(), &[call.operand(0)?])?)
+}
+
 pub fn binary(builder: &mut Builder, call: &mut Call, function: Binary) -> Results {
     one(builder.binary(function, call.operand(0)?, call.operand(1)?)?)
 }

@@ -5,6 +5,7 @@ use super::{
     lookup, one, pooling, product, reduce, resize, rows, shape,
 };
 use ipu_nn::{Binary, Unary};
+use ipu_ops::nn::formulas;
 
 const fn op(name: &'static str, since: i64, handler: Handler, limits: &'static str) -> Entry {
     Entry { name, since, handler, limits }
@@ -32,6 +33,7 @@ pub const OPS: &[Entry] = &[
     op("ConstantOfShape", 9, constant::constant_of_shape, "Static: the shape."),
     op("Conv", 7, convolution::conv,
         "Floats only. Any strides, padding, dilations and groups, on up to three spatial axes."),
+    op("Cosh", 9, |b, call| elementwise::formula(b, call, formulas::Cosh), "Floats only."),
     op("CumSum", 11, reduce::cumulative_sum,
         "Takes a step for each doubling of an axis. Static: axis."),
     op("Div", 7, elementwise::div,
@@ -114,6 +116,7 @@ pub const OPS: &[Entry] = &[
     op("Shape", 7, constant::shape, ""),
     op("Sigmoid", 7, |b, call| elementwise::unary(b, call, Unary::Sigmoid), "Floats only."),
     op("Sign", 9, elementwise::sign, ""),
+    op("Sinh", 9, |b, call| elementwise::formula(b, call, formulas::Sinh), "Floats only."),
     op("Size", 7, constant::size, ""),
     op("Slice", 7, indexing::slice,
         "A backward slice that starts before the axis takes element 0, as the specification \

@@ -17,7 +17,7 @@ use crate::term::Term;
 use egg::Pattern;
 use ipu_nn::{Error, Graph, Location};
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError};
 use table::{LOOSE, RULES, SPELLINGS};
 
 /// One family of equalities.
@@ -47,19 +47,18 @@ enum Replace {
 /// Gives the new graph, and the number of changes.
 pub type Transform = fn(&Graph, &Scope) -> Result<(Graph, usize), Error>;
 
-static REGISTERED: RwLock<Vec<Rule>> = RwLock::new(Vec::new());
+/// Ours, in the order that they are tried.
+pub fn rules() -> &'static [Rule] {
+    RULES
+}
 
-/// Adds a rule after the others. A name that is taken keeps its first meaning.
-pub fn register(rule: Rule) {
-    if rules().iter().all(|known| known.name != rule.name) {
-        REGISTERED.write().unwrap_or_else(PoisonError::into_inner).push(rule);
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        (self.name, self.patterns) == (other.name, other.patterns)
     }
 }
 
-/// Every rule, in the order that they are tried.
-pub fn rules() -> Vec<Rule> {
-    [RULES, &REGISTERED.read().unwrap_or_else(PoisonError::into_inner)].concat()
-}
+impl Eq for Rule {}
 
 impl Rule {
     /// A rule that may change rounding. `replace` gives what a match of a pattern equals, if
@@ -85,19 +84,19 @@ impl Rule {
 
     /// Every spelling of its patterns.
     pub(crate) fn compiled(&self) -> Result<Arc<[Pattern<Term>]>, Error> {
-        type Known = BTreeMap<&'static str, Arc<[Pattern<Term>]>>;
+        type Known = BTreeMap<&'static [&'static str], Arc<[Pattern<Term>]>>;
         static KNOWN: Mutex<Known> = Mutex::new(BTreeMap::new());
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        if !known.contains_key(self.name) {
+        if !known.contains_key(self.patterns) {
             let spellings = self.patterns.iter().flat_map(|pattern| spell_out(pattern));
             let parsed = spellings.map(|text| text.parse()).collect::<Result<_, _>>();
             let parsed = parsed.map_err(|why| {
                 let message = format!("the rule `{}` has a bad pattern: {why}", self.name);
                 Error::invalid(&Location::Unknown, message)
             })?;
-            known.insert(self.name, parsed);
+            known.insert(self.patterns, parsed);
         }
-        Ok(known[self.name].clone())
+        Ok(known[self.patterns].clone())
     }
 
     pub(crate) fn replacements(&self, at: &Match) -> Vec<Expr> {

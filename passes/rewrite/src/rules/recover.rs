@@ -54,6 +54,13 @@ pub fn layer_norm(at: &Match) -> Option<Expr> {
     Some(Expr::op(op, [at.value("?x")?, scale, bias]))
 }
 
+pub fn softmax(at: &Match) -> Option<Expr> {
+    let &Reduce { kind: Reduction::Sum, axis } = at.op("?sum")?.get()? else { return None };
+    let is_peak = at.op("?max")?.get() == Some(&Reduce { kind: Reduction::Max, axis });
+    let shares = Expr::op(Softmax::along(axis).into_op(), [at.value("?x")?]);
+    (is_peak && at.has_constants(CONSTANTS)).then_some(shares)
+}
+
 /// Finite scores give no NaN to replace.
 pub fn unguarded_softmax(at: &Match) -> Option<Expr> {
     let scores = Expr::op(at.op("?axes")?.clone(), [at.value("?x")?, at.value("?y")?]);

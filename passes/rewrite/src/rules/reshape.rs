@@ -4,6 +4,7 @@
 
 use crate::matching::{Expr, Match};
 use ipu_nn::{Einsum, Op, broadcast_shapes};
+use ipu_ops::{Definitions, OpDefinition, nn::Reduce};
 
 /// For each axis of one shape, the extents that it is split into.
 type Split<'a> = Vec<&'a [usize]>;
@@ -23,6 +24,17 @@ pub fn before_elementwise(at: &Match) -> Option<Expr> {
         run_time_reshapes += usize::from(runs);
     }
     (run_time_reshapes <= 1).then_some(Expr::Op(at.arithmetic()?, operands))
+}
+
+pub fn past_reduction(at: &Match) -> Option<Expr> {
+    let (Op::Reshape { shape }, from) = (at.op("?shape")?, at.shape("?x")?) else { return None };
+    let &Reduce { kind, axis } = at.op("?rows")?.get()?;
+    let long = |shape: &[usize]| (0..shape.len()).filter(|&it| shape[it] > 1).collect::<Vec<_>>();
+    let (before, after) = (long(from), long(shape));
+    let are_alike = before.iter().map(|&it| from[it]).eq(after.iter().map(|&it| shape[it]));
+    let axis = before[after.iter().position(|&it| it == axis).filter(|_| are_alike)?];
+    let reduced = Expr::op(Reduce { kind, axis }.into_op(), [at.value("?x")?]);
+    Some(Expr::op(Op::Reshape { shape: at.result().shape.clone() }, [reduced]))
 }
 
 /// The shape that broadcasts to `to` just as `operand` does to `from`, if there is one.

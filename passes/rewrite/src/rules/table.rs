@@ -162,6 +162,13 @@ pub const RULES: &[Rule] = &[
         replace: Replace::One(reshape::before_elementwise),
     },
     Rule {
+        name: "reshape-past-reduction",
+        summary: "Reduces before a reshape that only adds or drops axes of one element",
+        changes_rounding: false,
+        patterns: &["(reduce (reshape ?x ?shape) ?rows)"],
+        replace: Replace::One(reshape::past_reduction),
+    },
+    Rule {
         name: "reshape-into-result",
         summary: "Splits the axes of a contraction's operands instead of its result's",
         changes_rounding: false,
@@ -177,6 +184,16 @@ pub const RULES: &[Rule] = &[
             "(contract ?x (reshape ?y ?y_shape) ?axes)",
         ],
         replace: Replace::One(reshape::into_operand),
+    },
+    Rule {
+        name: "softmax",
+        summary: "Recovers softmax",
+        changes_rounding: true,
+        patterns: &[
+            "(div $powers (reduce $powers ?sum))",
+            "(mul $powers (div ?one (reduce $powers ?sum)))",
+        ],
+        replace: Replace::One(recover::softmax),
     },
     Rule {
         name: "layer-norm",
@@ -389,6 +406,7 @@ pub const SPELLINGS: &[(&str, &[&str])] = &[
     ("$binary", &["add", "sub", "mul", "div", "pow", "max", "min"]),
     ("$masked", &["(softmax (add ?scores ?mask) ?rows)"]),
     ("$shares", &["(softmax $product ?rows)"]),
+    ("$powers", &["(exp (sub ?x (reduce ?x ?max)))"]),
     ("$affine", &["$product", "(add $product ?bias)"]),
     ("$product", &["(contract ?x ?y ?axes)"]),
     ("$scaled", &["$normalised", "(mul $normalised ?scale)", "(mul $centred $gain)"]),

@@ -70,6 +70,19 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
             let y = b.reshape(y, &[q * p]);
             (b.push(Op::Cast(DType::F16), &[y]), &["reshape"])
         }
+        "reshape-past-reduction" => {
+            let y = b.reshape(x, &[p, 1, q, r, 1]);
+            let y = b.push(Reduce { kind: Reduction::Max, axis: 2 }.into_op(), &[y]);
+            (b.reshape(y, &[p, 1, r]), &["reduce"])
+        }
+        "softmax" => {
+            let axis = b.rng.random_range(0..3);
+            let peak = b.push(Reduce { kind: Reduction::Max, axis }.into_op(), &[x]);
+            let below = b.binary(Sub, x, peak);
+            let powers = b.unary(Unary::Exp, below);
+            let sum = b.push(Reduce { kind: Reduction::Sum, axis }.into_op(), &[powers]);
+            (b.binary(Div, powers, sum), &["softmax"])
+        }
         "mean" => {
             let sum = b.push(Reduce { kind: Reduction::Sum, axis: 1 }.into_op(), &[x]);
             let cases = [(Div, q as f64), (Mul, 1.0 / q as f64)];

@@ -4,9 +4,9 @@
 //! run must still match it.
 
 use crate::pipeline::settings::{
-    INTERFACE, PIN, SCALES, TARGET, attribute, pin_texts, precision_pin,
+    EXPLAIN, INTERFACE, PIN, SCALES, TARGET, attribute, pin_texts, precision_pin,
 };
-use crate::pipeline::{PIPELINE, Stage, stage};
+use crate::pipeline::{STEPS, Stage, stage};
 use ipu_mlir::Unit;
 use ipu_nn::{Error, Location};
 use itertools::Itertools;
@@ -17,12 +17,17 @@ const KEY: &str = "settled";
 const PRECISION_PINS: &str = "precision-pin";
 
 fn options() -> impl Iterator<Item = &'static str> {
-    PIPELINE.passes.iter().flat_map(|pass| pass.options).map(|option| option.0).unique()
+    STEPS
+        .iter()
+        .flat_map(|step| step.options)
+        .map(|option| option.0)
+        .filter(|key| *key != EXPLAIN.0)
+        .unique()
 }
 
 /// Whether no pass after `stage` has the option.
 pub(crate) fn is_settled(key: &str, stage: Stage) -> bool {
-    let mut to_come = PIPELINE.passes[stage as usize..].iter().flat_map(|pass| pass.options);
+    let mut to_come = STEPS[stage as usize..].iter().flat_map(|step| step.options);
     if key == PRECISION_PINS { stage >= Stage::Precision } else { to_come.all(|it| it.0 != key) }
 }
 

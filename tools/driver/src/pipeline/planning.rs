@@ -3,7 +3,7 @@
 use crate::frontier::{Alternatives, Fit, Frontier};
 use crate::pipeline::remedies::with_remedies;
 use crate::pipeline::{Settings, Stage};
-use ipu_mlir::{Body, Unit};
+use ipu_mlir::{Body, Invocation, Severity, Unit};
 use ipu_nn::{Error, Graph};
 use ipu_plan::{Explanation, Options};
 
@@ -52,8 +52,25 @@ fn within_budget<'a>(body: &'a Body, settings: &'a Settings) -> Result<(Frontier
     Ok((frontier, fit))
 }
 
-pub(crate) fn plan(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    within_budget(body, settings).map(|(frontier, fit)| Body::Graph(frontier.graph(&fit)))
+pub(crate) fn plan(
+    body: &Body,
+    settings: &Settings,
+    invocation: &Invocation,
+) -> Result<Body, Error> {
+    let explains =
+        invocation.options.get(super::settings::EXPLAIN.0).map_or(Ok(false), |it| it.parse());
+    let explains = explains
+        .map_err(|_| Error::invalid(&ipu_nn::Location::Unknown, "explain must be true or false"))?;
+    let (mut frontier, fit) = within_budget(body, settings)?;
+    invocation.count("simulated cycles", fit.cycles as usize);
+    if explains || invocation.wants_analysis {
+        let severity = if explains { Severity::Remark } else { Severity::Analysis };
+        frontier
+            .explain(&fit)
+            .iter()
+            .for_each(|it| invocation.report(severity, &it.location, it.to_string()));
+    }
+    Ok(Body::Graph(frontier.graph(&fit)))
 }
 
 /// Does what `ipu-plan` does, and says why each op runs as it does.

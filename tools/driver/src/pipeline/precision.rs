@@ -2,7 +2,7 @@
 
 use crate::npz::Arrays;
 use crate::pipeline::{Settings, planning};
-use ipu_mlir::{Body, Unit};
+use ipu_mlir::{Body, Invocation, Unit};
 use ipu_nn::{Error, ErrorKind, Graph, Location, Tensor};
 use ipu_precision::{Goal, Precision, Report, Trial};
 use ipu_simulator::{Failure, Mode, Simulator};
@@ -13,16 +13,33 @@ fn invalid(message: impl Into<String>) -> Error {
     Error::invalid(&Location::Unknown, message)
 }
 
-pub(crate) fn assign(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    typed_aloud(crate::pipeline::graph(body), settings).map(Body::Graph)
+pub(crate) fn assign(
+    body: &Body,
+    settings: &Settings,
+    invocation: &Invocation,
+) -> Result<Body, Error> {
+    let graph = typed_aloud(crate::pipeline::graph(body), settings, invocation)?;
+    for (node, _) in graph
+        .nodes()
+        .iter()
+        .zip(graph.known_ahead())
+        .filter(|(node, is_known)| !is_known && !node.operands.is_empty())
+    {
+        invocation.count(&format!("ops that give {}", node.ty.dtype.unscaled()), 1);
+    }
+    Ok(Body::Graph(graph))
 }
 
 /// As [`typed`], with warnings and the reasons for each choice.
-pub(crate) fn typed_aloud(graph: &Graph, settings: &Settings) -> Result<Graph, Error> {
+pub(crate) fn typed_aloud(
+    graph: &Graph,
+    settings: &Settings,
+    invocation: &Invocation,
+) -> Result<Graph, Error> {
     let (graph, report) = typed(graph, settings)?;
     match report {
-        Some(report) => ipu_mlir::inform(&report.to_string()),
-        None => warn_of_calibration(settings.narrowest(), settings),
+        Some(report) => invocation.remark(report.to_string()),
+        None => warn_of_calibration(settings.narrowest(), settings, invocation),
     }
     Ok(graph)
 }
@@ -54,9 +71,6 @@ pub(crate) fn revise(
 ) -> Result<Body, Error> {
     let (graph, narrowest) = (crate::pipeline::graph(body), narrowest(Precision::F16, pins));
     check_f8(narrowest, settings)?;
-    if narrowest == Precision::F8 {
-        warn_of_calibration(narrowest, settings);
-    }
     let samples = samples_for(graph, narrowest, settings)?;
     ipu_precision::revise(graph, &samples, pins).map(Body::Graph)
 }
@@ -83,13 +97,13 @@ fn samples_for(
     }
 }
 
-fn warn_of_calibration(narrowest: Precision, settings: &Settings) {
+fn warn_of_calibration(narrowest: Precision, settings: &Settings, invocation: &Invocation) {
     match (narrowest == Precision::F8, settings.calibration.is_some()) {
-        (true, false) => ipu_mlir::warn(
+        (true, false) => invocation.warn(
             "f8 scales come from seeded normal inputs, and serve for figures alone; give --calibration IN.npz",
         ),
         (false, true) => {
-            ipu_mlir::warn(&format!("the calibration is not used: {narrowest} has no scales"));
+            invocation.warn(format!("the calibration is not used: {narrowest} has no scales"));
         }
         _ => {}
     }
@@ -145,8 +159,9 @@ fn choose(graph: &Graph, settings: &Settings) -> Result<(Graph, Report), Error> 
 fn simulate(graph: &Graph, samples: &[Vec<Tensor>], settings: &Settings) -> Result<Trial, Error> {
     let passes =
         [planning::plan, crate::pipeline::lower, crate::pipeline::vertices, crate::pipeline::place];
-    let placed =
-        passes.iter().try_fold(Body::Graph(graph.clone()), |body, pass| pass(&body, settings))?;
+    let placed = passes.iter().try_fold(Body::Graph(graph.clone()), |body, pass| {
+        pass(&body, settings, &Invocation::default())
+    })?;
     let package =
         ipu_tile_to_package::package(crate::pipeline::program(&placed)?, &settings.target)?;
     let mut simulator = Simulator::load(&package, Mode::FAST).map_err(invalid)?;

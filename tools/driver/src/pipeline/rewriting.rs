@@ -1,7 +1,7 @@
 //! What `ipu-rewrite` does, and what it tells the user.
 
 use crate::pipeline::{Settings, Stage, planning, precision};
-use ipu_mlir::{Body, Unit};
+use ipu_mlir::{Body, Invocation, Unit};
 use ipu_nn::{Error, Graph};
 use ipu_rewrite::{Chip, Stop};
 
@@ -9,29 +9,38 @@ use ipu_rewrite::{Chip, Stop};
 const MOST_CONFIRMED_OPS: usize = 64;
 const MOST_CONFIRMED_ELEMENTS: usize = 1 << 22;
 
-pub(crate) fn rewrite(body: &Body, settings: &Settings) -> Result<Body, Error> {
-    let (rewritten, written) = versions(crate::pipeline::graph(body), settings)?;
+pub(crate) fn rewrite(
+    body: &Body,
+    settings: &Settings,
+    invocation: &Invocation,
+) -> Result<Body, Error> {
+    let (rewritten, written) = versions(crate::pipeline::graph(body), settings, invocation)?;
     let kept = written.filter(|written| is_better(written, &rewritten, settings));
     if kept.is_some() && settings.statistics {
-        ipu_mlir::inform("the graph as written has the better plan, so it is kept\n");
+        invocation.remark("the graph as written has the better plan, so it is kept\n");
     }
     Ok(Body::Graph(kept.unwrap_or(rewritten)))
 }
 
 /// The graphs that `ipu-plan` may be given, under one budget or another, for a unit
 /// that it has not planned. Each may have failed to get its types.
-pub fn candidates(unit: &Unit) -> Result<Vec<Result<Graph, Error>>, Error> {
-    let (settings, graph) = (Settings::of(unit)?, crate::pipeline::graph(&unit.body));
+pub fn candidates(
+    unit: &Unit,
+    rules: &[ipu_rewrite::Rule],
+    invocation: &Invocation,
+) -> Result<Vec<Result<Graph, Error>>, Error> {
+    let (mut settings, graph) = (Settings::of(unit)?, crate::pipeline::graph(&unit.body));
+    settings.rewrite.more_rules = rules.into();
     let (first, written) = match Stage::of(unit)? {
-        Stage::Nn => versions(graph, &settings)?,
+        Stage::Nn => versions(graph, &settings, invocation)?,
         Stage::Rewritten => (graph.clone(), None),
         _ => return Ok(vec![Ok(graph.clone())]),
     };
-    let mut graphs = vec![precision::typed_aloud(&first, &settings)];
+    let mut graphs = vec![precision::typed_aloud(&first, &settings, invocation)];
     graphs.extend(written.map(|written| {
         let (graph, report) = precision::typed(&written, &settings)?;
         if let Some(report) = report {
-            ipu_mlir::inform(&format!("for the graph as written, {report}"));
+            invocation.remark(format!("for the graph as written, {report}"));
         }
         Ok(graph)
     }));
@@ -39,13 +48,24 @@ pub fn candidates(unit: &Unit) -> Result<Vec<Result<Graph, Error>>, Error> {
 }
 
 /// The rewritten graph and, if the two are to be planned against each other, the one as written.
-fn versions(graph: &Graph, settings: &Settings) -> Result<(Graph, Option<Graph>), Error> {
+fn versions(
+    graph: &Graph,
+    settings: &Settings,
+    invocation: &Invocation,
+) -> Result<(Graph, Option<Graph>), Error> {
     let chip = Chip::whole(&settings.target);
     let (rewritten, report) = ipu_rewrite::rewrite(graph, &settings.rewrite, chip)?;
+    invocation.count("ops before", report.ops[0]);
+    invocation.count("ops after", report.ops[1]);
+    report
+        .fired
+        .iter()
+        .filter(|it| it.1 > 0)
+        .for_each(|&(rule, count)| invocation.count(rule, count));
     if settings.statistics {
-        ipu_mlir::inform(&report.to_string());
+        invocation.remark(report.to_string());
     } else if report.stop != Stop::Saturated {
-        ipu_mlir::warn(&format!("rewriting {}, so some rewrites may be missing", report.stop));
+        invocation.warn(format!("rewriting {}, so some rewrites may be missing", report.stop));
     }
     let written = graph.pruned();
     let elements = written.nodes().iter().map(|node| node.ty.elements());

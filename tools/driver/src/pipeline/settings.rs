@@ -3,8 +3,8 @@
 
 use crate::pipeline::{Stage, edits};
 use ipu_machine::{DEFAULT_TARGET, Target};
-use ipu_mlir::Unit;
-use ipu_nn::{Error, Interface, Location};
+use ipu_mlir::{Body, Unit};
+use ipu_nn::{Error, Graph, Interface, Location};
 use ipu_plan::{HostLayout, Pin};
 use ipu_precision::Precision;
 use itertools::Itertools;
@@ -35,6 +35,9 @@ pub(crate) const BUDGET: Key =
 pub(crate) const PIN: Key =
     ("pin", "OP=f32, OP=grid 2x4 or OP=layout LAYOUT, with semicolons between several");
 pub(crate) const EFFORT: Key = ("effort", "How much work the allocator may do before it gives up");
+/// It is for one run of the pass, and does not stay in the module.
+pub(crate) const EXPLAIN: Key =
+    ("explain", "true for a remark on each op: what won, the runners-up and why");
 
 /// The attribute that holds an [`Interface`], as JSON.
 pub(crate) const INTERFACE: &str = "interface";
@@ -188,6 +191,7 @@ impl Settings {
             })?
             .is_some(),
             rewrite: ipu_rewrite::Options {
+                more_rules: Vec::new(),
                 for_f8: precision == Precision::F8 && !is_auto,
                 is_strict: precision <= Precision::F32,
                 disabled: setting(unit, DISABLE, names)?.unwrap_or_default(),
@@ -203,6 +207,20 @@ impl Settings {
                 .unwrap_or(ipu_memory::DEFAULT_EFFORT),
             target,
         })
+    }
+
+    /// Drops the pins that name no op of `own`, and one of another of the module's `graphs`.
+    pub(crate) fn leave_pins_of_others(&mut self, own: &Body, graphs: &[Graph]) {
+        let Body::Graph(own) = own else { return };
+        let has = |graph: &Graph, op: &str| {
+            let is_it = |label: String| {
+                op.strip_prefix(&label).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+            };
+            graph.nodes().iter().filter_map(|node| node.location.label()).any(is_it)
+        };
+        let is_kept = |op: &str| has(own, op) || !graphs.iter().any(|graph| has(graph, op));
+        self.pins.retain(|pin| is_kept(pin.op()));
+        self.precision_pins.retain(|(op, _)| is_kept(op));
     }
 
     /// The narrowest precision that any op may have, pins included.

@@ -4,6 +4,9 @@
 //! an op is left out or becomes an input, or an extent is cut.
 
 mod change;
+mod model;
+
+pub use model::Reduced;
 
 use change::{Change, rebuilt};
 use ipu_nn::{Graph, MAX_INLINE_BYTES, NodeId, Op, Tensor, WeightFiles};

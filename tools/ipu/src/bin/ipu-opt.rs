@@ -1,5 +1,5 @@
 //! `mlir-opt` with our dialects and passes.
 
 fn main() -> std::process::ExitCode {
-    ipu::opt_main()
+    ipu::opt_main(&ipu::Compiler::new())
 }

@@ -1,7 +1,6 @@
 //! `ipu export`: the files that a card's owner needs.
 
 mod folder;
-mod ladder;
 mod run;
 mod self_test;
 
@@ -10,13 +9,15 @@ pub use run::run;
 use crate::arguments::{Model, Passes};
 use crate::progress::Progress;
 use crate::summary::Summary;
-use crate::{files, inputs, model};
+use crate::{files, model};
 use anyhow::{Context, Error, Result, bail, ensure};
 use clap::Args;
 use folder::{Files, Folder};
 use ipu_driver::npz::Arrays;
+use ipu_driver::{Compiler, inputs};
 use ipu_export::Readout;
 use ipu_machine::Flags;
+use ipu_mlir::{Body, Unit};
 use ipu_nn::Tensor;
 use ipu_package::Package;
 use ipu_simulator::{Mode, Simulator};
@@ -44,16 +45,17 @@ pub struct Job {
     pub output: PathBuf,
 }
 
-pub fn export(job: &Job, json: bool) -> Result<ExitCode> {
+pub fn export(compiler: &Compiler, job: &Job, json: bool) -> Result<ExitCode> {
     ensure!(!job.output.is_file(), "{} is a file, and -o names a folder", job.output.display());
-    let (progress, mut summary, flags) = (Progress::start(), Summary::default(), flags(job)?);
+    let ((compiler, progress), mut summary, flags) =
+        (model::start(compiler, &job.passes), Summary::default(), flags(job)?);
     let is_compiled = job.model.as_ref().is_some_and(Model::is_source);
     ensure!(
         is_compiled || !job.passes.given().contains_key("target") || flags.is_some(),
         "here --target can only bring the matrix unit's flags, and this one has no amp.flags"
     );
     let files = match &job.model {
-        Some(model) => of_model(job, model, flags, &progress, &mut summary)?,
+        Some(model) => of_model((&compiler, job), model, flags, &progress, &mut summary)?,
         None => self_test::files(job, flags, &progress, &mut summary)?,
     };
     files.write(&job.output)?;
@@ -71,7 +73,7 @@ fn flags(job: &Job) -> Result<Option<Flags>> {
         let found = ipu_export::flags_in_header(&String::from_utf8_lossy(&files::read(path)?));
         return found.map(Some).map_err(Error::msg).with_context(|| path.display().to_string());
     }
-    let mut empty = model::empty_unit();
+    let mut empty = Unit::new(Body::Graph(Default::default()));
     let target = job.passes.given().into_iter().filter(|(key, _)| key == "target").collect();
     ipu_driver::pipeline::configure(&mut empty, &target)?;
     Ok(ipu_driver::pipeline::Settings::of(&empty)?.target.amp.flags)
@@ -83,7 +85,7 @@ fn only_names_target(passes: &Passes) -> bool {
 }
 
 fn of_model(
-    job: &Job,
+    (compiler, job): (&Compiler, &Job),
     model: &Model,
     flags: Option<Flags>,
     progress: &Progress,
@@ -91,16 +93,15 @@ fn of_model(
 ) -> Result<Files> {
     let arrays = job.inputs.as_deref().map(Arrays::read).transpose()?;
     let package = if model.is_source() {
-        let mut unit =
-            model.read(arrays.as_ref().map(Arrays::shapes).unwrap_or_default(), progress)?;
+        let mut unit = compiler.read(&model.source(arrays.as_ref()))?;
         if let Some(samples) = &job.inputs {
-            model::calibrate_on(&mut unit, &job.passes, |_| Ok(samples.clone()))?;
+            compiler.calibrate_on(&mut unit, || Ok(samples.clone()))?;
         }
-        let compiled = model::package(unit, &job.passes, progress)?;
-        model::ensure_calibrated(&compiled.settings)?;
+        let compiled = compiler.compile(unit)?;
+        compiled.require_calibrated()?;
         compiled.package
     } else if only_names_target(&job.passes) {
-        crate::run::read_package(model, &Passes::default())?
+        Compiler::new().open(&model.source(None))?.package
     } else {
         bail!(
             "{} is already compiled, so options of the compiler cannot apply",

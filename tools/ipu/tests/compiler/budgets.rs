@@ -37,7 +37,10 @@ fn descend(case: &Generator, options: &str, tolerance: f32) -> Vec<Package> {
             packages.last().is_none_or(|larger| timing(larger).cycles <= timing(&package).cycles)
         );
         if let Err(why) = agree(&package, &case.graph, &case.inputs, tolerance) {
-            panic!("{options} at {budget}: {why}\n{}", module_of(&case.graph).print());
+            panic!(
+                "{options} at {budget}: {why}\n{}",
+                crate::support::text_of(&module_of(&case.graph))
+            );
         }
         packages.push(package);
         budget = peak - 1;

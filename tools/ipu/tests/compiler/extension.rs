@@ -1,11 +1,11 @@
 //! Ops that this crate defines: what they need, and what they are told when they lack it.
 
 use crate::support::{ones, testdata};
-use ipu_driver::pipeline::{PIPELINE, Settings};
+use ipu_driver::{Compiler, Error, Session};
 use ipu_mlir::{Body, Unit};
-use ipu_nn::{DType, Error, Graph, Location, Op, Output, Tensor, TensorType};
-use ipu_ops::{Attributes, Lowering, OpDefinition, Placement, Site};
-use ipu_simulator::{Mode, Simulator};
+use ipu_nn::{DType, Graph, Location, Op, Output, Tensor, TensorType};
+use ipu_ops::{Attribute, Attributes, Lowering, OpDefinition, Placement, Site};
+use ipu_simulator::Mode;
 
 /// `2x + y`
 #[derive(Debug)]
@@ -19,8 +19,13 @@ impl OpDefinition for Blend {
         "test.blend"
     }
 
-    fn read(_: &dyn Attributes, _: &TensorType) -> Result<Self, String> {
-        Err("has no dialect".into())
+    fn read(attributes: &dyn Attributes, _: &TensorType) -> Result<Self, String> {
+        Ok(Self { has_layouts: attributes.flag("layouts"), has_vertex: attributes.flag("vertex") })
+    }
+
+    fn attributes(&self) -> Vec<(&'static str, Attribute)> {
+        let flags = [("layouts", self.has_layouts), ("vertex", self.has_vertex)];
+        flags.into_iter().filter(|flag| flag.1).map(|flag| (flag.0, Attribute::Flag)).collect()
     }
 
     fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String> {
@@ -54,14 +59,12 @@ fn run(op: Blend) -> Result<Vec<f32>, Error> {
     });
     let node = graph.push(op.into_op(), &inputs, at)?;
     graph.outputs.push(Output { name: "z".into(), node });
-    let settings = [("tiles".to_owned(), "4".to_owned())].into();
-    let unit = Unit { name: "main".into(), settings, body: Body::Graph(graph) };
-    let mut passes = PIPELINE.passes.iter();
-    let unit = passes.try_fold(unit, |unit, pass| (pass.run)(unit, &Default::default()))?;
-    let Body::Tiles(program) = &unit.body else { panic!("the pipeline ends in a tile program") };
-    let package = ipu_tile_to_package::package(program, &Settings::of(&unit)?.target)?;
-    let outputs = Simulator::load(&package, Mode::CHECKED).unwrap().run(&ones(&package));
-    Ok(outputs.unwrap()[0].to_f32())
+    let compiled = Compiler::new()
+        .with_op::<Blend>()
+        .with_option("tiles", 4)
+        .compile(Unit::new(Body::Graph(graph)))?;
+    let inputs = ones(&compiled.package);
+    Ok(Session::with_mode(compiled, Mode::CHECKED)?.run(&inputs)?[0].to_f32())
 }
 
 #[test]

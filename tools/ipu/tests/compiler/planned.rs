@@ -1,7 +1,7 @@
 //! Runs planned IR that a test has written out.
 
-use crate::support::compile;
-use ipu_mlir::{Body, Module};
+use crate::support::{compile, graph_in, parse_file};
+use ipu_mlir::Module;
 use ipu_nn::Tensor;
 use ipu_package::{Action, Package};
 use ipu_simulator::{Mode, Simulator};
@@ -11,14 +11,14 @@ use rand_chacha::ChaCha8Rng;
 pub fn parse(text: &str) -> Module {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
-    Module::parse_file(file.path()).unwrap_or_else(|error| panic!("{error}\n{text}"))
+    parse_file(file.path()).unwrap_or_else(|error| panic!("{error}\n{text}"))
 }
 
 /// Requires the interpreter's very bytes from the checked simulator, in two runs.
 /// The inputs are small integers, so no sum is rounded.
 pub fn run_exactly(text: &str) -> Package {
     let module = parse(text);
-    let Body::Graph(graph) = module.to_unit().unwrap().body else { panic!("not an nn graph") };
+    let graph = graph_in(&module);
     let package = compile(module, "").unwrap_or_else(|error| panic!("{error}\n{text}"));
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     let inputs: Vec<_> = (package.inputs.iter())

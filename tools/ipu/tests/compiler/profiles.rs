@@ -1,7 +1,6 @@
 //! Profiles of real packages.
 
-use crate::support::{block, compile, ipu, testdata};
-use ipu_mlir::Module;
+use crate::support::{block, compile, ipu, parse_file, testdata};
 use ipu_package::Package;
 use ipu_profile::{Filter, Group, Profile};
 use serde_json::Value;
@@ -12,7 +11,7 @@ fn useful_cycles(profile: &Profile, kernel: &str) -> f64 {
 }
 
 fn mlp(options: &str) -> Package {
-    compile(Module::parse_file(&testdata("Pipeline/Inputs/mlp.mlir")).unwrap(), options).unwrap()
+    compile(parse_file(&testdata("Pipeline/Inputs/mlp.mlir")).unwrap(), options).unwrap()
 }
 
 #[test]

@@ -5,8 +5,7 @@
 use crate::agreement::compare;
 use crate::fuzz::case::{F16_TOLERANCE, run_twice};
 use crate::generator::Generator;
-use crate::support::{compile, module_of};
-use ipu_mlir::Body;
+use crate::support::{compile, graph_in, module_of, run_passes, text_of};
 use ipu_nn::{Graph, Tensor};
 use ipu_package::Package;
 use rand::seq::IndexedRandom;
@@ -29,11 +28,11 @@ pub fn seeds() -> std::ops::Range<u64> {
 /// In this graph an f16 sum lands on the other side of a tie than the interpreter's does.
 #[test]
 fn a_tipped_f8_rounding_is_explained_and_an_error_of_its_size_is_not() {
-    ipu_mlir::register(&ipu_driver::pipeline::PIPELINE);
     let mut case = Generator::random_graph(304);
     let mut module = module_of(&case.graph);
-    module.run("ipu-rewrite,ipu-precision{precision=f8}").unwrap();
-    let Body::Graph(graph) = module.to_unit().unwrap().body else { unreachable!() };
+    run_passes(&mut module, "ipu-rewrite", "").unwrap();
+    run_passes(&mut module, "ipu-precision", "precision=f8").unwrap();
+    let graph = graph_in(&module);
     let tiles = *[1, 2, 3, 7, 16, 61, 256, 1472].choose(&mut case.rng).unwrap();
     let host = ["plain", "packed"].choose(&mut case.rng).unwrap();
     let package = compile(module, &format!("tiles={tiles} host-layout={host}")).unwrap();
@@ -49,22 +48,24 @@ fn a_tipped_f8_rounding_is_explained_and_an_error_of_its_size_is_not() {
 
 #[test]
 fn repeated_layers_agree_with_the_interpreter() {
-    ipu_mlir::register(&ipu_driver::pipeline::PIPELINE);
     let (mut rolled, mut with_scales, mut all) = (0, 0, 0);
     for seed in seeds().take(seeds().count() / 4).step_by(3) {
         let mut case = Generator::random_layers(seed);
         let precision = *["f16", "f8"].choose(&mut case.rng).unwrap();
         let mut module = module_of(&case.graph);
-        module.run("ipu-rewrite").unwrap();
+        run_passes(&mut module, "ipu-rewrite", "").unwrap();
         let samples = tempfile::NamedTempFile::new().unwrap();
         let names = case.graph.inputs().map(|(name, _)| name);
         std::fs::write(&samples, ipu_driver::npz::archive(names.zip(&case.inputs)).unwrap())
             .unwrap();
         let samples = samples.path().display();
-        module
-            .run(&format!("ipu-precision{{precision={precision} calibration={samples}}}"))
-            .unwrap();
-        let Body::Graph(graph) = module.to_unit().unwrap().body else { unreachable!() };
+        run_passes(
+            &mut module,
+            "ipu-precision",
+            &format!("precision={precision} calibration={samples}"),
+        )
+        .unwrap();
+        let graph = graph_in(&module);
         let tiles = *[4, 7, 16, 61, 256, 1472].choose(&mut case.rng).unwrap();
         let host = ["plain", "packed"].choose(&mut case.rng).unwrap();
         let options = format!("tiles={tiles} host-layout={host}");
@@ -72,7 +73,7 @@ fn repeated_layers_agree_with_the_interpreter() {
         let outcome =
             outcome.and_then(|it| agree(&it, &graph, &case.inputs, F16_TOLERANCE).map(|()| it));
         let package = outcome.unwrap_or_else(|why| {
-            panic!("seed {seed}, {options}: {why}\n{}", module_of(&graph).print())
+            panic!("seed {seed}, {options}: {why}\n{}", text_of(&module_of(&graph)))
         });
         all += 1;
         rolled += usize::from(!package.repeats.is_empty());

@@ -1,7 +1,7 @@
 //! The pages of `docs/reference` are what their definitions give. `./x docs` rewrites them.
 
 use crate::support::testdata;
-use ipu_driver::pipeline::{CONVERSIONS, PIPELINE};
+use ipu_driver::{Compiler, pipeline::conversions};
 use itertools::Itertools;
 use std::{env, fs, path::Path, process::Command};
 
@@ -55,14 +55,15 @@ fn the_page_of_passes_is_current() {
         let head = if options.is_empty() { "" } else { "\n| Option | Meaning |\n| --- | --- |\n" };
         format!("\n## `--{name}`\n\n{summary}.\n{head}{rows}")
     };
-    let order = PIPELINE.passes.iter().map(|pass| format!("`{}`", pass.name)).join(", ");
-    let whole = format!("{}. It runs {order}, and takes all of their options", PIPELINE.summary);
+    let pipeline = Compiler::new().pipeline();
+    let order = pipeline.passes.iter().map(|pass| format!("`{}`", pass.name)).join(", ");
+    let whole = format!("{}. It runs {order}, and takes all of their options", pipeline.summary);
     let mut text = "Options go in one argument: `ipu-opt --ipu-plan=\"tiles=64 budget=256k\"`.\n\
          [Command line](../command-line.md#options-of-the-passes) says how they stay with the IR.\n"
         .to_owned();
-    text += &section(PIPELINE.name, &whole, &[]);
-    text.extend(PIPELINE.passes.iter().map(|pass| section(pass.name, pass.summary, pass.options)));
-    text.extend(CONVERSIONS.iter().map(|pass| section(pass.name, pass.summary, pass.options)));
+    text += &section(pipeline.name, &whole, &[]);
+    text.extend(pipeline.passes.iter().map(|pass| section(pass.name, pass.summary, pass.options)));
+    text.extend(conversions().iter().map(|pass| section(pass.name, pass.summary, pass.options)));
     check("passes", "Passes", "tools/driver/src/pipeline", &text);
 }
 

@@ -1,7 +1,7 @@
 //! Loops, from planned IR to the checked simulator.
 
 use crate::planned::{count, parse, run_exactly};
-use crate::support::{compile, move_buffer, ones, start_of};
+use crate::support::{compile, move_buffer, ones, run_passes, start_of, text_of};
 use ipu_package::{Action, Package};
 use ipu_simulator::{Mode, Simulator, timing};
 use ipu_tile::Support;
@@ -240,8 +240,8 @@ fn going_on_from_printed_loops_gives_the_same_package() {
         let whole = compile(parse(&text), "").unwrap().to_bytes();
         let mut module = parse(&text);
         for pass in ["ipu-plan", "ipu-lower", "ipu-vertices", "ipu-place"] {
-            module.run(pass).unwrap();
-            let printed = module.print();
+            run_passes(&mut module, pass, "").unwrap();
+            let printed = text_of(&module);
             assert!(compile(parse(&printed), "").unwrap().to_bytes() == whole, "{pass}\n{printed}");
         }
     }

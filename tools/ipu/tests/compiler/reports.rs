@@ -1,7 +1,6 @@
 //! The data of a report, against the package that it is of. `test_report.py` tests the page.
 
-use crate::support::{block, compile, testdata};
-use ipu_mlir::Module;
+use crate::support::{block, compile, parse_file, testdata};
 use ipu_package::Package;
 use ipu_report::Report;
 use serde_json::Value;
@@ -40,7 +39,7 @@ fn the_ops_cycles_add_up_to_the_run() {
 
 #[test]
 fn the_roofline_is_the_products_at_the_peak_rate() {
-    let mlp = Module::parse_file(&testdata("Pipeline/Inputs/mlp.mlir")).unwrap();
+    let mlp = parse_file(&testdata("Pipeline/Inputs/mlp.mlir")).unwrap();
     let data = check_report(&compile(mlp, "tiles=32").unwrap());
     let expected = 2.0 * 256.0 * 256.0 * 1024.0 / (64.0 * 32.0);
     assert!((data["summary"]["productRoofline"].as_f64().unwrap() - expected).abs() < 0.1);

@@ -1,5 +1,5 @@
-use ipu_driver::pipeline::{PIPELINE, Settings};
-use ipu_mlir::{Body, Module, Unit};
+use ipu_driver::{Compiler, only_unit};
+use ipu_mlir::{Body, Invocation, Module, Options, Registry, Unit};
 use ipu_nn::{Error, ErrorKind, Graph, Tensor};
 use ipu_package::{Action, Package, Vertex};
 use std::path::{Path, PathBuf};
@@ -10,17 +10,50 @@ pub fn testdata(name: &str) -> PathBuf {
 }
 
 pub fn module_of(graph: &Graph) -> Module {
-    let body = Body::Graph(graph.clone());
-    Module::from_unit(&Unit { name: "main".into(), settings: Default::default(), body }).unwrap()
+    module_with(graph, Options::new())
+}
+
+pub fn module_with(graph: &Graph, settings: Options) -> Module {
+    let unit = Unit { settings, ..Unit::new(Body::Graph(graph.clone())) };
+    Module::from_units(&Registry::default(), &[unit]).unwrap()
+}
+
+pub fn parse_file(path: &Path) -> Result<Module, Error> {
+    Module::parse_file(&Registry::default(), path)
+}
+
+pub fn graph_in(module: &Module) -> Graph {
+    ipu_driver::graph_of(&only_unit(module).unwrap()).unwrap().clone()
+}
+
+/// With paths that hold wherever it is saved.
+pub fn text_of(module: &Module) -> String {
+    module.print(Path::new(""))
+}
+
+/// Runs the passes whose names start with `name`. `options` are as on the command line.
+pub fn run_passes(module: &mut Module, name: &str, options: &str) -> Result<(), Error> {
+    let mut is_quoted = false;
+    let words = options.split(|c| {
+        is_quoted ^= c == '"';
+        c == ' ' && !is_quoted
+    });
+    let options = words.filter_map(|option| option.split_once('='));
+    let options: Options =
+        options.map(|(key, value)| (key.into(), value.trim_matches('"').into())).collect();
+    for pass in Compiler::new().pipeline().passes.iter().filter(|it| it.name.starts_with(name)) {
+        let mut own = options.clone();
+        own.retain(|key, _| pass.options.iter().any(|option| option.0 == key));
+        module.run(pass, &Invocation::in_pipeline(own))?;
+    }
+    Ok(())
 }
 
 /// `options` are those of `ipu-pipeline`.
 pub fn compile(mut module: Module, options: &str) -> Result<Package, Error> {
-    ipu_mlir::register(&PIPELINE);
-    module.run(&format!("ipu-pipeline{{{options}}}"))?;
-    let unit = module.to_unit()?;
-    let Body::Tiles(program) = &unit.body else { panic!("the pipeline ends in a tile program") };
-    ipu_tile_to_package::package(program, &Settings::of(&unit)?.target)
+    run_passes(&mut module, "ipu-", options)?;
+    let (program, settings) = ipu_driver::tile_program(&module).unwrap();
+    ipu_tile_to_package::package(&program, &settings.target)
 }
 
 /// Simulated. `None` if the module does not fit.
@@ -34,11 +67,8 @@ pub fn cycles(module: Module, options: &str) -> Option<u64> {
 
 /// The small transformer block of the snapshots, on four tiles.
 pub fn block() -> Package {
-    compile(
-        Module::parse_file(&testdata("Pipeline/Inputs/block.mlir")).unwrap(),
-        "tiles=4 precision=f16",
-    )
-    .unwrap()
+    compile(parse_file(&testdata("Pipeline/Inputs/block.mlir")).unwrap(), "tiles=4 precision=f16")
+        .unwrap()
 }
 
 pub fn ones(package: &Package) -> Vec<Tensor> {

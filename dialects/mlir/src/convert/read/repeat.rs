@@ -4,7 +4,7 @@ use super::{Reader, at, id};
 use crate::convert::attributes::optional;
 use crate::convert::repeat::{self, STEP_SCALES};
 use crate::convert::{Operation, Value, buffer_type, name_of, read_location, tensor_type};
-use ipu_nn::{Error, Op};
+use ipu_nn::Error;
 use ipu_tile::{Buffer, Carried, Repeat, Storage};
 use melior::ir::operation::OperationLike;
 
@@ -20,7 +20,7 @@ impl Reader {
         self.nn_repeat_at.get_or_insert_with(|| read_location(op.location()));
         let mut body = Vec::new();
         for &inner in &parts.body {
-            body.push((inner, self.read_nn_op(inner)?, parts.cast_types(inner).map_err(at(op))?));
+            body.push((inner, parts.cast_types(inner).map_err(at(op))?));
         }
         let nodes = |reader: &Self, values: &[Value]| {
             let nodes: Result<Vec<_>, _> = values.iter().map(|&value| reader.node(value)).collect();
@@ -33,10 +33,8 @@ impl Reader {
             for (argument, members) in &parts.sequences {
                 self.nodes.insert(id(*argument), self.node(members[trip]).map_err(at(op))?);
             }
-            for (inner, (kind, layout), casts) in &body {
-                let kind =
-                    casts.as_ref().map_or_else(|| kind.clone(), |casts| Op::Cast(casts[trip]));
-                self.push_nn_op(*inner, kind, layout.clone())?;
+            for (inner, casts) in &body {
+                self.nn_op(*inner, casts.as_ref().map(|casts| casts[trip]))?;
             }
             last = nodes(self, &parts.yielded)?;
         }

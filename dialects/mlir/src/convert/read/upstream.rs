@@ -1,9 +1,11 @@
-//! From a module in upstream's dialects to a [`Unit`], by way of their plain mirror.
+//! From a module in upstream's dialects to its [`Unit`]s, by way of their plain mirror.
 
-use super::{at, id, names, only_block, the_function};
-use crate::convert::attributes::{Attr, required};
-use crate::convert::{Operation, Value, name_of, nn_ops, operations, pins, read_location};
-use crate::convert::{result_of, settings, tensor_type};
+use super::{at, functions, id, names, only_block, read_unit, unit_of};
+use crate::convert::attributes::Attr;
+use crate::convert::{
+    Operation, Value, is_graph_op, name_of, nn_ops, operations, read_location, result_of,
+    tensor_type,
+};
 use crate::{Body, Unit, ffi};
 use ipu_nn::{Error, Graph};
 use ipu_upstream::{Attribute, Block, Function, Type, ValueId};
@@ -16,29 +18,36 @@ use std::iter::successors;
 
 const DIALECTS: [&str; 6] = ["affine.", "arith.", "linalg.", "math.", "tensor.", "tosa."];
 
-/// Whether the module's function has an op of a dialect that converts to nn.
-pub fn is_upstream(module: Operation) -> bool {
-    let is_theirs = |op| DIALECTS.iter().any(|dialect| name_of(op).starts_with(dialect));
-    the_function(module).and_then(only_block).is_ok_and(|block| operations(block).any(is_theirs))
+/// The first op that takes or gives a tensor, and is of a dialect that converts to nn.
+fn first_upstream(function: Operation<'_>) -> Option<Operation<'_>> {
+    let is_theirs =
+        |op: &Operation| DIALECTS.iter().any(|dialect| name_of(*op).starts_with(dialect));
+    let has_tensor = |op: &Operation| {
+        op.results().map(Value::from).chain(op.operands()).any(|it| it.r#type().is_tensor())
+    };
+    operations(only_block(function).ok()?).filter(is_theirs).find(has_tensor)
 }
 
-/// Reads any module. `convert` is called if it [`is_upstream`].
-pub fn import_unit(
+/// The same, if the function has no op of ours: no pass could do anything with it.
+pub fn first_to_convert(function: Operation<'_>) -> Option<Operation<'_>> {
+    first_upstream(function).filter(|_| !ffi::walk(function).into_iter().any(is_graph_op))
+}
+
+/// Reads any module. `convert` gets the functions that have upstream's ops on tensors.
+pub fn import_units(
     module: Operation,
-    convert: impl FnOnce(&Function) -> Result<Graph, Error>,
-) -> Result<Unit, Error> {
-    if !is_upstream(module) {
-        return super::read_unit(module);
-    }
-    let mut settings = settings::read(module).map_err(at(module))?;
-    let function = the_function(module)?;
-    if let Some(other) = operations(only_block(module)?).find(|op| *op != function) {
-        return Err(at(other)("is not supported: the module must hold one func.func alone".into()));
-    }
-    let pins = pins::read(function)?;
-    settings.extend((!pins.is_empty()).then(|| (Unit::OP_PINS.into(), pins.join(";"))));
-    let name = required(function, "sym_name").map_err(at(function))?;
-    Ok(Unit { name, settings, body: Body::Graph(convert(&read_function(function)?)?) })
+    convert: impl FnOnce(&[Function]) -> Result<Vec<Graph>, Error>,
+) -> Result<Vec<Unit>, Error> {
+    let (all, is_upstream) =
+        (functions(module)?, |function: &Operation| first_upstream(*function).is_some());
+    let mirrors: Vec<_> =
+        all.iter().copied().filter(is_upstream).map(read_function).collect::<Result<_, _>>()?;
+    let mut graphs = convert(&mirrors)?.into_iter();
+    let unit = |function: Operation| match is_upstream(&function).then(|| graphs.next()).flatten() {
+        Some(graph) => unit_of(function, Body::Graph(graph)),
+        None => read_unit(function),
+    };
+    all.iter().copied().map(unit).collect()
 }
 
 fn read_function(function: Operation) -> Result<Function, Error> {
@@ -88,7 +97,7 @@ impl Reader {
         let firsts = op.regions().map(|region| region.first_block());
         let blocks = firsts.flat_map(|first| successors(first, BlockLike::next_in_region));
         let read_nn = || nn_ops::read(op, &result_of(op).and_then(tensor_type)?.0);
-        let is_nn = crate::convert::is_graph_op(&name) && op.region_count() == 0;
+        let is_nn = is_graph_op(op) && op.region_count() == 0;
         Ok(ipu_upstream::Operation {
             operands: op.operands().map(|value| self.value(value)).collect(),
             results: op.results().map(|result| self.value(result.into())).collect(),

@@ -34,7 +34,7 @@ impl<'c> Writer<'c, '_> {
         }
         for id in rolled.body.clone() {
             let scales = rolled.scales.get(&id).filter(|_| matches!(graph[id].op, Op::Cast(_)));
-            self.node(&graph[id], scales)?;
+            self.node(graph, id, scales)?;
         }
         let results = &graph.nodes()[rolled.results.clone()];
         let yielded: Vec<_> = results.iter().map(|node| self.nodes[node.operands[0]]).collect();

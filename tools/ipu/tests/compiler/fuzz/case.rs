@@ -2,8 +2,8 @@
 
 use crate::agreement::compare;
 use crate::generator::Generator;
-use crate::support::{compile, cycles};
-use ipu_mlir::{Body, Module, Unit};
+use crate::support::{compile, cycles, graph_in, module_with, run_passes, text_of};
+use ipu_mlir::Module;
 use ipu_nn::{Error, ErrorKind, Graph, Op, Tensor, TensorType};
 use ipu_package::Package;
 use ipu_simulator::{Mode, Simulator, timing};
@@ -125,8 +125,7 @@ impl Case {
             std::fs::write(samples, self.archive(&stacked.collect::<Vec<_>>())).unwrap();
             settings.insert("calibration".into(), samples.display().to_string());
         }
-        Module::from_unit(&Unit { name: "main".into(), settings, body: Body::Graph(graph.clone()) })
-            .unwrap()
+        module_with(graph, settings)
     }
 
     /// Writes `STEM.mlir`, `STEM.npz` with the inputs, and the files that the IR names.
@@ -142,7 +141,7 @@ impl Case {
         }
         graph.outputs = self.graph.outputs.clone();
         let module = self.module(&graph, &stem.with_extension("samples.npz"));
-        std::fs::write(stem.with_extension("mlir"), module.print()).unwrap();
+        std::fs::write(stem.with_extension("mlir"), text_of(&module)).unwrap();
         std::fs::write(stem.with_extension("npz"), self.archive(&self.inputs)).unwrap();
     }
 
@@ -202,12 +201,11 @@ impl Case {
     }
 
     fn stages(&self) -> Result<(Graph, Graph, Package), Error> {
-        ipu_mlir::register(&ipu_driver::pipeline::PIPELINE);
         let samples = NamedTempFile::new().unwrap();
         let mut module = self.module(&self.graph, samples.path());
         let mut graph_after = |pass| {
-            module.run(pass)?;
-            let Body::Graph(graph) = module.to_unit()?.body else { unreachable!() };
+            run_passes(&mut module, pass, "")?;
+            let graph = graph_in(&module);
             Ok::<_, Error>(graph)
         };
         Ok((graph_after("ipu-rewrite")?, graph_after("ipu-precision")?, compile(module, "")?))

@@ -5,10 +5,9 @@
 use super::case::Case;
 use super::mutation;
 use crate::random_graphs::seeds;
-use crate::support::{block, compile, ones, testdata};
+use crate::support::{block, compile, ones, parse_file, testdata};
 use ipu_export::{Application, Manifest};
 use ipu_machine::Target;
-use ipu_mlir::Module;
 use ipu_nn::{ErrorKind, Graph};
 use ipu_package::Package;
 use ipu_profile::{Filter, Group, Order, Profile, Sample};
@@ -100,11 +99,9 @@ fn packages_of_version_1() {
 
 #[test]
 fn exported_files() {
-    let package = compile(
-        Module::parse_file(&testdata("Pipeline/Inputs/transpose.mlir")).unwrap(),
-        "tiles=2",
-    )
-    .unwrap();
+    let package =
+        compile(parse_file(&testdata("Pipeline/Inputs/transpose.mlir")).unwrap(), "tiles=2")
+            .unwrap();
     let inputs = ones(&package);
     let export = ipu_export::export(&package).unwrap();
     let (target, input) =
@@ -204,7 +201,7 @@ fn target_files() {
         if rng.random_ratio(1, FOLLOWED) {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, &text).unwrap();
-            let model = Module::parse_file(&testdata("Pipeline/Inputs/block.mlir")).unwrap();
+            let model = parse_file(&testdata("Pipeline/Inputs/block.mlir")).unwrap();
             match compile(
                 model,
                 &format!("target={} tiles={}", file.path().display(), target.tiles.min(4)),

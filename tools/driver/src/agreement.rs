@@ -1,7 +1,7 @@
 //! How close a result is to the reference interpreter's.
 
-use anyhow::{Result, ensure};
-use ipu_driver::pipeline::Precision;
+use crate::error::{Result, require};
+use crate::pipeline::Precision;
 use ipu_nn::{DType, Tensor};
 use ipu_package::Package;
 use itertools::izip;
@@ -26,15 +26,19 @@ pub fn narrowest(package: &Package) -> Precision {
     }
 }
 
+/// A tensor beside the one that was expected.
+#[derive(Debug)]
 pub struct Agreement {
     /// Infinite where only one side is NaN or infinite.
     pub largest_error: f64,
+    /// Of the angle between the two.
     pub cosine: f64,
     scale: f64,
     dtype: DType,
 }
 
 impl Agreement {
+    /// The two have one shape.
     pub fn between(found: &Tensor, expected: &Tensor) -> Self {
         let dtype = expected.ty().dtype;
         let (mut largest_error, mut scale, [mut both, mut own, mut other]) =
@@ -67,7 +71,7 @@ impl Agreement {
     pub fn require(package: &Package, found: &[Tensor], expected: &[Tensor]) -> Result<()> {
         for (port, found, expected) in izip!(&package.outputs, found, expected) {
             let agreement = Self::between(found, expected);
-            ensure!(
+            require!(
                 agreement.is_within(narrowest(package)),
                 "output {:?} differs from the reference interpreter's: {agreement}",
                 port.name
@@ -85,6 +89,7 @@ impl Agreement {
         }
     }
 
+    /// Whether the error is no more than rounding in that precision explains.
     pub fn is_within(&self, precision: Precision) -> bool {
         let tolerance = match (self.dtype, precision) {
             (dtype, _) if !dtype.is_float() => 0.0,

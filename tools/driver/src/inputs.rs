@@ -1,24 +1,25 @@
 //! The inputs of a run.
 
-use crate::files;
-use anyhow::Result;
+use crate::error::{Error, Result};
 use ipu_nn::{Graph, Tensor};
 use ipu_package::{Action, Package, Port};
 use rand::{RngExt, SeedableRng};
 use std::path::PathBuf;
 
+/// In the order of the arguments.
 pub fn ports(graph: &Graph) -> Vec<Port> {
     graph.inputs().map(|(name, id)| Port { name: name.into(), ty: graph[id].ty.clone() }).collect()
 }
 
+/// As an `.npz` file.
 pub fn archive(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<u8>> {
-    ipu_driver::npz::archive(graph.inputs().map(|(name, _)| name).zip(inputs))
+    crate::npz::archive(graph.inputs().map(|(name, _)| name).zip(inputs)).map_err(Error::file)
 }
 
 /// An archive that lasts as long as this process.
 pub fn as_file(graph: &Graph, inputs: &[Tensor]) -> Result<PathBuf> {
-    let path = files::unnamed()?;
-    files::write(&path, &archive(graph, inputs)?).map(|()| path)
+    let path = crate::source::unnamed_file()?;
+    ipu_files::write(&path, &archive(graph, inputs)?).map(|()| path).map_err(Error::File)
 }
 
 /// Floats are standard normal. Integers are valid rows of every table that they

@@ -7,22 +7,24 @@
 use crate::agreement::{Agreement, narrowest};
 use crate::dump;
 use crate::layers::Layers;
-use anyhow::Result;
-use ipu_driver::pipeline::Precision;
+use crate::pipeline::Precision;
+use crate::{Compiled, Result};
 use ipu_nn::{DType, Graph, Tensor, WeightFiles};
-use ipu_package::Package;
 use ipu_simulator::Place;
 use itertools::Itertools;
 use serde_json::{Value, json};
-use std::collections::HashMap;
 use std::fmt;
 
 /// In f16 a mask is -65,504, with a score added to it.
 const HIGHEST_MASK: f32 = -32768.0;
 
+/// An op whose value on the tiles is not the interpreter's.
+#[derive(Debug)]
 pub struct Departure {
-    op: String,
-    agreement: Agreement,
+    /// As a pin names it.
+    pub op: String,
+    /// How far off it is.
+    pub agreement: Agreement,
     /// The least and the largest value: found, and expected.
     ranges: [[f32; 2]; 2],
 }
@@ -36,14 +38,14 @@ struct Verdict {
 
 /// `graphs` are forms of one model, any of which the package may have come from.
 pub fn first(
-    program: (&Package, &HashMap<String, String>),
+    compiled: &Compiled,
     graphs: &[Graph],
     inputs: &[Tensor],
 ) -> Result<Option<Departure>> {
-    let found = dump::observe(program, inputs, |_| true)?;
+    let found = dump::observe(compiled, inputs, |_| true)?;
     let mut verdicts = found.iter().map(|_| Verdict::default()).collect_vec();
     for graph in graphs {
-        judge(graph, inputs, &found, narrowest(program.0), &mut verdicts)?;
+        judge(graph, inputs, &found, narrowest(&compiled.package), &mut verdicts)?;
     }
     let is_mended = |at: usize| {
         (at..found.len()).any(|it| verdicts[it].is_result && found[it].0 == found[at].0)
@@ -121,7 +123,7 @@ fn range(tensor: &Tensor) -> [f32; 2] {
 
 impl Departure {
     /// For an output that departs when nothing before it does.
-    pub fn at_output(op: String, found: &Tensor, expected: &Tensor) -> Self {
+    pub(crate) fn at_output(op: String, found: &Tensor, expected: &Tensor) -> Self {
         Self {
             op,
             agreement: Agreement::between(found, expected),
@@ -129,6 +131,7 @@ impl Departure {
         }
     }
 
+    /// As `ipu run --json` has it.
     pub fn to_json(&self) -> Value {
         json!({
             "op": self.op,

@@ -1,11 +1,8 @@
 //! What to tell the user when f16 has overflowed: the first op, and the pins that mend the run.
 
-use crate::arguments::Passes;
 use crate::layers::Layers;
-use crate::model::{self, Compiled};
-use crate::progress::Progress;
-use anyhow::{Error, Result};
-use ipu_driver::pipeline::{Stage, overflows};
+use crate::pipeline::{Stage, overflows};
+use crate::{Compiler, Error, Origin, Result, graph_of};
 use ipu_mlir::Unit;
 use ipu_nn::Tensor;
 use ipu_simulator::{Failure, Mode, Place, Simulator};
@@ -15,8 +12,11 @@ use serde_json::{Value, json};
 /// Each try is a compile and a run.
 const MOST_TRIES: usize = 4;
 
-pub struct Advice {
-    op: String,
+/// The first op whose overflow changes an output, and the pins that mend the run.
+#[derive(Debug)]
+pub struct OverflowAdvice {
+    /// As a pin names it.
+    pub op: String,
     /// The op, in words.
     first: String,
     /// What the interpreter finds there.
@@ -26,16 +26,12 @@ pub struct Advice {
     is_compiled: bool,
 }
 
-impl Advice {
-    /// `unit` is the model, if the run has had it.
-    pub fn find(
-        place: &Place,
-        model: Option<(&Unit, &Passes)>,
-        inputs: &[Tensor],
-        progress: &Progress,
-    ) -> Self {
-        let model =
-            model.filter(|(unit, _)| Stage::of(unit).is_ok_and(|it| it <= Stage::Precision));
+impl OverflowAdvice {
+    pub(crate) fn find(place: &Place, origin: Option<&Origin>, inputs: &[Tensor]) -> Self {
+        let model = origin.filter(|it| Stage::of(&it.unit).is_ok_and(|it| it <= Stage::Precision));
+        model
+            .iter()
+            .for_each(|it| it.compiler.listener.activity("finding the pins that mend an overflow"));
         let bare = Self {
             op: place.op.clone(),
             first: place.to_string(),
@@ -43,21 +39,13 @@ impl Advice {
             pinned: (vec![place.op.clone()], false),
             is_compiled: model.is_none(),
         };
-        model
-            .and_then(|(unit, passes)| Self::tried(place, unit, passes, inputs, progress).ok())
-            .unwrap_or(bare)
+        model.and_then(|it| Self::tried(place, &it.unit, &it.compiler, inputs).ok()).unwrap_or(bare)
     }
 
-    fn tried(
-        place: &Place,
-        unit: &Unit,
-        passes: &Passes,
-        inputs: &[Tensor],
-        progress: &Progress,
-    ) -> Result<Self> {
-        let graph = &model::rewritten(unit, passes, progress)?;
-        let typed = model::ready_to_plan(unit.clone(), passes, progress)?;
-        let found = overflows(graph, model::graph_of(&typed)?, inputs)?;
+    fn tried(place: &Place, unit: &Unit, compiler: &Compiler, inputs: &[Tensor]) -> Result<Self> {
+        let graph = &compiler.rewritten(unit)?;
+        let typed = compiler.ready_to_plan(unit.clone())?;
+        let found = overflows(graph, graph_of(&typed)?, inputs)?;
         let layers = Layers::of(graph);
         let label = |place: &Place| layers.label(place).unwrap_or(&place.op).to_owned();
         let mut ops =
@@ -71,7 +59,7 @@ impl Advice {
             (first.map_or(label(place), |it| it.op.clone()), first.map(|it| it.largest));
         let mut is_confirmed = false;
         for _ in 0..MOST_TRIES {
-            match run_pinned(unit.clone(), passes, &ops, inputs, progress) {
+            match run_pinned(unit.clone(), compiler, &ops, inputs) {
                 Ok(Some(next)) if !ops.contains(&label(&next)) => ops.push(label(&next)),
                 outcome => {
                     is_confirmed = matches!(outcome, Ok(None));
@@ -88,11 +76,12 @@ impl Advice {
         })
     }
 
-    fn pins(&self) -> String {
+    /// For the option `pin`.
+    pub fn pins(&self) -> String {
         pins(&self.pinned.0)
     }
 
-    pub fn message(&self) -> String {
+    fn message(&self) -> String {
         let size = self.largest.map_or(String::new(), |it| format!(" ({it:.2e})"));
         let pins = format!("--pin '{}'", self.pins().replace('\'', r"'\''"));
         let remedy = match (self.pinned.1, self.is_compiled) {
@@ -108,8 +97,15 @@ impl Advice {
         )
     }
 
+    /// As `ipu run --json` has it.
     pub fn to_json(&self) -> Value {
         json!({ "op": self.op, "largest": self.largest, "pin": self.pins(), "pin_is_confirmed": self.pinned.1 })
+    }
+}
+
+impl std::fmt::Display for OverflowAdvice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message())
     }
 }
 
@@ -120,17 +116,16 @@ fn pins(ops: &[String]) -> String {
 /// Where the run overflows still, if it does.
 fn run_pinned(
     mut unit: Unit,
-    passes: &Passes,
+    compiler: &Compiler,
     ops: &[String],
     inputs: &[Tensor],
-    progress: &Progress,
 ) -> Result<Option<Place>> {
-    ipu_driver::pipeline::configure(&mut unit, &[("pin".into(), pins(ops))].into())?;
-    let Compiled { package, labels, .. } = model::package(unit, passes, progress)?;
-    match Simulator::load(&package, Mode::FAST).map_err(Error::msg)?.run(inputs) {
+    crate::pipeline::configure(&mut unit, &[("pin".into(), pins(ops))].into())?;
+    let compiled = compiler.compile(unit)?;
+    match Simulator::load(&compiled.package, Mode::FAST).map_err(Error::Fault)?.run(inputs) {
         Err(Failure::Overflow(place)) => {
-            Ok(Some(Place { op: labels.get(&place.op).cloned().unwrap_or(place.op), ..place }))
+            Ok(Some(Place { op: compiled.label(&place.op).into(), ..place }))
         }
-        outcome => Ok(outcome.map(|_| None)?),
+        outcome => outcome.map(|_| None).map_err(|failure| Error::Fault(failure.to_string())),
     }
 }

@@ -2,6 +2,9 @@
 
 mod packages;
 mod processor;
+mod product;
+
+pub use product::product;
 
 use ipu_machine::Target;
 use ipu_package::Package;
@@ -20,7 +23,7 @@ pub struct Rung {
     pub inputs: Vec<Tensor>,
 }
 
-/// All but those with products, which the compiler makes.
+/// All but those with products.
 pub fn rungs(chip: &Target) -> Vec<Rung> {
     let mut rungs = processor::rungs(chip);
     let moves = [

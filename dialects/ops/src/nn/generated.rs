@@ -1,0 +1,77 @@
+//! Weights that need no file, for tests that are written by hand.
+
+use crate::{Attribute, Attributes, OpDefinition};
+use ipu_nn::{Tensor, TensorType};
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+
+/// `nn.splat`: a weight whose elements are all equal.
+#[derive(Debug)]
+pub struct Splat {
+    value: f32,
+    ty: TensorType,
+}
+
+/// `nn.random`: a weight of normal values, which its seed fixes.
+#[derive(Debug)]
+pub struct Random {
+    seed: i64,
+    deviation: f32,
+    ty: TensorType,
+}
+
+fn from_nothing(operands: &[&TensorType], ty: &TensorType) -> Result<TensorType, String> {
+    operands.is_empty().then(|| ty.clone()).ok_or_else(|| "takes no operand".into())
+}
+
+impl OpDefinition for Splat {
+    fn name() -> &'static str {
+        "nn.splat"
+    }
+
+    fn read(attributes: &dyn Attributes, result: &TensorType) -> Result<Self, String> {
+        Ok(Self { value: attributes.float("value")?, ty: result.clone() })
+    }
+
+    fn attributes(&self) -> Vec<(&'static str, Attribute)> {
+        vec![("value", Attribute::Float(self.value))]
+    }
+
+    fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String> {
+        from_nothing(operands, &self.ty)
+    }
+
+    fn evaluate(&self, _: &[&Tensor], result: TensorType) -> Tensor {
+        let values = vec![self.value; result.elements()];
+        Tensor::from_floats(result, values)
+    }
+}
+
+impl OpDefinition for Random {
+    fn name() -> &'static str {
+        "nn.random"
+    }
+
+    fn read(attributes: &dyn Attributes, result: &TensorType) -> Result<Self, String> {
+        let (seed, deviation) = (attributes.integer("seed")?, attributes.float("deviation")?);
+        Ok(Self { seed, deviation, ty: result.clone() })
+    }
+
+    fn attributes(&self) -> Vec<(&'static str, Attribute)> {
+        vec![
+            ("seed", Attribute::Integer(self.seed)),
+            ("deviation", Attribute::Float(self.deviation)),
+        ]
+    }
+
+    fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String> {
+        from_nothing(operands, &self.ty)
+    }
+
+    fn evaluate(&self, _: &[&Tensor], result: TensorType) -> Tensor {
+        let normal =
+            rand_chacha::ChaCha8Rng::seed_from_u64(self.seed as u64).sample_iter(StandardNormal);
+        let values = normal.take(result.elements()).map(|it: f32| it * self.deviation).collect();
+        Tensor::from_floats(result, values)
+    }
+}

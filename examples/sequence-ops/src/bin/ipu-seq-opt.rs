@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    ipu::opt_main(&ipu_seq::compiler())
+}

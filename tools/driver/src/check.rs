@@ -1,0 +1,98 @@
+//! Holds a run's outputs against the reference interpreter's.
+
+use crate::agreement::{Agreement, narrowest};
+use crate::departure::{self, Departure};
+use crate::error::{Error, Result, require};
+use crate::{Compiled, Compiler, Source, graph_of, inputs, pipeline};
+use ipu_mlir::Unit;
+use ipu_nn::{Graph, Tensor};
+use ipu_package::{Package, Port};
+use itertools::{Itertools, izip};
+
+impl Compiler {
+    /// Shows `visit` how close each output is, and fails with the first op that departs if one is too far.
+    /// Without a `source`, the model is the one that has just been compiled.
+    pub fn check(
+        &self,
+        compiled: &Compiled,
+        source: Option<&Source>,
+        (inputs, outputs): (&[Tensor], &[Tensor]),
+        mut visit: impl FnMut(&str, &Agreement),
+    ) -> Result<()> {
+        let package = &compiled.package;
+        let unit = match (source, &compiled.origin) {
+            (Some(source), _) => self.source_of(package, source)?,
+            (None, Some(origin)) => origin.unit.clone(),
+            (None, None) => return Err(Error::invalid("there is no model to check against")),
+        };
+        self.listener.activity("checking against the reference interpreter");
+        let graph = graph_of(&unit)?;
+        let expected = ipu_reference::run(graph, inputs)?;
+        let mut first_wrong = None;
+        for (output, found, expected) in izip!(&graph.outputs, outputs, &expected) {
+            let agreement = Agreement::between(found, expected);
+            visit(&output.name, &agreement);
+            if first_wrong.is_none() && !agreement.is_within(narrowest(package)) {
+                let op = graph[output.node].location.label().unwrap_or(output.name.clone());
+                first_wrong = Some(Departure::at_output(op, found, expected));
+            }
+        }
+        let (Some(at_output), Err(error)) =
+            (first_wrong, Agreement::require(package, outputs, &expected))
+        else {
+            return Ok(());
+        };
+        // A rewritten graph explains what buffers hold, unless the rewrite is what went wrong.
+        let is_sound = |graph: &Graph| {
+            ipu_reference::run(graph, inputs)
+                .is_ok_and(|it| Agreement::require(package, &it, &expected).is_ok())
+        };
+        // A package does not say which precision its rewrites were for.
+        let precisions =
+            if source.is_some() { &[None, Some("f16"), Some("f8")][..] } else { &[None] };
+        let rewritten = precisions
+            .iter()
+            .filter_map(|&precision| self.rewritten_for(&unit, precision))
+            .filter(is_sound);
+        let graphs = [graph.clone()].into_iter().chain(rewritten).dedup().collect_vec();
+        self.listener.activity("finding the first op that departs");
+        let departure = departure::first(compiled, &graphs, inputs)?.unwrap_or(at_output);
+        Err(Error::Disagreement { message: error.to_string(), departure: departure.into() })
+    }
+
+    fn rewritten_for(&self, source: &Unit, precision: Option<&str>) -> Option<Graph> {
+        let (mut unit, option) =
+            (source.clone(), precision.map(|it| ("precision".into(), it.into())));
+        pipeline::configure(&mut unit, &option.into_iter().collect()).ok()?;
+        self.rewritten(&unit).ok()
+    }
+
+    /// The model, with the package's shapes.
+    fn source_of(&self, package: &Package, source: &Source) -> Result<Unit> {
+        let shapes = package.inputs.iter().map(|port| (port.name.clone(), port.ty.shape.clone()));
+        let empty = package.interface.inputs.iter().map(|it| (it.name.clone(), it.shape.clone()));
+        let mut source = Source { example_shapes: shapes.chain(empty).collect(), ..source.clone() };
+        source.dumps.retain(|name| package.outputs.iter().any(|port| port.name == *name));
+        let unit = self.read(&source)?;
+        let graph = graph_of(&unit)?;
+        let outputs = graph
+            .outputs
+            .iter()
+            .map(|it| Port { name: it.name.clone(), ty: graph[it.node].ty.clone() });
+        let describe =
+            |ports: &[Port]| ports.iter().map(|it| format!("{:?}: {}", it.name, it.ty)).join(", ");
+        for (role, own, ours) in [
+            ("inputs", inputs::ports(graph), &package.inputs),
+            ("outputs", outputs.collect(), &package.outputs),
+        ] {
+            require!(
+                own.iter().map(|it| &it.ty).eq(ours.iter().map(|it| &it.ty)),
+                "{} is not the source: its {role} are {}, and not {}",
+                source.path.display(),
+                describe(&own),
+                describe(ours)
+            );
+        }
+        Ok(unit)
+    }
+}

@@ -1,0 +1,195 @@
+//! From a function to a package, and to what explains one.
+
+use crate::error::{Error, Result, require};
+use crate::pipeline::{self, Precision, Settings, Stage};
+use crate::{Compiler, only_unit};
+use ipu_mlir::{Body, Invocation, Module, Unit};
+use ipu_nn::Graph;
+use ipu_package::Package;
+use ipu_plan::Explanation;
+use ipu_tile::Program;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+/// A package, and what only its compiler knows.
+pub struct Compiled {
+    /// All that a run needs.
+    pub package: Package,
+    /// `None` for a package that was read from a file.
+    pub origin: Option<Origin>,
+}
+
+/// How a package was made.
+pub struct Origin {
+    /// What it was compiled from, and by.
+    pub(crate) unit: Unit,
+    pub(crate) compiler: Compiler,
+    /// With their defaults filled in.
+    pub settings: Settings,
+    /// See [`ipu_tile_to_package::labels`].
+    labels: HashMap<String, String>,
+}
+
+impl From<Package> for Compiled {
+    fn from(package: Package) -> Self {
+        Self { package, origin: None }
+    }
+}
+
+impl Compiled {
+    /// What a pin calls the op that the package has this name for.
+    pub(crate) fn label<'a>(&'a self, op: &'a str) -> &'a str {
+        self.origin.as_ref().and_then(|it| it.labels.get(op)).map_or(op, String::as_str)
+    }
+
+    /// Fails if its results are good for figures alone.
+    pub fn require_calibrated(&self) -> Result<()> {
+        self.origin.iter().try_for_each(|origin| require_calibrated(&origin.settings))
+    }
+
+    /// Writes the package whole, or not at all.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        self.require_calibrated()?;
+        ipu_files::stage(path, |to| self.package.write(to))
+            .and_then(ipu_files::Staged::commit)
+            .map_err(Error::File)
+    }
+}
+
+pub(crate) fn require_calibrated(settings: &Settings) -> Result<()> {
+    require!(
+        !settings.has_seeded_scales,
+        "these f8 scales come from made-up inputs, and real ones may not fit them; compile the model with --calibration IN.npz, or leave out -o for the figures alone"
+    );
+    Ok(())
+}
+
+/// Fails for tile IR.
+pub fn graph_of(unit: &Unit) -> Result<&Graph> {
+    match &unit.body {
+        Body::Graph(graph) => Ok(graph),
+        Body::Tiles(_) => Err(Error::invalid(
+            "the reference interpreter runs nn ops, and this IR is already lowered to tiles",
+        )),
+    }
+}
+
+/// The function of a module that has been lowered.
+pub fn tile_program(module: &Module) -> Result<(Program, Settings)> {
+    let unit = only_unit(module)?;
+    let settings = Settings::of(&unit)?;
+    let Body::Tiles(program) = unit.body else {
+        return Err(Error::invalid("the model has no outputs"));
+    };
+    Ok((program, settings))
+}
+
+fn require_unplanned(unit: &Unit) -> Result<()> {
+    require!(
+        Stage::of(unit)? < Stage::Planned,
+        "this IR is planned already; give the model, or IR from before ipu-plan"
+    );
+    Ok(())
+}
+
+impl Compiler {
+    /// Runs every pass that `unit` still needs.
+    pub fn compile(&self, unit: Unit) -> Result<Compiled> {
+        self.packaged(unit.clone(), unit)
+    }
+
+    /// The same, with the planner's reasons.
+    pub fn compile_and_explain(&self, unit: Unit) -> Result<(Compiled, Vec<Explanation>)> {
+        let (planned, explanations) = self.explain(unit.clone())?;
+        Ok((self.packaged(planned, unit)?, explanations))
+    }
+
+    fn packaged(&self, start: Unit, unit: Unit) -> Result<Compiled> {
+        let (program, settings) = tile_program(&self.advance(start, Stage::Placed)?)?;
+        self.listener.activity("packaging");
+        let package = Package {
+            interface: settings.interface.clone(),
+            ..ipu_tile_to_package::package(&program, &settings.target)?
+        };
+        let origin = Origin {
+            unit,
+            compiler: self.clone(),
+            settings,
+            labels: ipu_tile_to_package::labels(&program),
+        };
+        Ok(Compiled { package, origin: Some(origin) })
+    }
+
+    pub(crate) fn ready_to_plan(&self, unit: Unit) -> Result<Unit> {
+        require_unplanned(&unit)?;
+        self.ready_for_next(unit, Stage::Precision)
+    }
+
+    /// Plans the function, and says why each op runs as it does.
+    pub fn explain(&self, unit: Unit) -> Result<(Unit, Vec<Explanation>)> {
+        let mut unit = self.ready_to_plan(unit)?;
+        self.listener.activity("ipu-plan");
+        let explanations = pipeline::plan_and_explain(&mut unit)?;
+        Ok((unit, explanations))
+    }
+
+    /// Its tile program, with no addresses yet. If no plan fits, that of the closest.
+    pub fn closest_program(&self, mut unit: Unit) -> Result<(Program, Settings)> {
+        if Stage::of(&unit)? < Stage::Planned {
+            unit = self.ready_to_plan(unit)?;
+            self.listener.activity("finding the closest plan");
+            pipeline::plan_regardless(&mut unit)?;
+        }
+        let stage = Stage::of(&unit)?.max(Stage::Vertices);
+        tile_program(&self.advance(unit, stage)?)
+    }
+
+    /// The graphs that `ipu-plan` may get, whatever the budget. [`pipeline::alternatives`] searches them.
+    pub fn candidates(
+        &self,
+        mut unit: Unit,
+    ) -> Result<(Vec<Result<Graph, ipu_nn::Error>>, Settings)> {
+        require_unplanned(&unit)?;
+        if self.has_pass_between(Stage::Nn..Stage::Planned) {
+            unit = self.ready_to_plan(unit)?;
+        }
+        self.configure(&mut unit)?;
+        let invocation = Invocation::default();
+        let graphs = pipeline::candidates(&unit, &self.rules, &invocation);
+        self.tell(&invocation);
+        Ok((graphs?, Settings::of(&unit)?))
+    }
+
+    /// If the unit needs samples and has none, gives it the file that `samples` names.
+    pub fn calibrate_on(
+        &self,
+        unit: &mut Unit,
+        samples: impl FnOnce() -> Result<PathBuf>,
+    ) -> Result<()> {
+        self.configure(unit)?;
+        let settings = Settings::of(unit)?;
+        let needs_samples = settings.is_auto || settings.narrowest() == Precision::F8;
+        if needs_samples && settings.calibration.is_none() && Stage::of(unit)? < Stage::Precision {
+            let precision =
+                if settings.is_auto { "auto".into() } else { settings.precision.to_string() };
+            let options = [
+                ("precision".into(), precision),
+                ("calibration".into(), samples()?.display().to_string()),
+            ];
+            pipeline::configure(unit, &options.into())?;
+        }
+        Ok(())
+    }
+
+    /// The graph as `ipu-rewrite` leaves it.
+    pub(crate) fn rewritten(&self, unit: &Unit) -> Result<Graph> {
+        let stage = Stage::of(unit)?.max(Stage::Rewritten);
+        graph_of(&only_unit(&self.advance(unit.clone(), stage)?)?).cloned()
+    }
+}
+
+/// Runs a function on the reference interpreter.
+pub fn interpret(unit: &Unit, inputs: &[ipu_nn::Tensor]) -> Result<Vec<ipu_nn::Tensor>> {
+    require_calibrated(&Settings::of(unit)?)?;
+    Ok(ipu_reference::run(graph_of(unit)?, inputs)?)
+}

@@ -1,0 +1,90 @@
+//! A compiled model on a simulated chip.
+
+use crate::error::{Error, Result};
+use crate::{Compiled, OverflowAdvice};
+use ipu_nn::Tensor;
+use ipu_profile::Profile;
+use ipu_simulator::{Failure, Mode, Observer, Place, Saturated, Simulator, Timing};
+use std::sync::Arc;
+
+self_cell::self_cell! {
+    struct Loaded {
+        owner: Arc<Compiled>,
+        #[not_covariant]
+        dependent: Simulator,
+    }
+}
+
+/// Tiles that hold a model's code and weights, ready for any number of runs. It can move to another thread.
+pub struct Session(Loaded);
+
+impl Session {
+    /// On the fast engine.
+    pub fn new(compiled: impl Into<Arc<Compiled>>) -> Result<Self> {
+        Self::with_mode(compiled, Mode::FAST)
+    }
+
+    /// On either engine, and perhaps with every access watched.
+    pub fn with_mode(compiled: impl Into<Arc<Compiled>>, mode: Mode) -> Result<Self> {
+        Loaded::try_new(compiled.into(), |it| Simulator::load(&it.package, mode))
+            .map(Self)
+            .map_err(Error::Fault)
+    }
+
+    /// Its package has the names and types of the inputs and outputs.
+    pub fn compiled(&self) -> &Arc<Compiled> {
+        self.0.borrow_owner()
+    }
+
+    /// One inference. Inputs and outputs are in the package's order.
+    pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.run_with(inputs, &mut ())
+    }
+
+    /// The same, with an observer. After an overflow it compiles again, to find the pins that mend it.
+    pub fn run_with(
+        &mut self,
+        inputs: &[Tensor],
+        observer: &mut dyn Observer,
+    ) -> Result<Vec<Tensor>> {
+        let outcome =
+            self.0.with_dependent_mut(|_, simulator| simulator.run_with(inputs, observer));
+        outcome.map_err(|failure| match failure {
+            Failure::Fault(fault) => Error::Fault(fault),
+            Failure::Saturation(first) => {
+                Error::Saturation(Saturated { place: self.labelled(first.place.clone()), ..first })
+            }
+            Failure::Overflow(place) => {
+                let origin = self.compiled().origin.as_ref();
+                Error::Overflow(OverflowAdvice::find(&self.labelled(place), origin, inputs).into())
+            }
+        })
+    }
+
+    fn labelled(&self, place: Place) -> Place {
+        Place { op: self.compiled().label(&place.op).into(), ..place }
+    }
+
+    /// Of the last run. The instruction engine has counted its cycles.
+    pub fn timing(&self) -> Timing {
+        self.0.with_dependent(|_, simulator| simulator.timing())
+    }
+
+    /// How many the instruction engine executed in the last run.
+    pub fn instructions(&self) -> Option<u64> {
+        self.0.with_dependent(|_, simulator| simulator.instructions())
+    }
+
+    /// The casts to f8 that saturated in the last run.
+    pub fn saturated(&self) -> Vec<Saturated> {
+        let all = self.0.with_dependent(|_, simulator| simulator.saturated());
+        all.into_iter()
+            .map(|it| Saturated { place: self.labelled(it.place.clone()), ..it })
+            .collect()
+    }
+
+    /// What each tile does in each cycle.
+    pub fn profile(&self) -> Result<Profile> {
+        ipu_simulator::profile(&self.compiled().package).map_err(Error::Fault)
+    }
+}

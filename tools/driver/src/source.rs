@@ -1,0 +1,164 @@
+//! Reads a model or a package.
+
+use crate::error::{Error, Result, require};
+use crate::{Compiled, Compiler, dump, pipeline};
+use ipu_mlir::{Body, Module, Unit};
+use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::os::fd::IntoRawFd;
+use std::path::PathBuf;
+
+/// A model's file, and what it leaves open.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    /// An `.onnx`, `.mlir` or `.mlirbc` file.
+    pub path: PathBuf,
+    /// An ONNX model's symbolic dimensions.
+    pub dims: BTreeMap<String, usize>,
+    /// The whole shapes of its inputs.
+    pub shapes: BTreeMap<String, Vec<usize>>,
+    /// They bind the dimensions that those leave open.
+    pub example_shapes: BTreeMap<String, Vec<usize>>,
+    /// The function of a module to take. One that is the only public one needs no name.
+    pub entry: Option<String>,
+    /// Values to make further outputs of, unless the IR is past having any added.
+    pub dumps: Vec<String>,
+    /// Where a linalg model's large constants go.
+    pub weights: Weights,
+}
+
+/// Where a linalg model's large constants go.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Weights {
+    /// To a file that ends with this process.
+    #[default]
+    Temporary,
+    /// Into the IR, up to a limit.
+    Inline,
+    /// To this file, which the IR then refers to.
+    File(PathBuf),
+}
+
+/// The path of a file that is gone when this process is, however that ends.
+pub(crate) fn unnamed_file() -> Result<PathBuf> {
+    let file = tempfile::tempfile()
+        .map_err(|why| Error::File(format!("cannot make a temporary file: {why}")))?;
+    Ok(format!("/proc/self/fd/{}", file.into_raw_fd()).into())
+}
+
+impl Source {
+    /// With nothing bound.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+
+    /// Binds a symbolic dimension.
+    pub fn with_dim(mut self, name: &str, extent: usize) -> Self {
+        self.dims.insert(name.into(), extent);
+        self
+    }
+
+    fn has_extension(&self, extensions: &[&str]) -> bool {
+        self.path.extension().is_some_and(|own| {
+            extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension))
+        })
+    }
+
+    /// Whether the file is a model. All else is taken for a package.
+    pub fn is_model(&self) -> bool {
+        self.has_extension(&["onnx", "mlir", "mlirbc"])
+    }
+
+    fn binds_shapes(&self) -> bool {
+        !self.dims.is_empty() || !self.shapes.is_empty()
+    }
+
+    fn chosen(&self, units: Vec<Unit>) -> Result<Unit> {
+        let names =
+            units.iter().filter(|it| !it.is_private).map(|it| format!("@{}", it.name)).join(", ");
+        let is_alone = units.len() == 1;
+        let is_meant = |unit: &Unit| match &self.entry {
+            Some(name) => unit.name == name.trim_start_matches('@'),
+            None => is_alone || !unit.is_private,
+        };
+        units.into_iter().filter(is_meant).exactly_one().map_err(|_| {
+            Error::invalid(match &self.entry {
+                Some(name) => format!("there is no function {name:?}; there are {names}"),
+                None => format!("name one of its functions with --entry: {names}"),
+            })
+        })
+    }
+}
+
+impl Compiler {
+    /// Reads a model's function, with its calls inlined.
+    pub fn read(&self, source: &Source) -> Result<Unit> {
+        let path = source.path.display();
+        self.listener.activity(&format!("reading {path}"));
+        require!(
+            source.is_model(),
+            "{path} is not a model: its name must end in .onnx, .mlir or .mlirbc"
+        );
+        if !source.has_extension(&["onnx"]) {
+            require!(
+                !source.binds_shapes(),
+                "the shapes in {path} are fixed: --dim and --shape are for ONNX models"
+            );
+            return self.read_mlir(source).map_err(|error| match error {
+                Error::Invalid(own) if !own.to_string().starts_with(&format!("{path}:")) => {
+                    Error::invalid(format!("in {path}: {own}"))
+                }
+                other => other,
+            });
+        }
+        require!(
+            !matches!(source.weights, Weights::File(_)),
+            "the weights stay in {path}: --weights is for linalg"
+        );
+        let options = ipu_onnx_to_nn::Options {
+            dims: source.dims.clone(),
+            shapes: source.shapes.clone(),
+            example_shapes: source.example_shapes.clone(),
+            also_outputs: source.dumps.clone(),
+            importers: self.importers.clone(),
+        };
+        let (graph, interface) = ipu_onnx_to_nn::import_with_interface(&source.path, &options)?;
+        let mut unit = source.chosen(vec![Unit::new(Body::Graph(graph))])?;
+        pipeline::set_interface(&mut unit, &interface);
+        Ok(unit)
+    }
+
+    fn read_mlir(&self, source: &Source) -> Result<Unit> {
+        let file = match &source.weights {
+            Weights::File(file) => {
+                require!(!ipu_files::is_same(file, &source.path), "--weights would overwrite it");
+                Some(file.clone())
+            }
+            Weights::Temporary => Some(unnamed_file()?),
+            Weights::Inline => None,
+        };
+        let mut module = Module::parse_file(&self.registry, &source.path)?;
+        module.inline_calls()?;
+        let unit = source.chosen(
+            module.import(|functions| pipeline::linalg::import(functions, file.as_deref()))?,
+        )?;
+        unit.refuse_foreign("run")?;
+        pipeline::check(&unit)?;
+        dump::with_outputs(unit, &source.dumps)
+    }
+
+    /// Reads a package, of any version. No option can apply to it.
+    pub fn open(&self, source: &Source) -> Result<Compiled> {
+        let path = source.path.display();
+        let bytes = ipu_files::read(&source.path)
+            .map_err(|why| Error::File(format!("cannot read {path}: {why}")))?;
+        let package = ipu_tile_to_package::open(&bytes)
+            .map_err(|why| Error::File(format!("{path}: {why}")))?;
+        require!(
+            !source.binds_shapes() && self.options.is_empty(),
+            "{path} is already compiled, so options of the compiler cannot apply"
+        );
+        require!(source.entry.is_none(), "{path} holds one function, so --entry cannot apply");
+        Ok(package.into())
+    }
+}
