@@ -1,21 +1,27 @@
-// RUN: ipu compile %s --tiles 1 --emit asm | FileCheck %s
-// RUN: ipu run %s --tiles 1 --checked --engine instructions --source %S/Inputs/squares.mlir --check | FileCheck %s --check-prefix=RAN
+// RUN: ipu compile %s --emit asm | FileCheck %s
+// RUN: ipu run %s --checked --engine instructions --source %S/Inputs/squares.mlir --check | FileCheck %s --check-prefix=RAN
 
 // Mistakes in the first kernel.
 // RUN: sed 's/fmul float/fmul i32/' %s > %t.mlir && not ipu compile %t.mlir 2>&1 | FileCheck %s --check-prefix=SYNTAX
 // RUN: sed 's/, i32 %x_width//' %s > %t.mlir && not ipu compile %t.mlir 2>&1 | FileCheck %s --check-prefix=SIGNATURE
 // RUN: sed 's/icmp eq i32 %next, %width/fcmp oeq float %value, 0.0/' %s > %t.mlir && not ipu compile %t.mlir 2>&1 | FileCheck %s --check-prefix=BRANCH
-// RUN: sed 's/order .d0, d1./order [d1, d0]/; s/grain .1, 4./grain [4, 1]/' %s | not ipu-opt 2>&1 | FileCheck %s --check-prefix=LAYOUT
-// RUN: sed '/^  %in = /s/!m/memref<6x400xf32, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>/; /from_host/d; s/%in : !m/%in : memref<6x400xf32, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>/' %s | not ipu-opt 2>&1 | FileCheck %s --check-prefix=ROWS
-// RUN: sed '/^  %in = /s/!m/memref<12x400xf32, #nn.layout<grid [d0:2], grain [1, 4], order [d0, d1]>>/; /from_host/d; s/%in : !m/%in : memref<12x400xf32, #nn.layout<grid [d0:2], grain [1, 4], order [d0, d1]>>/' %s | not ipu-opt 2>&1 | FileCheck %s --check-prefix=CUT
+
+// CHECK-LABEL: plain.worker0:
+// CHECK: // loop: 8 bundles, 8 turns a trip
+// CHECK-NEXT: mul
+// CHECK-NEXT: add
+// CHECK-NEXT: ld32
+// CHECK-LABEL: tuned.worker0:
+// CHECK: // loop: 3 bundles, 3 turns a trip
+// CHECK-NEXT: rpt
+// CHECK-NEXT: ld64step
+// CHECK-NEXT: f32v2mul
+// CHECK-NEXT: st64step
 
 // RAN: agrees with the reference interpreter
 // SYNTAX: vertex @plain has LLVM IR that is not valid
 // SIGNATURE: must define `void @row` of 2 `ptr` and then 2 `i32`
 // BRANCH: vertex @plain branches on data, so its cycles are not known
-// LAYOUT: needs each last axis as the vector axis
-// ROWS: the rows of input 0 do not broadcast to 12x400xf32
-// CUT: input 0 is not cut like the output
 
 tile.vertex @plain #tile.kernel<plain f32 from f32 in llvm
   define void @row(ptr %out, ptr %x, i32 %width, i32 %x_width) {

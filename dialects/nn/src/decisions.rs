@@ -6,7 +6,7 @@ use crate::{Binary, Graph, NodeId, Op, Unary};
 const LONGEST_ARM: usize = 4;
 
 impl Graph {
-    /// For each node, whether a floor, a cast to an integer or a comparison depends on it.
+    /// For each node, whether a floor, a comparison or another op that makes integers of floats depends on it.
     ///
     /// A test for NaN does not count, nor does the sign test of a function like leaky ReLU.
     pub fn feeds_decision(&self) -> Vec<bool> {
@@ -18,7 +18,7 @@ impl Graph {
         }
         let deciding = self.nodes().iter().zip(is_felt).filter(|(node, is_felt)| match node.op {
             Op::Unary(Unary::Floor) => true,
-            Op::Cast(to) => !to.is_float(),
+            Op::Cast(_) | Op::Defined(_) => !node.ty.dtype.is_float(),
             Op::Binary(function) if function.is_comparison() => {
                 *is_felt && node.operands[0] != node.operands[1]
             }

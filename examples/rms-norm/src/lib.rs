@@ -1,4 +1,4 @@
-//! Adds `demo.rms_norm` to the compiler. `docs/tutorial.md` walks through it.
+//! Adds `demo.rms_norm` to the compiler. It has a syntax, a row program and a rewrite rule.
 
 mod rms_norm;
 mod rule;

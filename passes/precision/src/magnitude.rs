@@ -57,7 +57,7 @@ pub fn measure(graph: &Graph, known: &[bool]) -> Result<Vec<Option<Magnitude>>, 
             for &operand in &node.operands {
                 is_read[operand] = known[operand] && is_wide_float(&graph[operand]);
             }
-        } else if !node.operands.is_empty() {
+        } else if !matches!(node.op, Op::Constant(_) | Op::Weight(_)) {
             let sizes = node.operands.iter().map(|&operand| graph[operand].ty.elements());
             is_huge[id] = node.ty.elements() > sizes.fold(MAX_COMPUTED_ELEMENTS, usize::max)
                 || node.operands.iter().any(|&operand| is_huge[operand]);

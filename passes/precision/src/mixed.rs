@@ -34,7 +34,8 @@ pub fn choose_types(
     let (feeds_decision, is_logged) = (graph.feeds_decision(), logged_shares(graph));
     let (only_carries, is_widened) = (only_carries(graph, &known), widened_by_model(graph, &known));
     let choose = |(id, node): (NodeId, &Node)| {
-        let decides = feeds_decision[id] || node.op == Op::Unary(Unary::Floor);
+        let makes_integers = matches!(node.op, Op::Defined(_)) && !node.ty.dtype.is_float();
+        let decides = feeds_decision[id] || makes_integers || node.op == Op::Unary(Unary::Floor);
         if matches!(node.op, Op::Binary(function) if function.is_comparison()) {
             // Widening is exact, and narrowing could change the answer.
             DType::F32

@@ -72,3 +72,60 @@ tile.vertex @v #tile.kernel<f f32 by tile of $0:f16 where (x:f16) {out = x; top 
 
 // expected-error @+1 {{a row program has at most 16 names}}
 tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {a = max(x); b = max(x); c = max(x); d = max(x); e = max(x); f = max(x); g = max(x); h = max(x); i = max(x); j = max(x); k = max(x); l = max(x); m = max(x); n = max(x); o = max(x); p = max(x); out = x}>
+
+// -----
+
+!in = memref<4x8xf32, #nn.layout<grid [], grain [4, 1], order [d1, d0]>>
+!out = memref<4x8xf32, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
+tile.vertex @v #tile.kernel<f f32 from f32 in llvm define void @row(ptr %a, ptr %b, i32 %m, i32 %n) { ret void }>
+func.func @main(%x: tensor<4x8xf32>) {
+  %a = tile.buffer : !in
+  %b = tile.buffer : !out
+  tile.from_host %x to %a : tensor<4x8xf32> to !in
+  // expected-error @+1 {{needs each last axis as the vector axis}}
+  tile.compute @v ins(%a : !in) outs(%b : !out)
+  return
+}
+
+// -----
+
+!in = memref<2x8xf32, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
+!out = memref<4x8xf32, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
+tile.vertex @v #tile.kernel<f f32 from f32 in llvm define void @row(ptr %a, ptr %b, i32 %m, i32 %n) { ret void }>
+func.func @main(%x: tensor<2x8xf32>) {
+  %a = tile.buffer : !in
+  %b = tile.buffer : !out
+  tile.from_host %x to %a : tensor<2x8xf32> to !in
+  // expected-error @+1 {{the rows of input 0 do not broadcast to 4x8xf32}}
+  tile.compute @v ins(%a : !in) outs(%b : !out)
+  return
+}
+
+// -----
+
+!in = memref<4x8xf32, #nn.layout<grid [d0:2], grain [1, 4], order [d0, d1]>>
+!out = memref<4x8xf32, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
+tile.vertex @v #tile.kernel<f f32 from f32 in llvm define void @row(ptr %a, ptr %b, i32 %m, i32 %n) { ret void }>
+func.func @main(%x: tensor<4x8xf32>) {
+  %a = tile.buffer : !in
+  %b = tile.buffer : !out
+  tile.from_host %x to %a : tensor<4x8xf32> to !in
+  // expected-error @+1 {{input 0 is not cut like the output}}
+  tile.compute @v ins(%a : !in) outs(%b : !out)
+  return
+}
+
+// -----
+
+// expected-error @+1 {{cannot take or give f8}}
+tile.vertex @v #tile.kernel<f f8E4M3FNUZ from f32 in llvm>
+
+// -----
+
+// expected-error @+1 {{cannot have quotes}}
+tile.vertex @v #tile.kernel<f f32 from f32 in llvm define void @"row"()>
+
+// -----
+
+// expected-error @+1 {{a kernel's name has letters}}
+tile.vertex @v #tile.kernel<f+g f32 from f32 in llvm>

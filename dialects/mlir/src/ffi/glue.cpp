@@ -101,6 +101,9 @@ struct Definitions : DialectExtensionBase {
         auto [prefix, mnemonic] = name.split('.');
         if (extensible && prefix == dialect->getNamespace() && !RegisteredOperationName::lookup(name, context))
           define(mnemonic, extensible);
+        // A pass on nn ops may write an op that its input does not name.
+        if (dialect->getNamespace() == "nn" && prefix != "nn")
+          context->getOrLoadDialect(prefix);
       }
     }
   }

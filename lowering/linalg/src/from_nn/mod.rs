@@ -10,6 +10,7 @@ mod rows;
 mod writer;
 
 use ipu_nn::{DType, Error, Graph, Node, Op, WeightFiles};
+use ipu_ops::Definitions;
 use itertools::Itertools;
 use writer::{Value, Writer, quoted, tensor};
 
@@ -60,6 +61,10 @@ impl Writer {
         Ok(match &node.op {
             Op::Weight(weight) => self.constant(&files.load(weight)?),
             Op::Constant(value) => self.constant(value),
+            Op::Defined(_) if x.is_empty() => {
+                let generator = node.op.definition().ok_or("has no definition")?;
+                self.constant(&generator.evaluate(&[], ty.clone()))
+            }
             Op::Unary(function) => self.unary(*function, &x[0]),
             Op::Binary(function) => self.binary(*function, &x[0], &x[1]),
             Op::Select => self.select(x, ty),

@@ -33,7 +33,14 @@ pub fn past_reduction(at: &Match) -> Option<Expr> {
     let (before, after) = (long(from), long(shape));
     let are_alike = before.iter().map(|&it| from[it]).eq(after.iter().map(|&it| shape[it]));
     let axis = before[after.iter().position(|&it| it == axis).filter(|_| are_alike)?];
-    let reduced = Expr::op(Reduce { kind, axis }.into_op(), [at.value("?x")?]);
+    let terms = match at.shape("?y") {
+        None => at.value("?x")?,
+        Some(other) if other == from => {
+            Expr::binary(ipu_nn::Binary::Mul, at.value("?x")?, at.value("?y")?)
+        }
+        Some(_) => return None,
+    };
+    let reduced = Expr::op(Reduce { kind, axis }.into_op(), [terms]);
     Some(Expr::op(Op::Reshape { shape: at.result().shape.clone() }, [reduced]))
 }
 

@@ -165,7 +165,10 @@ pub const RULES: &[Rule] = &[
         name: "reshape-past-reduction",
         summary: "Reduces before a reshape that only adds or drops axes of one element",
         changes_rounding: false,
-        patterns: &["(reduce (reshape ?x ?shape) ?rows)"],
+        patterns: &[
+            "(reduce (reshape ?x ?shape) ?rows)",
+            "(reduce (mul (reshape ?x ?shape) (reshape ?y ?shape)) ?rows)",
+        ],
         replace: Replace::One(reshape::past_reduction),
     },
     Rule {

@@ -81,14 +81,15 @@ fn an_op_that_cannot_run_is_reported_by_name() {
 
 /// A block of code follows a link to its file, and is a part of that file.
 #[test]
-fn the_snippets_of_the_tutorial_are_the_tested_files() {
+fn the_snippets_of_the_manual_are_the_tested_files() {
     let docs = testdata("../docs");
-    let text = std::fs::read_to_string(docs.join("tutorial.md")).unwrap();
+    let pages = ["tutorial.md", "library.md"].map(|page| std::fs::read_to_string(docs.join(page)));
+    let text = pages.map(Result::unwrap).concat();
     let pieces: Vec<_> = text.split("```").collect();
     let (mut file, mut checked) = (String::new(), 0);
     for pair in pieces.chunks_exact(2) {
-        if let Some((_, link)) = pair[0].rsplit_once("](../examples/") {
-            let path = docs.join("../examples").join(link.split_once(')').unwrap().0);
+        if let Some((_, link)) = pair[0].rsplit_once("](../") {
+            let path = docs.join("..").join(link.split_once(')').unwrap().0);
             file = std::fs::read_to_string(path).unwrap_or_default();
         }
         let (language, snippet) = pair[1].split_once('\n').unwrap();
