@@ -102,7 +102,7 @@ def test_large_constants_give_one_package_wherever_they_are_kept(network, tmp_pa
     filed, inline, weights = tmp_path / "filed.mlir", tmp_path / "inline.mlir", tmp_path / "weights"
     call(IPU, "import", model, "--weights", weights, "-o", filed)
     call(IPU_OPT, model, "--convert-linalg-to-nn", "-o", inline)
-    assert f'nn.weight "{weights}"' in filed.read_text()
+    assert 'nn.weight "weights"' in filed.read_text()
     assert "nn.weight" not in inline.read_text()
     packages = [tmp_path / f"{index}.ipu" for index in range(3)]
     for source, package in zip([model, filed, inline], packages, strict=True):

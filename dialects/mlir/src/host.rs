@@ -26,8 +26,11 @@ impl Registry {
     }
 }
 
-/// The rules that need a whole function, and the module's settings.
-pub type Check = fn(&Unit) -> Result<(), Error>;
+/// What a pass has counted, by name.
+pub(crate) type Counts = Vec<(String, u64)>;
+
+/// The rules that need whole functions, and the module's settings.
+pub type Check = fn(&[Unit]) -> Result<(), Error>;
 
 #[derive(Default)]
 pub(crate) struct Host {
@@ -40,5 +43,5 @@ pub(crate) struct Host {
     /// For the exit code of `ipu-opt`.
     pub did_not_fit: AtomicBool,
     /// Each pass that has run, and what it has counted.
-    pub statistics: Mutex<Vec<(&'static str, Vec<(String, u64)>)>>,
+    pub statistics: Mutex<Vec<(&'static str, Counts)>>,
 }

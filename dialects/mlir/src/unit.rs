@@ -1,6 +1,6 @@
 //! A function of a module, as plain Rust.
 
-use ipu_nn::{Error, Location};
+use ipu_nn::{Error, Location, TensorType};
 use std::collections::BTreeMap;
 
 /// One function, with the settings of its module.
@@ -32,6 +32,13 @@ pub enum Body {
     Tiles(ipu_tile::Program),
 }
 
+impl From<Unit> for Vec<Unit> {
+    /// A module of one function.
+    fn from(unit: Unit) -> Self {
+        vec![unit]
+    }
+}
+
 impl Unit {
     /// The setting that gathers the `ipu.pin` attributes of ops, until a pass takes them in.
     pub const OP_PINS: &str = "op_pins";
@@ -44,6 +51,21 @@ impl Unit {
             body,
             is_private: false,
             foreign: Vec::new(),
+        }
+    }
+
+    /// The name and type of each state that it uses, perhaps more than once.
+    pub fn states(&self) -> Vec<(String, TensorType)> {
+        match &self.body {
+            Body::Graph(graph) => {
+                graph.states().map(|(name, ty)| (name.into(), ty.clone())).collect()
+            }
+            Body::Tiles(program) => {
+                let state = |(name, id): &(String, usize)| {
+                    Some((name.clone(), program.buffers.get(*id)?.ty.tensor.clone()))
+                };
+                program.states.iter().filter_map(state).collect()
+            }
         }
     }
 

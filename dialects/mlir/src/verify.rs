@@ -8,14 +8,18 @@ use melior::ir::operation::{OperationLike, OperationResult};
 use melior::ir::{Value, ValueLike};
 use std::{cell::RefCell, collections::HashSet};
 
-/// Applies the rules that need the whole function, and emits the error. One that no pass could
-/// read is left to the passes.
+/// Applies the rules that need whole functions, once the module's last has been verified, and emits
+/// the error. A function that no pass could read is left to the passes.
 pub fn function<'c>(context: &'c melior::Context, function: Operation<'c>) -> bool {
     let check = || {
         convert::check_attributes(function)?;
-        match (ffi::host_of(function).check, convert::read_unit(function)) {
-            (Some(check), Ok(unit)) => check(&unit),
-            _ => Ok(()),
+        let all = function
+            .parent_operation()
+            .and_then(|it| convert::functions(it).ok())
+            .unwrap_or_default();
+        match ffi::host_of(function).check.filter(|_| all.last() == Some(&function)) {
+            Some(check) => check(&Vec::from_iter(all.into_iter().flat_map(convert::read_unit))),
+            None => Ok(()),
         }
     };
     let panicked =
@@ -56,8 +60,9 @@ pub fn op(op: Operation) -> Result<(), String> {
                 ipu_tile::check_move(&buffer_type(from)?, &view, &buffer_type(to)?)
             })
         }
-        // Its rules depend on its vertex: see `symbol_use`.
-        "tile.compute" => Ok(()),
+        "nn.state" => convert::state::read(op).map(drop),
+        // Their rules depend on what they name: see `symbol_use`.
+        "tile.compute" | "nn.load" | "nn.store" => Ok(()),
         "nn.repeat" | "tile.repeat" => convert::repeat::read(op).map(drop),
         // Its repeat checks it.
         "nn.yield" | "tile.yield" => Ok(()),
@@ -65,9 +70,11 @@ pub fn op(op: Operation) -> Result<(), String> {
     }
 }
 
-/// Checks a `tile.compute` against the symbol that it names.
+/// Checks an op against the symbol that it names.
 pub fn symbol_use(op: Operation, symbol: Operation) -> Result<(), String> {
-    if name_of(symbol) != "tile.vertex" {
+    if name_of(op) != "tile.compute" {
+        return convert::state::check_use(op, symbol);
+    } else if name_of(symbol) != "tile.vertex" {
         return Err(format!("needs a tile.vertex, not a {}", name_of(symbol)));
     }
     let kernel = tile_ops::read_vertex(symbol)?.kernel;

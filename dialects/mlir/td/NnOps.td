@@ -1,12 +1,13 @@
 // The nn dialect. Its type rules are `Op::result_type` in the ipu-nn crate.
 
 include "IpuDialect.td"
+include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Nn_Dialect : Ipu_Dialect<"nn"> {
   let summary = "Neural-network ops on tensors of static shape";
   let description = [{
-    Every op is pure, and yields one tensor of `f16`, `f32`, `i32` or `i64`. A
+    Apart from those for state, every op is pure, and yields one tensor of `f16`, `f32`, `i32` or `i64`. A
     tensor whose encoding is a `#nn.layout` lies on tiles; any other is on the host.
 
     `i1` is a bool, stored as one byte. Casts, `nn.select`, `nn.one_hot` and movement
@@ -108,6 +109,70 @@ def Nn_RandomOp : Nn_Op<"random"> {
   }];
   let arguments = (ins I64Attr:$seed, F32Attr:$deviation);
   let assemblyFormat = "`seed` $seed `deviation` $deviation attr-dict `:` type($result)";
+}
+
+def Nn_IotaOp : Nn_Op<"iota"> {
+  let summary = "A weight whose elements count up from 0";
+  let description = [{
+    They count in row-major order.
+
+    ```mlir
+    %0 = nn.iota : tensor<512xi32>
+    ```
+  }];
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+// State
+
+def Nn_StateOp : Ipu_Op<Nn_Dialect, "state", [Symbol, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "A tensor that stays on the chip from run to run";
+  let description = [{
+    It starts as zeros. All of the module's functions share it.
+
+    ```mlir
+    nn.state @total : tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttr:$type);
+  let assemblyFormat = "$sym_name `:` $type attr-dict";
+}
+
+class Nn_StateUserOp<string mnemonic, MemoryEffect effect> : Ipu_Op<Nn_Dialect, mnemonic,
+    [MemoryEffects<[effect]>, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let extraClassDefinition = [{
+    ::mlir::LogicalResult $cppClass::verifySymbolUses(::mlir::SymbolTableCollection &tables) {
+      return ::ipu::verifySymbolUse(*this, getSymbolAttr(), tables);
+    }
+  }];
+}
+
+def Nn_LoadOp : Nn_StateUserOp<"load", MemRead> {
+  let summary = "The value of a state";
+  let description = [{
+    That is what was last stored, in this run or in an earlier one. In planned IR, an
+    `nn.distribute` of it gives the state's layout, and moves nothing.
+
+    ```mlir
+    %0 = nn.load @cache : tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$symbol);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$symbol attr-dict `:` type($result)";
+}
+
+def Nn_StoreOp : Nn_StateUserOp<"store", MemWrite> {
+  let summary = "Gives a state a new value";
+  let description = [{
+    The value is made in the state's own bytes if the old one is no longer needed by then.
+
+    ```mlir
+    nn.store %x to @cache : tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$value, FlatSymbolRefAttr:$symbol);
+  let assemblyFormat = "$value `to` $symbol attr-dict `:` type($value)";
 }
 
 // Elementwise ops
@@ -244,6 +309,24 @@ def Nn_OneHotOp : Nn_ValueOp<"one_hot", "$indices `,` $off `,` $on `axis` $axis"
     ```
   }];
   let arguments = (ins AnyRankedTensor:$indices, AnyRankedTensor:$off, AnyRankedTensor:$on,
+                       I64Attr:$axis);
+}
+
+def Nn_UpdateOp : Nn_ValueOp<"update", "$whole `,` $slice `at` $start `axis` $axis"> {
+  let summary = "A tensor with one slice replaced";
+  let description = [{
+    The slice has the tensor's rank, and may be shorter along `axis`. It begins at the scalar
+    `start`, which counts back from the last place that fits if it is negative. One that is
+    out of range stops the run. `nn.gather` reads such a slice.
+
+    ```mlir
+    %at = nn.constant dense<2> : tensor<i32>
+    %new = nn.splat 1.0 : tensor<1x8xf32>
+    %0 = nn.update %x, %new at %at axis 0
+        : tensor<4x8xf32>, tensor<1x8xf32>, tensor<i32> -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$whole, AnyRankedTensor:$slice, AnyRankedTensor:$start,
                        I64Attr:$axis);
 }
 
@@ -408,7 +491,7 @@ def Nn_RelayoutOp : Nn_OneOperandOp<"relayout"> {
 
 // Loops
 
-def Nn_RepeatOp : Ipu_RepeatOp<Nn_Dialect, AnyRankedTensor, [Pure]> {
+def Nn_RepeatOp : Ipu_RepeatOp<Nn_Dialect, AnyRankedTensor, [RecursiveMemoryEffects]> {
   let summary = "Identical layers, written once";
   let description = [{
     A `carry` is its initial value in the first trip, and then what the trip before

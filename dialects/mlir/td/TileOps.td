@@ -80,7 +80,8 @@ def Tile_VertexOp : Tile_Op<"vertex", [Symbol, HasParent<"::mlir::ModuleOp">]> {
 def Tile_BufferOp : Tile_Op<"buffer"> {
   let summary = "Memory for one shard on each tile of a layout";
   let description = [{
-    The memory planner gives the address of each shard.
+    The memory planner gives the address of each shard. With `{tile.state = @NAME}` it is that
+    `nn.state`: a `tile.preload` gives its first value, and steps may write it.
 
     ```mlir
     %0 = tile.buffer : memref<4x8xf32, #rows> at #tile.per_tile<0: 0x80000, 2: 0x80400>

@@ -2,6 +2,8 @@
 
 use crate::{Error, Location, Op, TensorType};
 use ipu_layout::Layout;
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::ops::Index;
 
 /// A node's position in its graph. Operands come before their users.
@@ -37,6 +39,9 @@ pub struct Graph {
     nodes: Vec<Node>,
     /// In the order of the function's results.
     pub outputs: Vec<Output>,
+    /// The locations of the ops that were written in a loop. They are [rolled](Graph::rolled) at
+    /// every stage, however few they are.
+    pub written_in_loops: HashSet<Location>,
 }
 
 impl Graph {
@@ -114,6 +119,18 @@ impl Graph {
         known
     }
 
+    /// For each node, a number that the same ops on the same weights have in any graph.
+    pub fn digests(&self) -> Vec<u128> {
+        let mut digests = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+            node.op.hash(&mut hasher);
+            node.operands.iter().for_each(|&operand| u128::hash(&digests[operand], &mut hasher));
+            digests.push(hasher.digest128());
+        }
+        digests
+    }
+
     /// For each node, how many operands and outputs refer to it.
     pub fn use_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.nodes.len()];
@@ -150,7 +167,7 @@ impl Graph {
         &self,
         mut replace: impl FnMut(&mut Self, NodeId, &[NodeId]) -> Result<Option<NodeId>, Error>,
     ) -> Result<Self, Error> {
-        let (mut graph, mut copies) = (Self::default(), Vec::new());
+        let (mut graph, mut copies) = (self.emptied(), Vec::new());
         for (id, node) in self.nodes.iter().enumerate() {
             let copy = replace(&mut graph, id, &copies)?.unwrap_or_else(|| {
                 let operands = node.operands.iter().map(|&operand| copies[operand]).collect();
@@ -163,6 +180,11 @@ impl Graph {
         Ok(graph)
     }
 
+    /// A graph with no nodes or outputs, in which to build this one again.
+    pub fn emptied(&self) -> Self {
+        Self { written_in_loops: self.written_in_loops.clone(), ..Self::default() }
+    }
+
     /// Unchecked. `new` itself may go on using `old`.
     pub(crate) fn redirect(&mut self, old: NodeId, new: NodeId) {
         let operands = self.nodes[new + 1..].iter_mut().flat_map(|node| &mut node.operands);
@@ -172,7 +194,7 @@ impl Graph {
 
     /// The nodes of `order`, which has each after its operands.
     pub(crate) fn reordered(&self, order: impl Iterator<Item = NodeId>) -> Self {
-        let mut graph = Self { nodes: Vec::new(), outputs: self.outputs.clone() };
+        let mut graph = Self { outputs: self.outputs.clone(), ..self.emptied() };
         let mut new_ids = vec![0; self.nodes.len()];
         for id in order {
             let operands = self[id].operands.iter().map(|&operand| new_ids[operand]).collect();

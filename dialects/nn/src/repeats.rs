@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::ops::Range;
 
-/// A loop with no product and fewer ops than this is better fused than rolled.
+/// A loop with no product and fewer ops than this is better fused than rolled, unless it was written as one.
 const LEAST_OPS_WITHOUT_PRODUCT: usize = 32;
 /// These three keep the work near linear.
 const MOST_ROTATIONS: usize = 24;
@@ -98,6 +98,11 @@ impl Graph {
         all.min_by_key(|graph| Reverse(covered(graph))).expect("the graph itself is there")
     }
 
+    /// Whether the model has these layers as a loop.
+    pub fn is_written_as_loop(&self, repeat: &Repeat) -> bool {
+        repeat.trips[0].iter().any(|&id| self.written_in_loops.contains(&self[id].location))
+    }
+
     /// The value of a constant of one float, on the host or distributed. Lowering folds it into code.
     pub(crate) fn folded_scalar(&self, id: NodeId) -> Option<&Tensor> {
         match &self[id].op {
@@ -135,8 +140,8 @@ struct Ops<'g> {
     is_output: Vec<bool>,
     /// How many values of earlier ops are still to be read, at each op.
     crossing: Vec<isize>,
-    /// How many products come before each op.
-    products: Vec<usize>,
+    /// How many ops before each are worth a loop by themselves.
+    worthy: Vec<usize>,
 }
 
 struct Stretch {
@@ -176,7 +181,7 @@ impl<'g> Ops<'g> {
         let signature = |&id: &NodeId| {
             // A cast is told by its type.
             let op = Some(&graph[id].op).filter(|op| !matches!(op, Op::Cast(_)));
-            let operand = |&id: &NodeId| (type_of(id), is_weight[id], graph.folded_scalar(id));
+            let operand = |&id: &NodeId| (type_of(id), graph.folded_scalar(id));
             let key = (op, type_of(id), graph[id].operands.iter().map(operand).collect_vec());
             let next = seen.len();
             *seen.entry(key).or_insert(next)
@@ -191,12 +196,14 @@ impl<'g> Ops<'g> {
         let mut is_output = vec![false; ids.len()];
         let outputs = graph.outputs.iter().filter_map(|output| position[output.node]);
         outputs.for_each(|at| is_output[at] = true);
-        let (mut crossing, mut products) = (vec![0; ids.len() + 1], vec![0]);
+        let (mut crossing, mut worthy) = (vec![0; ids.len() + 1], vec![0]);
         for (at, &last) in last_reader.iter().enumerate() {
             crossing[at + 1] += crossing[at] + 1;
             crossing[last + 1] -= 1;
-            let is_product = matches!(graph[ids[at]].op, Op::Contract { .. });
-            products.push(products[at] + usize::from(is_product));
+            let node = &graph[ids[at]];
+            let is_worthy = matches!(node.op, Op::Contract { .. })
+                || graph.written_in_loops.contains(&node.location);
+            worthy.push(worthy[at] + usize::from(is_worthy));
         }
         Self {
             graph,
@@ -207,7 +214,7 @@ impl<'g> Ops<'g> {
             last_reader,
             is_output,
             crossing,
-            products,
+            worthy,
         }
     }
 
@@ -281,7 +288,7 @@ impl<'g> Ops<'g> {
                     Some(from) => {
                         (Source::PreviousTrip(from - start), self.position[a] < Some(start))
                     }
-                    None => (Source::Outside, a == b || self.is_weight[a]),
+                    None => (Source::Outside, a == b || self.is_weight[a] && self.is_weight[b]),
                 };
                 sources.push(agrees.then_some(source)?);
             }
@@ -291,8 +298,8 @@ impl<'g> Ops<'g> {
 
     fn candidate(&self, start: usize, period: usize, trips: usize) -> Option<Candidate> {
         let ops = trips.min(MAX_TRIPS) * period;
-        let has_product = self.products[start + period] > self.products[start];
-        (trips >= 2 && (has_product || ops >= LEAST_OPS_WITHOUT_PRODUCT)).then(|| Candidate {
+        let is_worthy = self.worthy[start + period] > self.worthy[start];
+        (trips >= 2 && (is_worthy || ops >= LEAST_OPS_WITHOUT_PRODUCT)).then(|| Candidate {
             ops,
             period: Reverse(period),
             edge_cost: Reverse(self.edge_cost(start + period)),

@@ -1,4 +1,4 @@
-//! A planned graph with the body of each repeat in it once.
+//! A graph with the body of each repeat in it once.
 
 use crate::{Graph, Node, NodeId, Op, Output, Repeat};
 use itertools::Itertools;
@@ -49,10 +49,11 @@ impl Loop {
 
 impl Graph {
     /// The graph, [ordered](Graph::ordered_for_repeats), with its repeats rolled.
-    /// A graph with no layouts has no loops.
+    /// A graph with no layouts keeps only those that were written as loops, so that a pin can name any other layer.
     pub fn rolled(&self) -> Rolled {
         let old = &self.ordered_for_repeats();
-        let repeats = if old.is_planned() { old.repeats() } else { Vec::new() };
+        let (mut repeats, is_planned) = (old.repeats(), old.is_planned());
+        repeats.retain(|repeat| is_planned || old.is_written_as_loop(repeat));
         let mut repeat_of = vec![None; old.nodes().len()];
         for repeat in &repeats {
             for (trip, ops) in repeat.trips.iter().enumerate() {

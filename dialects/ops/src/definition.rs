@@ -3,7 +3,7 @@
 use crate::{Attribute, Attributes, Placement, Site};
 use ipu_layout::GROUP;
 use ipu_machine::Target;
-use ipu_nn::{DType, Op, Tensor, TensorType};
+use ipu_nn::{DType, Error, Graph, Location, NodeId, Op, Tensor, TensorType};
 use ipu_tile::{Expr, Geometry, Kernel, RowProgram};
 use std::any::Any;
 use std::fmt::Debug;
@@ -32,6 +32,11 @@ pub trait OpDefinition: Any + Debug + Send + Sync {
 
     /// What the op means. The interpreter calls it, so it should share nothing with the vertex.
     fn evaluate(&self, operands: &[&Tensor], result: TensorType) -> Tensor;
+
+    /// Refuses the values that it has no result for, such as an index that is out of range.
+    fn check_values(&self, _operands: &[&Tensor]) -> Result<(), String> {
+        Ok(())
+    }
 
     /// For an op with several results, in order. A graph has a node for each, so a value of the type
     /// also says which result it stands for, and [`read`](Self::read) gives the first.
@@ -72,6 +77,17 @@ pub trait OpDefinition: Any + Debug + Send + Sync {
         Err("has no lowering".into())
     }
 
+    /// In the place of a layout rule and a vertex, adds other ops that compute it, and gives the
+    /// last. The planner plans those. They are not expanded in turn.
+    fn expand(
+        &self,
+        _graph: &mut Graph,
+        _operands: &[NodeId],
+        _location: &Location,
+    ) -> Result<Option<NodeId>, Error> {
+        Ok(None)
+    }
+
     /// The op, as a graph holds it.
     fn into_op(self) -> Op
     where
@@ -91,6 +107,8 @@ pub enum Lowering {
     /// LLVM IR that defines `@row`, as a [`WrittenKernel`](ipu_tile::WrittenKernel) has it. Its
     /// placements are [`Site::last_axis_whole`], and it has no row axis.
     Llvm(String),
+    /// The same function, in a worker's assembly.
+    Assembly(String),
     /// The tile dialect's own kernels. The first must suit every placement, and the fastest that
     /// suits one is taken.
     Kernels(Vec<Kernel>, Geometry),

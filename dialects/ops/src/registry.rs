@@ -1,6 +1,6 @@
 //! The definitions that the IR can name, and the way from a graph's op back to its definition.
 
-use crate::nn::{LayerNorm, OneHot, Random, Reduce, Softmax, Splat, Standardise};
+use crate::nn::{Iota, LayerNorm, OneHot, Random, Reduce, Softmax, Splat, Standardise, Update};
 use crate::{Attributes, OpDefinition};
 use ipu_nn::{Defined, Op, Signature, TensorType};
 use std::any::Any;
@@ -16,6 +16,7 @@ pub struct Ops(BTreeMap<&'static str, Reader>);
 impl Default for Ops {
     fn default() -> Self {
         let mut ops = Self(BTreeMap::new());
+        ops.add::<Iota>();
         ops.add::<LayerNorm>();
         ops.add::<OneHot>();
         ops.add::<Random>();
@@ -23,6 +24,7 @@ impl Default for Ops {
         ops.add::<Softmax>();
         ops.add::<Splat>();
         ops.add::<Standardise>();
+        ops.add::<Update>();
         crate::nn::formulas::add_all(&mut ops);
         ops
     }

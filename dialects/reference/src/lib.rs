@@ -119,7 +119,11 @@ pub fn apply(op: &Op, operands: &[&Tensor]) -> Result<Tensor, String> {
         ),
 
         Op::SumPartials => arithmetic::sum_partials(operands[0], ty),
-        Op::Defined(_) => op.definition().ok_or("has no definition")?.evaluate(operands, ty),
+        Op::Defined(_) => {
+            let definition = op.definition().ok_or("has no definition")?;
+            definition.check_values(operands)?;
+            definition.evaluate(operands, ty)
+        }
         Op::Transpose { permutation } => movement::transpose(operands[0], permutation),
         Op::Slice { starts, steps, .. } => movement::slice(operands[0], starts, steps, ty),
         Op::Windows { windows, shape } => movement::windows(operands[0], windows, shape),

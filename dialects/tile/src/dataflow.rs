@@ -51,7 +51,9 @@ impl Program {
                 self.steps[repeat.steps.clone()].iter().try_for_each(|step| flow.step(step))?;
             }
         }
-        Ok(())
+        // The next run reads each state.
+        let mut pairs = self.states.iter().cartesian_product(self.steps.last());
+        pairs.try_for_each(|((_, buffer), last)| flow.read(*buffer, last))
     }
 }
 
@@ -72,7 +74,10 @@ impl<'p> Dataflow<'p> {
     fn step(&mut self, step: &'p Step) -> Result<(), Error> {
         step.action.reads().into_iter().try_for_each(|buffer| self.read(buffer, step))?;
         match &step.action {
-            Action::Preload { to, .. } | Action::FromHost { to, .. } => self.fill(*to, true),
+            // An earlier run may have left anything in a state's padding.
+            Action::Preload { to, .. } | Action::FromHost { to, .. } => {
+                self.fill(*to, self.program.state_in(*to).is_none())
+            }
             Action::ToHost { .. } => {}
             Action::Exchange(moves) => {
                 for one in moves {

@@ -1,7 +1,7 @@
 //! Writes that destroy what is still needed: a weight, or an input of the same step.
 
 use crate::{Action, BufferId, Expr, Geometry, Kernel, Program, RowProgram};
-use ipu_layout::View;
+use ipu_layout::{Layout, MemoryClass, View};
 use ipu_nn::Error;
 use itertools::Itertools;
 
@@ -9,7 +9,9 @@ impl Program {
     pub(crate) fn check_hazards(&self) -> Result<(), Error> {
         let mut weights = vec![None; self.buffers.len()];
         for (index, step) in self.steps.iter().enumerate() {
-            if let Action::Preload { to, .. } = step.action {
+            if let Action::Preload { to, .. } = step.action
+                && self.state_in(to).is_none()
+            {
                 weights[self.owner(to)].get_or_insert((index, to));
             }
         }
@@ -48,7 +50,11 @@ impl Program {
         };
         let places = |id: BufferId| {
             let ty = &self.buffers[id].ty;
-            (&ty.layout, &ty.tensor.shape, ty.tensor.dtype.bytes())
+            (
+                Layout { class: MemoryClass::Any, ..ty.layout.clone() },
+                &ty.tensor.shape,
+                ty.tensor.dtype.bytes(),
+            )
         };
         let is_safe = |input: BufferId| keeps_in_step && places(input) == places(*output);
         inputs.iter().any(|&input| shares(input, *output) && !is_safe(input))

@@ -112,6 +112,21 @@ pub struct Program {
     pub repeats: Vec<Repeat>,
     /// Empty until memory is planned.
     pub reservations: Vec<Reservation>,
+    /// The buffers that hold the module's states, with their names. Each is preloaded, and may be written.
+    pub states: Vec<(String, BufferId)>,
+    /// Empty, unless several functions have been [linked](crate::Linked).
+    pub entries: Vec<Entry>,
+}
+
+/// Where one function starts in a linked program. It ends where the next starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// The function's.
+    pub name: String,
+    /// A place in [`Program::steps`].
+    pub step: usize,
+    /// A place among the inputs of [`Program::host`].
+    pub input: usize,
 }
 
 impl Program {
@@ -121,6 +136,12 @@ impl Program {
             buffer = base;
         }
         buffer
+    }
+
+    /// The state whose bytes `buffer` has.
+    pub fn state_in(&self, buffer: BufferId) -> Option<&str> {
+        let owner = self.owner(buffer);
+        self.states.iter().find(|it| it.1 == owner).map(|it| &*it.0)
     }
 }
 

@@ -135,7 +135,9 @@ impl Program {
             let first_write = first_write
                 .filter(|step| repeat.buffers.contains(&next) && repeat.steps.contains(step))
                 .ok_or("must yield a buffer that its body declares and writes")?;
-            if is_weight[initial] {
+            if self.state_in(initial).is_some() {
+                return Err("must carry a state in place: yield it, or a view of it");
+            } else if is_weight[initial] {
                 return Err("cannot carry a weight, which every run needs whole");
             }
             if self.steps_using(initial).next_back() >= Some(first_write) {

@@ -1,6 +1,6 @@
 //! The verifier rules of each tile op.
 
-use crate::{Action, BufferType, Compute, Geometry, Kernel, PerTile, Program, Storage};
+use crate::{Action, BufferType, Compute, Geometry, Kernel, PerTile, Program, Step, Storage};
 use ipu_layout::{View, keeps_groups};
 use ipu_machine::{ACCESS_BYTES, Target};
 use ipu_nn::{Error, TensorType};
@@ -32,7 +32,27 @@ impl Program {
                 checked.map_err(|rule| Error::invalid(&step.location, rule))?;
             }
         }
+        self.check_states()?;
         self.check_repeats()
+    }
+
+    fn check_states(&self) -> Result<(), Error> {
+        for (place, (name, id)) in self.states.iter().enumerate() {
+            let fills_it =
+                |step: &&Step| matches!(step.action, Action::Preload { to, .. } if to == *id);
+            let rule = if self.states[..place].iter().any(|it| it.0 == *name) {
+                "has two buffers in one function"
+            } else if self.steps.iter().filter(fills_it).count() != 1 {
+                "needs one tile.preload, of the value that it starts with"
+            } else {
+                continue;
+            };
+            return Err(Error::invalid(
+                &self.buffers[*id].location,
+                format!("the state @{name} {rule}"),
+            ));
+        }
+        Ok(())
     }
 
     /// Checks that each address that is given could be a buffer's.

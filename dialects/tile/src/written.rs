@@ -1,4 +1,4 @@
-//! Kernels that an op's author has written in LLVM IR, for one row at a time.
+//! Kernels that an op's author has written, for one row at a time.
 
 use crate::verify_compute::require;
 use crate::{BufferType, Compute};
@@ -6,6 +6,17 @@ use ipu_nn::{DType, broadcast_shapes};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use strum::{Display, EnumString};
+
+/// What a kernel is written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Language {
+    /// LLVM IR that defines `@row`.
+    Llvm,
+    /// A worker's assembly. Its arguments are in `$m0` and on, and it ends with `br $m10`.
+    Asm,
+}
 
 /// `NAME f32 from f32 f32 in llvm SOURCE`
 ///
@@ -19,29 +30,50 @@ pub struct WrittenKernel {
     pub result: DType,
     /// Those of the inputs.
     pub inputs: Vec<DType>,
+    /// That of the source.
+    pub language: Language,
     /// On one line, with no comments.
     pub source: String,
 }
 
 impl WrittenKernel {
-    /// LLVM reads the source later, when the vertex is generated.
-    pub fn new(name: &str, result: DType, inputs: &[DType], source: &str) -> Result<Self, String> {
+    /// The source is read later, when the vertex is generated.
+    pub fn new(
+        name: &str,
+        result: DType,
+        inputs: &[DType],
+        language: Language,
+        source: &str,
+    ) -> Result<Self, String> {
         let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
         require(is_word, || "a kernel's name has letters, digits, `_` and `.`".into())?;
         let has_f8 = inputs.iter().chain([&result]).any(|dtype| dtype.is_f8());
-        require(!has_f8, || "a kernel in LLVM IR cannot take or give f8".into())?;
-        let code = source.lines().filter_map(|line| line.split(';').next());
-        let source = code.flat_map(str::split_whitespace).join(" ");
-        require(!source.contains('"'), || "a kernel in LLVM IR cannot have quotes".into())?;
-        Ok(Self { name: name.into(), result, inputs: inputs.into(), source })
+        require(!has_f8, || "a hand-written kernel cannot take or give f8".into())?;
+        // An attribute's brackets must balance.
+        let (comments, line_end, refused): (&[&str], _, _) = match language {
+            Language::Llvm => (&[";"], " ", "\""),
+            Language::Asm => (&["//", "#"], "; ", "\"<>"),
+        };
+        let code = |line: &str| {
+            let end = comments.iter().filter_map(|mark| line.find(mark)).min();
+            line[..end.unwrap_or(line.len())].split_whitespace().join(" ")
+        };
+        let source = source.lines().map(code).filter(|it| !it.is_empty()).join(line_end);
+        match source.chars().find(|&it| refused.contains(it)) {
+            Some(mark) => Err(format!("a kernel in {language} cannot have `{mark}`")),
+            None => Ok(Self { name: name.into(), result, inputs: inputs.into(), language, source }),
+        }
     }
 
     pub(crate) fn parse(words: &[&str]) -> Result<Option<Self>, String> {
         let [name, result, "from", rest @ ..] = words else { return Ok(None) };
         let inputs: Vec<DType> = rest.iter().map_while(|word| word.parse().ok()).collect();
         match (result.parse(), &rest[inputs.len()..]) {
-            (Ok(result), ["in", "llvm", source @ ..]) => {
-                Self::new(name, result, &inputs, &source.join(" ")).map(Some)
+            (Ok(result), ["in", language, source @ ..]) => {
+                let language = language
+                    .parse()
+                    .map_err(|_| format!("a kernel is in llvm or asm, not {language}"))?;
+                Self::new(name, result, &inputs, language, &source.join(" ")).map(Some)
             }
             _ => Ok(None),
         }
@@ -53,7 +85,7 @@ impl fmt::Display for WrittenKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} from ", self.result)?;
         self.inputs.iter().try_for_each(|dtype| write!(f, "{dtype} "))?;
-        write!(f, "in llvm {}", self.source)
+        write!(f, "in {} {}", self.language, self.source)
     }
 }
 
@@ -66,7 +98,7 @@ fn has_plain_rows(ty: &BufferType) -> bool {
 impl Compute<'_> {
     pub(crate) fn check_written(self) -> Result<(), String> {
         require(self.operands().all(has_plain_rows), || {
-            "a kernel in LLVM IR needs each last axis as the vector axis, whole and not in panels"
+            "a hand-written kernel needs each last axis as the vector axis, whole and not in panels"
                 .into()
         })?;
         let output = self.output.sharded();

@@ -2,8 +2,8 @@
 
 use crate::ir::{Arg, Bundle, Code, End, Entry, Function, Inst, MZERO, Unit, imm};
 use crate::layout::{destination, layout, only_returns};
-use crate::templates::product_workers;
-use crate::{Options, Timing, bundle, overflow};
+use crate::templates::{Template, product_workers};
+use crate::{Options, Timing, bundle, overflow, subroutine};
 use ipu_isa::timing::{JOIN_CYCLES, LAUNCH_CYCLES, Scoreboard, busy_cycles};
 use ipu_isa::{Op, Operand, Style, Thread};
 use itertools::Itertools;
@@ -28,7 +28,20 @@ pub(crate) fn emit(unit: &Unit, options: Options, timing: &mut Timing) -> Result
         text += &assembly;
         timing.product = Some(turns);
     }
+    text.extend(unit.row.iter().map(|row| row.listing(&row_label(unit))));
     Ok(text)
+}
+
+fn row_label(unit: &Unit) -> String {
+    format!("{}.row", unit.functions[0].name)
+}
+
+fn call_of_row(arguments: &[Arg], label: &str) -> Vec<String> {
+    let register = |arg: &Arg| match *arg {
+        Arg::Fixed(operand) => operand,
+        _ => unreachable!("every value has its register"),
+    };
+    subroutine::call(&arguments.iter().map(register).collect_vec(), label)
 }
 
 /// A block's final code.
@@ -79,6 +92,7 @@ fn schedule(function: &Function, index: usize, next: Option<usize>) -> Placed {
 
 fn turns(bundles: &[Bundle]) -> u64 {
     let of_one = |inst: &Inst| match inst.code {
+        Code::Template(Template::Row(count)) => call_of_row(&inst.args[..count], "").len() as u64,
         Code::Template(template) => template.turns(),
         _ => inst.encoded().map_or(1, |it| it.form().turns.into()),
     };
@@ -155,6 +169,9 @@ impl Emitter<'_> {
         };
         let branch = self.placed[block].as_ref().and_then(|placed| placed.branch);
         match (inst.code, branch, inst.encoded()) {
+            (Code::Template(Template::Row(count)), ..) => {
+                call_of_row(&inst.args[..count], &row_label(self.unit)).join("\n    ")
+            }
             (Code::Template(template), ..) => {
                 template.lines(&(0..inst.args.len()).map(operand).collect_vec()).join("\n    ")
             }

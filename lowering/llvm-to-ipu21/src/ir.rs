@@ -346,6 +346,8 @@ pub(crate) struct Unit {
     /// The matrix unit's instruction, if the vertex launches the product's workers.
     pub product: Option<Op>,
     pub merges_words: bool,
+    /// What [`Template::Row`] calls.
+    pub row: Option<std::sync::Arc<crate::subroutine::Subroutine>>,
 }
 
 struct Shown<'f>(&'f Function, Arg);

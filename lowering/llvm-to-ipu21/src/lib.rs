@@ -21,9 +21,11 @@ mod select;
 mod source;
 mod spill;
 mod step;
+mod subroutine;
 mod templates;
 mod timing;
 
+pub use subroutine::MOST_ROW_OPERANDS;
 pub use templates::{LONGEST_PACED_STEP, paced_steps};
 pub use templates::{ProductEntry, UNROLLED, load_weights_name, product_worker_name};
 pub use timing::{ENDLESS, Timing};
@@ -50,6 +52,9 @@ pub const BAD_INDEX: &str = "ipu.bad_index";
 pub const WIDE_CAST: &str = "ipu.wide_cast";
 /// The same with a load and a store in one cycle. Its last argument is from [`paced_steps`].
 pub const PACED_CAST: &str = "ipu.paced_cast";
+
+/// `void(ptr…, i32…)`: calls the module's inline assembly, with addresses and as many widths.
+pub const ROW: &str = "ipu.row";
 
 /// What the code depends on, besides the module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -127,6 +132,12 @@ fn run(module: &Module, options: Options, observe: Observer) -> Result<Compiled,
     llvm::optimise(module, options.is_hand_written);
     observe(Stage::Optimised, &|| module.to_string());
     let mut unit = select::select(&llvm::read(module)?, options)?;
+    if let Some(row) = module.get_function(ROW) {
+        let operands = row.count_params() as usize / 2;
+        unit.row = Some(
+            subroutine::Subroutine::new(&llvm::inline_assembly(module), operands, options)?.into(),
+        );
+    }
     let mut pass = |stage, functions: &mut [Function], change: &mut dyn FnMut(&mut Function)| {
         functions.iter_mut().for_each(change);
         observe(stage, &|| functions.iter().join("\n"));
@@ -150,8 +161,10 @@ fn run(module: &Module, options: Options, observe: Observer) -> Result<Compiled,
     });
     let assembly = emit::emit(&unit, options, &mut timing)?;
     observe(Stage::Asm, &|| assembly.clone());
-    let object = ipu_isa::assemble_object(&assembly, &options.amp_flags)
+    let mut object = ipu_isa::assemble_object(&assembly, &options.amp_flags)
         .map_err(|error| format!("has wrong assembly at {error}"))?;
+    // A hand-written label could be another vertex's too.
+    object.symbols.retain(|it| it.name.starts_with(&unit.functions[0].name));
     let loop_turns = timing.loop_turns();
     let (constants, merges_words) = (unit.constants, unit.merges_words);
     Ok(Compiled { object, assembly, constants, frame_bytes, merges_words, loop_turns, timing })

@@ -4,6 +4,7 @@
 //! may take the register of an operand that dies there.
 
 use crate::ir::{Code, Function, Reg};
+use crate::templates::Template;
 use fixedbitset::FixedBitSet;
 use std::ops::Range;
 
@@ -71,7 +72,9 @@ impl Liveness {
             for (at, inst) in block.insts.iter().enumerate().rev() {
                 let reads_at = start + 2 * at;
                 // A template writes its scratch registers while it still needs its operands.
-                let writes_at = reads_at + usize::from(!matches!(inst.code, Code::Template(_)));
+                let is_early =
+                    matches!(inst.code, Code::Template(it) if !matches!(it, Template::Row(_)));
+                let writes_at = reads_at + usize::from(!is_early);
                 for reg in inst.writes() {
                     for word in all.places(reg) {
                         all.writes[word].push(writes_at);

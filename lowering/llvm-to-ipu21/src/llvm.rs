@@ -44,6 +44,13 @@ pub(crate) fn read(module: &Module) -> Result<Vec<Function>, String> {
     defined.map(|function| read_function(function, invariant)).collect()
 }
 
+pub(crate) fn inline_assembly(module: &Module) -> String {
+    // SAFETY: the module is borrowed, and LLVM gives a text that ends in a zero byte.
+    unsafe {
+        CStr::from_ptr(LLVMGetModuleInlineAsm(module.as_mut_ptr(), &mut 0)).to_string_lossy().into()
+    }
+}
+
 struct Reader {
     /// Of each instruction and parameter.
     numbers: FxHashMap<LLVMValueRef, usize>,

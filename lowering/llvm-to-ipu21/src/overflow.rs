@@ -1,17 +1,19 @@
 //! Keeps a worker's overflow flag past its exit, as [`ipu_isa::convention`] says.
 
 use crate::ir::{Arg, Bundle, Code, Function, Inst, MZERO, imm};
+use crate::templates::Template;
 use ipu_isa::convention::FLAGS_WORD;
 use ipu_isa::{Op, Operand, csr};
 
 /// Whether it has an instruction whose f16 result can be too large.
 pub(crate) fn can_overflow(function: &Function) -> bool {
     use Op::*;
-    let mut ops = function.blocks.iter().flat_map(|block| &block.insts).filter_map(Inst::op);
-    ops.any(|op| {
-        matches!(op, F16v2add | F16v4add | F16v2sub | F16v4sub | F16v2mul | F16v4mul | F16v2exp)
-            || matches!(op, F32tof16 | F32v2tof16 | F16v4gacc | F8v4tof16)
-    })
+    let insts = || function.blocks.iter().flat_map(|block| &block.insts);
+    insts().any(|inst| matches!(inst.code, Code::Template(Template::Row(_))))
+        || insts().filter_map(Inst::op).any(|op| {
+            matches!(op, F16v2add | F16v4add | F16v2sub | F16v4sub | F16v2mul | F16v4mul | F16v2exp)
+                || matches!(op, F32tof16 | F32v2tof16 | F16v4gacc | F8v4tof16)
+        })
 }
 
 /// What a worker does last. No register is live by then.

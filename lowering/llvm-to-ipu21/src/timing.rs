@@ -7,14 +7,16 @@
 use crate::Options;
 use crate::flow::Flow;
 use crate::ir::{self, Arg, Code, End, Entry, Function, Inst, Place, Reg, Unit};
+use crate::subroutine::Subroutine;
 use crate::templates::{ProductEntry, ProductTurns, Template};
 use ipu_isa::{Op, Operand};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
+use std::sync::Arc;
 use strum::VariantArray;
 
 /// A routine that goes through more, as a hand-written one may, is given [`ENDLESS`] turns.
-const MOST_BLOCKS: usize = 1 << 24;
+pub(crate) const MOST_BLOCKS: usize = 1 << 24;
 /// Too many to be run, and few enough to be added up.
 pub const ENDLESS: u64 = 1 << 40;
 
@@ -44,6 +46,8 @@ enum Step {
     Launch(Slot),
     /// So many turns for each.
     Spend(u64, Slot),
+    /// With these widths.
+    Call(Arc<Subroutine>, Vec<Slot>),
 }
 
 struct Block {
@@ -127,7 +131,7 @@ impl Timing {
     }
 }
 
-fn compute(op: Op, x: u32, y: u32) -> Option<u32> {
+pub(crate) fn compute(op: Op, x: u32, y: u32) -> Option<u32> {
     Some(match op {
         Op::Add => x.wrapping_add(y),
         Op::Sub => x.wrapping_sub(y),
@@ -177,6 +181,12 @@ impl Routine {
                     }
                     Step::Launch(entry) => time += launch(numbers[entry]),
                     Step::Spend(turns, count) => time += turns * u64::from(numbers[count]),
+                    Step::Call(ref row, ref widths) => {
+                        match row.turns(&Vec::from_iter(widths.iter().map(|&it| numbers[it]))) {
+                            ENDLESS => return ENDLESS,
+                            turns => time += turns,
+                        }
+                    }
                 }
             }
             times[at] = (entered, time);
@@ -322,6 +332,16 @@ impl<'s> Slicer<'s> {
             (Code::Op(Op::Runall), _) => Step::Launch(self.slot(args[0])?),
             (Code::Template(cast @ Template::WideCast(_)), None) => {
                 Step::Spend(cast.trip_turns(), self.slot(args[2])?)
+            }
+            (Code::Template(Template::Row(count)), None) => {
+                let widths = args[count / 2..count]
+                    .iter()
+                    .map(|&it| self.slot(it))
+                    .collect::<Result<_, _>>()?;
+                Step::Call(
+                    self.unit.row.clone().expect("the module declares what it calls"),
+                    widths,
+                )
             }
             (_, None) => return Ok(None),
             (Code::Op(Op::Get), Some(to)) => Step::Compute(Op::Or, [to, 0, 0]),

@@ -29,7 +29,10 @@ impl Lowering<'_> {
         uses[id] == 1
             && self.is_spent_edge(id, uses).unwrap_or_else(|| match node.op {
                 Op::Input { .. } => false,
-                Op::Distribute => !self.known_ahead[id],
+                Op::Distribute => match self.state_distributed_by(id) {
+                    Some(state) => uses[node.operands[0]] == 1 && self.is_stored(state),
+                    None => !self.known_ahead[id],
+                },
                 Op::Contract { .. } => true,
                 _ => !is_view || node.op.is_movement() && self.is_spent(node.operands[0], uses),
             })

@@ -2,6 +2,7 @@
 
 use ipu_layout::{GROUP, Layout, Movement, View, Window, keeps_groups};
 use ipu_nn::{Error, Graph, Location, NodeId};
+use ipu_ops::nn::Splat;
 use ipu_tile::{
     Action, Buffer, BufferId, BufferType, Geometry, Kernel, Move, Program, Repeat, Step, Storage,
     Vertex,
@@ -86,6 +87,15 @@ impl Builder {
         to
     }
 
+    /// It starts as zeros. What a run leaves in its padding is not known.
+    pub fn state(&mut self, name: &str, ty: BufferType, location: &Location) -> Result<(), Error> {
+        let zeros = self.program.host.push(Splat::of(0.0, &ty.tensor), &[], location)?;
+        let buffer = self.distribute(zeros, true, ty, location);
+        self.zero_padded.remove(&buffer);
+        self.program.states.push((name.into(), buffer));
+        Ok(())
+    }
+
     pub fn compute(
         &mut self,
         kernel: Kernel,
@@ -118,9 +128,14 @@ impl Builder {
     }
 
     pub fn copy(&mut self, from: BufferId, location: &Location) -> BufferId {
-        let ty = self.type_of(from).clone();
-        let kernel = Kernel::Copy(ty.tensor.dtype.unscaled());
-        self.compute(kernel, Geometry::Local(View::Same), vec![from], ty, location)
+        let to = self.buffer(self.type_of(from).clone(), Storage::Own(None), location);
+        self.copy_into(from, to, location);
+        to
+    }
+
+    pub fn copy_into(&mut self, from: BufferId, to: BufferId, location: &Location) {
+        let kernel = Kernel::Copy(self.type_of(from).tensor.dtype.unscaled());
+        self.run(kernel, Geometry::Local(View::Same), vec![from], to, location);
     }
 
     pub fn is_view(&self, buffer: BufferId) -> bool {

@@ -4,7 +4,8 @@ use ipu_machine::Target;
 use ipu_nn::{DType, Error, Graph, Node, Op};
 use ipu_ops::{Definitions, Lowering};
 use ipu_tile::{
-    BufferType, Compute, Expr, Geometry, Kernel, Matrices, PACKED_PANEL, RowKernel, Team,
+    BufferType, Compute, Expr, Geometry, Kernel, Language, Matrices, PACKED_PANEL, RowKernel, Team,
+    WrittenKernel,
 };
 
 /// The kernel for one op on its own, or the rule that its layouts break.
@@ -126,6 +127,10 @@ fn defined_kernels(
     let others = others.iter().map(|ty| ty.tensor.dtype);
     let dtypes: Vec<DType> = first.iter().map(Expr::dtype).chain(others).collect();
     let (result, axis) = (output.tensor.dtype, definition.row_axis(output.tensor.rank()));
+    let written = |language, source: &str| {
+        WrittenKernel::new(op.mnemonic(), result, &dtypes, language, source)
+            .map(|it| vec![Kernel::Written(it.into())])
+    };
     let kernels = match (definition.lower(&dtypes, result)?, first.zip(axis)) {
         (Lowering::Kernels(kernels, geometry), None) if !kernels.is_empty() => {
             return Ok((kernels, geometry));
@@ -133,11 +138,8 @@ fn defined_kernels(
         (Lowering::Map(expr), None) if expr.inputs().len() == inputs.len() => {
             map_kernels(op, expr, inputs, output)
         }
-        (Lowering::Llvm(source), None) => {
-            vec![Kernel::Written(
-                ipu_tile::WrittenKernel::new(op.mnemonic(), result, &dtypes, &source)?.into(),
-            )]
-        }
+        (Lowering::Llvm(source), None) => written(Language::Llvm, &source)?,
+        (Lowering::Assembly(source), None) => written(Language::Asm, &source)?,
         (Lowering::Map(_), None) => {
             return Err("must lower to an expression of every operand".into());
         }

@@ -10,6 +10,7 @@ mod epilogues;
 mod fusion;
 mod kernels;
 mod repeat;
+mod state;
 
 use builder::Builder;
 use fusion::Fused;
@@ -63,13 +64,14 @@ pub fn lower(graph: &Graph, target: &Target) -> Result<Program, Error> {
         fused_into_user,
         values: Vec::new(),
     };
+    lowering.declare_states()?;
     for rolled in loops {
         lowering.nodes_before(rolled.nodes().start)?;
         lowering.repeat(rolled)?;
     }
     lowering.nodes_before(graph.nodes().len())?;
-    for output in &graph.outputs {
-        let from = lowering.buffer(output.node)?;
+    let fetched = graph.outputs.iter().filter(|output| output.state().is_none());
+    for (output, from) in fetched.zip(lowering.store_states()?) {
         lowering
             .builder
             .step(Action::ToHost { from, name: output.name.clone() }, &graph[output.node].location);
@@ -119,10 +121,19 @@ impl Lowering<'_> {
 
     fn node(&mut self, id: NodeId) -> Result<Value, Error> {
         let node = &self.graph[id];
-        let is_input = |node: &Node| matches!(node.op, Op::Input { .. });
-        let is_cast_input =
-            matches!(node.op, Op::Cast(_)) && is_input(&self.graph[node.operands[0]]);
-        if node.layout.is_none() && (self.known_ahead[id] || is_input(node) || is_cast_input) {
+        if self.graph.state_loaded_by(id).is_some() {
+            return Ok(Value::Deferred);
+        } else if let Some(state) =
+            self.state_distributed_by(id).and_then(|it| self.buffer_of_state(it))
+        {
+            return Ok(Value::Buffer(state));
+        }
+        let is_input = |id: NodeId| {
+            matches!(self.graph[id].op, Op::Input { .. })
+                && self.graph.state_loaded_by(id).is_none()
+        };
+        let is_cast_input = matches!(node.op, Op::Cast(_)) && is_input(node.operands[0]);
+        if node.layout.is_none() && (self.known_ahead[id] || is_input(id) || is_cast_input) {
             let operands: Vec<_> =
                 node.operands.iter().map(|&operand| self.host_node(operand)).collect();
             return self

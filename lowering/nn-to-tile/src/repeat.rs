@@ -117,19 +117,25 @@ impl Lowering<'_> {
             } else if from != to && !(is_free && read < written) {
                 *next = self.builder.copy(*next, location);
             }
+            // A state's bytes are never free, so the next value is made in them.
+            let (program, owner) = (self.builder.program(), self.builder.program().owner(*next));
+            if owner != to && program.state_in(to).is_some() {
+                self.builder.program_mut().buffers[owner].storage = Storage::View(initial);
+            }
             repeat.carried.push(Carried { initial, next: *next });
         }
     }
 
     /// Whether a step could write over `owner` as it reads it, element by element.
-    fn updates(&self, step: usize, owner: BufferId) -> bool {
+    pub(crate) fn updates(&self, step: usize, owner: BufferId) -> bool {
         let program = self.builder.program();
         let Action::Compute { vertex, inputs, output, .. } = &program.steps[step].action else {
             return false;
         };
         let mut overwritten = inputs.iter().filter(|&&input| program.owner(input) == owner);
         matches!(program.vertices[*vertex].kernel, Kernel::Map(_))
-            && overwritten.all(|&input| program.buffers[input].ty == program.buffers[*output].ty)
+            && overwritten
+                .all(|&input| program.buffers[input].ty.lies_as(&program.buffers[*output].ty))
     }
 
     fn scale_tables(&self, rolled: &Loop, repeat: &Repeat) -> Vec<(usize, Vec<i8>)> {

@@ -54,7 +54,7 @@ impl OnnxNode<'_, '_, '_> {
 
     /// A list of integers.
     pub fn ints(&mut self, name: &'static str) -> Result<Option<Vec<i64>>, String> {
-        Ok(self.call.ints(name)?.map(Vec::from))
+        self.call.ints(name)
     }
 
     /// A float attribute.

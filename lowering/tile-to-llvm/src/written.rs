@@ -4,14 +4,27 @@ use crate::emitter::{Built, Emitter};
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Linkage;
-use inkwell::types::BasicMetadataTypeEnum;
+use inkwell::types::{BasicMetadataTypeEnum, FunctionType};
 use inkwell::values::FunctionValue;
 use ipu_layout::GROUP;
-use ipu_tile::WrittenKernel;
+use ipu_llvm_to_ipu21::{MOST_ROW_OPERANDS, ROW};
+use ipu_tile::{Language, WrittenKernel};
 
 /// Each worker takes whole rows. No two of those share a word.
 pub(crate) fn written(e: &Emitter, kernel: &WrittenKernel) -> Result<(), String> {
-    let row = link(e, kernel)?;
+    let row = match kernel.language {
+        Language::Llvm => link(e, kernel)?,
+        Language::Asm if kernel.inputs.len() >= MOST_ROW_OPERANDS => {
+            return Err(format!(
+                "is in assembly, so it can take at most {} inputs",
+                MOST_ROW_OPERANDS - 1
+            ));
+        }
+        Language::Asm => {
+            e.vertex.module.set_inline_assembly(&kernel.source);
+            e.vertex.module.add_function(ROW, signature(e, kernel), None)
+        }
+    };
     let group_bytes = (GROUP * kernel.result.bytes()) as i64;
     e.on_workers(|e, worker| {
         e.each_share(worker, |first, last| {
@@ -34,6 +47,14 @@ pub(crate) fn written(e: &Emitter, kernel: &WrittenKernel) -> Result<(), String>
     Ok(())
 }
 
+fn signature<'c>(e: &Emitter<'c, '_>, kernel: &WrittenKernel) -> FunctionType<'c> {
+    let parameters: [BasicMetadataTypeEnum; 2] =
+        [e.pointer_type().into(), e.context.i32_type().into()];
+    e.context
+        .void_type()
+        .fn_type(&parameters.map(|it| vec![it; 1 + kernel.inputs.len()]).concat(), false)
+}
+
 /// Adds the kernel's functions to the vertex, to be inlined, and gives `@row`.
 fn link<'c>(e: &Emitter<'c, '_>, kernel: &WrittenKernel) -> Result<FunctionValue<'c>, String> {
     let wrong = |why: inkwell::support::LLVMString| {
@@ -45,11 +66,7 @@ fn link<'c>(e: &Emitter<'c, '_>, kernel: &WrittenKernel) -> Result<FunctionValue
     );
     let module = e.context.create_module_from_ir(text).map_err(wrong)?;
     module.verify().map_err(wrong)?;
-    let count = 1 + kernel.inputs.len();
-    let parameters: [BasicMetadataTypeEnum; 2] =
-        [e.pointer_type().into(), e.context.i32_type().into()];
-    let signature =
-        e.context.void_type().fn_type(&parameters.map(|it| vec![it; count]).concat(), false);
+    let (count, signature) = (1 + kernel.inputs.len(), signature(e, kernel));
     let is_defined = |function: &FunctionValue| function.count_basic_blocks() > 0;
     if !module
         .get_function("row")

@@ -133,6 +133,8 @@ fn assemble(
         program.repeats.iter().map(|it| repeats::repeat(program, it, &mut buffers)).collect();
     Ok(Package {
         target: target.clone(),
+        entries: entries(program),
+        states: program.states.clone(),
         inputs: program
             .host
             .inputs()
@@ -151,6 +153,26 @@ fn assemble(
         repeats,
         weights: Vec::new(),
     })
+}
+
+fn entries(program: &Program) -> Vec<package::Entry> {
+    let entry = |ipu_tile::Entry { name, step, input }: &ipu_tile::Entry| {
+        let count = |is_counted: fn(&Action) -> bool| {
+            program.steps[..*step].iter().filter(|it| is_counted(&it.action)).count()
+        };
+        package::Entry {
+            name: name.clone(),
+            // A package has no step for a preload.
+            step: count(|it| !matches!(it, Action::Preload { .. })),
+            input: *input,
+            output: count(|it| matches!(it, Action::ToHost { .. })),
+        }
+    };
+    if program.entries.is_empty() {
+        package::Entry::only()
+    } else {
+        program.entries.iter().map(entry).collect()
+    }
 }
 
 /// A place in a file is no name: it would make the package depend on how its IR was saved.

@@ -46,6 +46,8 @@ fn exchange(tiles: usize, shape: [usize; 2], from: &str, to: &str) -> Package {
     ];
     Package {
         interface: Default::default(),
+        entries: ipu_package::Entry::only(),
+        states: Vec::new(),
         target,
         inputs: vec![Port { name: "x".into(), ty: tensor }],
         outputs: Vec::new(),

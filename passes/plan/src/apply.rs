@@ -65,7 +65,7 @@ pub(crate) fn apply(
         done = one.body.end;
     }
     writer.once(decisions, done..decisions.len());
-    let mut graph = Graph::default();
+    let mut graph = tasks.graph.emptied();
     for node in writer.nodes {
         graph.push_placed(node.op, &node.operands, node.layout, &node.location)?;
     }
@@ -119,18 +119,10 @@ impl Writer<'_, '_> {
         // What every trip takes from the host is put on tiles before the first.
         self.copy_host_nodes(first[first.len() - 1]);
         for (task, decision) in body().filter(|(task, _)| task.goal == Goal::Compute) {
-            let operands = tasks.graph[task.node]
-                .operands
-                .iter()
-                .zip(&task.operands)
-                .zip(&decision.choice.inputs);
-            for (((&old, usage), need), supply) in operands.zip(&decision.supplies) {
-                let is_whole = need.passes.is_none() || usage.origin != Origin::Weight;
-                if let Some(home) = supply
-                    .as_ref()
-                    .and_then(|supply| supply.home)
-                    .filter(|_| usage.weights == 1.0 && is_whole)
-                {
+            let operands = tasks.graph[task.node].operands.iter().zip(&task.operands);
+            for ((&old, usage), supply) in operands.zip(&decision.supplies) {
+                let whole = supply.as_ref().filter(|it| usage.weights == 1.0 && !it.is_in_pieces);
+                if let Some(home) = whole.and_then(|supply| supply.home) {
                     self.distribute(self.host(old), home);
                 }
             }
@@ -189,7 +181,7 @@ impl Writer<'_, '_> {
         }
         let result = match task.goal {
             Goal::Compute => self.compute(id, &operands, decision),
-            Goal::Output => return self.outputs.push(operands[0]),
+            Goal::Output | Goal::Store(_) => return self.outputs.push(operands[0]),
             Goal::Hold(_) | Goal::Carry(_) => operands[0],
         };
         self.waiting.extend(choice.owed_cycles.map(|_| result));
@@ -217,7 +209,7 @@ impl Writer<'_, '_> {
     ) -> NodeId {
         let (origin, source) = (self.tasks.origins[old], &self.tasks.graph[old]);
         let mut node = match supply.home {
-            Some(_) if origin == Origin::Weight && need.passes.is_some() => return self.host(old),
+            Some(_) if supply.is_in_pieces => return self.host(old),
             Some(home) => {
                 let node = self.distribute(self.host(old), home);
                 self.made.extend((origin == Origin::PlainInput).then_some((value, (node, home))));

@@ -2,13 +2,38 @@
 
 use crate::large_windows::in_pieces;
 use crate::long_rows::split_long_rows;
+use crate::scans::as_scans;
 use crate::short_depths::join_short_depths;
 use crate::{parted::parted, streamed::streamed};
 use ipu_machine::Target;
 use ipu_nn::{Error, Graph};
+use ipu_ops::Definitions;
 
 /// A row of a softmax or a norm is always split unless a tile could hold so many.
 const ROWS_ON_A_TILE: usize = 3;
+
+/// The graph in ops that have vertices. A pin may name a slice, so with any, slices stay as they are.
+pub(crate) fn expanded(graph: &Graph, has_pins: bool) -> Result<Graph, Error> {
+    let scans = if has_pins { None } else { as_scans(graph)? };
+    let graph = scans.as_ref().unwrap_or(graph);
+    let known_ahead = graph.known_ahead();
+    graph.replacing(|expanded, id, copies| {
+        let node = &graph[id];
+        let Some(definition) = node.op.definition().filter(|_| !known_ahead[id]) else {
+            return Ok(None);
+        };
+        let operands: Vec<_> = node.operands.iter().map(|&it| copies[it]).collect();
+        match definition.expand(expanded, &operands, &node.location)? {
+            Some(last) if expanded.nodes().get(last).is_none_or(|it| it.ty != node.ty) => {
+                Err(Error::invalid(
+                    &node.location,
+                    format!("{} must expand to ops that give {}", node.op.name(), node.ty),
+                ))
+            }
+            last => Ok(last),
+        }
+    })
+}
 
 /// Those after the first may need less memory.
 pub(crate) fn of(graph: &Graph, target: &Target) -> Result<Vec<Graph>, Error> {

@@ -19,7 +19,9 @@ mod moves;
 mod parted;
 mod passes;
 mod pins;
+mod residents;
 mod route;
+mod scans;
 mod search;
 mod short_depths;
 mod space;
@@ -31,6 +33,7 @@ mod types;
 
 pub use explain::Explanation;
 pub use pins::Pin;
+pub use residents::{Residents, bytes_stored_again};
 pub use types::HostLayout;
 
 use cost::Budget;
@@ -61,6 +64,8 @@ pub struct Options<'a> {
     pub host: HostLayout,
     /// Every plan keeps them all.
     pub pins: &'a [Pin],
+    /// `None` for a function that has the chip to itself.
+    pub residents: Option<&'a Residents>,
 }
 
 /// What the planner expects of a plan. Bytes are the fullest tile's.
@@ -87,6 +92,7 @@ pub struct Plans<'a> {
 impl<'a> Plans<'a> {
     /// Plans `graph`, which has no layouts yet. There is at least one plan, though none may fit.
     pub fn search(graph: &Graph, options: Options<'a>) -> Result<Self, Error> {
+        let graph = &forms::expanded(graph, !options.pins.is_empty())?;
         options.lowering.check(graph)?;
         let mut space = Space::new(Types::new(options.target, options.lowering, options.host));
         let mut forms = Vec::<Tasks>::new();
@@ -95,7 +101,7 @@ impl<'a> Plans<'a> {
                 options.pins.iter().all(|pin| pin.means_the_same(&first.graph, &graph))
             };
             if forms.first().is_none_or(is_alike) {
-                forms.push(Tasks::of(graph, options.pins, &mut space)?);
+                forms.push(Tasks::of(graph, options.pins, options.residents, &mut space)?);
             }
         }
         let (found, priced) =

@@ -21,7 +21,7 @@ pub(crate) fn parted(old: &Graph) -> Result<Option<Graph>, Error> {
     let slices = old.nodes().iter().filter(|node| matches!(node.op, Op::Slice { .. }));
     let sliced = slices.map(|node| node.operands[0]).counts();
     let (known_ahead, uses) = (old.known_ahead(), old.use_counts());
-    let mut parting = Parting { old, known_ahead, uses, new: Graph::default(), copies: Vec::new() };
+    let mut parting = Parting { old, known_ahead, uses, new: old.emptied(), copies: Vec::new() };
     let mut is_changed = false;
     for (id, node) in old.nodes().iter().enumerate() {
         let is_shared_out = |whole: &NodeId| {

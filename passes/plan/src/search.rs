@@ -189,7 +189,7 @@ impl<'s, 'a> Search<'s, 'a> {
         carried: &[TypeId],
     ) -> Result<Vec<Partial>, Error> {
         let held = match task.goal {
-            Goal::Hold(ty) => Some(ty),
+            Goal::Hold(ty) | Goal::Store(ty) => Some(ty),
             Goal::Carry(place) => carried.get(place).copied(),
             Goal::Compute | Goal::Output => None,
         };
@@ -370,7 +370,7 @@ impl<'s, 'a> Search<'s, 'a> {
                     price.score(&Cost { cycles, resident, working: 0.0, ..supply.cost })
                 };
                 floor.score += space
-                    .supplies(Source::Host(one.origin), need)
+                    .supplies(one.source, need)
                     .iter()
                     .map(score)
                     .fold(f64::INFINITY, f64::min);

@@ -122,7 +122,12 @@ impl State {
     }
 
     pub fn current(&self, task: &Task) -> Current {
-        task.operands.iter().map(|one| self.find(one.value).map(|live| live.ty)).collect()
+        let resident =
+            |one: &Use| if let Source::Resident(home) = one.source { Some(home) } else { None };
+        task.operands
+            .iter()
+            .map(|one| self.find(one.value).map(|live| live.ty).or(resident(one)))
+            .collect()
     }
 
     /// For two states with the same `live`.
@@ -197,8 +202,7 @@ impl State {
                         .find_map(|supply: &Rc<Supply>| supply.home)
                 });
                 let on_tiles = held.map(|held| held.ty).or(arrived);
-                let ways =
-                    space.supplies(on_tiles.map_or(Source::Host(one.origin), Source::Tiles), need);
+                let ways = space.supplies(on_tiles.map_or(one.source, Source::Tiles), need);
                 let scored = ways.iter().map(|supply| {
                     let mut with = tally.with(supply, one, on_tiles, task.trips, space);
                     with.before.cycles += if supply.can_slice { 0.0 } else { owed };

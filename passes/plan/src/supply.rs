@@ -14,6 +14,10 @@ use std::rc::Rc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
     Host(Origin),
+    /// A weight that later functions use too, so it is stored whole.
+    Shared,
+    /// A state, or a weight that an earlier function has stored.
+    Resident(TypeId),
     Tiles(TypeId),
 }
 
@@ -34,8 +38,10 @@ impl From<TypeId> for Need {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Supply {
-    /// How the host delivers it. With passes, each piece of a weight is stored in this layout.
+    /// How the host delivers it.
     pub home: Option<TypeId>,
+    /// Whether the piece of a weight for each pass is stored by itself, in that layout.
+    pub is_in_pieces: bool,
     /// Relayouts of the whole tensor. With passes, each piece is then sliced from the last.
     pub hops: Vec<TypeId>,
     /// Its `working` leaves out the source.
@@ -73,6 +79,8 @@ impl Supplier<'_, '_> {
             (Source::Tiles(from), Some(passes)) => self.streams(from, need.ty, passes),
             (Source::Host(Origin::Weight), Some(passes)) => self.stored_pieces(need.ty, passes),
             (Source::Host(origin), _) => self.deliveries(origin, need),
+            (Source::Shared, _) => self.deliveries(Origin::Weight, need),
+            (Source::Resident(home), _) => self.by_way_of(home, Origin::Weight, need),
         };
         all.sort_by(|a, b| a.cost.cycles.total_cmp(&b.cost.cycles));
         let mut kept: Vec<Rc<Supply>> = Vec::new();
@@ -169,7 +177,7 @@ impl Supplier<'_, '_> {
         let shortest = self.types.resized(piece, axis, passes.shortest());
         let homes = [shortest].into_iter().chain(self.compact_layouts(shortest)).unique();
         let price = |home: TypeId| {
-            let mut supply = Supply { home: Some(home), ..Supply::default() };
+            let mut supply = Supply { home: Some(home), is_in_pieces: true, ..Supply::default() };
             for (count, length) in passes.lengths() {
                 let [from, to] = [home, piece].map(|ty| self.types.resized(ty, axis, length));
                 let hop = self.types.hop(from, &View::Same, to);
@@ -197,15 +205,16 @@ impl Supplier<'_, '_> {
             }
             _ => [whole].into_iter().chain(self.compact_layouts(whole)).unique().collect(),
         };
-        let mut supplies = Vec::new();
-        for home in homes {
-            let resident = if origin == Origin::Weight { self.types.bytes(home) } else { 0.0 };
-            supplies.extend(self.supplies(Source::Tiles(home), need).iter().map(|route| Supply {
-                home: Some(home),
-                cost: Cost { resident, ..route.cost },
-                ..Supply::clone(route)
-            }));
-        }
-        supplies
+        homes.into_iter().flat_map(|home| self.by_way_of(home, origin, need)).collect()
+    }
+
+    fn by_way_of(&mut self, home: TypeId, origin: Origin, need: Need) -> Vec<Supply> {
+        let resident = if origin == Origin::Weight { self.types.bytes(home) } else { 0.0 };
+        let delivered = |route: &Rc<Supply>| Supply {
+            home: Some(home),
+            cost: Cost { resident, ..route.cost },
+            ..Supply::clone(route)
+        };
+        self.supplies(Source::Tiles(home), need).iter().map(delivered).collect()
     }
 }

@@ -5,7 +5,9 @@
 use crate::choice::{Kind, KindId, Operand};
 use crate::fusion::may_fuse;
 use crate::pins::{Pin, Pinned};
+use crate::residents::{Residents, state_layout};
 use crate::space::Space;
+use crate::supply::Source;
 use crate::types::HostLayout;
 use crate::types::{Origin, TypeId};
 use ipu_layout::derive::on_grid;
@@ -22,6 +24,8 @@ pub(crate) enum Goal {
     Compute,
     /// Hands a tensor to the host.
     Output,
+    /// Brings a tensor into the layout of the state that it is left in.
+    Store(TypeId),
     /// Brings a tensor into a pinned layout.
     Hold(TypeId),
     /// Brings a tensor into the layout in which a loop carries it. This is its place among those.
@@ -32,6 +36,8 @@ pub(crate) enum Goal {
 pub(crate) struct Use {
     pub value: Value,
     pub origin: Origin,
+    /// Where it comes from, unless an earlier task has left it on tiles.
+    pub source: Source,
     /// Whether nothing needs it afterwards.
     pub is_last: bool,
     /// How many weights it stands for: a loop has one for each trip.
@@ -79,10 +85,16 @@ struct Lister<'s, 'a> {
     values: Vec<Value>,
     next_value: Value,
     uses: Vec<usize>,
+    sources: Vec<Source>,
 }
 
 impl Tasks {
-    pub fn of(graph: Graph, pins: &[Pin], space: &mut Space) -> Result<Self, Error> {
+    pub fn of(
+        graph: Graph,
+        pins: &[Pin],
+        residents: Option<&Residents>,
+        space: &mut Space,
+    ) -> Result<Self, Error> {
         let mut repeats = graph.repeats();
         let origins = origins(&graph, &repeats, space.types.host);
         let mut by_node: BTreeMap<_, Vec<Pin>> = BTreeMap::new();
@@ -96,10 +108,22 @@ impl Tasks {
             }
             earlier.push(pin.clone());
         }
+        let mut sources = origins.iter().copied().map(Source::Host).collect_vec();
+        let tiles = space.types.target.tiles;
+        for (id, layout) in residents.unwrap_or(&Residents::default()).in_graph(&graph, tiles) {
+            sources[id] = layout.map_or(Source::Shared, |it| {
+                Source::Resident(space.types.intern(&graph[id].ty, it))
+            });
+        }
+        repeats = repeats.iter().flat_map(|it| with_equal_sources(&graph, it, &sources)).collect();
         repeats.retain(|repeat| share_pins(repeat, &mut by_node));
 
-        let (count, outputs) =
-            (origins.len(), graph.outputs.iter().map(|output| output.node).collect_vec());
+        let goal = |output: &ipu_nn::Output| {
+            let ty = &graph[output.node].ty;
+            let home = output.state().map(|_| space.types.intern(ty, state_layout(ty, tiles)));
+            (home.map_or(Goal::Output, Goal::Store), output.node)
+        };
+        let (count, outputs) = (origins.len(), graph.outputs.iter().map(goal).collect_vec());
         let uses = graph.use_counts();
         let tasks = Self { graph, origins, list: Vec::new(), loops: Vec::new() };
         let mut lister = Lister {
@@ -109,6 +133,7 @@ impl Tasks {
             values: (0..count).collect(),
             next_value: count,
             uses,
+            sources,
         };
         let (mut repeats, mut rolled_until) = (repeats.into_iter().peekable(), 0);
         for id in 0..count {
@@ -121,8 +146,8 @@ impl Tasks {
                 lister.compute(id, operands.collect(), 1.0);
             }
         }
-        for node in outputs {
-            lister.push(Goal::Output, node, vec![lister.usage(node)], None, 1.0);
+        for (goal, node) in outputs {
+            lister.push(goal, node, vec![lister.usage(node)], None, 1.0);
         }
         let mut tasks = lister.tasks;
         tasks.look_ahead();
@@ -167,9 +192,11 @@ impl Tasks {
 }
 
 fn origins(graph: &Graph, repeats: &[Repeat], host: HostLayout) -> Vec<Origin> {
-    let is_input = |id: NodeId| matches!(graph[id].op, Op::Input { .. });
+    let is_input = |id: NodeId| {
+        matches!(graph[id].op, Op::Input { .. }) && graph.state_loaded_by(id).is_none()
+    };
     let origin = |(id, known_ahead): (NodeId, bool)| match (&graph[id].op, host) {
-        _ if known_ahead => Origin::Weight,
+        _ if known_ahead || graph.state_loaded_by(id).is_some() => Origin::Weight,
         (Op::Input { .. }, HostLayout::Plain) => Origin::PlainInput,
         (Op::Input { .. }, HostLayout::Packed) => Origin::PackedInput,
         (Op::Cast(_), HostLayout::Packed) if is_input(graph[id].operands[0]) => Origin::PackedInput,
@@ -191,6 +218,26 @@ fn origins(graph: &Graph, repeats: &[Repeat], host: HostLayout) -> Vec<Origin> {
     origins
 }
 
+/// The runs of trips whose weights come from the same places. An earlier function may have put some elsewhere.
+fn with_equal_sources(graph: &Graph, Repeat { trips }: &Repeat, sources: &[Source]) -> Vec<Repeat> {
+    let operands = |trip: &Vec<NodeId>| {
+        trip.iter().flat_map(|&id| graph[id].operands.iter().copied()).collect_vec()
+    };
+    let agree = |earlier: &Vec<NodeId>, later: &Vec<NodeId>| {
+        let is_weight =
+            |id: NodeId| !matches!(sources[id], Source::Host(origin) if origin != Origin::Weight);
+        operands(earlier)
+            .into_iter()
+            .zip(operands(later))
+            .all(|(a, b)| !is_weight(b) || sources[a] == sources[b])
+    };
+    trips
+        .chunk_by(agree)
+        .filter(|run| run.len() > 1)
+        .map(|run| Repeat { trips: run.into() })
+        .collect()
+}
+
 fn clash(a: &Pin, b: &Pin) -> bool {
     std::mem::discriminant(&a.pinned) == std::mem::discriminant(&b.pinned) && a.pinned != b.pinned
 }
@@ -210,7 +257,13 @@ fn share_pins(repeat: &Repeat, pins: &mut BTreeMap<NodeId, Vec<Pin>>) -> bool {
 impl Lister<'_, '_> {
     fn usage(&self, node: NodeId) -> Use {
         let origin = self.tasks.origins[node];
-        Use { value: self.values[node], origin, is_last: false, weights: 1.0 }
+        Use {
+            value: self.values[node],
+            origin,
+            source: self.sources[node],
+            is_last: false,
+            weights: 1.0,
+        }
     }
 
     fn new_value(&mut self) -> Value {

@@ -33,7 +33,13 @@ fn search(mut graph: Graph, node: NodeId) -> (usize, Graph) {
     let target = &Target::named("ipu21", Some(64)).unwrap();
     let plans = Plans::search(
         &graph,
-        Options { lowering: &ipu_nn_to_tile::NnToTile, target, host: HostLayout::Plain, pins: &[] },
+        Options {
+            lowering: &ipu_nn_to_tile::NnToTile,
+            target,
+            host: HostLayout::Plain,
+            pins: &[],
+            residents: None,
+        },
     )
     .unwrap();
     (plans.priced(), plans.graph(0, MemoryClass::Any).unwrap())

@@ -2,7 +2,7 @@
 
 use crate::magnitude::{Magnitude, copied_operands};
 use ipu_nn::{Binary, DType, Graph, Node, NodeId, Op, Unary};
-use ipu_ops::nn::{LayerNorm, Softmax};
+use ipu_ops::nn::{LayerNorm, Softmax, Update};
 use ipu_ops::{Definitions, Range};
 
 pub const F16_LARGEST: f32 = 65504.0;
@@ -33,6 +33,7 @@ pub fn choose_types(
     let feeds_softmax = feeds_softmax(graph, &known, magnitudes);
     let (feeds_decision, is_logged) = (graph.feeds_decision(), logged_shares(graph));
     let (only_carries, is_widened) = (only_carries(graph, &known), widened_by_model(graph, &known));
+    let is_state = updated_states(graph);
     let choose = |(id, node): (NodeId, &Node)| {
         let makes_integers = matches!(node.op, Op::Defined(_)) && !node.ty.dtype.is_float();
         let decides = feeds_decision[id] || makes_integers || node.op == Op::Unary(Unary::Floor);
@@ -41,6 +42,9 @@ pub fn choose_types(
             DType::F32
         } else if known[id] {
             // Packaging computes it as the model says, and rounds once at the end.
+            node.ty.dtype
+        } else if is_state[id] {
+            // So it stays in place, and what it held is not rounded again.
             node.ty.dtype
         } else if at_risk[id] || feeds_softmax[id] || is_logged[id] || narrows && decides {
             DType::F32
@@ -51,6 +55,18 @@ pub fn choose_types(
         }
     };
     graph.nodes().iter().enumerate().map(choose).collect()
+}
+
+/// Each state, and what updates of its slices make of it.
+fn updated_states(graph: &Graph) -> Vec<bool> {
+    let mut is_state = Vec::with_capacity(graph.nodes().len());
+    for (id, node) in graph.nodes().iter().enumerate() {
+        is_state.push(
+            graph.state_loaded_by(id).is_some()
+                || node.op.is::<Update>() && is_state[node.operands[0]],
+        );
+    }
+    is_state
 }
 
 /// What follows the model's own cast from f16 to f32, until it casts back.

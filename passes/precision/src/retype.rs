@@ -11,7 +11,7 @@ pub fn retype(
     quantised: &HashMap<NodeId, [DType; 2]>,
     wide: &BTreeSet<NodeId>,
 ) -> Result<Graph, Error> {
-    let mut builder = Builder::default();
+    let mut builder = Builder { graph: graph.emptied(), ..Builder::default() };
     let mut new_ids: Vec<NodeId> = Vec::with_capacity(types.len());
     for (id, node) in graph.nodes().iter().enumerate() {
         let mut operands: Vec<_> = node.operands.iter().map(|&operand| new_ids[operand]).collect();

@@ -6,7 +6,7 @@ use ipu_nn::{DType, Error, Graph, NodeId, Op, Output};
 /// The graph with each pinned op in f32. It takes its operands from before the casts that were
 /// inserted for it, and each of its users casts its result to the type that it took before.
 pub fn widened(graph: &Graph, pins: &[(String, Precision)]) -> Result<Graph, Error> {
-    let (mut new, mut new_ids) = (Graph::default(), Vec::<NodeId>::new());
+    let (mut new, mut new_ids) = (graph.emptied(), Vec::<NodeId>::new());
     for (node, known_ahead) in graph.nodes().iter().zip(graph.known_ahead()) {
         let label = node.location.label();
         let is_cast = matches!(node.op, Op::Cast(_));

@@ -33,6 +33,7 @@ pub struct Export {
 
 /// The package must have been verified.
 pub fn export(package: &Package) -> Result<Export, String> {
+    check_functions(package)?;
     check_target(&package.target)?;
     check_flags(package)?;
     let (transfers, weights) = Transfers::of(package)?;
@@ -58,6 +59,12 @@ pub fn export(package: &Package) -> Result<Export, String> {
     let application = Application::new(tiles, &transfers, target);
     application.check()?;
     Ok(Export { application, weights, manifest: Manifest::of(package, &transfers) })
+}
+
+/// Fails for a package of several.
+pub fn check_functions(package: &Package) -> Result<(), String> {
+    let why = "an image for a card holds one function; export the model, with --entry";
+    (package.entries.len() == 1).then_some(()).ok_or_else(|| why.into())
 }
 
 fn check_target(target: &Target) -> Result<(), String> {

@@ -7,6 +7,7 @@ mod banks;
 mod code;
 pub mod exchange;
 mod file;
+mod functions;
 mod image;
 pub mod link;
 mod patches;
@@ -18,6 +19,7 @@ mod schema;
 
 pub use code::{Call, Launch, Role, Vertex};
 pub use file::{FORMAT_VERSION, MAGIC, unwrap};
+pub use functions::{Entry, Function};
 pub use image::{Image, Loop, Needs, Site};
 pub use ipu_tensor::Port;
 pub use patches::{Change, Patch};
@@ -36,9 +38,11 @@ use std::sync::Arc;
 pub struct Package {
     /// The whole description, so that a run needs no target file.
     pub target: Target,
-    /// In the order in which a run takes them.
+    /// Where each function starts. There is at least one.
+    pub entries: Vec<Entry>,
+    /// Those of each function in turn.
     pub inputs: Vec<Port>,
-    /// In the order in which a run gives them.
+    /// Those of each function in turn.
     pub outputs: Vec<Port>,
     /// What else the host must know of those.
     pub interface: Interface,
@@ -56,12 +60,14 @@ pub struct Package {
     pub phases: Vec<Arc<Phase>>,
     /// For each phase, whether its programs are stored among the tables, and brought in to run.
     pub is_overlaid: Vec<bool>,
-    /// What each run does, in order, with the body of each repeat once.
+    /// What each function does, in order, with the body of each repeat once.
     pub steps: Vec<Step>,
     /// Disjoint ranges of the steps, in order.
     pub repeats: Vec<Repeat>,
     /// They are written once, when the package is loaded.
     pub weights: Vec<Weight>,
+    /// The name and the buffer of each state. That starts as one of the weights, and runs may change it.
+    pub states: Vec<(String, usize)>,
 }
 
 /// A tensor's shards, and where each lies.
@@ -180,7 +186,8 @@ impl Package {
     /// The part of [`Package::verify`] after which every number in it names something.
     pub fn check_references(&self) -> Result<(), String> {
         references::check(self)?;
-        repeats::check(self)
+        repeats::check(self)?;
+        functions::check(self)
     }
 
     /// The part that comes next, and holds before the transfers have been scheduled.
@@ -200,6 +207,9 @@ impl Package {
         self.check_references()?;
         self.check_schedules()?;
         image::check(self)?;
-        replay::check(self, &self.events())
+        self.functions().try_fold(Usage::default(), |most, function| {
+            replay::check(self, &function.events())
+                .map(|own| if own.all > most.all { own } else { most })
+        })
     }
 }

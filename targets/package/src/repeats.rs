@@ -76,12 +76,16 @@ impl Repeat {
 }
 
 impl Package {
-    /// All that one run does, trip by trip.
+    /// All that its functions do, trip by trip.
     pub fn events(&self) -> Vec<Event<'_>> {
+        self.events_of(0..self.steps.len())
+    }
+
+    pub(crate) fn events_of(&self, steps: Range<usize>) -> Vec<Event<'_>> {
         let once =
             |index| Event::Step { index, step: Cow::Borrowed(&self.steps[index]), scales: &[] };
-        let (mut events, mut done) = (Vec::new(), 0);
-        for repeat in &self.repeats {
+        let (mut events, mut done) = (Vec::new(), steps.start);
+        for repeat in self.repeats.iter().filter(|it| steps.contains(&it.steps.start)) {
             events.extend((done..repeat.steps.start).map(once));
             for trip in 0..repeat.trips {
                 events.push(Event::Trip { repeat, trip });
@@ -89,7 +93,7 @@ impl Package {
             }
             done = repeat.steps.end;
         }
-        events.extend((done..self.steps.len()).map(once));
+        events.extend((done..steps.end).map(once));
         events
     }
 

@@ -26,6 +26,7 @@ stored! {
         tiles: usize,
         /// If so, the code cannot run on a card.
         amp_flags_are_stand_ins: bool,
+        entries: Vec<Entry>,
         inputs: Vec<Port>,
         outputs: Vec<Port>,
         /// With NumPy's names for element types.
@@ -43,7 +44,10 @@ stored! {
         repeats: Vec<Repeat>,
         #[serde(borrow)]
         weights: Vec<Weight<'w>>,
+        states: Vec<State>,
     }
+    struct Entry { name: String, first_step: usize, first_input: usize, first_output: usize }
+    struct State { name: String, buffer: usize }
     struct Port { name: String, element: String, shape: Vec<usize> }
     struct Vertex {
         name: String,
@@ -126,6 +130,13 @@ impl<'w> File<'w> {
             target: it.target.to_toml(),
             tiles: it.target.tiles,
             amp_flags_are_stand_ins: it.target.amp_flags().are_stand_ins(),
+            entries: it.entries.iter().cloned().map(Entry::of).collect(),
+            states: it
+                .states
+                .iter()
+                .cloned()
+                .map(|(name, buffer)| State { name, buffer })
+                .collect(),
             inputs: ports(&it.inputs),
             outputs: ports(&it.outputs),
             declared_inputs: it.interface.inputs.iter().cloned().map(Port::of_declared).collect(),
@@ -172,6 +183,8 @@ impl<'w> File<'w> {
         let weight = |it: Weight| package::Weight { buffer: it.buffer, shards: it.shards.into() };
         Ok(Package {
             target: target.on_tiles(self.tiles)?,
+            entries: self.entries.into_iter().map(Entry::read).collect(),
+            states: self.states.into_iter().map(|it| (it.name, it.buffer)).collect(),
             inputs: each(self.inputs, Port::read)?,
             outputs: each(self.outputs, Port::read)?,
             interface: Interface {
@@ -192,6 +205,21 @@ impl<'w> File<'w> {
             repeats: self.repeats.into_iter().map(Repeat::read).collect(),
             weights: self.weights.into_iter().map(weight).collect(),
         })
+    }
+}
+
+impl Entry {
+    fn of(package::Entry { name, step, input, output }: package::Entry) -> Self {
+        Self { name, first_step: step, first_input: input, first_output: output }
+    }
+
+    fn read(self) -> package::Entry {
+        package::Entry {
+            name: self.name,
+            step: self.first_step,
+            input: self.first_input,
+            output: self.first_output,
+        }
     }
 }
 

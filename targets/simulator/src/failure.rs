@@ -1,7 +1,7 @@
 //! Why a run gives no outputs.
 
 use crate::Saturated;
-use ipu_package::{Action, Event, Package};
+use ipu_package::{Action, Event, Function};
 use std::fmt;
 
 /// What stopped a run.
@@ -44,8 +44,8 @@ pub struct Place {
 }
 
 impl Place {
-    pub(crate) fn of(package: &Package, event: usize) -> Self {
-        let events = package.events();
+    pub(crate) fn of(function: Function, event: usize) -> Self {
+        let events = function.events();
         let Event::Step { index, step, .. } = &events[event] else {
             unreachable!("only a step does anything")
         };
@@ -57,9 +57,12 @@ impl Place {
         });
         let (trip, trips) = trip.unwrap_or((0, 1));
         match step.action {
-            Action::FromHost { input, .. } => {
-                Self { op: package.inputs[input].name.clone(), trip, trips, is_input: true }
-            }
+            Action::FromHost { input, .. } => Self {
+                op: function.package.inputs[input].name.clone(),
+                trip,
+                trips,
+                is_input: true,
+            },
             _ => Self { op: step.name.clone(), trip, trips, is_input: false },
         }
     }

@@ -3,8 +3,8 @@
 use crate::tile::{Tile, indices};
 use crate::{Mode, first_fault};
 use ipu_engine::Halves;
-use ipu_package::Package;
 use ipu_package::link::Linker;
+use ipu_package::{Function, Package};
 use ipu_tensor::BufferType;
 use ipu_tensor::Tensor;
 use rayon::prelude::*;
@@ -45,15 +45,16 @@ pub(crate) fn load_tiles(
     Ok(tiles)
 }
 
-pub(crate) fn check_inputs(package: &Package, inputs: &[Tensor]) -> Result<(), String> {
-    if inputs.len() != package.inputs.len() {
+pub(crate) fn check_inputs(function: Function, inputs: &[Tensor]) -> Result<(), String> {
+    if inputs.len() != function.inputs.len() {
         return Err(format!(
-            "the package takes {} inputs, not {}",
-            package.inputs.len(),
+            "@{} takes {} inputs, not {}",
+            function.entry.name,
+            function.inputs.len(),
             inputs.len()
         ));
     }
-    match package.inputs.iter().zip(inputs).find(|(port, input)| port.ty != *input.ty()) {
+    match function.inputs.iter().zip(inputs).find(|(port, input)| port.ty != *input.ty()) {
         Some((port, input)) => {
             Err(format!("input {:?} must be {}, not {}", port.name, port.ty, input.ty()))
         }

@@ -13,6 +13,7 @@ mod overflow;
 mod pass;
 mod profile;
 mod saturation;
+mod state;
 mod stepping;
 mod tile;
 mod timing;
@@ -24,10 +25,11 @@ pub use failure::{Failure, Place};
 pub use ipu_engine::Halves;
 pub use profile::profile;
 pub use saturation::Saturated;
+pub use state::States;
 pub use timing::{Timing, timing, timing_with};
 
 use ipu_package::link::{Linker, Runtime};
-use ipu_package::{Package, Repeat};
+use ipu_package::{Function, Package, Repeat};
 use ipu_tensor::{Tensor, TensorType};
 use overflow::Arithmetic;
 use rayon::prelude::*;
@@ -98,6 +100,8 @@ impl Observer for () {}
 /// Tiles with a package loaded, ready for any number of runs.
 pub struct Simulator<'p> {
     package: &'p Package,
+    /// The one that a run runs.
+    function: Function<'p>,
     engine: Engine,
     tiles: Vec<Tile>,
     processors: Processors,
@@ -120,6 +124,7 @@ impl<'p> Simulator<'p> {
         is_executed.then(|| Runtime::check(&package.target)).transpose()?;
         let mut simulator = Self {
             package,
+            function: package.into(),
             engine: mode.engine,
             tiles: host::load_tiles(package, &linker, mode)?,
             processors: Processors::new(&package.target),
@@ -131,7 +136,19 @@ impl<'p> Simulator<'p> {
         Ok(simulator)
     }
 
-    /// Runs one inference. Inputs and outputs are in the package's order.
+    /// Chooses the function that the next runs are of. At first it is the package's first.
+    pub fn select(&mut self, name: &str) -> Result<(), String> {
+        self.function = self.package.function(Some(name))?;
+        self.tiles.iter_mut().for_each(|tile| tile.record = Default::default());
+        Ok(())
+    }
+
+    /// The one that is chosen.
+    pub fn function(&self) -> Function<'p> {
+        self.function
+    }
+
+    /// Runs it once. Inputs and outputs are in its order. A run that fails leaves the states as they were.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, Failure> {
         self.run_with(inputs, &mut ())
     }
@@ -139,7 +156,7 @@ impl<'p> Simulator<'p> {
     /// The timing of the last run. The instruction engine has counted its cycles.
     pub fn timing(&self) -> Timing {
         match self.engine {
-            Engine::Fast => timing(self.package),
+            Engine::Fast => timing(self.function),
             Engine::Instructions => self.counted(),
         }
     }
@@ -152,7 +169,7 @@ impl<'p> Simulator<'p> {
 
     /// Whether a tile raised the overflow flag in the last run. The host's own casts raise none.
     pub fn has_overflowed(&self) -> bool {
-        let events = self.package.events();
+        let events = self.function.events();
         let is_on_tile =
             |&event: &usize| events[event].step().is_some_and(|it| !it.action.is_transfer());
         self.tiles.iter().any(|tile| tile.record.overflows.iter().any(is_on_tile))
@@ -160,7 +177,7 @@ impl<'p> Simulator<'p> {
 
     /// The casts to f8 that saturated in the last run.
     pub fn saturated(&self) -> Vec<Saturated> {
-        saturation::saturated(self.package, &self.tiles)
+        saturation::saturated(self.function, &self.tiles)
     }
 
     /// The same as [`Simulator::run`], with an observer.
@@ -169,13 +186,24 @@ impl<'p> Simulator<'p> {
         inputs: &[Tensor],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Tensor>, Failure> {
-        host::check_inputs(self.package, inputs)?;
+        host::check_inputs(self.function, inputs)?;
+        let before = self.states()?;
+        let outcome = self.run_and_judge((inputs, &before), observer);
+        outcome
+            .or_else(|failure| self.set_states(&before).map_err(Failure::Fault).and(Err(failure)))
+    }
+
+    fn run_and_judge(
+        &mut self,
+        start @ (inputs, _): (&[Tensor], &States),
+        observer: &mut dyn Observer,
+    ) -> Result<Vec<Tensor>, Failure> {
         let outputs = self.pass(inputs, (self.engine, Arithmetic::Chip), observer)?;
         let mut flagged: Vec<_> =
             self.tiles.iter().flat_map(|tile| tile.record.overflows.iter().copied()).collect();
         flagged.sort_unstable();
         flagged.dedup();
-        self.judge_overflow(inputs, &outputs, &flagged)?;
+        self.judge_overflow(start, &outputs, &flagged)?;
         match self.saturated().into_iter().find(Saturated::is_severe) {
             Some(first) => Err(Failure::Saturation(first)),
             None => Ok(outputs),
@@ -183,12 +211,17 @@ impl<'p> Simulator<'p> {
     }
 
     /// Runs again, with overflows marked up to the event `last`. The tiles keep the first run's records.
-    fn replay(&mut self, inputs: &[Tensor], last: usize) -> Result<Vec<Tensor>, String> {
+    fn replay(
+        &mut self,
+        (inputs, states): (&[Tensor], &States),
+        last: usize,
+    ) -> Result<(Vec<Tensor>, States), String> {
+        self.set_states(states)?;
         let records: Vec<_> =
             self.tiles.iter_mut().map(|it| std::mem::take(&mut it.record)).collect();
         let outputs = self.pass(inputs, (Engine::Fast, Arithmetic::MarkedUntil(last)), &mut ());
         self.tiles.iter_mut().zip(records).for_each(|(tile, record)| tile.record = record);
-        outputs
+        Ok((outputs?, self.states()?))
     }
 }
 

@@ -1,10 +1,10 @@
-//! Decides whether an overflow of f16 has changed an output.
+//! Decides whether an overflow of f16 has changed an output or a state.
 //!
 //! The sticky flag also rises for padding and masks. So a run that raises it is replayed with NaN
 //! in the place of ±65,504, which spoils every output that it reaches. A mask that falls, and what
 //! is on its way into a function that levels off, get an infinity, which those absorb.
 
-use crate::{Failure, Place, Simulator};
+use crate::{Failure, Place, Simulator, States};
 use ipu_engine::Halves;
 use ipu_isa::{Instruction, Op};
 use ipu_package::Vertex;
@@ -44,17 +44,21 @@ impl Simulator<'_> {
     /// `flagged` are the events that raised the flag, in order.
     pub(crate) fn judge_overflow(
         &mut self,
-        inputs: &[Tensor],
+        start: (&[Tensor], &States),
         outputs: &[Tensor],
         flagged: &[usize],
     ) -> Result<(), Failure> {
+        if flagged.is_empty() {
+            return Ok(());
+        }
+        let results = (outputs.to_vec(), self.states()?);
         // A NaN may become an index that is out of range.
-        let mut is_harmless = |last| self.replay(inputs, last).is_ok_and(|it| it == outputs);
-        if flagged.is_empty() || is_harmless(usize::MAX) {
+        let mut is_harmless = |last| self.replay(start, last).is_ok_and(|it| it == results);
+        if is_harmless(usize::MAX) {
             return Ok(());
         }
         let earlier = &flagged[..flagged.len() - 1];
         let first = flagged[earlier.partition_point(|&last| is_harmless(last))];
-        Err(Failure::Overflow(Place::of(self.package, first)))
+        Err(Failure::Overflow(Place::of(self.function, first)))
     }
 }

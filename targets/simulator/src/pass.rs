@@ -18,7 +18,7 @@ impl Simulator<'_> {
         how: (Engine, Arithmetic),
         observer: &mut dyn Observer,
     ) -> Result<Vec<Tensor>, String> {
-        let package = self.package;
+        let (package, function) = (self.package, self.function);
         self.tiles.par_iter_mut().for_each(Tile::forget_last_run);
         let is_executed = how.0 == Engine::Instructions;
         if !std::mem::take(&mut self.is_intact) && is_executed {
@@ -34,8 +34,8 @@ impl Simulator<'_> {
                 .ok_or(format!("there is no tile {number}: the last is {last}"))?;
             tile.tracer = Some(Tracer::new(&package.target));
         }
-        let (events, mut done) = (package.events(), 0);
-        let (all, mut outputs) = (events.len(), vec![None; package.outputs.len()]);
+        let (events, mut done) = (function.events(), 0);
+        let (all, mut outputs) = (events.len(), vec![None; function.outputs.len()]);
         let (is_watched, mut unread) = (observer.watches_values(), Unread::default());
         let is_local = |event: &Event| match event.step().map(|step| &step.action) {
             Some(Action::Exchange { .. } | Action::ToHost { .. }) => false,
@@ -64,7 +64,8 @@ impl Simulator<'_> {
                     if is_executed { self.execute_exchange(&step.name, next) } else { Ok(()) }
                 }
                 Some((_, Action::ToHost { output, buffer })) => {
-                    host::fetch(package, *buffer, &self.tiles).map(|it| outputs[*output] = Some(it))
+                    host::fetch(package, *buffer, &self.tiles)
+                        .map(|it| outputs[output - function.entry.output] = Some(it))
                 }
                 _ => self.run_local((done, stretch, next), inputs, how),
             };
@@ -94,10 +95,13 @@ impl Simulator<'_> {
         (engine, arithmetic): (Engine, Arithmetic),
     ) -> Result<(), String> {
         let (package, processors, scratch) = (self.package, &self.processors, &self.scratch);
+        let function = self.function;
         let pack = |(number, event): (usize, &Event)| match event.step().map(|step| &step.action) {
-            Some(&Action::FromHost { input, buffer }) => {
-                host::pack_input(&package.buffers[buffer].ty, &inputs[input], arithmetic.of(number))
-            }
+            Some(&Action::FromHost { input, buffer }) => host::pack_input(
+                &package.buffers[buffer].ty,
+                &inputs[input - function.entry.input],
+                arithmetic.of(number),
+            ),
             _ => Vec::new(),
         };
         let arriving: Vec<_> = (first..).zip(events).map(pack).collect();
@@ -119,7 +123,7 @@ impl Simulator<'_> {
                     && !event.step().is_some_and(|it| it.action.is_transfer())
                 {
                     let next =
-                        site_of(package, &tile.image, events.get(number - first + 1).or(next));
+                        site_of(function, &tile.image, events.get(number - first + 1).or(next));
                     tile.run_to(next, processor)
                         .map_err(|why| format!("on tile {}: {why}", tile.number))?;
                     tile.note_clock();

@@ -1,16 +1,18 @@
 //! Records what each tile does in each cycle of a run.
 
 use crate::timing::follow;
-use ipu_package::{Action, Event, Package};
+use ipu_package::{Action, Event, Function};
 use ipu_profile::{Kind, Phase, Profile, Recorder};
 use std::collections::HashMap;
 
 /// Every name, and the useful work, comes from the package.
-pub fn profile(package: &Package) -> Result<Profile, String> {
+pub fn profile<'p>(function: impl Into<Function<'p>>) -> Result<Profile, String> {
+    let function = function.into();
+    let package = function.package;
     let target = &package.target;
     let mut recorder = Recorder::new(&target.name, target.tiles, target.clock_hz);
     let (mut events, mut current) = (0.., None);
-    let timing = follow(package, &HashMap::new(), |event, clocks| {
+    let timing = follow(function, &HashMap::new(), |event, clocks| {
         let number = events.next();
         let phase = |kind, kernel: &str, op: &str, trip| Phase {
             event: number,

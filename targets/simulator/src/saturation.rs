@@ -4,7 +4,7 @@ use crate::Place;
 use crate::tile::{Tile, indices};
 use ipu_engine::Saturation;
 use ipu_isa::Op;
-use ipu_package::{Action, Package, Role};
+use ipu_package::{Action, Function, Package, Role};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -57,7 +57,7 @@ impl Tile {
 }
 
 /// Of the last run, in its order. With no f8 product, a cast is the model's own, and may saturate.
-pub(crate) fn saturated(package: &Package, tiles: &[Tile]) -> Vec<Saturated> {
+pub(crate) fn saturated(package: Function, tiles: &[Tile]) -> Vec<Saturated> {
     let is_f8_product = |role| matches!(role, Role::Product { op: Op::F8v8hihov4amp, .. });
     let mut by_event: BTreeMap<usize, Saturation> = BTreeMap::new();
     for &(event, saturation) in tiles.iter().flat_map(|tile| &tile.record.saturations) {

@@ -5,7 +5,7 @@ use crate::tile::Tile;
 use crate::{Simulator, Timing, first_fault, timing};
 use ipu_engine::chip::{self, Rest};
 use ipu_engine::{Core, Halves, Issued, Leg, Processor};
-use ipu_package::{Event, Image, Package};
+use ipu_package::{Event, Function, Image, Package};
 use rayon::prelude::*;
 use std::sync::{Mutex, MutexGuard};
 
@@ -28,15 +28,20 @@ impl Processors {
     }
 }
 
-/// The call site that an event starts with. After the last comes the one that finishes.
-pub(crate) fn site_of(package: &Package, image: &Image, event: Option<&Event>) -> u32 {
+/// The call site that an event starts with. After the last comes the next function's first, or the one that finishes.
+pub(crate) fn site_of(function: Function, image: &Image, event: Option<&Event>) -> u32 {
     match event {
         Some(Event::Step { index, .. }) => image.steps[*index].code,
-        Some(Event::Trip { repeat, .. }) => {
-            image.loops[package.repeats.partition_point(|it| it.steps.start < repeat.steps.start)]
-                .head
-        }
-        None => image.program.end,
+        Some(Event::Trip { repeat, .. }) => site_before(&function, image, repeat.steps.start),
+        None => site_before(&function, image, function.span().end),
+    }
+}
+
+/// The step's own, or that of a loop which starts with it.
+fn site_before(package: &Package, image: &Image, step: usize) -> u32 {
+    match package.repeats.binary_search_by_key(&step, |it| it.steps.start) {
+        Ok(repeat) => image.loops[repeat].head,
+        Err(_) => image.steps.get(step).map_or(image.program.end, |site| site.code),
     }
 }
 
@@ -70,11 +75,12 @@ impl Simulator<'_> {
         )
     }
 
-    /// Sets the control registers, and brings every tile to its first call site, in cycle 0.
+    /// Sets the control registers, and brings every tile to the function's first call site, in cycle 0.
     pub(crate) fn start_cores(&mut self) -> Result<(), String> {
         let (target, entry) = (&self.package.target, self.linker.runtime().address("set_up"));
         first_fault(self.tiles.par_iter_mut().map(|tile| {
-            let (mut registers, first) = ([0; 11], tile.image.program.start);
+            let (mut registers, first) =
+                ([0; 11], site_before(self.package, &tile.image, self.function.entry.step));
             [registers[0], registers[1], registers[10]] =
                 [tile.image.stacks, target.thread_stack_bytes(), first];
             *tile.core = Core::new(target.workers, entry, &registers, Halves::Chip);
@@ -90,7 +96,7 @@ impl Simulator<'_> {
         name: &str,
         next: Option<&Event>,
     ) -> Result<(), String> {
-        let (package, processors) = (self.package, &self.processors);
+        let (package, processors) = (self.function, &self.processors);
         self.tiles.iter_mut().for_each(|tile| tile.core.wake());
         let resume = |tile: &mut Tile| {
             tile.run_to(site_of(package, &tile.image, next), &mut processors.own())
@@ -109,15 +115,15 @@ impl Simulator<'_> {
     pub(crate) fn skip_transfer(&mut self, next: Option<&Event>) {
         let clock = self.tiles.iter().map(|tile| tile.core.clock()).max().unwrap_or(0);
         for tile in &mut self.tiles {
-            tile.core.restart(site_of(self.package, &tile.image, next), clock);
+            tile.core.restart(site_of(self.function, &tile.image, next), clock);
             tile.note_clock();
         }
     }
 
     /// The timing, with the cycles that the tiles counted in their last run.
     pub(crate) fn counted(&self) -> Timing {
-        let mut timing = timing(self.package);
-        for (number, event) in self.package.events().iter().enumerate() {
+        let mut timing = timing(self.function);
+        for (number, event) in self.function.events().iter().enumerate() {
             let clocks = self.tiles.iter().filter_map(|tile| tile.record.clocks.get(number));
             let Some(&last) = clocks.max() else { break };
             timing.cycles = last;

@@ -5,7 +5,7 @@
 use ipu_machine::ACCESS_BYTES;
 use ipu_package::exchange::copied_bytes;
 use ipu_package::link::Runtime;
-use ipu_package::{Action, Call, Event, Package, Repeat};
+use ipu_package::{Action, Call, Event, Function, Package, Repeat};
 use ipu_tensor::PerTile;
 use std::collections::HashMap;
 
@@ -31,23 +31,23 @@ impl Timing {
 
 /// A tile goes on as soon as its own part of a step is done; only an exchange or a host
 /// transfer waits for all.
-pub fn timing(package: &Package) -> Timing {
-    timing_with(package, &HashMap::new())
+pub fn timing<'p>(function: impl Into<Function<'p>>) -> Timing {
+    follow(function.into(), &HashMap::new(), |_, _| {})
 }
 
 /// The timing if some exchanges ran another schedule, which holds every tile to
 /// its end. `lengths` has its cycles, by step.
 pub fn timing_with(package: &Package, lengths: &HashMap<usize, u64>) -> Timing {
-    follow(package, lengths, |_, _| {})
+    follow(package.into(), lengths, |_, _| {})
 }
 
 /// Shows `observe` each event, and every tile's clock after it.
 pub(crate) fn follow(
-    package: &Package,
+    function: Function,
     lengths: &HashMap<usize, u64>,
     mut observe: impl FnMut(&Event, &[u64]),
 ) -> Timing {
-    let target = &package.target;
+    let (package, target) = (function.package, &function.package.target);
     let runtime = &Runtime::of(target);
     let (barrier, trip_end) = (runtime.exchange_cycles(), runtime.end_cycles());
     let mut clocks = vec![0; target.tiles];
@@ -57,7 +57,7 @@ pub(crate) fn follow(
     let add = |clocks: &mut [u64], cycles: &[u64]| {
         clocks.iter_mut().zip(cycles).for_each(|(clock, more)| *clock += more);
     };
-    for event in package.events() {
+    for event in function.events() {
         let (index, step) = match event {
             Event::Step { index, ref step, .. } => (index, step),
             Event::Trip { repeat, .. } => {

@@ -70,4 +70,10 @@ impl BufferType {
     pub fn is_stored_as(&self, other: &Self) -> bool {
         self.layout == other.layout && self.tensor.is_stored_as(&other.tensor)
     }
+
+    /// Whether the two are equal, but for their class of memory.
+    pub fn lies_as(&self, other: &Self) -> bool {
+        self.tensor == other.tensor
+            && Layout { class: other.layout.class, ..self.layout.clone() } == other.layout
+    }
 }

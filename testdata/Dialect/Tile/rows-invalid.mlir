@@ -122,7 +122,7 @@ tile.vertex @v #tile.kernel<f f8E4M3FNUZ from f32 in llvm>
 
 // -----
 
-// expected-error @+1 {{cannot have quotes}}
+// expected-error @+1 {{a kernel in llvm cannot have `"`}}
 tile.vertex @v #tile.kernel<f f32 from f32 in llvm define void @"row"()>
 
 // -----

@@ -67,9 +67,14 @@ impl Agreement {
         Self { largest_error, cosine, scale, dtype }
     }
 
-    /// Fails for the first output that is not close enough.
-    pub fn require(package: &Package, found: &[Tensor], expected: &[Tensor]) -> Result<()> {
-        for (port, found, expected) in izip!(&package.outputs, found, expected) {
+    /// Fails for the first of a graph's outputs that is not close enough.
+    pub fn require(
+        package: &Package,
+        graph: &ipu_nn::Graph,
+        found: &[Tensor],
+        expected: &[Tensor],
+    ) -> Result<()> {
+        for (port, found, expected) in izip!(&graph.outputs, found, expected) {
             let agreement = Self::between(found, expected);
             require!(
                 agreement.is_within(narrowest(package)),

@@ -3,31 +3,43 @@
 use crate::agreement::{Agreement, narrowest};
 use crate::departure::{self, Departure};
 use crate::error::{Error, Result, require};
-use crate::{Compiled, Compiler, Source, graph_of, inputs, pipeline};
+use crate::{Call, Compiled, Compiler, Source, graph_of, inputs, pipeline};
 use ipu_mlir::Unit;
 use ipu_nn::{Graph, Tensor};
-use ipu_package::{Package, Port};
+use ipu_package::{Function, Port};
+use ipu_simulator::States;
 use itertools::{Itertools, izip};
 
 impl Compiler {
-    /// Shows `visit` how close each output is, and fails with the first op that departs if one is too far.
+    /// Shows `visit` how close each output and each stored state is, and fails with the first op that departs if one is too far.
     /// Without a `source`, the model is the one that has just been compiled.
     pub fn check(
         &self,
         compiled: &Compiled,
         source: Option<&Source>,
-        (inputs, outputs): (&[Tensor], &[Tensor]),
+        call: &Call,
+        (outputs, states): (&[Tensor], &States),
         mut visit: impl FnMut(&str, &Agreement),
     ) -> Result<()> {
         let package = &compiled.package;
-        let unit = match (source, &compiled.origin) {
-            (Some(source), _) => self.source_of(package, source)?,
-            (None, Some(origin)) => origin.unit.clone(),
+        let own = compiled.origin.as_ref().and_then(|it| it.unit(&call.function));
+        let unit = match (source, own) {
+            (Some(source), _) => self.source_of(
+                package.function(Some(&call.function)).map_err(Error::invalid)?,
+                source,
+            )?,
+            (None, Some(unit)) => unit.clone(),
             (None, None) => return Err(Error::invalid("there is no model to check against")),
         };
         self.listener.activity("checking against the reference interpreter");
         let graph = graph_of(&unit)?;
-        let expected = ipu_reference::run(graph, inputs)?;
+        let stored = graph.outputs.iter().filter_map(|it| states.get(it.state()?));
+        let outputs = &outputs.iter().chain(stored).cloned().collect_vec();
+        require!(
+            outputs.len() == graph.outputs.len(),
+            "the model stores a state that the package lacks"
+        );
+        let expected = ipu_reference::run(graph, &call.arguments(graph))?;
         let mut first_wrong = None;
         for (output, found, expected) in izip!(&graph.outputs, outputs, &expected) {
             let agreement = Agreement::between(found, expected);
@@ -38,14 +50,14 @@ impl Compiler {
             }
         }
         let (Some(at_output), Err(error)) =
-            (first_wrong, Agreement::require(package, outputs, &expected))
+            (first_wrong, Agreement::require(package, graph, outputs, &expected))
         else {
             return Ok(());
         };
         // A rewritten graph explains what buffers hold, unless the rewrite is what went wrong.
         let is_sound = |graph: &Graph| {
-            ipu_reference::run(graph, inputs)
-                .is_ok_and(|it| Agreement::require(package, &it, &expected).is_ok())
+            ipu_reference::run(graph, &call.arguments(graph))
+                .is_ok_and(|it| Agreement::require(package, graph, &it, &expected).is_ok())
         };
         // A package does not say which precision its rewrites were for.
         let precisions =
@@ -56,7 +68,7 @@ impl Compiler {
             .filter(is_sound);
         let graphs = [graph.clone()].into_iter().chain(rewritten).dedup().collect_vec();
         self.listener.activity("finding the first op that departs");
-        let departure = departure::first(compiled, &graphs, inputs)?.unwrap_or(at_output);
+        let departure = departure::first(compiled, &graphs, call)?.unwrap_or(at_output);
         Err(Error::Disagreement { message: error.to_string(), departure: departure.into() })
     }
 
@@ -68,22 +80,26 @@ impl Compiler {
     }
 
     /// The model, with the package's shapes.
-    fn source_of(&self, package: &Package, source: &Source) -> Result<Unit> {
+    fn source_of(&self, package: Function, source: &Source) -> Result<Unit> {
         let shapes = package.inputs.iter().map(|port| (port.name.clone(), port.ty.shape.clone()));
         let empty = package.interface.inputs.iter().map(|it| (it.name.clone(), it.shape.clone()));
         let mut source = Source { example_shapes: shapes.chain(empty).collect(), ..source.clone() };
+        if package.entries.len() > 1 || !source.entries.is_empty() {
+            source.entries = vec![package.entry.name.clone()];
+        }
         source.dumps.retain(|name| package.outputs.iter().any(|port| port.name == *name));
         let unit = self.read(&source)?;
         let graph = graph_of(&unit)?;
         let outputs = graph
             .outputs
             .iter()
+            .filter(|it| it.state().is_none())
             .map(|it| Port { name: it.name.clone(), ty: graph[it.node].ty.clone() });
         let describe =
             |ports: &[Port]| ports.iter().map(|it| format!("{:?}: {}", it.name, it.ty)).join(", ");
         for (role, own, ours) in [
-            ("inputs", inputs::ports(graph), &package.inputs),
-            ("outputs", outputs.collect(), &package.outputs),
+            ("inputs", inputs::ports(graph), package.inputs),
+            ("outputs", outputs.collect(), package.outputs),
         ] {
             require!(
                 own.iter().map(|it| &it.ty).eq(ours.iter().map(|it| &it.ty)),

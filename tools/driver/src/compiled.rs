@@ -1,12 +1,14 @@
 //! From a function to a package, and to what explains one.
 
+use crate::call::arguments;
 use crate::error::{Error, Result, require};
 use crate::pipeline::{self, Precision, Settings, Stage};
 use crate::{Compiler, only_unit};
 use ipu_mlir::{Body, Invocation, Module, Unit};
-use ipu_nn::Graph;
+use ipu_nn::{Graph, Tensor};
 use ipu_package::Package;
 use ipu_plan::Explanation;
+use ipu_simulator::States;
 use ipu_tile::Program;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -22,12 +24,19 @@ pub struct Compiled {
 /// How a package was made.
 pub struct Origin {
     /// What it was compiled from, and by.
-    pub(crate) unit: Unit,
+    pub(crate) units: Vec<Unit>,
     pub(crate) compiler: Compiler,
     /// With their defaults filled in.
     pub settings: Settings,
     /// See [`ipu_tile_to_package::labels`].
     labels: HashMap<String, String>,
+}
+
+impl Origin {
+    /// What a function of the package was compiled from.
+    pub(crate) fn unit(&self, name: &str) -> Option<&Unit> {
+        self.units.iter().find(|unit| unit.name == name)
+    }
 }
 
 impl From<Package> for Compiled {
@@ -74,14 +83,12 @@ pub fn graph_of(unit: &Unit) -> Result<&Graph> {
     }
 }
 
-/// The function of a module that has been lowered.
+/// The functions of a module that has been lowered, as one program.
 pub fn tile_program(module: &Module) -> Result<(Program, Settings)> {
-    let unit = only_unit(module)?;
-    let settings = Settings::of(&unit)?;
-    let Body::Tiles(program) = unit.body else {
-        return Err(Error::invalid("the model has no outputs"));
-    };
-    Ok((program, settings))
+    let units = module.to_units()?;
+    require!(units.iter().all(|it| matches!(it.body, Body::Tiles(_))), "the model has no outputs");
+    let program = pipeline::linked(units.iter().map(|it| (&*it.name, &it.body)))?.program;
+    Ok((program, Settings::of(&units[0])?))
 }
 
 fn require_unplanned(unit: &Unit) -> Result<()> {
@@ -93,18 +100,19 @@ fn require_unplanned(unit: &Unit) -> Result<()> {
 }
 
 impl Compiler {
-    /// Runs every pass that `unit` still needs.
-    pub fn compile(&self, unit: Unit) -> Result<Compiled> {
-        self.packaged(unit.clone(), unit)
+    /// Runs every pass that is still needed. Several functions make one package, and share its weights and states.
+    pub fn compile(&self, units: impl Into<Vec<Unit>>) -> Result<Compiled> {
+        let units = units.into();
+        self.packaged(units.clone(), units)
     }
 
     /// The same, with the planner's reasons.
     pub fn compile_and_explain(&self, unit: Unit) -> Result<(Compiled, Vec<Explanation>)> {
         let (planned, explanations) = self.explain(unit.clone())?;
-        Ok((self.packaged(planned, unit)?, explanations))
+        Ok((self.packaged(planned.into(), unit.into())?, explanations))
     }
 
-    fn packaged(&self, start: Unit, unit: Unit) -> Result<Compiled> {
+    fn packaged(&self, start: Vec<Unit>, units: Vec<Unit>) -> Result<Compiled> {
         let (program, settings) = tile_program(&self.advance(start, Stage::Placed)?)?;
         self.listener.activity("packaging");
         let package = Package {
@@ -112,7 +120,7 @@ impl Compiler {
             ..ipu_tile_to_package::package(&program, &settings.target)?
         };
         let origin = Origin {
-            unit,
+            units,
             compiler: self.clone(),
             settings,
             labels: ipu_tile_to_package::labels(&program),
@@ -188,8 +196,18 @@ impl Compiler {
     }
 }
 
-/// Runs a function on the reference interpreter.
-pub fn interpret(unit: &Unit, inputs: &[ipu_nn::Tensor]) -> Result<Vec<ipu_nn::Tensor>> {
+/// Runs a function on the reference interpreter, and updates `states`. One that is not there is zeros.
+pub fn interpret(unit: &Unit, inputs: &[Tensor], states: &mut States) -> Result<Vec<Tensor>> {
     require_calibrated(&Settings::of(unit)?)?;
-    Ok(ipu_reference::run(graph_of(unit)?, inputs)?)
+    let graph = graph_of(unit)?;
+    let mut outputs = Vec::new();
+    for (output, value) in
+        graph.outputs.iter().zip(ipu_reference::run(graph, &arguments(graph, inputs, states))?)
+    {
+        match output.state() {
+            Some(name) => _ = states.insert(name.into(), value),
+            None => outputs.push(value),
+        }
+    }
+    Ok(outputs)
 }

@@ -169,16 +169,20 @@ impl Compiler {
         Ok(pipeline::configure(unit, &ours.collect())?)
     }
 
-    /// Runs the passes that `unit` still needs to reach `stage`. For the last stage, that is all.
-    pub fn advance(&self, mut unit: Unit, stage: Stage) -> Result<Module> {
-        self.configure(&mut unit)?;
-        let reached = Stage::of(&unit)?;
-        // A program with no vertex has nothing to tell these two apart.
-        require!(
-            reached <= stage || (reached, stage) == (Stage::Vertices, Stage::Tile),
-            "the IR is at the stage `{reached}`, which is past `{stage}`"
-        );
-        let mut module = Module::from_units(&self.registry, &[unit])?;
+    /// Runs the passes that a function, or several, still need to reach `stage`. For the last stage, that is all.
+    pub fn advance(&self, units: impl Into<Vec<Unit>>, stage: Stage) -> Result<Module> {
+        let (mut units, mut reached) = (units.into(), Stage::Placed);
+        for unit in &mut units {
+            self.configure(unit)?;
+            let own = Stage::of(unit)?;
+            // A program with no vertex has nothing to tell these two apart.
+            require!(
+                own <= stage || (own, stage) == (Stage::Vertices, Stage::Tile),
+                "the IR is at the stage `{own}`, which is past `{stage}`"
+            );
+            reached = reached.min(own);
+        }
+        let mut module = Module::from_units(&self.registry, &units)?;
         let is_due = |from: Stage| reached <= from && (from < stage || stage == Stage::Placed);
         for (_, pass) in self.passes().iter().filter(|it| is_due(it.0)) {
             self.run(&mut module, pass)?;

@@ -8,7 +8,7 @@ use crate::agreement::{Agreement, narrowest};
 use crate::dump;
 use crate::layers::Layers;
 use crate::pipeline::Precision;
-use crate::{Compiled, Result};
+use crate::{Call, Compiled, Result};
 use ipu_nn::{DType, Graph, Tensor, WeightFiles};
 use ipu_simulator::Place;
 use itertools::Itertools;
@@ -37,15 +37,11 @@ struct Verdict {
 }
 
 /// `graphs` are forms of one model, any of which the package may have come from.
-pub fn first(
-    compiled: &Compiled,
-    graphs: &[Graph],
-    inputs: &[Tensor],
-) -> Result<Option<Departure>> {
-    let found = dump::observe(compiled, inputs, |_| true)?;
+pub fn first(compiled: &Compiled, graphs: &[Graph], call: &Call) -> Result<Option<Departure>> {
+    let found = dump::observe(compiled, call, |_| true)?;
     let mut verdicts = found.iter().map(|_| Verdict::default()).collect_vec();
     for graph in graphs {
-        judge(graph, inputs, &found, narrowest(&compiled.package), &mut verdicts)?;
+        judge(graph, &call.arguments(graph), &found, narrowest(&compiled.package), &mut verdicts)?;
     }
     let is_mended = |at: usize| {
         (at..found.len()).any(|it| verdicts[it].is_result && found[it].0 == found[at].0)

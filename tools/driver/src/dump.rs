@@ -1,14 +1,14 @@
 //! Intermediate values: as further outputs of a graph, or read from a running package.
 
-use crate::Compiled;
 use crate::error::{Error, Result, require};
+use crate::{Call, Compiled};
 use ipu_mlir::{Body, Unit};
 use ipu_nn::{DType, Output, Tensor, TensorType};
-use ipu_simulator::{Failure, Mode, Observer, Place, Simulator};
+use ipu_simulator::{Failure, Observer, Place};
 
 /// Adds the result of each op in `names` to the outputs of an unplanned graph.
-pub fn with_outputs(mut unit: Unit, names: &[String]) -> Result<Unit> {
-    let Body::Graph(graph) = &mut unit.body else { return Ok(unit) };
+pub fn add_outputs(unit: &mut Unit, names: &[String]) -> Result<()> {
+    let Body::Graph(graph) = &mut unit.body else { return Ok(()) };
     for name in names {
         if !graph.is_planned() && graph.outputs.iter().all(|output| output.name != *name) {
             let node =
@@ -18,10 +18,11 @@ pub fn with_outputs(mut unit: Unit, names: &[String]) -> Result<Unit> {
                     "no op is called {name:?}; one with no name goes by LINE:COLUMN"
                 ))
             })?;
-            graph.outputs.push(Output { name: name.clone(), node });
+            let fetched = graph.outputs.iter().filter(|it| it.state().is_none()).count();
+            graph.outputs.insert(fetched, Output { name: name.clone(), node });
         }
     }
-    Ok(unit)
+    Ok(())
 }
 
 struct Watcher<'a, F> {
@@ -48,14 +49,11 @@ impl<F: Fn(&str) -> bool> Observer for Watcher<'_, F> {
 /// Runs `package`, and gives in order what the buffers of the wanted ops held.
 pub fn observe(
     compiled: &Compiled,
-    inputs: &[Tensor],
+    call: &Call,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<Vec<(Place, Tensor)>> {
     let mut watcher = Watcher { compiled, is_wanted, values: Vec::new() };
-    match Simulator::load(&compiled.package, Mode::FAST)
-        .map_err(Error::Fault)?
-        .run_with(inputs, &mut watcher)
-    {
+    match call.ready_on(&compiled.package)?.run_with(&call.inputs, &mut watcher) {
         Err(Failure::Fault(fault)) => Err(Error::Fault(fault)),
         _ => Ok(watcher.values),
     }
@@ -63,8 +61,8 @@ pub fn observe(
 
 impl Compiled {
     /// Runs it for the last value of each op in `names`. In a loop, later trips get `NAME@1`, `NAME@2` and so on.
-    pub fn values_of(&self, names: &[&String], inputs: &[Tensor]) -> Result<Vec<(String, Tensor)>> {
-        let values = observe(self, inputs, |op| names.iter().any(|name| *name == op))?;
+    pub fn values_of(&self, names: &[&String], call: &Call) -> Result<Vec<(String, Tensor)>> {
+        let values = observe(self, call, |op| names.iter().any(|name| *name == op))?;
         for name in names {
             require!(
                 values.iter().any(|(place, _)| place.op == **name),

@@ -2,13 +2,14 @@
 
 use crate::error::{Error, Result};
 use ipu_nn::{Graph, Tensor};
-use ipu_package::{Action, Package, Port};
+use ipu_package::{Action, Function, Port};
 use rand::{RngExt, SeedableRng};
 use std::path::PathBuf;
 
 /// In the order of the arguments.
 pub fn ports(graph: &Graph) -> Vec<Port> {
-    graph.inputs().map(|(name, id)| Port { name: name.into(), ty: graph[id].ty.clone() }).collect()
+    let arguments = graph.inputs().filter(|it| graph.state_loaded_by(it.1).is_none());
+    arguments.map(|(name, id)| Port { name: name.into(), ty: graph[id].ty.clone() }).collect()
 }
 
 /// As an `.npz` file.
@@ -24,9 +25,9 @@ pub fn as_file(graph: &Graph, inputs: &[Tensor]) -> Result<PathBuf> {
 
 /// Floats are standard normal. Integers are valid rows of every table that they
 /// index directly, and otherwise 0 or 1.
-pub fn random(package: &Package) -> Vec<Tensor> {
+pub fn random(package: Function) -> Vec<Tensor> {
     let rows_indexed_by = |name: &str| {
-        let rows = package.steps.iter().filter_map(|step| match &step.action {
+        let rows = package.steps[package.span()].iter().filter_map(|step| match &step.action {
             Action::Compute { vertex, launch, operands } => {
                 let call = package.launches[*launch].calls(0).first()?;
                 let rows = package.vertices[*vertex].rows_looked_up(call)?;

@@ -5,6 +5,7 @@
 
 mod agreement;
 pub mod calibrate;
+mod call;
 pub mod cases;
 mod check;
 mod compiled;
@@ -25,10 +26,12 @@ mod session;
 mod source;
 
 pub use agreement::{Agreement, narrowest};
+pub use call::Call;
 pub use compiled::{Compiled, Origin, graph_of, interpret, tile_program};
 pub use compiler::{Compiler, Listener, only_unit};
 pub use departure::Departure;
 pub use error::{Error, Result};
+pub use ipu_simulator::States;
 pub use overflow::OverflowAdvice;
 pub use pipeline::Stage;
 pub use session::Session;

@@ -2,10 +2,9 @@
 
 use crate::layers::Layers;
 use crate::pipeline::{Stage, overflows};
-use crate::{Compiler, Error, Origin, Result, graph_of};
+use crate::{Call, Compiler, Error, Origin, Result, graph_of};
 use ipu_mlir::Unit;
-use ipu_nn::Tensor;
-use ipu_simulator::{Failure, Mode, Place, Simulator};
+use ipu_simulator::{Failure, Place};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -27,11 +26,12 @@ pub struct OverflowAdvice {
 }
 
 impl OverflowAdvice {
-    pub(crate) fn find(place: &Place, origin: Option<&Origin>, inputs: &[Tensor]) -> Self {
-        let model = origin.filter(|it| Stage::of(&it.unit).is_ok_and(|it| it <= Stage::Precision));
+    pub(crate) fn find(place: &Place, origin: Option<&Origin>, call: &Call) -> Self {
+        let model = origin.and_then(|it| Some((it.unit(&call.function)?, &it.compiler)));
+        let model = model.filter(|it| Stage::of(it.0).is_ok_and(|it| it <= Stage::Precision));
         model
             .iter()
-            .for_each(|it| it.compiler.listener.activity("finding the pins that mend an overflow"));
+            .for_each(|it| it.1.listener.activity("finding the pins that mend an overflow"));
         let bare = Self {
             op: place.op.clone(),
             first: place.to_string(),
@@ -39,13 +39,13 @@ impl OverflowAdvice {
             pinned: (vec![place.op.clone()], false),
             is_compiled: model.is_none(),
         };
-        model.and_then(|it| Self::tried(place, &it.unit, &it.compiler, inputs).ok()).unwrap_or(bare)
+        model.and_then(|it| Self::tried(place, it.0, it.1, call).ok()).unwrap_or(bare)
     }
 
-    fn tried(place: &Place, unit: &Unit, compiler: &Compiler, inputs: &[Tensor]) -> Result<Self> {
+    fn tried(place: &Place, unit: &Unit, compiler: &Compiler, call: &Call) -> Result<Self> {
         let graph = &compiler.rewritten(unit)?;
         let typed = compiler.ready_to_plan(unit.clone())?;
-        let found = overflows(graph, graph_of(&typed)?, inputs)?;
+        let found = overflows(graph, graph_of(&typed)?, &call.arguments(graph))?;
         let layers = Layers::of(graph);
         let label = |place: &Place| layers.label(place).unwrap_or(&place.op).to_owned();
         let mut ops =
@@ -59,7 +59,7 @@ impl OverflowAdvice {
             (first.map_or(label(place), |it| it.op.clone()), first.map(|it| it.largest));
         let mut is_confirmed = false;
         for _ in 0..MOST_TRIES {
-            match run_pinned(unit.clone(), compiler, &ops, inputs) {
+            match run_pinned(unit.clone(), compiler, &ops, call) {
                 Ok(Some(next)) if !ops.contains(&label(&next)) => ops.push(label(&next)),
                 outcome => {
                     is_confirmed = matches!(outcome, Ok(None));
@@ -118,11 +118,11 @@ fn run_pinned(
     mut unit: Unit,
     compiler: &Compiler,
     ops: &[String],
-    inputs: &[Tensor],
+    call: &Call,
 ) -> Result<Option<Place>> {
     crate::pipeline::configure(&mut unit, &[("pin".into(), pins(ops))].into())?;
     let compiled = compiler.compile(unit)?;
-    match Simulator::load(&compiled.package, Mode::FAST).map_err(Error::Fault)?.run(inputs) {
+    match call.ready_on(&compiled.package)?.run(&call.inputs) {
         Err(Failure::Overflow(place)) => {
             Ok(Some(Place { op: compiled.label(&place.op).into(), ..place }))
         }

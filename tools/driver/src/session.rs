@@ -1,10 +1,11 @@
 //! A compiled model on a simulated chip.
 
 use crate::error::{Error, Result};
-use crate::{Compiled, OverflowAdvice};
+use crate::{Call, Compiled, OverflowAdvice};
 use ipu_nn::Tensor;
+use ipu_package::Function;
 use ipu_profile::Profile;
-use ipu_simulator::{Failure, Mode, Observer, Place, Saturated, Simulator, Timing};
+use ipu_simulator::{Failure, Mode, Observer, Place, Saturated, Simulator, States, Timing};
 use std::sync::Arc;
 
 self_cell::self_cell! {
@@ -15,7 +16,7 @@ self_cell::self_cell! {
     }
 }
 
-/// Tiles that hold a model's code and weights, ready for any number of runs. It can move to another thread.
+/// Tiles that hold a model's code, weights and states, ready for any number of runs. It can move to another thread.
 pub struct Session(Loaded);
 
 impl Session {
@@ -36,7 +37,41 @@ impl Session {
         self.0.borrow_owner()
     }
 
-    /// One inference. Inputs and outputs are in the package's order.
+    /// Chooses the function that the next runs are of. At first it is the module's first.
+    pub fn select(&mut self, function: &str) -> Result<&mut Self> {
+        self.0
+            .with_dependent_mut(|_, simulator| simulator.select(function))
+            .map_err(Error::invalid)?;
+        Ok(self)
+    }
+
+    /// The one that is chosen, with its inputs and outputs.
+    pub fn function(&self) -> Function<'_> {
+        self.0.with_dependent(|_, simulator| simulator.function())
+    }
+
+    /// As the next run will find them.
+    pub fn states(&self) -> Result<States> {
+        self.0.with_dependent(|_, simulator| simulator.states()).map_err(Error::Fault)
+    }
+
+    /// Sets some or all of them.
+    pub fn set_states(&mut self, states: &States) -> Result<()> {
+        self.0
+            .with_dependent_mut(|_, simulator| simulator.set_states(states))
+            .map_err(Error::invalid)
+    }
+
+    /// What the next run would be, on these inputs.
+    pub fn call(&self, inputs: &[Tensor]) -> Result<Call> {
+        Ok(Call {
+            function: self.function().entry.name.clone(),
+            inputs: inputs.into(),
+            states: self.states()?,
+        })
+    }
+
+    /// One inference. Inputs and outputs are in the function's order. If it fails, the states stay as they were.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         self.run_with(inputs, &mut ())
     }
@@ -56,7 +91,12 @@ impl Session {
             }
             Failure::Overflow(place) => {
                 let origin = self.compiled().origin.as_ref();
-                Error::Overflow(OverflowAdvice::find(&self.labelled(place), origin, inputs).into())
+                let advice = |call| {
+                    Error::Overflow(
+                        OverflowAdvice::find(&self.labelled(place), origin, &call).into(),
+                    )
+                };
+                self.call(inputs).map_or_else(|error| error, advice)
             }
         })
     }
@@ -85,6 +125,6 @@ impl Session {
 
     /// What each tile does in each cycle.
     pub fn profile(&self) -> Result<Profile> {
-        ipu_simulator::profile(&self.compiled().package).map_err(Error::Fault)
+        ipu_simulator::profile(self.function()).map_err(Error::Fault)
     }
 }

@@ -19,9 +19,9 @@ pub struct Source {
     pub shapes: BTreeMap<String, Vec<usize>>,
     /// They bind the dimensions that those leave open.
     pub example_shapes: BTreeMap<String, Vec<usize>>,
-    /// The function of a module to take. One that is the only public one needs no name.
-    pub entry: Option<String>,
-    /// Values to make further outputs of, unless the IR is past having any added.
+    /// The functions of a module to take. With none, all that are public.
+    pub entries: Vec<String>,
+    /// Values to make further outputs of the last of those, unless the IR is past having any added.
     pub dumps: Vec<String>,
     /// Where a linalg model's large constants go.
     pub weights: Weights,
@@ -73,26 +73,45 @@ impl Source {
         !self.dims.is_empty() || !self.shapes.is_empty()
     }
 
-    fn chosen(&self, units: Vec<Unit>) -> Result<Unit> {
-        let names =
-            units.iter().filter(|it| !it.is_private).map(|it| format!("@{}", it.name)).join(", ");
+    fn chosen(&self, mut units: Vec<Unit>) -> Result<Vec<Unit>> {
+        let is_called = |unit: &Unit, name: &String| unit.name == name.trim_start_matches('@');
+        if let Some(name) =
+            self.entries.iter().find(|name| !units.iter().any(|it| is_called(it, name)))
+        {
+            return Err(Error::invalid(format!(
+                "there is no function {name:?}; there are {}",
+                names(&units)
+            )));
+        }
         let is_alone = units.len() == 1;
-        let is_meant = |unit: &Unit| match &self.entry {
-            Some(name) => unit.name == name.trim_start_matches('@'),
-            None => is_alone || !unit.is_private,
-        };
-        units.into_iter().filter(is_meant).exactly_one().map_err(|_| {
-            Error::invalid(match &self.entry {
-                Some(name) => format!("there is no function {name:?}; there are {names}"),
-                None => format!("name one of its functions with --entry: {names}"),
-            })
-        })
+        units.retain(|unit| match &self.entries[..] {
+            [] => is_alone || !unit.is_private,
+            names => names.iter().any(|name| is_called(unit, name)),
+        });
+        require!(!units.is_empty(), "it has no public function");
+        Ok(units)
     }
 }
 
+fn names(units: &[Unit]) -> String {
+    units.iter().filter(|it| !it.is_private).map(|it| format!("@{}", it.name)).join(", ")
+}
+
 impl Compiler {
-    /// Reads a model's function, with its calls inlined.
+    /// As [`Compiler::read_all`], for a job that takes one function.
     pub fn read(&self, source: &Source) -> Result<Unit> {
+        let mut units = self.read_all(source)?;
+        require!(
+            units.len() == 1,
+            "in {}: name one of its functions with --entry: {}",
+            source.path.display(),
+            names(&units)
+        );
+        Ok(units.remove(0))
+    }
+
+    /// Reads a model's functions, with their calls inlined.
+    pub fn read_all(&self, source: &Source) -> Result<Vec<Unit>> {
         let path = source.path.display();
         self.listener.activity(&format!("reading {path}"));
         require!(
@@ -123,12 +142,16 @@ impl Compiler {
             importers: self.importers.clone(),
         };
         let (graph, interface) = ipu_onnx_to_nn::import_with_interface(&source.path, &options)?;
-        let mut unit = source.chosen(vec![Unit::new(Body::Graph(graph))])?;
+        require!(
+            graph.states().next().is_none(),
+            "{path} has an input or an output whose name is kept for a state"
+        );
+        let mut unit = Unit::new(Body::Graph(graph));
         pipeline::set_interface(&mut unit, &interface);
-        Ok(unit)
+        source.chosen(unit.into())
     }
 
-    fn read_mlir(&self, source: &Source) -> Result<Unit> {
+    fn read_mlir(&self, source: &Source) -> Result<Vec<Unit>> {
         let file = match &source.weights {
             Weights::File(file) => {
                 require!(!ipu_files::is_same(file, &source.path), "--weights would overwrite it");
@@ -139,12 +162,15 @@ impl Compiler {
         };
         let mut module = Module::parse_file(&self.registry, &source.path)?;
         module.inline_calls()?;
-        let unit = source.chosen(
+        let mut units = source.chosen(
             module.import(|functions| pipeline::linalg::import(functions, file.as_deref()))?,
         )?;
-        unit.refuse_foreign("run")?;
-        pipeline::check(&unit)?;
-        dump::with_outputs(unit, &source.dumps)
+        units.iter().try_for_each(|unit| unit.refuse_foreign("run"))?;
+        pipeline::check(&units)?;
+        let last = source.entries.last().map(|name| name.trim_start_matches('@'));
+        let dumped = units.iter().position(|unit| Some(&*unit.name) == last).unwrap_or(0);
+        dump::add_outputs(&mut units[dumped], &source.dumps)?;
+        Ok(units)
     }
 
     /// Reads a package, of any version. No option can apply to it.
@@ -158,7 +184,11 @@ impl Compiler {
             !source.binds_shapes() && self.options.is_empty(),
             "{path} is already compiled, so options of the compiler cannot apply"
         );
-        require!(source.entry.is_none(), "{path} holds one function, so --entry cannot apply");
+        for name in &source.entries {
+            package
+                .function(Some(name))
+                .map_err(|why| Error::invalid(format!("in {path}: {why}")))?;
+        }
         Ok(package.into())
     }
 }

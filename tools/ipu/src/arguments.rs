@@ -83,9 +83,9 @@ pub struct Model {
     /// Give an input's whole shape
     #[arg(long = "shape", value_name = "INPUT=1x128", value_parser = shape)]
     pub shapes: Vec<(String, Vec<usize>)>,
-    /// The function to take from a module that has several
-    #[arg(long, value_name = "NAME")]
-    pub entry: Option<String>,
+    /// A function to take from a module or a package. `run` runs those that are named in turn, on one chip
+    #[arg(long = "entry", value_name = "NAME")]
+    pub entries: Vec<String>,
     /// Where to write a linalg model's large constants, for the IR to refer to
     #[arg(long, value_name = "FILE")]
     pub weights: Option<PathBuf>,

@@ -176,7 +176,12 @@ fn measure(
     let package = compiler.compile(unit)?.package;
     progress.show(format!("checking {}", case.name()));
     let outputs = Simulator::load(&package, Mode::FAST).map_err(Error::msg)?.run(&inputs)?;
-    Agreement::require(&package, &outputs, &ipu_reference::run(&model.graph, &inputs)?)?;
+    Agreement::require(
+        &package,
+        &model.graph,
+        &outputs,
+        &ipu_reference::run(&model.graph, &inputs)?,
+    )?;
     let target = &package.target;
     let mode = ipu_tile::Matrices::from(product_type(&package).unwrap_or(DType::F16)).mode(target);
     let products = (mode.depth * target.amp.columns * target.tiles) as f64 / mode.row_cycles as f64;

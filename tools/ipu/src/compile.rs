@@ -13,11 +13,11 @@ use std::time::Instant;
 pub fn import(compiler: &Compiler, arguments: &Import, json: bool) -> Result<ExitCode> {
     let ((compiler, progress), output) =
         (model::start(compiler, &Passes::default()), arguments.output.as_deref());
-    let unit = compiler.read(&arguments.model.source_for_ir(output)?)?;
+    let units = compiler.read_all(&arguments.model.source_for_ir(output)?)?;
     drop(progress);
     files::write_or_print(
         output,
-        &Module::from_units(compiler.registry(), &[unit])?.print(&model::folder_of(output)),
+        &Module::from_units(compiler.registry(), &units)?.print(&model::folder_of(output)),
     )?;
     Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)
@@ -26,19 +26,19 @@ pub fn import(compiler: &Compiler, arguments: &Import, json: bool) -> Result<Exi
 pub fn compile(compiler: &Compiler, arguments: &Compile, json: bool) -> Result<ExitCode> {
     let (started, output) = (Instant::now(), arguments.output.as_deref());
     let (compiler, progress) = model::start(compiler, &arguments.passes);
-    let mut unit = compiler.read(&match arguments.emit {
+    let mut units = compiler.read_all(&match arguments.emit {
         Some(emit) if stage_of(emit).is_some() => arguments.model.source_for_ir(output)?,
         _ => arguments.model.source(None),
     })?;
     output.into_iter().try_for_each(ipu_files::check_output).map_err(anyhow::Error::msg)?;
     let mut summary = Summary::default();
     if arguments.explain {
-        let explanations;
-        (unit, explanations) = compiler.explain(unit)?;
+        let (planned, explanations) = compiler.explain(model::only(units, "--explain")?)?;
+        units = planned.into();
         summary.add_explanations(&explanations);
     }
     if let Some(emit) = arguments.emit {
-        let text = text_of(&compiler, unit, emit, arguments)?;
+        let text = text_of(&compiler, units, emit, arguments)?;
         drop(progress);
         files::write_or_print(output, &text)?;
         if !json {
@@ -46,9 +46,16 @@ pub fn compile(compiler: &Compiler, arguments: &Compile, json: bool) -> Result<E
             return Ok(ExitCode::SUCCESS);
         }
     } else {
-        let compiled = compiler.compile(unit)?;
+        let compiled = compiler.compile(units)?;
         summary.advise_on_speed(&compiled);
-        summary.add_package(&compiled.package, &ipu_simulator::timing(&compiled.package))?;
+        summary.add_package(
+            &compiled.package,
+            &compiled
+                .package
+                .functions()
+                .map(|it| (&*it.entry.name, ipu_simulator::timing(it)))
+                .collect::<Vec<_>>(),
+        )?;
         output.iter().try_for_each(|path| compiled.save(path))?;
         drop(progress);
     }
@@ -57,17 +64,22 @@ pub fn compile(compiler: &Compiler, arguments: &Compile, json: bool) -> Result<E
     Ok(ExitCode::SUCCESS)
 }
 
-fn text_of(compiler: &Compiler, unit: Unit, emit: Emit, arguments: &Compile) -> Result<String> {
+fn text_of(
+    compiler: &Compiler,
+    units: Vec<Unit>,
+    emit: Emit,
+    arguments: &Compile,
+) -> Result<String> {
     if let Some(stage) = stage_of(emit) {
         return Ok(compiler
-            .advance(unit, stage)?
+            .advance(units, stage)?
             .print(&model::folder_of(arguments.output.as_deref())));
     }
     // A tile's problem is of most interest when it has no solution.
-    let stage = Stage::of(&unit)?.max(Stage::Vertices);
+    let stage = Stage::of(&units[0])?.max(Stage::Vertices);
     let (program, settings) = match emit {
-        Emit::Problem => compiler.closest_program(unit)?,
-        _ => tile_program(&compiler.advance(unit, stage)?)?,
+        Emit::Problem => compiler.closest_program(model::only(units, "--emit problem")?)?,
+        _ => tile_program(&compiler.advance(units, stage)?)?,
     };
     let stage = match emit {
         Emit::Problem => {

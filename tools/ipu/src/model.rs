@@ -2,9 +2,10 @@
 
 use crate::arguments::{Model, Passes};
 use crate::progress::Progress;
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use ipu_driver::npz::Arrays;
 use ipu_driver::{Compiler, Source, Weights};
+use ipu_package::{Function, Package};
 use std::path::{Path, PathBuf};
 
 impl Model {
@@ -15,10 +16,18 @@ impl Model {
             dims: self.dims.iter().cloned().collect(),
             shapes: self.shapes.iter().cloned().collect(),
             example_shapes: arrays.map(Arrays::shapes).unwrap_or_default(),
-            entry: self.entry.clone(),
+            entries: self.entries.clone(),
             dumps: Vec::new(),
             weights: self.weights.clone().map_or(Weights::Temporary, Weights::File),
         }
+    }
+
+    /// For a job that takes one function of a package.
+    pub fn function_of<'p>(&self, package: &'p Package) -> Result<Function<'p>> {
+        ensure!(self.entries.len() <= 1, "only `run` and `compile` take more than one --entry");
+        package
+            .function(self.entries.first().map(String::as_str))
+            .map_err(|why| anyhow!("in {}: {why}", self.path.display()))
     }
 
     pub fn is_source(&self) -> bool {
@@ -52,4 +61,10 @@ pub fn start(compiler: &Compiler, passes: &Passes) -> (Compiler, Progress) {
     let (progress, mut options) = (Progress::start(), compiler.options().clone());
     options.extend(passes.given());
     (compiler.clone().with_options(options).with_listener(progress.listener()), progress)
+}
+
+/// The function of a module, for an option that takes no more.
+pub fn only(mut units: Vec<ipu_mlir::Unit>, option: &str) -> Result<ipu_mlir::Unit> {
+    ensure!(units.len() == 1, "{option} takes one function; name it with --entry");
+    Ok(units.remove(0))
 }

@@ -8,7 +8,7 @@ use ipu_driver::Compiler;
 use ipu_driver::pipeline::Settings;
 use ipu_machine::Target;
 use ipu_mlir::Unit;
-use ipu_package::Package;
+use ipu_package::{Function, Package};
 use ipu_report::{Failure, Report};
 use ipu_tile::Action;
 use std::path::PathBuf;
@@ -28,11 +28,11 @@ pub struct Job {
 
 pub fn report(compiler: &Compiler, job: &Job, json: bool) -> Result<ExitCode> {
     let (compiler, progress) = model::start(compiler, &job.passes);
-    let write = |target: &Target, budget, package: Option<&Package>, failure| {
+    let write = |target: &Target, budget, function: Option<Function>, failure| {
         progress.show("drawing");
-        let profile = package.map(ipu_simulator::profile).transpose().map_err(Error::msg)?;
+        let profile = function.map(ipu_simulator::profile).transpose().map_err(Error::msg)?;
         let title = job.model.path.file_name().unwrap_or_default().to_string_lossy();
-        let program = package.zip(profile.as_ref());
+        let program = function.zip(profile.as_ref());
         let page = Report { title: &title, target, budget, program, failure }.to_html();
         files::write(&job.output, page.as_bytes())
     };
@@ -41,12 +41,12 @@ pub fn report(compiler: &Compiler, job: &Job, json: bool) -> Result<ExitCode> {
         compiler.configure(&mut unit)?;
         let Settings { target, budget, .. } = Settings::of(&unit)?;
         match compiler.compile(unit.clone()).map_err(Error::from) {
-            Ok(compiled) => write(&target, budget, Some(&compiled.package), None)?,
+            Ok(compiled) => write(&target, budget, Some((&compiled.package).into()), None)?,
             Err(error) => {
                 let Some(mut failure) = failure_of(&error) else { return Err(error) };
                 // Should even that fail, the page still has the error and the buffers that it names.
                 let closest = closest(&compiler, unit, &mut failure).ok().flatten();
-                write(&target, budget, closest.as_ref(), Some(failure))?;
+                write(&target, budget, closest.as_ref().map(Function::from), Some(failure))?;
                 drop(progress);
                 eprintln!("wrote {}, which opens at the failure", job.output.display());
                 return Err(error);
@@ -54,7 +54,12 @@ pub fn report(compiler: &Compiler, job: &Job, json: bool) -> Result<ExitCode> {
         }
     } else {
         let package = compiler.open(&job.model.source(None))?.package;
-        write(&package.target, package.target.memory.usable.len() as u64, Some(&package), None)?;
+        write(
+            &package.target,
+            package.target.memory.usable.len() as u64,
+            Some(job.model.function_of(&package)?),
+            None,
+        )?;
     }
     drop(progress);
     let path = job.output.display().to_string();

@@ -7,14 +7,15 @@ use crate::{files, model};
 use anyhow::{Result, ensure};
 use ipu_driver::npz::{Arrays, archive_outputs};
 use ipu_driver::pipeline::Settings;
-use ipu_driver::{Compiled, Compiler, Error, Session, Source, graph_of, inputs};
+use ipu_driver::{Call, Compiled, Compiler, Error, Session, Source, States, graph_of, inputs};
 use ipu_mlir::Body;
 use ipu_nn::Tensor;
-use ipu_simulator::{Engine, Mode, Observer};
+use ipu_package::Function;
+use ipu_simulator::{Engine, Mode, Observer, Saturated, Timing};
 use itertools::Itertools;
 use std::io::Write;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 fn compiled(
     compiler: &Compiler,
@@ -35,28 +36,35 @@ fn compiled(
         summary.add_nothing_compiled();
         return Ok(compiled);
     }
-    let mut unit = compiler.read(&source)?;
+    let mut units = if source.entries.is_empty() {
+        compiler.read(&source)?.into()
+    } else {
+        compiler.read_all(&source)?
+    };
     // A mistake in the files should not have to wait for the compiler.
     arguments.output.iter().try_for_each(|it| ipu_files::check_output(it)).map_err(Error::File)?;
-    match (&unit.body, arrays) {
-        (Body::Graph(graph), Some(arrays)) => {
-            drop(arrays.select(&inputs::ports(graph), &Settings::of(&unit)?.interface)?)
+    for unit in &mut units {
+        match (&unit.body, arrays) {
+            (Body::Graph(graph), Some(arrays)) => {
+                drop(arrays.select(&inputs::ports(graph), &Settings::of(unit)?.interface)?)
+            }
+            (Body::Tiles(_), _) => ensure!(
+                !needs_source,
+                "{path} is already lowered to tiles, so --check needs --source MODEL"
+            ),
+            _ => {}
         }
-        (Body::Tiles(_), _) => ensure!(
-            !needs_source,
-            "{path} is already lowered to tiles, so --check needs --source MODEL"
-        ),
-        _ => {}
-    }
-    if let Some(samples) = &arguments.inputs {
-        compiler.calibrate_on(&mut unit, || Ok(samples.clone()))?;
+        if let Some(samples) = &arguments.inputs {
+            compiler.calibrate_on(unit, || Ok(samples.clone()))?;
+        }
     }
     let compiled = if arguments.explain {
-        let (compiled, explanations) = compiler.compile_and_explain(unit)?;
+        let (compiled, explanations) =
+            compiler.compile_and_explain(model::only(units, "--explain")?)?;
         summary.add_explanations(&explanations);
         compiled
     } else {
-        compiler.compile(unit)?
+        compiler.compile(units)?
     };
     arguments.output.iter().try_for_each(|_| compiled.require_calibrated())?;
     summary.add_seconds("compile", started.elapsed());
@@ -112,10 +120,20 @@ fn run_and_write(
     if compiled.origin.is_some() {
         started = Instant::now();
     }
-    let inputs = match arrays {
-        Some(arrays) => arrays.select(&compiled.package.inputs, &compiled.package.interface)?,
-        None => inputs::random(&compiled.package),
+    let functions = match &arguments.model.entries[..] {
+        [] => vec![arguments.model.function_of(&compiled.package)?],
+        names => names
+            .iter()
+            .map(|name| compiled.package.function(Some(name)))
+            .try_collect()
+            .map_err(anyhow::Error::msg)?,
     };
+    let with_inputs = |it: Function| {
+        let given = arrays.as_ref().map(|arrays| arrays.select(it.inputs, &it.interface));
+        Ok((it.entry.name.clone(), given.unwrap_or_else(|| Ok(inputs::random(it)))?))
+    };
+    let calls: Vec<_> = functions.into_iter().map(with_inputs).collect::<Result<_>>()?;
+    drop(arrays);
 
     progress.show("loading");
     let counts =
@@ -124,32 +142,34 @@ fn run_and_write(
     let mut session = Session::with_mode(compiled, Mode { engine, is_checked: arguments.checked })?;
     summary.add_seconds("load", started.elapsed());
     progress.show("simulating");
-    let (mut outcome, mut times) = (Ok(Vec::new()), Vec::new());
     let mut follower = Follower { progress, traced: arguments.trace, is_aside: json };
-    while outcome.is_ok() && times.len() < arguments.repeat as usize {
-        let started = Instant::now();
-        outcome = session.run_with(&inputs, &mut follower);
-        times.push(started.elapsed());
+    let (first_states, mut runs, mut times) = (session.states()?, Runs::default(), Vec::new());
+    while runs.failure.is_none() && times.len() < arguments.repeat as usize {
+        session.set_states(&first_states)?;
+        runs = run_in_turn(&mut session, &calls, &mut follower)?;
+        times.push(runs.time);
         follower.traced = None;
-    }
-    if let Err(fault @ Error::Fault(_)) = outcome {
-        return Err(fault.into());
     }
     times.sort();
     let compiled = session.compiled().clone();
     summary.add_seconds("run", times[times.len() / 2]);
-    summary.add_package(&compiled.package, &session.timing())?;
-    session.instructions().into_iter().for_each(|count| summary.add_instructions(count));
-    summary.add_saturation(&session.saturated());
-    let outputs = outcome?;
+    summary.add_package(
+        &compiled.package,
+        &calls.iter().map(|it| &*it.0).zip(runs.timings).collect_vec(),
+    )?;
+    runs.instructions.into_iter().for_each(|count| summary.add_instructions(count));
+    summary.add_saturation(&runs.saturated);
+    runs.failure.map_or(Ok(()), Err)?;
     let profile = arguments.profile.as_ref().map(|_| session.profile()).transpose()?;
     drop(session);
 
-    if arguments.check || arguments.source.is_some() {
-        let (dumps, entry) = (arguments.dump.clone(), arguments.model.entry.clone());
+    for (call, outputs, states) in
+        runs.done.iter().filter(|_| arguments.check || arguments.source.is_some())
+    {
+        let (dumps, entries) = (arguments.dump.clone(), arguments.model.entries.clone());
         let source =
-            arguments.source.as_ref().map(|path| Source { dumps, entry, ..Source::new(path) });
-        compiler.check(&compiled, source.as_ref(), (&inputs, &outputs), |name, it| {
+            arguments.source.as_ref().map(|path| Source { dumps, entries, ..Source::new(path) });
+        compiler.check(&compiled, source.as_ref(), call, (outputs, states), |name, it| {
             summary.add_agreement(name, it)
         })?;
     }
@@ -158,26 +178,66 @@ fn run_and_write(
         staged.push(ipu_files::stage(path, |to| profile.write(to)).map_err(Error::File)?);
     }
     if let Some(path) = &arguments.output {
-        let archive = archive(&compiled, &arguments.dump, (&inputs, &outputs))?;
+        let (call, outputs, _) = runs.done.last().expect("a function has run");
+        let archive = archive(&compiled, &arguments.dump, call, outputs)?;
         staged.push(ipu_files::stage(path, |to| to.write_all(&archive)).map_err(Error::File)?);
     }
     Ok(staged.into_iter().try_for_each(ipu_files::Staged::commit).map_err(Error::File)?)
+}
+
+/// What has come of running functions in turn.
+#[derive(Default)]
+struct Runs {
+    /// Each with its outputs, and the states that it has left.
+    done: Vec<(Call, Vec<Tensor>, States)>,
+    /// Why the next gave wrong numbers. The figures below include it.
+    failure: Option<Error>,
+    time: Duration,
+    timings: Vec<Timing>,
+    instructions: Option<u64>,
+    saturated: Vec<Saturated>,
+}
+
+fn run_in_turn(
+    session: &mut Session,
+    calls: &[(String, Vec<Tensor>)],
+    follower: &mut Follower,
+) -> Result<Runs> {
+    let mut runs = Runs::default();
+    for (function, inputs) in calls {
+        let (call, started) = (session.select(function)?.call(inputs)?, Instant::now());
+        let outcome = session.run_with(inputs, follower);
+        runs.time += started.elapsed();
+        match outcome {
+            Err(fault @ Error::Fault(_)) => return Err(fault.into()),
+            Err(failure) => runs.failure = Some(failure),
+            Ok(outputs) => runs.done.push((call, outputs, session.states()?)),
+        }
+        runs.timings.push(session.timing());
+        runs.instructions = session.instructions().map(|own| own + runs.instructions.unwrap_or(0));
+        runs.saturated.extend(session.saturated());
+        if runs.failure.is_some() {
+            break;
+        }
+    }
+    Ok(runs)
 }
 
 /// The outputs, and those of `dumps` that are none.
 fn archive(
     compiled: &Compiled,
     dumps: &[String],
-    (inputs, outputs): (&[Tensor], &[Tensor]),
+    call: &Call,
+    outputs: &[Tensor],
 ) -> Result<Vec<u8>> {
-    let package = &compiled.package;
+    let package = compiled.package.function(Some(&call.function)).map_err(anyhow::Error::msg)?;
     let names = package.outputs.iter().map(|port| port.name.as_str());
     let is_declared = |name: &str| package.interface.outputs.iter().any(|it| it.name == name);
     let unseen =
         dumps.iter().filter(|name| !names.clone().contains(name.as_str()) && !is_declared(name));
     let dumped = match &unseen.collect_vec()[..] {
         [] => Vec::new(),
-        unseen => compiled.values_of(unseen, inputs)?,
+        unseen => compiled.values_of(unseen, call)?,
     };
     archive_outputs(
         names.zip(outputs).chain(dumped.iter().map(|(name, it)| (&**name, it))),
@@ -221,8 +281,13 @@ pub fn interpret(compiler: &Compiler, arguments: &Interpret, json: bool) -> Resu
         "--dump needs IR from before ipu-plan"
     );
     progress.show("interpreting");
-    let outputs = ipu_driver::interpret(&unit, &arrays.select(&inputs::ports(graph), &interface)?)?;
-    let names = graph.outputs.iter().map(|output| output.name.as_str());
+    let outputs = ipu_driver::interpret(
+        &unit,
+        &arrays.select(&inputs::ports(graph), &interface)?,
+        &mut States::new(),
+    )?;
+    let names =
+        graph.outputs.iter().filter(|it| it.state().is_none()).map(|output| output.name.as_str());
     files::write(&arguments.output, &archive_outputs(names.zip(&outputs), &interface)?)?;
     Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)

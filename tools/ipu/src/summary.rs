@@ -26,21 +26,31 @@ pub fn estimated_seconds([computing, moving]: [f64; 2]) -> Value {
 }
 
 impl Summary {
-    pub fn add_package(&mut self, package: &Package, timing: &Timing) -> Result<()> {
-        let usage = package.verify().map_err(Error::msg)?;
-        let (target, from, to) = (&package.target, timing.bytes_from_host, timing.bytes_to_host);
+    /// `runs` has the name of each function that is timed. The figures are their sums.
+    pub fn add_package(&mut self, package: &Package, runs: &[(&str, Timing)]) -> Result<()> {
+        let (usage, target) = (package.verify().map_err(Error::msg)?, &package.target);
+        let figures = |it: &Timing| [it.cycles, it.bytes_from_host, it.bytes_to_host];
+        let [cycles, from, to] =
+            [0, 1, 2].map(|place| runs.iter().map(|it| figures(&it.1)[place]).sum());
+        for (name, timing) in runs.iter().filter(|_| runs.len() > 1) {
+            let [cycles, from, to] = figures(timing);
+            self.lines.push(format!(
+                "@{name}: {cycles} simulated cycles, {from} bytes in, {to} bytes out"
+            ));
+            self.append(
+                "functions",
+                json!({ "name": name, "cycles": cycles, "host_bytes": { "in": from, "out": to } }),
+            );
+        }
         self.lines.extend([
-            format!(
-                "{} simulated cycles on {} tiles of {}",
-                timing.cycles, target.tiles, target.name
-            ),
+            format!("{} simulated cycles on {} tiles of {}", cycles, target.tiles, target.name),
             format!(
                 "fullest tile: {}, with {} bytes ({} of tensors, {} of code and stacks)",
                 usage.tile, usage.all, usage.tensors, usage.support
             ),
         ]);
-        self.add_transfers(timing.cycles, [from, to], target);
-        self.json["cycles"] = timing.cycles.into();
+        self.add_transfers(cycles, [from, to], target);
+        self.json["cycles"] = cycles.into();
         self.json["tiles"] = target.tiles.into();
         self.json["fullest_tile"] = usage.tile.into();
         self.json["peak_bytes"] = json!(usage);

@@ -11,7 +11,7 @@ mod timeline;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, write::DeflateEncoder};
 use ipu_machine::Target;
-use ipu_package::Package;
+use ipu_package::Function;
 use ipu_profile::{Filter, Group, Order, Profile};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -37,7 +37,7 @@ pub struct Report<'a> {
     /// The most bytes that a tile may hold at once.
     pub budget: u64,
     /// After a failure it is the closest plan, if there is one, and need not be able to run.
-    pub program: Option<(&'a Package, &'a Profile)>,
+    pub program: Option<(Function<'a>, &'a Profile)>,
     /// `None` if the compilation fitted.
     pub failure: Option<Failure>,
 }
@@ -81,15 +81,15 @@ impl Report<'_> {
             "usable": target.memory.usable,
             "regions": [target.memory.executable, target.memory.interleaved],
         });
-        if let Some((package, profile)) = self.program {
-            let events = package.events();
+        if let Some((function, profile)) = self.program {
+            let (package, events) = (function.package, function.events());
             if let Some(failure) = &mut failure {
                 failure.step = memory::first_run_of(failure.step, &events);
             }
             data["memory"] = json!(memory::Memory::of(package, &events));
             data["summary"] = summary::of(package, &events, profile);
             data["timeline"] = timeline::of(profile);
-            data["ops"] = ops::of(package, profile);
+            data["ops"] = ops::of(function, profile);
             data["kernels"] =
                 profile.table(&Filter::default(), Group::Kernel, Order::default()).to_json();
         } else if let Some(failure) = failure.as_ref().filter(|it| !it.buffers.is_empty()) {

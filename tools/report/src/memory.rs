@@ -64,15 +64,19 @@ impl Memory {
             is_written[package.buffers[buffer].owner] = true;
         }
         let buffers = package.buffers.iter().zip(is_written).zip(lives(package, events));
-        let used = buffers.filter(|(_, lives)| !lives.is_empty());
-        let tensors = used.map(|((buffer, is_written), lives)| Block {
+        // Another function's weights are there too.
+        let is_resident = |id: usize| package.weights.iter().any(|it| it.buffer == id);
+        let is_state = |id: usize| package.states.iter().any(|it| it.1 == id);
+        let used =
+            buffers.enumerate().filter(|(id, (_, lives))| !lives.is_empty() || is_resident(*id));
+        let tensors = used.map(|(id, ((buffer, is_written), lives))| Block {
             name: buffer.name.clone(),
-            role: if is_written { "activation" } else { "weight" },
+            role: if is_written || is_state(id) { "activation" } else { "weight" },
             detail: format!("{}, {}", buffer.ty.tensor, buffer.ty.layout),
             tiles: 0..buffer.ty.layout.tiles(),
             addresses: runs(&buffer.addresses),
             bytes: vec![(0, buffer.ty.bytes_per_tile() as u64)],
-            lives: if is_written { lives } else { vec![always.clone()] },
+            lives: if is_written && !is_state(id) { lives } else { vec![always.clone()] },
         });
         Self::new(steps(package, events), reserved.chain(tensors).collect(), package.target.tiles)
     }

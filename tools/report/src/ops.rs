@@ -1,20 +1,21 @@
 //! Each op of the model: how it is laid out, and what it costs.
 
 use indexmap::IndexMap;
-use ipu_package::{Action, Package, Step};
+use ipu_package::{Action, Function, Package, Step};
 use ipu_profile::{Filter, Group, Kind, Profile, Row};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
-pub(crate) fn of(package: &Package, profile: &Profile) -> Value {
+pub(crate) fn of(function: Function, profile: &Profile) -> Value {
+    let package = function.package;
     let [all, critical] = [false, true].map(|on_critical_path| {
         let rows =
             profile.summary(&Filter { on_critical_path, ..Filter::default() }, Group::Op).rows;
         rows.into_iter().map(|row| (row.name.clone(), row)).collect::<HashMap<_, _>>()
     });
     let mut ops: IndexMap<&str, Vec<usize>> = IndexMap::new();
-    for (index, step) in package.steps.iter().enumerate() {
+    for (index, step) in function.span().zip(&package.steps[function.span()]) {
         if matches!(step.action, Action::Compute { .. } | Action::Exchange { .. }) {
             ops.entry(&step.name).or_default().push(index);
         }

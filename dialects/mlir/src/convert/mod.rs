@@ -11,6 +11,7 @@ mod pins;
 mod read;
 pub mod repeat;
 mod settings;
+pub mod state;
 pub mod tile_ops;
 mod types;
 mod write;
@@ -19,7 +20,7 @@ pub use attributes::{Encoder, canonical_text};
 pub use locations::{read_location, write_location};
 pub use pins::check_attributes;
 pub use read::upstream::import_units;
-pub use read::{first_function, read_unit, read_units};
+pub use read::{first_function, functions, read_unit, read_units};
 pub use types::{buffer_type, tensor_type};
 pub use write::write_units;
 

@@ -1,6 +1,7 @@
 //! From a module to its [`Unit`]s.
 
 mod repeat;
+mod state;
 pub mod upstream;
 
 use super::attributes::{Attr, array_elements, required};
@@ -17,7 +18,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::c_void;
 
 /// Those that a pass can read. The others stay as they are.
-pub(super) fn functions(module: Operation<'_>) -> Result<Vec<Operation<'_>>, Error> {
+pub fn functions(module: Operation<'_>) -> Result<Vec<Operation<'_>>, Error> {
     let is_function = |op: &Operation| name_of(*op) == "func.func";
     let all: Vec<_> = operations(only_block(module)?).filter(is_function).collect();
     let has_ours = |function: Operation| ffi::walk(function).into_iter().any(foreign::is_ours);
@@ -91,7 +92,9 @@ pub(super) fn names(
         let name = given
             .map_or_else(|| Ok(format!("{role}{index}")), String::read)
             .map_err(|rule| format!("has an {role} whose `{NAME}` {rule}"))?;
-        if !seen.insert(name.clone()) {
+        if ipu_nn::state_of_port(&name).is_some() {
+            return Err(format!("has an {role} called {name:?}, which is kept for a state"));
+        } else if !seen.insert(name.clone()) {
             return Err(format!("has two {role}s called {name:?}"));
         }
         Ok(name)
@@ -111,6 +114,10 @@ struct Reader {
     program: Program,
     has_tile_ops: bool,
     nn_repeat_at: Option<Location>,
+    /// The first load or store.
+    state_at: Option<Location>,
+    /// The last value that each state has been given.
+    stores: Vec<Output>,
     vertices: HashMap<String, usize>,
     nodes: HashMap<ValueId, NodeId>,
     buffers: HashMap<ValueId, BufferId>,
@@ -130,7 +137,9 @@ impl Reader {
             .filter(|&op| !is_alone && name_of(op) == "tile.compute");
         let called: HashSet<_> =
             steps.filter_map(|op| tile_ops::read_vertex_name(op).ok()).collect();
-        for op in operations(only_block(module)?).filter(|&op| foreign::is_ours(op)) {
+        for op in operations(only_block(module)?)
+            .filter(|&op| foreign::is_ours(op) && name_of(op) != "nn.state")
+        {
             if name_of(op) != "tile.vertex" {
                 return Err(at(op)("must be inside a function".into()));
             }
@@ -213,6 +222,9 @@ impl Reader {
 
     /// In a loop, `cast` is what a cast gives in this trip.
     fn nn_op(&mut self, op: Operation, cast: Option<DType>) -> Result<(), Error> {
+        if ["nn.load", "nn.store"].contains(&&*name_of(op)) {
+            return self.load_or_store(op);
+        }
         let operands: Result<Vec<_>, _> = op.operands().map(|value| self.node(value)).collect();
         let (operands, location) = (operands.map_err(at(op))?, read_location(op.location()));
         if let Some(axes) = nn_ops::axes_with_a_vector(op) {
@@ -241,7 +253,12 @@ impl Reader {
                 self.program.reservations.push(tile_ops::read_reservation(op)?);
                 return Ok(());
             }
-            "buffer" => return self.add_buffer(op, Storage::Own(tile_ops::read_addresses(op)?)),
+            "buffer" => {
+                let state =
+                    super::state::named_by(op).map(|name| (name, self.program.buffers.len()));
+                self.program.states.extend(state);
+                return self.add_buffer(op, Storage::Own(tile_ops::read_addresses(op)?));
+            }
             "view" => {
                 let [base] = operands_of(op)?;
                 return self.add_buffer(op, Storage::View(self.buffer(base)?));
@@ -313,6 +330,19 @@ impl Reader {
                 format!("'{name}' op is not supported: from ipu-plan on, only nn and tile ops are"),
             ));
         }
+        match (&self.state_at, self.foreign.first()) {
+            (Some(location), _) if self.has_tile_ops => {
+                return Err(Error::invalid(
+                    location,
+                    "a tile program has its states as buffers, with the attribute `tile.state`",
+                ));
+            }
+            (Some(_), Some((name, location))) => {
+                let rule = "cannot share a function with loads and stores, whose order it could see; inline any calls first";
+                return Err(Error::invalid(location, format!("'{name}' op {rule}")));
+            }
+            _ => {}
+        }
         if !self.has_tile_ops {
             for (value, name) in terminator.operands().zip(names) {
                 if !self.foreign.is_empty() && !self.nodes.contains_key(&id(value)) {
@@ -321,6 +351,7 @@ impl Reader {
                 let node = self.node(value).map_err(at(terminator))?;
                 self.program.host.outputs.push(Output { name, node });
             }
+            self.program.host.outputs.extend(self.stores);
             return Ok(Body::Graph(self.program.host));
         }
         if let Some(location) = &self.nn_repeat_at {

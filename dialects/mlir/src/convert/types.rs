@@ -17,7 +17,10 @@ const SCALE: &str = "scale";
 
 /// The type of a tensor, and its layout if it is on tiles.
 pub fn tensor_type(value: Value) -> Result<(TensorType, Option<Layout>), String> {
-    let ty = value.r#type();
+    read_tensor_type(value.r#type())
+}
+
+pub fn read_tensor_type(ty: Type) -> Result<(TensorType, Option<Layout>), String> {
     if !ty.is_ranked_tensor() {
         return Err(format!("needs a ranked tensor, not {}", ffi::print_type(ty)));
     }

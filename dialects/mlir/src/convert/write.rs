@@ -7,12 +7,13 @@ use super::attributes::{Attributes, Encoder};
 use super::repeat::{CAST_SCALES, STEP_SCALES};
 use super::{
     NAME, Operation, PROGRAM, Value, foreign, name_of, nn_ops, operations, read, result_of,
-    settings, tile_ops, write_location,
+    settings, state, tile_ops, write_location,
 };
 use crate::{Body, Unit, ffi};
 use ipu_nn::{Error, Graph, Location, Node, NodeId, Op, Rolled};
 use ipu_ops::Definitions;
 use ipu_tile::{Action, Buffer, Program, Step, Storage, Vertex};
+use itertools::Itertools;
 use melior::Context;
 use melior::ir::attribute::{ArrayAttribute, DictionaryAttribute, TypeAttribute};
 use melior::ir::operation::{OperationBuilder, OperationLike};
@@ -42,6 +43,17 @@ pub fn write_units<'c>(
             tile_ops::write_vertex(&encoder, vertex).map_err(unlocated("tile.vertex"))?;
         module.body().append_operation(build(
             OperationBuilder::new("tile.vertex", unknown).add_attributes(&attributes.list),
+        ));
+    }
+    let declared = old.map(read::only_block).transpose()?.into_iter().flat_map(operations);
+    let declared: Vec<_> =
+        declared.filter(|&op| name_of(op) == "nn.state").flat_map(state::read).collect();
+    for (name, ty) in
+        units.iter().flat_map(|unit| unit.states()).unique().filter(|it| !declared.contains(it))
+    {
+        let attributes = state::write(&encoder, &name, &ty).map_err(unlocated("nn.state"))?;
+        module.body().append_operation(build(
+            OperationBuilder::new("nn.state", unknown).add_attributes(&attributes.list),
         ));
     }
     let append = |unit: &Unit, old: Option<Operation<'c>>| {
@@ -172,11 +184,12 @@ struct Writer<'c, 'e> {
 }
 
 impl<'c, 'e> Writer<'c, 'e> {
-    /// A planned graph has its repeats rolled.
     fn graph(&mut self, graph: &Graph) -> Result<(), Error> {
         let are_outputs_defined =
             graph.outputs.iter().all(|output| output.node < graph.nodes().len());
-        let rolled = (graph.is_planned() && are_outputs_defined).then(|| graph.rolled());
+        let rolled = ((graph.is_planned() || !graph.written_in_loops.is_empty())
+            && are_outputs_defined)
+            .then(|| graph.rolled());
         let (graph, loops) = match &rolled {
             Some(Rolled { graph, loops }) if !loops.is_empty() => (graph, &loops[..]),
             _ => (graph, &[][..]),
@@ -189,9 +202,24 @@ impl<'c, 'e> Writer<'c, 'e> {
         for output in &graph.outputs {
             let value = look_up(&self.nodes, "node", output.node);
             let value = value.map_err(at(&Location::Unknown, "func.return"))?;
-            self.outputs.push((output.name.clone(), value));
+            match output.state() {
+                Some(name) => {
+                    _ = self.append(
+                        "nn.store",
+                        &graph[output.node].location,
+                        &[value],
+                        self.naming(name),
+                        &[],
+                    )
+                }
+                None => self.outputs.push((output.name.clone(), value)),
+            }
         }
         Ok(())
+    }
+
+    fn naming(&self, name: &str) -> Attributes<'c, 'e> {
+        state::naming(self.encoder, self.encoder.attributes(), (state::SYMBOL, name))
     }
 
     fn nodes_before(&mut self, graph: &Graph, end: usize) -> Result<(), Error> {
@@ -218,6 +246,16 @@ impl<'c, 'e> Writer<'c, 'e> {
         let type_of = |node: &Node| self.encoder.tensor_type(&node.ty, node.layout.as_ref());
         if let Some(value) = self.other_results.remove(&id) {
             return Ok(value);
+        } else if let Some(name) = graph.state_loaded_by(id) {
+            let ty = type_of(node).map_err(&located)?;
+            return result_of(self.append(
+                "nn.load",
+                &node.location,
+                &[],
+                self.naming(name),
+                &[ty],
+            ))
+            .map_err(located);
         } else if let Op::Input { name, .. } = &node.op {
             let argument = self.block.add_argument(
                 type_of(node).map_err(located)?,
@@ -295,18 +333,29 @@ impl<'c, 'e> Writer<'c, 'e> {
                 Storage::Own(_) => "tile.buffer",
                 Storage::View(_) => "tile.view",
             };
-            let value = self.buffer(name, buffer).map_err(at(&buffer.location, name))?;
+            let state = program.states.iter().find(|it| it.1 == self.buffers.len());
+            let value = self
+                .buffer(name, buffer, state.map(|it| &*it.0))
+                .map_err(at(&buffer.location, name))?;
             self.buffers.push(value);
         }
         Ok(())
     }
 
-    fn buffer(&self, name: &str, buffer: &Buffer) -> Result<Value<'c>, String> {
+    fn buffer(
+        &self,
+        name: &str,
+        buffer: &Buffer,
+        state: Option<&str>,
+    ) -> Result<Value<'c>, String> {
         let (base, addresses) = match &buffer.storage {
             Storage::Own(addresses) => (None, addresses.as_ref()),
             Storage::View(base) => (Some(look_up(&self.buffers, "buffer", *base)?), None),
         };
         let attributes = tile_ops::write_addresses(self.encoder, addresses)?;
+        let attributes = state
+            .into_iter()
+            .fold(attributes, |all, it| state::naming(self.encoder, all, (state::OF_BUFFER, it)));
         let ty = self.encoder.buffer_type(&buffer.ty)?;
         result_of(self.append(name, &buffer.location, base.as_slice(), attributes, &[ty]))
     }

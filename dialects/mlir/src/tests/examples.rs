@@ -6,6 +6,7 @@ use super::parse;
 const PRELUDE: &str = "
     #rows = #nn.layout<grid [d0:4], grain [1, 4], order [d0, d1]>
     #columns = #nn.layout<grid [d1:2], grain [1, 4], order [d0, d1]>
+    nn.state @cache : tensor<4x8xf32>
     tile.vertex @relu #tile.kernel<map relu($0:f32)>";
 const FUNCTION: &str = "
     func.func @example(
@@ -34,7 +35,7 @@ fn op_definitions() {
     for example in examples(&definitions) {
         let text = if example.starts_with('#') {
             format!("#example = {example}")
-        } else if example.starts_with("tile.vertex") {
+        } else if example.starts_with("tile.vertex") || example.starts_with("nn.state") {
             example.to_owned()
         } else {
             format!("{PRELUDE} {FUNCTION}\n{example}\nreturn }}")

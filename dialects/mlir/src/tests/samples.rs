@@ -147,6 +147,8 @@ pub fn program() -> Program {
     };
     let step = |(index, action)| Step { action, location: location(index) };
     Program {
+        states: Vec::new(),
+        entries: Vec::new(),
         host,
         vertices: vec![
             vertex("zero f32", "zero f32", Some(u32::MAX)),

@@ -1,7 +1,7 @@
-//! Weights that need no file, for tests that are written by hand.
+//! Weights that need no file.
 
 use crate::{Attribute, Attributes, OpDefinition};
-use ipu_nn::{Tensor, TensorType};
+use ipu_nn::{Op, Tensor, TensorType};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
@@ -18,6 +18,17 @@ pub struct Random {
     seed: i64,
     deviation: f32,
     ty: TensorType,
+}
+
+/// `nn.iota`: a weight whose elements count up from 0, in row-major order.
+#[derive(Debug)]
+pub struct Iota(pub TensorType);
+
+impl Splat {
+    /// The op.
+    pub fn of(value: f32, ty: &TensorType) -> Op {
+        Self { value, ty: ty.clone() }.into_op()
+    }
 }
 
 fn from_nothing(operands: &[&TensorType], ty: &TensorType) -> Result<TensorType, String> {
@@ -73,5 +84,24 @@ impl OpDefinition for Random {
             rand_chacha::ChaCha8Rng::seed_from_u64(self.seed as u64).sample_iter(StandardNormal);
         let values = normal.take(result.elements()).map(|it: f32| it * self.deviation).collect();
         Tensor::from_floats(result, values)
+    }
+}
+
+impl OpDefinition for Iota {
+    fn name() -> &'static str {
+        "nn.iota"
+    }
+
+    fn read(_: &dyn Attributes, result: &TensorType) -> Result<Self, String> {
+        Ok(Self(result.clone()))
+    }
+
+    fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String> {
+        from_nothing(operands, &self.0)
+    }
+
+    fn evaluate(&self, _: &[&Tensor], result: TensorType) -> Tensor {
+        let values = Vec::from_iter(0..result.elements() as i64);
+        Tensor::from_i64(result, &values)
     }
 }

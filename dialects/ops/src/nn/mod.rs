@@ -7,10 +7,12 @@ mod one_hot;
 mod reduce;
 mod softmax;
 mod standardise;
+mod update;
 
-pub use generated::{Random, Splat};
+pub use generated::{Iota, Random, Splat};
 pub use layer_norm::LayerNorm;
 pub use one_hot::OneHot;
 pub use reduce::{Reduce, Reduction};
 pub use softmax::Softmax;
 pub use standardise::Standardise;
+pub use update::Update;

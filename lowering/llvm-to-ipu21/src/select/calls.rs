@@ -5,7 +5,7 @@ use super::{Selected, Selector};
 use crate::ir::{Arg, Code, File, Inst, imm};
 use crate::source::{Opcode, Type};
 use crate::templates::{Template, parse_name};
-use crate::{BAD_INDEX, JOIN_WORKERS, PACED_CAST, START_WORKERS, WIDE_CAST};
+use crate::{BAD_INDEX, JOIN_WORKERS, PACED_CAST, ROW, START_WORKERS, WIDE_CAST};
 use ipu_isa::{Op, csr};
 use itertools::Itertools;
 
@@ -52,6 +52,18 @@ impl Selector<'_> {
                 self.block()
                     .insts
                     .push(Inst::new(Code::Template(Template::WideCast(name == PACED_CAST)), &args));
+            }
+            (ROW, _) => {
+                let mut args =
+                    inputs.iter().map(|input| self.word_in_register(input)).collect_vec();
+                let every_register = [(File::M, 2); 6].into_iter().chain([(File::A, 4); 2]);
+                args.extend(
+                    every_register
+                        .map(|(file, words)| Arg::from(self.function.new_value(file, words))),
+                );
+                self.block()
+                    .insts
+                    .push(Inst::new(Code::Template(Template::Row(inputs.len())), &args));
             }
             ("ipu.put", [register, value]) => {
                 let args = [imm(register.number()? as u32), self.word_in_register(value)];

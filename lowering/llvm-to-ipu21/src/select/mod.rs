@@ -20,8 +20,13 @@ use values::{Packed, Value};
 type Selected<T> = Result<T, String>;
 
 pub(crate) fn select(module: &[source::Function], options: Options) -> Selected<Unit> {
-    let mut unit =
-        Unit { functions: Vec::new(), constants: Vec::new(), product: None, merges_words: false };
+    let mut unit = Unit {
+        functions: Vec::new(),
+        constants: Vec::new(),
+        product: None,
+        merges_words: false,
+        row: None,
+    };
     let module = module.iter().sorted_by_key(|function| function.is_worker).collect_vec();
     for &source in &module {
         let thread = if source.is_worker { Thread::Worker } else { Thread::Supervisor };

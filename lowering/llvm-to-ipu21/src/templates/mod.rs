@@ -25,11 +25,14 @@ pub(crate) enum Template {
     LoadWeights(Op, bool),
     /// The two words of an index. As one piece, so that no spill can overwrite them.
     BadIndex,
+    /// Calls the [subroutine](crate::subroutine) with so many arguments. It then writes every register.
+    Row(usize),
 }
 
 impl Template {
     pub fn role(self, position: usize) -> Role {
-        if position < 5 { Role::Read } else { Role::Write }
+        let read = if let Self::Row(arguments) = self { arguments } else { 5 };
+        if position < read { Role::Read } else { Role::Write }
     }
 
     /// Those that do not depend on its operands.

@@ -126,6 +126,8 @@ impl File<'_> {
             .map(|(buffer, shards)| package::Weight { buffer, shards: shards.to_vec() });
         let package = Package {
             interface: Default::default(),
+            entries: package::Entry::only(),
+            states: Vec::new(),
             target,
             inputs: ports(self.inputs),
             outputs: ports(self.outputs),

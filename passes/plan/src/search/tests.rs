@@ -71,7 +71,7 @@ fn on_a_chain_and_a_diamond_the_search_equals_exhaustive_search() {
             &ipu_nn_to_tile::NnToTile,
             HostLayout::Plain,
         ));
-        let tasks = Tasks::of(small_graph(rows, width, case % 2 == 1), &[], space).unwrap();
+        let tasks = Tasks::of(small_graph(rows, width, case % 2 == 1), &[], None, space).unwrap();
         let mut budget = Budget::of_chip(&target, [0.0; 2]);
         // With all of the memory, and then with too little for that plan.
         for is_tight in [false, true] {

@@ -45,7 +45,7 @@ pub(crate) fn streamed(graph: &Graph, tiles: usize) -> Result<Vec<Graph>, Error>
 /// `None` if no attention can be cut that way whose scores take `least_bytes`.
 fn cut(old: &Graph, over: Over, least_bytes: usize) -> Result<Option<Graph>, Error> {
     let (uses, known_ahead) = (old.use_counts(), old.known_ahead());
-    let mut writer = Writer { old, new: Graph::default(), copies: Vec::new() };
+    let mut writer = Writer { old, new: old.emptied(), copies: Vec::new() };
     let mut is_changed = false;
     for (id, node) in old.nodes().iter().enumerate() {
         let attention = Attention::ending_at(id, old, &uses, &known_ahead)

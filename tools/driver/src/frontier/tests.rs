@@ -32,7 +32,13 @@ fn each_budget_gets_the_fastest_of_all_plans_that_fit_it() {
         let host = *[HostLayout::Plain, HostLayout::Packed].choose(rng).unwrap();
         let mut frontier = Frontier::search(
             &graph,
-            Options { lowering: &ipu_nn_to_tile::NnToTile, target, host, pins: &[] },
+            Options {
+                lowering: &ipu_nn_to_tile::NnToTile,
+                target,
+                host,
+                pins: &[],
+                residents: None,
+            },
             100,
         )
         .unwrap();

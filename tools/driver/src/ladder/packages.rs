@@ -64,6 +64,8 @@ fn rung(
         inputs: port("x", 0),
         outputs: port("y", last),
         interface: Default::default(),
+        entries: ipu_package::Entry::only(),
+        states: Vec::new(),
         vertices: Vec::new(),
         buffers: types.iter().enumerate().map(buffer).collect(),
         reservations: RESERVED.map(reserve).into(),

@@ -1,12 +1,26 @@
 //! The rules that need a whole module, and its target.
 
-use crate::pipeline::{Settings, Stage, configure};
+use crate::pipeline::{Settings, Stage, configure, linked};
 use ipu_mlir::{Body, Unit};
 use ipu_nn::{Error, ErrorKind, Graph};
 use ipu_tile::Program;
 
 /// Refuses IR that is valid op by op, and yet could not run or would run wrongly.
-pub fn check(unit: &Unit) -> Result<(), Error> {
+pub fn check(units: &[Unit]) -> Result<(), Error> {
+    units.iter().try_for_each(check_function)?;
+    let (lowered, Some(first)) = (units.iter().map(|it| (&*it.name, &it.body)), units.first())
+    else {
+        return Ok(());
+    };
+    if units.iter().any(|it| matches!(it.body, Body::Graph(_))) {
+        return Ok(());
+    }
+    let (program, is_placed) =
+        (linked(lowered)?.program, |unit| Stage::of(unit) == Ok(Stage::Placed));
+    if units.iter().all(is_placed) { check_placed(&program, &Settings::of(first)?) } else { Ok(()) }
+}
+
+fn check_function(unit: &Unit) -> Result<(), Error> {
     crate::pipeline::edits::check(unit)?;
     let (stage, settings) = (Stage::of(unit)?, Settings::of(unit)?);
     if stage > Stage::Precision {
@@ -21,8 +35,7 @@ pub fn check(unit: &Unit) -> Result<(), Error> {
         Body::Tiles(program) => {
             program.check_on(&settings.target)?;
             program.check_dataflow()?;
-            program.check_addresses_on(&settings.target)?;
-            if stage == Stage::Placed { check_placed(program, &settings) } else { Ok(()) }
+            program.check_addresses_on(&settings.target)
         }
     }
 }

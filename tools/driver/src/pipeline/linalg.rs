@@ -50,6 +50,9 @@ fn export(units: &[Unit]) -> Result<String, Error> {
         return Err(invalid("convert-nn-to-linalg takes a module of one function"));
     };
     unit.refuse_foreign("be converted")?;
+    if let Some((name, _)) = unit.states().first() {
+        return Err(invalid(format!("the state @{name} has no linalg form")));
+    }
     match &unit.body {
         Body::Graph(graph) => ipu_linalg::from_nn::lower(&unit.name, graph),
         Body::Tiles(_) => {

@@ -22,18 +22,26 @@ pub use rewriting::candidates;
 pub use settings::{Settings, configure, parse_bytes, set_interface, settings_for_part};
 pub use stage::Stage;
 
-use ipu_mlir::{Body, Invocation, Pass, Unit};
-use ipu_nn::{Error, Graph, Location};
+use ipu_mlir::{Body, Invocation, Pass, Severity, Unit};
+use ipu_nn::{Error, Graph, Location, Rolled};
 use ipu_rewrite::Rule;
-use ipu_tile::Program;
-use itertools::Itertools;
+use ipu_tile::{Linked, Program};
+use itertools::{Itertools, izip};
 use settings::{
     BUDGET, CALIBRATION, CONFIRM, DISABLE, EFFORT, EXPLAIN, HOST_LAYOUT, MAX_NODES, MIN_COSINE,
     OUTPUTS, PIN, PRECISION, STATISTICS, TARGET, TILES,
 };
 use std::sync::Arc;
 
-type Work = fn(&Body, &Settings, &Invocation) -> Result<Body, Error>;
+/// A function that a pass has work to do on.
+pub(crate) struct Job<'a> {
+    name: &'a str,
+    body: &'a Body,
+    settings: Settings,
+}
+
+/// Gives the new body of each function.
+type Work = fn(&[Job], &Invocation) -> Result<Vec<Body>, Error>;
 
 /// The pass that reaches a stage.
 pub(crate) struct Step {
@@ -84,7 +92,9 @@ pub(crate) static STEPS: [Step; 6] = [
             EFFORT,
         ],
         stage: Stage::Precision,
-        work: precision::assign,
+        work: |jobs, invocation| {
+            jobs.iter().map(|it| precision::assign(it.body, &it.settings, invocation)).collect()
+        },
     },
     Step {
         name: "ipu-plan",
@@ -98,14 +108,14 @@ pub(crate) static STEPS: [Step; 6] = [
         summary: "Lower planned nn ops to compute sets and exchanges",
         options: &[],
         stage: Stage::Tile,
-        work: lower,
+        work: |jobs, invocation| jobs.iter().map(|it| lower(it, invocation)).collect(),
     },
     Step {
         name: "ipu-vertices",
         summary: "Generate each vertex, and record the size of its code",
         options: &[],
         stage: Stage::Vertices,
-        work: vertices,
+        work: |jobs, invocation| jobs.iter().map(|it| vertices(it, invocation)).collect(),
     },
     Step {
         name: "ipu-place",
@@ -138,37 +148,30 @@ impl Step {
         let graphs = units.iter().filter(|_| units.len() > 1).filter_map(|it| {
             if let Body::Graph(graph) = &it.body { Some(graph.clone()) } else { None }
         });
-        let (graphs, mut has_worked) = (graphs.collect_vec(), false);
+        let graphs = graphs.collect_vec();
         for unit in units.iter_mut() {
             unit.settings.extend((!pins.is_empty()).then(|| (Unit::OP_PINS.into(), pins.clone())));
             configure(unit, &options)?;
-            let reached = Stage::of(unit)?;
-            if reached >= self.stage {
-                continue;
-            }
-            let mut settings = Settings::of(unit)?;
-            settings.rewrite.more_rules = rules.into();
-            settings.leave_pins_of_others(&unit.body, &graphs);
-            if self.stage >= Stage::Planned {
-                unit.refuse_foreign("run on tiles")?;
-            } else if settings.calibration.is_some() && self.stage == Stage::Precision {
-                unit.refuse_foreign("be measured")?;
-            }
-            if self.stage == Stage::Planned
-                && reached < Stage::Precision
-                && settings.narrowest() != Precision::Declared
-            {
-                invocation
-                    .warn("ipu-precision has not run, so the precision that is set has no effect");
-            }
-            unit.body = (self.work)(&unit.body, &settings, invocation)?;
+        }
+        let stages: Vec<_> = units.iter().map(Stage::of).try_collect()?;
+        // Functions share the chip, so they are placed together.
+        let places_all = self.stage == Stage::Placed && stages.iter().any(|&it| it < self.stage);
+        let due =
+            stages.iter().positions(|&reached| places_all || reached < self.stage).collect_vec();
+        let job = |&place: &usize| self.job(&units[place], (rules, &graphs), invocation);
+        let jobs: Vec<_> = due.iter().map(job).try_collect()?;
+        let bodies = if jobs.is_empty() { Vec::new() } else { (self.work)(&jobs, invocation)? };
+        let settings = jobs.into_iter().map(|it| it.settings).collect_vec();
+        for (&place, body, settings) in izip!(&due, bodies, settings) {
+            let unit = &mut units[place];
+            unit.body = body;
+            warn_of_unrolling(&unit.body, invocation);
             if self.stage == Stage::Precision {
                 precision::mark_seeded(unit, settings.narrowest() == Precision::F8, &settings);
             }
             self.stage.record(unit);
-            has_worked = true;
         }
-        if let Some(unit) = units.first().filter(|_| !has_worked && !invocation.is_in_pipeline) {
+        if let Some(unit) = units.first().filter(|_| due.is_empty() && !invocation.is_in_pipeline) {
             invocation.warn(format!(
                 "{} has nothing to do: this IR is already at the stage `{}`",
                 self.name,
@@ -177,6 +180,65 @@ impl Step {
         }
         Ok(())
     }
+
+    /// `graphs` are those of all the module's functions, if it has several.
+    fn job<'a>(
+        &self,
+        unit: &'a Unit,
+        (rules, graphs): (&[Rule], &[Graph]),
+        invocation: &Invocation,
+    ) -> Result<Job<'a>, Error> {
+        let mut settings = Settings::of(unit)?;
+        settings.rewrite.more_rules = rules.into();
+        settings.leave_pins_of_others(&unit.body, graphs);
+        if self.stage >= Stage::Planned {
+            unit.refuse_foreign("run on tiles")?;
+        } else if settings.calibration.is_some() && self.stage == Stage::Precision {
+            unit.refuse_foreign("be measured")?;
+        }
+        if self.stage == Stage::Planned
+            && Stage::of(unit)? < Stage::Precision
+            && settings.narrowest() != Precision::Declared
+        {
+            invocation
+                .warn("ipu-precision has not run, so the precision that is set has no effect");
+        }
+        Ok(Job { name: &unit.name, body: &unit.body, settings })
+    }
+}
+
+fn warn_of_unrolling(body: &Body, invocation: &Invocation) {
+    let Body::Graph(graph) = body else { return };
+    if graph.written_in_loops.is_empty() {
+        return;
+    }
+    let Rolled { graph: rolled, loops } = graph.rolled();
+    let at_run_time =
+        rolled.nodes().iter().zip(rolled.known_ahead()).filter(|it| !it.1).map(|it| it.0);
+    let written = at_run_time
+        .filter(|it| graph.written_in_loops.contains(&it.location) && !it.op.is_movement());
+    if let Some(node) = written
+        .duplicates_by(|it| (&it.location, it.op.mnemonic()))
+        .next()
+        .filter(|_| loops.is_empty())
+    {
+        invocation.report(
+            Severity::Warning,
+            &node.location,
+            "this op's loop is unrolled, since its trips are not alike",
+        );
+    }
+}
+
+/// The one program of functions that have been lowered, by their names.
+pub(crate) fn linked<'a>(
+    functions: impl Iterator<Item = (&'a str, &'a Body)>,
+) -> Result<Linked, Error> {
+    Linked::of(
+        &functions
+            .map(|(name, body)| Ok((name, program(body)?)))
+            .collect::<Result<Vec<_>, Error>>()?,
+    )
 }
 
 fn graph(body: &Body) -> &Graph {
@@ -195,7 +257,7 @@ fn program(body: &Body) -> Result<&Program, Error> {
     }
 }
 
-fn lower(body: &Body, settings: &Settings, invocation: &Invocation) -> Result<Body, Error> {
+fn lower(Job { body, settings, .. }: &Job, invocation: &Invocation) -> Result<Body, Error> {
     let program = ipu_nn_to_tile::lower(graph(body), &settings.target)?;
     let exchanges =
         program.steps.iter().filter(|step| matches!(step.action, ipu_tile::Action::Exchange(_)));
@@ -205,7 +267,7 @@ fn lower(body: &Body, settings: &Settings, invocation: &Invocation) -> Result<Bo
     Ok(Body::Tiles(program))
 }
 
-fn vertices(body: &Body, settings: &Settings, invocation: &Invocation) -> Result<Body, Error> {
+fn vertices(Job { body, settings, .. }: &Job, invocation: &Invocation) -> Result<Body, Error> {
     let program = ipu_tile_to_llvm::sized(program(body)?.clone(), &settings.target)?;
     invocation.count("vertices", program.vertices.len());
     invocation.count(
@@ -215,10 +277,15 @@ fn vertices(body: &Body, settings: &Settings, invocation: &Invocation) -> Result
     Ok(Body::Tiles(program))
 }
 
-fn place(body: &Body, settings: &Settings, invocation: &Invocation) -> Result<Body, Error> {
-    let placed =
-        ipu_memory::place(&stage::without_old_addresses(program(body)?), settings.memory())??;
+fn place(jobs: &[Job], invocation: &Invocation) -> Result<Vec<Body>, Error> {
+    let own: Vec<_> =
+        jobs.iter().map(|it| program(it.body).map(stage::without_old_addresses)).try_collect()?;
+    // Reservations are made afresh, for all.
+    let own = own.into_iter().map(|it| Program { reservations: Vec::new(), ..it }).collect_vec();
+    let linked = Linked::of(&jobs.iter().map(|it| it.name).zip(&own).collect_vec())?;
+    let placed = ipu_memory::place(&linked.program, jobs[0].settings.memory())??;
     invocation.count("buffers", placed.program.buffers.len());
     invocation.count("bytes on the fullest tile", placed.peak.all as usize);
-    Ok(Body::Tiles(placed.program))
+    let body = |(function, own)| Body::Tiles(linked.with_addresses(function, own, &placed.program));
+    Ok(own.iter().enumerate().map(body).collect())
 }

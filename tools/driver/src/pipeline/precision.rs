@@ -1,7 +1,7 @@
 //! What `ipu-precision` does. For `auto` it lends the search a simulator to try its choices on.
 
 use crate::npz::Arrays;
-use crate::pipeline::{Settings, planning};
+use crate::pipeline::{Job, STEPS, Settings, Stage};
 use ipu_mlir::{Body, Invocation, Unit};
 use ipu_nn::{Error, ErrorKind, Graph, Location, Tensor};
 use ipu_precision::{Goal, Precision, Report, Trial};
@@ -133,6 +133,11 @@ pub(crate) fn naming_wide_pins(mut error: Error, settings: &Settings) -> Error {
 }
 
 fn read_samples(path: &Path, graph: &Graph) -> Result<Vec<Vec<Tensor>>, Error> {
+    if let Some((name, _)) = graph.states().next() {
+        return Err(invalid(format!(
+            "samples cannot say what the state @{name} will hold; use --precision f16 or f32"
+        )));
+    }
     let samples = Arrays::read(path).and_then(|arrays| arrays.samples(graph));
     samples.map_err(|error| invalid(format!("calibration: {error:#}")))
 }
@@ -157,10 +162,10 @@ fn choose(graph: &Graph, settings: &Settings) -> Result<(Graph, Report), Error> 
 
 /// Runs the later passes themselves, so a trial is the program that the user will get.
 fn simulate(graph: &Graph, samples: &[Vec<Tensor>], settings: &Settings) -> Result<Trial, Error> {
-    let passes =
-        [planning::plan, crate::pipeline::lower, crate::pipeline::vertices, crate::pipeline::place];
-    let placed = passes.iter().try_fold(Body::Graph(graph.clone()), |body, pass| {
-        pass(&body, settings, &Invocation::default())
+    let mut later = STEPS.iter().filter(|step| step.stage > Stage::Precision);
+    let placed = later.try_fold(Body::Graph(graph.clone()), |body, step| {
+        let job = Job { name: "main", body: &body, settings: settings.clone() };
+        (step.work)(&[job], &Invocation::default()).map(|mut bodies| bodies.remove(0))
     })?;
     let package =
         ipu_tile_to_package::package(crate::pipeline::program(&placed)?, &settings.target)?;

@@ -1,6 +1,6 @@
 //! What `ipu-rewrite` does, and what it tells the user.
 
-use crate::pipeline::{Settings, Stage, planning, precision};
+use crate::pipeline::{Job, Settings, Stage, planning, precision};
 use ipu_mlir::{Body, Invocation, Unit};
 use ipu_nn::{Error, Graph};
 use ipu_rewrite::{Chip, Stop};
@@ -9,17 +9,42 @@ use ipu_rewrite::{Chip, Stop};
 const MOST_CONFIRMED_OPS: usize = 64;
 const MOST_CONFIRMED_ELEMENTS: usize = 1 << 22;
 
-pub(crate) fn rewrite(
-    body: &Body,
-    settings: &Settings,
-    invocation: &Invocation,
-) -> Result<Body, Error> {
+/// The rules that compute another tensor ahead from a weight, where the shapes make that pay.
+const RULES_THAT_CHANGE_WEIGHTS: [&str; 8] = [
+    "split-products",
+    "fold-scale",
+    "fold-operand-scale",
+    "fold-bias",
+    "reassociate",
+    "merge-products",
+    "fold-layer-norm",
+    "centre-residuals",
+];
+
+/// Functions keep their weights as they are if they would otherwise stop sharing them.
+pub(crate) fn rewrite(jobs: &[Job], invocation: &Invocation) -> Result<Vec<Body>, Error> {
+    let stored_again = |graphs: &[Graph]| ipu_plan::bytes_stored_again(&Vec::from_iter(graphs));
+    let graphs = jobs.iter().map(|it| rewritten(it.body, &it.settings, invocation));
+    let mut graphs = graphs.collect::<Result<Vec<_>, _>>()?;
+    if stored_again(&graphs) > 0 {
+        let sparing = jobs.iter().map(|it| {
+            let mut settings = Settings { confirm: Some(false), ..it.settings.clone() };
+            settings.rewrite.disabled.extend(RULES_THAT_CHANGE_WEIGHTS.map(String::from));
+            rewritten(it.body, &settings, &Invocation::default())
+        });
+        graphs =
+            std::cmp::min_by_key(graphs, sparing.collect::<Result<_, _>>()?, |it| stored_again(it));
+    }
+    Ok(graphs.into_iter().map(Body::Graph).collect())
+}
+
+fn rewritten(body: &Body, settings: &Settings, invocation: &Invocation) -> Result<Graph, Error> {
     let (rewritten, written) = versions(crate::pipeline::graph(body), settings, invocation)?;
     let kept = written.filter(|written| is_better(written, &rewritten, settings));
     if kept.is_some() && settings.statistics {
         invocation.remark("the graph as written has the better plan, so it is kept\n");
     }
-    Ok(Body::Graph(kept.unwrap_or(rewritten)))
+    Ok(kept.unwrap_or(rewritten))
 }
 
 /// The graphs that `ipu-plan` may be given, under one budget or another, for a unit
@@ -54,7 +79,8 @@ fn versions(
     invocation: &Invocation,
 ) -> Result<(Graph, Option<Graph>), Error> {
     let chip = Chip::whole(&settings.target);
-    let (rewritten, report) = ipu_rewrite::rewrite(graph, &settings.rewrite, chip)?;
+    let (mut rewritten, report) = ipu_rewrite::rewrite(graph, &settings.rewrite, chip)?;
+    rewritten.written_in_loops.clone_from(&graph.written_in_loops);
     invocation.count("ops before", report.ops[0]);
     invocation.count("ops after", report.ops[1]);
     report

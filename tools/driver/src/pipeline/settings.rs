@@ -71,6 +71,8 @@ pub struct Settings {
     pub(crate) precision_pins: Vec<(String, Precision)>,
     pub(crate) pins: Vec<Pin>,
     pub(crate) effort: u64,
+    /// What the functions before this one have laid out. It is no attribute.
+    pub(crate) residents: ipu_plan::Residents,
 }
 
 /// A count of bytes, where a final `k` means 1,024.
@@ -171,6 +173,7 @@ impl Settings {
         let pinned = pinned.chain(pins.iter().map(|pin: &Pin| pin.op().to_owned())).collect();
         Ok(Self {
             is_auto,
+            residents: Default::default(),
             min_cosine: setting(unit, MIN_COSINE, |text| {
                 text.parse().ok().filter(|it: &f64| it.is_finite())
             })?

@@ -44,6 +44,10 @@ impl Compiler {
             !graph.is_planned(),
             "this IR is planned already; give the model, or IR from before ipu-plan"
         );
+        require!(
+            unit.states().is_empty(),
+            "a function with state cannot be reduced; make the state an input and an output"
+        );
         let inputs = inputs.map_or_else(|| pipeline::seeded_inputs(&graph), Ok)?;
         self.calibrate_on(&mut unit, || inputs::as_file(&graph, &inputs))?;
         // Samples are for the whole model's inputs, so what they decide is decided first.
@@ -95,6 +99,7 @@ impl Compiler {
             Ok(outputs) => {
                 let error = Agreement::require(
                     &package,
+                    graph,
                     &outputs,
                     &ipu_reference::run(graph, inputs).ok()?,
                 )

@@ -109,13 +109,15 @@ fn of_model(
         )
     };
     let package = with_flags(package, flags)?;
+    ipu_export::check_functions(&package).map_err(Error::msg)?;
     let inputs = match arrays {
         Some(arrays) => arrays.select(&package.inputs, &package.interface)?,
-        None => inputs::random(&package),
+        None => inputs::random((&package).into()),
     };
     let folder =
         simulated(&package, &inputs, progress).with_context(|| model.path.display().to_string())?;
-    summary.add_package(&package, &ipu_simulator::timing(&package))?;
+    summary
+        .add_package(&package, &[(&package.entries[0].name, ipu_simulator::timing(&package))])?;
     folder.files(&package.inputs, &inputs)
 }
 

@@ -5,7 +5,7 @@ use ipu_nn::{
     Unary, Weight, Window,
 };
 use ipu_ops::OpDefinition;
-use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax, Standardise};
+use ipu_ops::nn::{LayerNorm, OneHot, Reduce, Reduction, Softmax, Standardise, Update};
 use itertools::Itertools;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -259,6 +259,7 @@ impl Generator {
             15 | 16 => self.windows(x, &shape),
             17 | 18 => self.select(x, &shape),
             19 => self.one_hot(x, &shape, axis?),
+            20 if self.rng.random_bool(0.4) => self.update(x, &shape, axis?),
             20 => self.gather(x, &shape, axis?),
             21 => self.integers(&shape)?,
             22 | 23 => self.elementwise_tree(x, &shape, 3),
@@ -558,6 +559,19 @@ impl Generator {
             [self.input_of(Tensor::from_i64(ty, &indices)), self.operand(&[]), self.operand(&[])];
         let marks = self.push(OneHot { axis, depth: shape[axis] }.into_op(), &operands);
         self.push(Op::Binary(Binary::Add), &[x, marks])
+    }
+
+    fn update(&mut self, x: NodeId, shape: &[usize], axis: usize) -> NodeId {
+        let mut own = shape.to_vec();
+        own[axis] = self.rng.random_range(1..=shape[axis]);
+        let places = (shape[axis] - own[axis] + 1) as i64;
+        let start = Tensor::from_i64(
+            TensorType::new(DType::I64, Vec::new()),
+            &[self.rng.random_range(-places..places)],
+        );
+        let start = if self.rng.random() { self.weight_of(start) } else { self.input_of(start) };
+        let slice = self.operand(&own);
+        self.push(Update { axis }.into_op(), &[x, slice, start])
     }
 
     fn gather(&mut self, x: NodeId, shape: &[usize], axis: usize) -> NodeId {

@@ -21,6 +21,7 @@ mod repeats;
 mod reports;
 mod rewrites;
 mod snapshots;
+mod state;
 mod support;
 mod verdicts;
 mod version_1;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 pub fn check_report(package: &Package) -> Value {
     let profile = ipu_simulator::profile(package).unwrap();
-    let program = Some((package, &profile));
+    let program = Some((package.into(), &profile));
     let data =
         Report { title: "", target: &package.target, budget: 1, program, failure: None }.data();
     let list = |value: &Value| value.as_array().unwrap().clone();

@@ -73,8 +73,9 @@ fn every_op_is_generated() {
     let definitions = include_str!("../../../../../dialects/mlir/td/NnOps.td");
     let defined =
         definitions.split("Op<\"").skip(1).filter_map(|rest| rest.split('"').next()).collect_vec();
-    // The compiler itself makes the first three, and the others are weights by another name.
-    let made = ["sum_partials", "distribute", "relayout", "splat", "random"];
+    // The compiler itself makes the first three, three are weights by another name, and `state.rs` generates the rest.
+    let made =
+        ["sum_partials", "distribute", "relayout", "splat", "random", "iota", "load", "store"];
     let missing =
         defined.iter().filter(|name| !names.contains(*name) && !made.contains(name)).collect_vec();
     assert!(defined.len() > 30 && missing.is_empty(), "{missing:?} of {defined:?}");
