@@ -6,6 +6,17 @@ import numpy as np
 
 from harness import arrays, models, tools
 
+# Made up, and unlike the stand-ins.
+SDK_HEADER = "\n".join(
+    [
+        "/* A header, as an SDK might have it. */",
+        "#define TAMP_E4 (3u << 4)",
+        *(f"#define TAMP_F16V4_E4_P{n} (TAMP_E4 | {n})  // phase {n}" for n in range(4)),
+        *(f"#  define TAMP_F32_E4_P{n} \\\n  0x{0x28 + n:x}U" for n in range(8)),
+        "",
+    ]
+)
+
 
 def ipu(*arguments, program=tools.IPU, **how):
     command = [str(part) for part in (program, *arguments)]

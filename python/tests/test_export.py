@@ -6,19 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
-from command import ipu, normal, saved
+from command import SDK_HEADER, ipu, normal, saved
 from harness import arrays, relatives, tools
 
-# Made up, and unlike the stand-ins.
-HEADER = "\n".join(
-    [
-        "/* A header, as an SDK might have it. */",
-        "#define TAMP_E4 (3u << 4)",
-        *(f"#define TAMP_F16V4_E4_P{n} (TAMP_E4 | {n})  // phase {n}" for n in range(4)),
-        *(f"#  define TAMP_F32_E4_P{n} \\\n  0x{0x28 + n:x}U" for n in range(8)),
-        "",
-    ]
-)
 FLAGS = "amp.flags = { f16 = [48, 49, 50, 51], f32 = [40, 41, 42, 43, 44, 45, 46, 47] }"
 
 
@@ -37,7 +27,7 @@ def refused(*arguments):
 @pytest.fixture(scope="module")
 def header(tmp_path_factory):
     path = tmp_path_factory.mktemp("sdk") / "gc_tile_defines.h"
-    path.write_text(HEADER)
+    path.write_text(SDK_HEADER)
     return path
 
 
@@ -76,7 +66,7 @@ def test_a_product_is_refused_by_name_without_the_flags(tmp_path, product):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("text", [HEADER, "\ufeff" + HEADER.replace("\n", "\r\n")])
+@pytest.mark.parametrize("text", [SDK_HEADER, "\ufeff" + SDK_HEADER.replace("\n", "\r\n")])
 def test_a_header_and_a_target_file_give_a_package_the_same_image(tmp_path, product, text):
     package, header, target = (tmp_path / it for it in ("m.ipu", "defines.h", "mine.toml"))
     header.write_bytes(text.encode())
@@ -92,11 +82,11 @@ def test_a_header_and_a_target_file_give_a_package_the_same_image(tmp_path, prod
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        (HEADER.replace("TAMP_F32_E4_P5", "OTHER"), "does not define TAMP_F32_E4_P5"),
-        (HEADER.replace("(3u << 4)", "TAMP_F16V4_E4_P0"), "through itself"),
-        (HEADER.replace("(3u << 4)", "UNKNOWN"), "does not define UNKNOWN"),
-        (HEADER + "#define TAMP_E4 0\n", "TAMP_E4 in two ways"),
-        (HEADER.replace("3u << 4", "3u << 9"), "no small number"),
+        (SDK_HEADER.replace("TAMP_F32_E4_P5", "OTHER"), "does not define TAMP_F32_E4_P5"),
+        (SDK_HEADER.replace("(3u << 4)", "TAMP_F16V4_E4_P0"), "through itself"),
+        (SDK_HEADER.replace("(3u << 4)", "UNKNOWN"), "does not define UNKNOWN"),
+        (SDK_HEADER + "#define TAMP_E4 0\n", "TAMP_E4 in two ways"),
+        (SDK_HEADER.replace("3u << 4", "3u << 9"), "no small number"),
     ],
 )
 def test_flags_are_never_guessed(tmp_path, product, text, reason):

@@ -499,7 +499,8 @@ def Nn_RepeatOp : Ipu_RepeatOp<Nn_Dialect, AnyRankedTensor, [RecursiveMemoryEffe
     values from before the loop. The results are what the last trip yields.
 
     Types in the body are the first trip's, and the results' are the last's. Only f8
-    scales may differ: a cast to f8 lists them as `{nn.scales = array<i64: -4, -3>}`.
+    scales may differ: a cast to f8 lists them as `{nn.scales = array<i64: -4, -3>}`,
+    and an `each` has a type for every trip.
 
     ```mlir
     %0 = nn.repeat 2

@@ -20,6 +20,29 @@ def Tile_KernelAttr : Ipu_TextAttr<Tile_Dialect, "Kernel", "kernel"> {
   let description = [{
     All that decides a vertex's code. Extents and strides are its arguments.
 
+    | Kernel | Computes | Geometry |
+    | --- | --- | --- |
+    | `amp f16`, `amp f16 wide` | a matrix product on panels; `wide` has f32 sums | `contract ab,bc->ac`, or `accumulate ab,bc->ac` to add to the output |
+    | `map EXPR` | an expression of each element | `aligned` |
+    | `pack EXPR` | the same, into panels of 32 from rows or from panels of 16 | `aligned` |
+    | `sum_map EXPR`, `sum_pack EXPR` | the same two, where input 0 holds partial results and `$0` is their sum | `aligned` |
+    | `paced_map EXPR`, `paced_pack EXPR` | a plain cast from f16 to f8, between separate memory elements | `aligned` |
+    | `NAME f16 by worker of EXPR where PROGRAM` | a [row program](../dialects.md#row-programs), whose first parameter is `EXPR`. With `by tile`, all workers share each row. | `aligned` |
+    | `NAME f32 from f32 f32 in llvm SOURCE`, or `in asm` | [a function of one row](../dialects.md#written-kernels), with the types of its output and inputs | `aligned` |
+    | `sum f16` | the sum of partial results | `aligned` |
+    | `lookup f16 by i64` | the table rows that the tile has, and zeros for others | `gather d0` |
+    | `one_hot f16 by i64` | a fill with the second input, and then the third at each index that falls on the tile | `one_hot d1` |
+    | `one_hot f16 by i64 in columns` | the same, a group of indices at a time; the output's vector axis is theirs | `one_hot d1` |
+    | `copy f16` | the part of a move that stays on its tile | `local VIEW` |
+    | `shuffle f16` | a change of vector axis, within each tile | `local same` |
+    | `zero f16` | zeros | `aligned`, or `padding` for that alone |
+
+    An expression is built from inputs (`$0:f16`, or `splat $1:f16` for one element in every lane),
+    constants (`0.5:f16`), casts (`f32(...)`) and the elementwise `nn` functions:
+    `gelu(add($0:f16, splat $1:f16))`. An expression may name the scale of an f8 operand, as in
+    `pack f8E4M3FNUZ[-4](gelu($0:f16))`. If it names none, the scale is an argument and the vertex serves
+    every scale, as `amp`, `copy`, `shuffle` and `zero` always do.
+
     ```mlir
     #tile.kernel<map gelu(add($0:f16, splat $1:f16))>
     ```
@@ -29,7 +52,7 @@ def Tile_KernelAttr : Ipu_TextAttr<Tile_Dialect, "Kernel", "kernel"> {
 def Tile_GeometryAttr : Ipu_TextAttr<Tile_Dialect, "Geometry", "geometry"> {
   let summary = "how the inputs of a compute step line up with its output";
   let description = [{
-    One of `aligned`, `contract AXES`, `gather dN`, `local VIEW` and `padding`.
+    Each [kernel](#kernelattr) has its own. The default, `aligned`, is NumPy's broadcasting.
 
     ```mlir
     #tile.geometry<contract ab,bc->ac>
@@ -40,7 +63,13 @@ def Tile_GeometryAttr : Ipu_TextAttr<Tile_Dialect, "Geometry", "geometry"> {
 def Tile_ViewAttr : Ipu_TextAttr<Tile_Dialect, "View", "view"> {
   let summary = "which source element each element of a move's destination is";
   let description = [{
-    One of `same`, `reshape`, `slice [START:STEP, ...]` and `insert dN at OFFSET`.
+    | View | Source element |
+    | --- | --- |
+    | `same` (the default) | the one with the same index |
+    | `reshape` | the one at the same row-major position |
+    | `slice [3:-1, 0:1]` | `START:STEP` for each axis |
+    | `insert d0 at 2` | the whole source lands at that offset, and the rest is left alone |
+    | `windows [d2 stride 2 dilation 1 before 3]` | as in `nn.windows`, but an element with no source is left alone |
 
     ```mlir
     #tile.view<slice [2:1, 0:1]>
@@ -270,6 +299,10 @@ def Tile_RepeatOp : Ipu_RepeatOp<Tile_Dialect, AnyMemRef, [RecursiveMemoryEffect
     with the buffer that is yielded for it, so the body must be done with the one before
     it writes the other, unless that is a view of it. No other buffer that the body
     declares keeps its contents from trip to trip. The results are the yielded buffers.
+
+    The body holds `tile.buffer`, `tile.view`, `tile.compute` and `tile.exchange`. Only a `zero`
+    kernel may write to an `each`. What the body reads from before the loop lives to its end.
+    `tile.compute ... scales [-13, -10]` gives its vertex's scale arguments, trip after trip.
 
     ```mlir
     %0 = tile.repeat 3 carry %h = %a : memref<4x8xf32, #rows> -> memref<4x8xf32, #rows> {

@@ -1,6 +1,8 @@
 //! Moves elementwise work into the sum or the row op before it, where that is no slower.
 //!
-//! It can be slower: the workers share the sum as the later work's loops dictate.
+//! It can be slower: the workers share the sum as the later work's loops dictate. Of a chain,
+//! the sum takes the part that gives the fewest cycles. It never waits for another kernel to run,
+//! because its terms would have to stay in memory.
 
 use crate::fusion::{Fused, sum_in};
 use crate::kernels::select;

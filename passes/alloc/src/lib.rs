@@ -1,5 +1,5 @@
 //! Static memory allocation for one tile: plain data in, addresses or a reason out.
-//! docs/allocator.md describes the problem, the file formats and the method.
+//! docs/allocator.md describes the problem and the file formats, and `solve.rs` the method.
 //!
 //! ```
 //! use ipu_alloc::{Answer, Buffer, DEFAULT_EFFORT, Problem, check, solve};

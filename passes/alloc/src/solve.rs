@@ -1,4 +1,11 @@
 //! The entry points, and how they divide the effort among the algorithms.
+//!
+//! A buffer with its aliases, or a whole run, is one rigid block, and time is reduced to the steps
+//! at which a maximal set is live. First fit goes first, temporaries before what is always live.
+//! Bounds then look for a proof. With effort left, three searches take turns of growing length:
+//! `reorder`, `exhaustive` (on up to 24 blocks, or on `cores`) and `skyline`.
+//!
+//! To minimise, the lower bound is tried, and then bisection with a sixth of the remaining effort.
 
 use crate::answer::{Answer, NotFound, Placement, Proof};
 use crate::bounds::{least_height, refute};

@@ -4,6 +4,9 @@
 //! the same state have the same future, so at each price of memory only the cheaper goes
 //! on. A low price keeps plans that spend memory now; a high one, those that save it
 //! for the ops to come.
+//!
+//! A repeat's body is searched once, with its cycles and weights counted for every trip. A carried
+//! value leaves it in the layout in which it entered: one of the best that a free search ends in.
 
 use crate::choice::{Choice, Choices};
 use crate::choices::Allowance;

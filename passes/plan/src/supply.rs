@@ -1,5 +1,9 @@
 //! How an operand gets to where an op needs it: where the host puts it, and the
 //! relayouts that follow.
+//!
+//! Exchanges move whole groups, so a change of vector axis takes a shuffle within each tile: at the
+//! source, at the destination or on a grid between. A replicated operand may be assembled once and
+//! then multicast whole, which takes a second phase and far less exchange program.
 
 use crate::cost::Cost;
 use crate::passes::Passes;

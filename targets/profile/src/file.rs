@@ -1,4 +1,7 @@
 //! A profile as a file: a header, its description as JSON, and its samples as they lie in memory.
+//!
+//! The header is `IPUPRF\r\n`, the format's version, two lengths and a checksum. A sample has 24
+//! bytes. They are in order of their starts, so a query is one pass.
 
 use crate::{Profile, Sample};
 use bytemuck::{cast_slice, cast_slice_mut, zeroed_vec};

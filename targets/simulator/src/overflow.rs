@@ -3,6 +3,7 @@
 //! The sticky flag also rises for padding and masks. So a run that raises it is replayed with NaN
 //! in the place of ±65,504, which spoils every output that it reaches. A mask that falls, and what
 //! is on its way into a function that levels off, get an infinity, which those absorb.
+//! If an output changes, bisection finds the first step whose overflow matters.
 
 use crate::{Failure, Place, Simulator, States};
 use ipu_engine::Halves;

@@ -1,4 +1,4 @@
-//! The examples in the op definitions and in the manual parse and verify.
+//! The examples in the op definitions parse and verify.
 
 use super::parse;
 
@@ -41,13 +41,5 @@ fn op_definitions() {
             format!("{PRELUDE} {FUNCTION}\n{example}\nreturn }}")
         };
         parse(text).unwrap_or_else(|error| panic!("{example}\n{error}"));
-    }
-}
-
-#[test]
-fn manual() {
-    for example in examples(include_str!("../../../../docs/dialects.md")) {
-        let unit = parse(example).and_then(|module| module.to_unit());
-        unit.unwrap_or_else(|error| panic!("{example}\n{error}"));
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The exact problem is NP-hard. Greedy passes guess, and a local search with exact
 //! costs improves those guesses and the input. Each takes about linear time.
+//! Ties go to the older op.
 
 mod components;
 mod greedy;

@@ -3,6 +3,10 @@
 //!
 //! A standardised row `s` of `d` elements with mean `c` always sums to `c·d`. So adding `t / (c·d)`
 //! to every row of a weight adds `t` to the product, and no bias is left to add at run time.
+//!
+//! It is left out under f8, where it would double the loss of cosine; unless the largest scale is
+//! between 1/64 and 64 and no bias is above 64, in all like layers; if anything else reads the
+//! weight; and if the norm or the bias has a pin.
 
 use super::{Projection, Survey};
 use crate::Scope;

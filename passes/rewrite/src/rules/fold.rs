@@ -1,6 +1,9 @@
 //! Scales and biases vanish into the weights of the product beside them.
 //!
 //! A batch norm is a chain of them, and folds one step at a time.
+//!
+//! A scale must be known ahead, and vary only along axes that the weight has. One of several values
+//! folds only in an f32 model. No fold gives a weight or a bias more elements.
 
 use crate::matching::{Expr, Match};
 use ipu_nn::{Binary, DType, Einsum, Op, TensorType, broadcast_shapes};

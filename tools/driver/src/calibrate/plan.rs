@@ -1,4 +1,13 @@
 //! Writes a published MLP plan as a graph with layouts, in the planner's stead.
+//!
+//! - The host replicates the input. Weights are stored once, and multicast in each run.
+//! - Tiles are numbered by rows, depth and columns, the last fastest. A published permutation of
+//!   them is left out.
+//! - `weight_home` is where stored weights may lie; `standard` allows either region. The product
+//!   reads its copy from interleaved memory.
+//! - The GELU has a vertex of its own, as it had on the card.
+//! - Each round of a sum is an exchange and a sum. Later rounds first copy their terms beside the
+//!   running sum. A result split that is not published is taken to be by rows.
 
 use crate::calibrate::kernels::{check_fits, precision, product_layouts};
 use crate::calibrate::measurements::{Parameters, Refusal, unsupported};

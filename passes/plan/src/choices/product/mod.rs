@@ -1,5 +1,7 @@
 //! Contractions: a grid over batch, rows, columns and depth, with either operand
 //! streaming past the other, in one pass over the depth or in several.
+//!
+//! Tiles are numbered so that the copies of one operand are neighbours, which receive in pairs.
 
 mod shape;
 mod shortlist;
