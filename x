@@ -148,7 +148,7 @@ in_examples() {
   done
   sed '/^exclude = /d; s|^members = \[|&"examples/*", |' Cargo.toml >"$mirror/Cargo.toml"
   cp Cargo.lock "$mirror"
-  (cd "$mirror" && run cargo "$@")
+  (cd "$mirror" && INSTA_WORKSPACE_ROOT=$mirror run cargo "$@")
 }
 
 x_build() {
