@@ -96,7 +96,7 @@ impl Format {
 
     /// The exponent that `x` has in the format, where an f32 keeps its own.
     #[inline(always)]
-    pub fn exponent(self, x: f32) -> u32 {
+    fn exponent(self, x: f32) -> u32 {
         (x.to_bits() & 0x7f80_0000).max(power_of_two(self.least_exponent).to_bits())
     }
 

@@ -5,7 +5,7 @@
 
 use crate::amp::{Row, f8_format};
 use crate::memory::{Access, Watch};
-use crate::numbers::{F16, Format, scale_factor, settled};
+use crate::numbers::{F16, Format, power_of_two, scale_factor, settled};
 use crate::threads::lanes;
 use crate::{Halves, Job, Problem, Processor};
 use ipu_isa::convention::{FLAGS_WORD, ProductWord};
@@ -207,9 +207,8 @@ impl Call<'_, '_> {
                 }
                 let weights = &self.scratch.weights.as_chunks().0[(column * panels) as usize..];
                 let inputs = self.scratch.inputs.as_chunks().0.as_chunks().0;
-                let (mut totals, is_near_limit) =
-                    multiply::<DEPTH, NARROW, ROWS>(sums, inputs, weights);
-                if is_near_limit {
+                let mut totals = multiply::<DEPTH, NARROW, ROWS>(sums, inputs, weights);
+                if NARROW && !are_finite(&totals) {
                     totals = sums;
                     self.has_overflowed |=
                         multiply_within(self.halves.limit(), &mut totals, inputs, weights);
@@ -305,24 +304,29 @@ fn add_panel<const DEPTH: usize, const ROWS: usize>(
     }
 }
 
-/// `inputs` has the rows of each panel. Also says whether an f16 sum may have overflowed.
+/// `inputs` has the rows of each panel. An f16 sum that overflows is not finite from then on.
 #[inline(always)]
 fn multiply<const DEPTH: usize, const NARROW: bool, const ROWS: usize>(
     mut sums: [Row; ROWS],
     inputs: &[[[f32; DEPTH]; ROWS]],
     weights: &[[Row; DEPTH]],
-) -> ([Row; ROWS], bool) {
-    let mut exponents = [0; AMP_COLUMNS];
+) -> [Row; ROWS] {
+    // From the end of f16's range to the end of f32's, and back.
+    let (up, down) = (power_of_two(112), power_of_two(-112));
     for (inputs, weights) in inputs.iter().zip(weights) {
         add_panel(&mut sums, inputs, weights);
         if NARROW {
             for sums in &mut sums {
-                exponents = lanes(|column| exponents[column].max(F16.exponent(sums[column])));
-                *sums = lanes(|column| F16.round(sums[column]));
+                *sums = lanes(|column| F16.round(sums[column]) * up * down);
             }
         }
     }
-    (sums, exponents.into_iter().fold(0, u32::max) >= F16.exponent(F16.largest))
+    sums
+}
+
+#[inline(always)]
+fn are_finite(sums: &[Row]) -> bool {
+    sums.as_flattened().iter().fold(true, |all, sum| all & sum.is_finite())
 }
 
 /// The same for f16 sums, each of which becomes `limit` if it overflows. Says whether one did.
@@ -377,8 +381,7 @@ fn store<const NARROW: bool>(sums: &Row, stored: &mut [u8]) {
             *half = (F16.narrow(sum) as u16).to_le_bytes();
         }
     } else {
-        for (word, &sum) in stored.as_chunks_mut().0.iter_mut().zip(sums) {
-            *word = settled(sum).to_le_bytes();
-        }
+        let words: [[u8; 4]; AMP_COLUMNS] = lanes(|column| settled(sums[column]).to_le_bytes());
+        stored.copy_from_slice(&words.as_flattened()[..stored.len()]);
     }
 }
