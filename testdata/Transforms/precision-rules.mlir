@@ -197,3 +197,17 @@ func.func @pinned(%x: !t) -> !t {
   %1 = nn.relu %0 : !t -> !t
   return %1 : !t
 }
+
+// A total that is rounded in every run would stop growing.
+// CHECK-LABEL: @running_total
+// CHECK: nn.contract {{.*}} -> tensor<{{.*}}xf16>
+// CHECK: nn.add {{.*}} -> tensor<{{.*}}xf32>
+nn.state @total : !t
+
+func.func @running_total(%x: !t) {
+  %old = nn.load @total : !t
+  %0 = nn.contract "mk,kn->mn" %x, %old : !t, !t -> !t
+  %new = nn.add %old, %0 : !t, !t -> !t
+  nn.store %new to @total : !t
+  return
+}

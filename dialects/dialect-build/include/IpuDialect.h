@@ -62,6 +62,10 @@ struct AlwaysInlined : mlir::DialectInlinerInterface {
   bool isLegalToInline(mlir::Operation *, mlir::Region *, bool, mlir::IRMapping &) const override {
     return true;
   }
+  // Into the body of a loop.
+  bool isLegalToInline(mlir::Region *, mlir::Region *callee, bool, mlir::IRMapping &) const override {
+    return callee->hasOneBlock();
+  }
 };
 
 inline mlir::ParseResult parsePath(mlir::OpAsmParser &parser, mlir::StringAttr &path) {
@@ -72,10 +76,14 @@ inline mlir::ParseResult parsePath(mlir::OpAsmParser &parser, mlir::StringAttr &
   return mlir::success();
 }
 
-inline void printPath(mlir::OpAsmPrinter &printer, mlir::Operation *op, mlir::StringAttr path) {
+inline std::string printedPath(mlir::Operation *op, mlir::StringAttr path) {
   std::string text;
   ipu_printed_path(wrap(op), wrap(path.getValue()), appendTo, &text);
-  printer.printString(text);
+  return text;
+}
+
+inline void printPath(mlir::OpAsmPrinter &printer, mlir::Operation *op, mlir::StringAttr path) {
+  printer.printString(printedPath(op, path));
 }
 
 template <typename Op>

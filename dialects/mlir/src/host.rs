@@ -38,7 +38,7 @@ pub(crate) struct Host {
     pub check: Option<Check>,
     /// Where the IR was read from.
     pub input_folder: PathBuf,
-    /// Where it is being printed to. With none, paths print as they are.
+    /// Where it is being printed to. With none, paths print whole.
     pub output_folder: Mutex<Option<PathBuf>>,
     /// For the exit code of `ipu-opt`.
     pub did_not_fit: AtomicBool,

@@ -55,8 +55,8 @@ pub fn opt_main(Opt { registry, pipeline, passes, check }: Opt) -> ExitCode {
     // on from. A later `--mlir-print-debuginfo=false` overrides this.
     arguments.insert(arguments.len().min(1), "--mlir-print-debuginfo".into());
     ipu_files::guard_inputs();
-    let [input_folder, output_folder] = opt_files::folders(&arguments);
-    (host.input_folder, host.output_folder) = (input_folder, Some(output_folder).into());
+    let (input_folder, output_folder) = opt_files::folders(&arguments);
+    (host.input_folder, host.output_folder) = (input_folder, output_folder.into());
     let outcome = opt_files::prepare(&mut arguments).and_then(|outputs| {
         let is_done =
             ffi::tool_main(Tool::Opt { version: VERSION, overview: OVERVIEW }, &host, arguments);

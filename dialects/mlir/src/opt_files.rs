@@ -32,7 +32,8 @@ fn value_of(arguments: &[OsString], name: &str) -> Option<(usize, PathBuf)> {
 }
 
 /// Where the IR comes from, and where it goes. What goes into a pipe is taken to stay where it was.
-pub fn folders(arguments: &[OsString]) -> [PathBuf; 2] {
+/// Reproducers and dumps may go to other folders, and then there is no one answer.
+pub fn folders(arguments: &[OsString]) -> (PathBuf, Option<PathBuf>) {
     let named = |name| value_of(arguments, name).filter(|(_, path)| path != "-");
     let written: Vec<_> =
         REPRODUCERS.into_iter().chain(["o"]).filter_map(named).map(|it| it.0).collect();
@@ -41,7 +42,11 @@ pub fn folders(arguments: &[OsString]) -> [PathBuf; 2] {
     let input = folder_of(input.unwrap_or("/proc/self/fd/0".as_ref()))
         .or_else(|| Path::new(".").canonicalize().ok());
     let output = folder_of(&named("o").map_or("/proc/self/fd/1".into(), |it| it.1));
-    [input.clone(), output.or(input)].map(Option::unwrap_or_default)
+    let mut others = REPRODUCERS.into_iter().filter_map(named).map(|it| folder_of(&it.1));
+    let output = output.or(input.clone()).filter(|own| {
+        named("mlir-print-ir-tree-dir").is_none() && others.all(|it| it.as_ref() == Some(own))
+    });
+    (input.unwrap_or_default(), output)
 }
 
 /// Checks the files that `arguments` name, and points each output elsewhere.

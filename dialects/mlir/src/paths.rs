@@ -26,24 +26,26 @@ pub(crate) fn resolved(op: Operation, path: &Path) -> PathBuf {
         _ => None,
     };
     let origins = successors(Some(op), |op| op.parent_operation()).filter_map(origin);
-    let mut folders =
-        [ffi::host_of(op).input_folder.clone()].into_iter().chain(origins).chain([PathBuf::new()]);
+    let first = [ffi::host_of(op).input_folder.clone()].into_iter();
+    // Just before the IR is written, its paths may have been made relative to where it goes.
+    let mut folders = first.chain(origins).chain([PathBuf::new()]).chain(output_folder(op));
     let found = folders
         .find_map(|folder| std::path::absolute(folder.join(path)).ok().filter(|it| it.exists()));
     found.unwrap_or_else(|| path.into())
 }
 
+fn output_folder(op: Operation) -> Option<PathBuf> {
+    ffi::host_of(op).output_folder.lock().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+/// With no one folder to be relative to, it is absolute.
 pub(crate) fn printed(op: Operation, path: &Path) -> PathBuf {
-    let relative = || {
-        let folder = ffi::host_of(op)
-            .output_folder
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()?;
+    let found = || {
         let whole =
             Some(resolved(op, path)).filter(|it| it.is_absolute() && !it.starts_with("/proc"))?;
         // The file itself may be a link into a cache, under a name that means nothing.
-        pathdiff::diff_paths(whole.parent()?.canonicalize().ok()?.join(whole.file_name()?), folder)
+        let whole = whole.parent()?.canonicalize().ok()?.join(whole.file_name()?);
+        output_folder(op).and_then(|folder| pathdiff::diff_paths(&whole, folder)).or(Some(whole))
     };
-    relative().unwrap_or_else(|| path.into())
+    found().unwrap_or_else(|| path.into())
 }

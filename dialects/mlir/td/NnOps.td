@@ -88,7 +88,7 @@ def Nn_ConstantOp : Nn_Op<"constant", [ConstantLike, AllTypesMatch<["value", "re
 def Nn_SplatOp : Nn_Op<"splat"> {
   let summary = "A weight of any size whose elements are all equal";
   let description = [{
-    It needs no file, which suits a test.
+    It needs no file, which suits a test. The value is written as a float, even for integers.
 
     ```mlir
     %0 = nn.splat 0.5 : tensor<256x256xf32>
@@ -501,6 +501,9 @@ def Nn_RepeatOp : Ipu_RepeatOp<Nn_Dialect, AnyRankedTensor, [RecursiveMemoryEffe
     Types in the body are the first trip's, and the results' are the last's. Only f8
     scales may differ: a cast to f8 lists them as `{nn.scales = array<i64: -4, -3>}`,
     and an `each` has a type for every trip.
+
+    Calls and upstream's ops may stand in the body until they are inlined or converted.
+    The loop's own `attributes {...}` come just before it.
 
     ```mlir
     %0 = nn.repeat 2

@@ -30,5 +30,5 @@ pub use ipu_tensor::{
 pub use op::{Binary, Float, MAX_INLINE_BYTES, MOST_F16_ROUNDS, Op, Unary};
 pub use repeats::Repeat;
 pub use rolled::{Argument, Loop, Rolled};
-pub use state::{port_of_state, state_of_port};
+pub use state::{Stores, port_of_state, state_of_port};
 pub use weight::{Weight, WeightFiles, map_file};

@@ -6,6 +6,7 @@
 
 mod attributes;
 mod definition;
+mod loops;
 pub mod nn;
 mod registry;
 mod rows;
@@ -13,6 +14,7 @@ mod site;
 
 pub use attributes::{Attribute, Attributes};
 pub use definition::{Lowering, OpDefinition, Range, Work};
+pub use loops::{Sequence, check_unrolled};
 pub use registry::{Definitions, Ops};
 pub use rows::{map_rows, require_floats};
 pub use site::{Operand, Placement, Site};

@@ -45,7 +45,7 @@ pub struct Operation {
     pub blocks: Vec<Block>,
     /// Where it came from.
     pub location: Location,
-    /// What it is, if it is an nn op.
+    /// What it is, if it is an nn op other than a loop, a load or a store.
     pub nn: Option<ipu_nn::Op>,
 }
 
@@ -75,6 +75,8 @@ pub enum Attribute {
     Resource(Vec<u8>),
     /// The results of an affine map.
     Map(Vec<Affine>),
+    /// A reference, without its `@`.
+    Symbol(String),
     /// Anything else.
     Other,
 }

@@ -57,14 +57,28 @@ pub fn choose_types(
     graph.nodes().iter().enumerate().map(choose).collect()
 }
 
-/// Each state, and what updates of its slices make of it.
+/// Each state, what updates of its slices make of it, and the elementwise ops from its old value to
+/// its new one: a sum that is rounded in every run stops growing.
 fn updated_states(graph: &Graph) -> Vec<bool> {
-    let mut is_state = Vec::with_capacity(graph.nodes().len());
+    let (mut is_state, mut follows) = (Vec::new(), Vec::new());
     for (id, node) in graph.nodes().iter().enumerate() {
         is_state.push(
             graph.state_loaded_by(id).is_some()
                 || node.op.is::<Update>() && is_state[node.operands[0]],
         );
+        let passes_on = node.op.is_elementwise() || copied_operands(node).is_some();
+        follows.push(is_state[id] || passes_on && node.operands.iter().any(|&it| follows[it]));
+    }
+    let mut returns = vec![false; follows.len()];
+    graph
+        .outputs
+        .iter()
+        .for_each(|it| returns[it.node] |= it.state().is_some() && follows[it.node]);
+    for (id, node) in graph.nodes().iter().enumerate().rev() {
+        if returns[id] {
+            is_state[id] |= node.ty.dtype.is_float();
+            node.operands.iter().for_each(|&operand| returns[operand] |= follows[operand]);
+        }
     }
     is_state
 }

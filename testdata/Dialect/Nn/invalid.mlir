@@ -493,3 +493,19 @@ func.func @an_accumulator_on_the_host(%x: !host) {
   %0 = nn.contract "mk,nk->mn" %x, %x plus %x : !host, !host, !host -> !host
   return
 }
+
+// -----
+
+func.func @a_fraction_in_integers() {
+  // expected-error @below {{cannot hold 2.5 in i32}}
+  %0 = nn.splat 2.5 : tensor<8xi32>
+  return
+}
+
+// -----
+
+func.func @random_integers() {
+  // expected-error @below {{needs floats, and a finite deviation}}
+  %0 = nn.random seed 1 deviation 1.0 : tensor<8xi32>
+  return
+}

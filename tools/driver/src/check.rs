@@ -13,6 +13,8 @@ use itertools::{Itertools, izip};
 impl Compiler {
     /// Shows `visit` how close each output and each stored state is, and fails with the first op that departs if one is too far.
     /// Without a `source`, the model is the one that has just been compiled.
+    ///
+    /// Gives the states as the interpreter leaves them. Check the next call from those, and drift is found too.
     pub fn check(
         &self,
         compiled: &Compiled,
@@ -20,7 +22,7 @@ impl Compiler {
         call: &Call,
         (outputs, states): (&[Tensor], &States),
         mut visit: impl FnMut(&str, &Agreement),
-    ) -> Result<()> {
+    ) -> Result<States> {
         let package = &compiled.package;
         let own = compiled.origin.as_ref().and_then(|it| it.unit(&call.function));
         let unit = match (source, own) {
@@ -52,7 +54,9 @@ impl Compiler {
         let (Some(at_output), Err(error)) =
             (first_wrong, Agreement::require(package, graph, outputs, &expected))
         else {
-            return Ok(());
+            let stored = graph.outputs.iter().zip(expected);
+            let stored = stored.filter_map(|(output, value)| Some((output.state()?.into(), value)));
+            return Ok(call.states.clone().into_iter().chain(stored).collect());
         };
         // A rewritten graph explains what buffers hold, unless the rewrite is what went wrong.
         let is_sound = |graph: &Graph| {

@@ -103,8 +103,9 @@ impl Compiler {
         let mut units = self.read_all(source)?;
         require!(
             units.len() == 1,
-            "in {}: name one of its functions with --entry: {}",
+            "in {}: {} one of its functions with --entry: {}",
             source.path.display(),
+            if source.entries.is_empty() { "name" } else { "this takes only" },
             names(&units)
         );
         Ok(units.remove(0))

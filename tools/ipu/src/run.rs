@@ -163,15 +163,18 @@ fn run_and_write(
     let profile = arguments.profile.as_ref().map(|_| session.profile()).transpose()?;
     drop(session);
 
+    let mut expected_states = first_states;
     for (call, outputs, states) in
         runs.done.iter().filter(|_| arguments.check || arguments.source.is_some())
     {
         let (dumps, entries) = (arguments.dump.clone(), arguments.model.entries.clone());
         let source =
             arguments.source.as_ref().map(|path| Source { dumps, entries, ..Source::new(path) });
-        compiler.check(&compiled, source.as_ref(), call, (outputs, states), |name, it| {
-            summary.add_agreement(name, it)
-        })?;
+        let call = &Call { states: expected_states, ..call.clone() };
+        expected_states =
+            compiler.check(&compiled, source.as_ref(), call, (outputs, states), |name, it| {
+                summary.add_agreement(name, it)
+            })?;
     }
     let mut staged = Vec::new();
     if let Some((path, profile)) = arguments.profile.as_ref().zip(profile) {
@@ -273,22 +276,27 @@ impl Observer for Follower<'_> {
 pub fn interpret(compiler: &Compiler, arguments: &Interpret, json: bool) -> Result<ExitCode> {
     let ((compiler, progress), arrays) =
         (model::start(compiler, &Passes::default()), Arrays::read(&arguments.inputs)?);
-    let unit = compiler
-        .read(&Source { dumps: arguments.dump.clone(), ..arguments.model.source(Some(&arrays)) })?;
-    let (graph, interface) = (graph_of(&unit)?, Settings::of(&unit)?.interface);
-    ensure!(
-        arguments.dump.is_empty() || !graph.is_planned(),
-        "--dump needs IR from before ipu-plan"
-    );
+    let source = Source { dumps: arguments.dump.clone(), ..arguments.model.source(Some(&arrays)) };
+    let units = match source.entries.is_empty() {
+        true => compiler.read(&source)?.into(),
+        false => compiler.read_all(&source)?,
+    };
+    let named = |name: &String| units.iter().find(|it| it.name == name.trim_start_matches('@'));
+    let in_turn = source.entries.iter().filter_map(named).pad_using(1, |_| &units[0]);
+    let (mut states, mut archive) = (States::new(), Vec::new());
     progress.show("interpreting");
-    let outputs = ipu_driver::interpret(
-        &unit,
-        &arrays.select(&inputs::ports(graph), &interface)?,
-        &mut States::new(),
-    )?;
-    let names =
-        graph.outputs.iter().filter(|it| it.state().is_none()).map(|output| output.name.as_str());
-    files::write(&arguments.output, &archive_outputs(names.zip(&outputs), &interface)?)?;
+    for unit in in_turn {
+        let (graph, interface) = (graph_of(unit)?, Settings::of(unit)?.interface);
+        ensure!(
+            arguments.dump.is_empty() || !graph.is_planned(),
+            "--dump needs IR from before ipu-plan"
+        );
+        let given = arrays.select(&inputs::ports(graph), &interface)?;
+        let outputs = ipu_driver::interpret(unit, &given, &mut states)?;
+        let names = graph.outputs.iter().filter(|it| it.state().is_none()).map(|it| &*it.name);
+        archive = archive_outputs(names.zip(&outputs), &interface)?;
+    }
+    files::write(&arguments.output, &archive)?;
     Summary::print_bare(json)?;
     Ok(ExitCode::SUCCESS)
 }

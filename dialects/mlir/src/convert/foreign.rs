@@ -1,16 +1,23 @@
 //! What is not ours in a function: ops, which the graph is cut around, and attributes.
 
 use super::attributes::array_elements;
-use super::{Operation, Value, is_graph_op, name_of, read_location};
+use super::{Operation, Value, is_graph_op, name_of, read_location, state};
 use crate::ffi;
 use ipu_nn::Location;
 use itertools::Itertools;
 use melior::Context;
 use melior::ir::attribute::{ArrayAttribute, DictionaryAttribute};
 use melior::ir::operation::{OperationLike, OperationResult};
+use std::collections::HashSet;
 
 pub fn is_ours(op: Operation) -> bool {
-    is_graph_op(op) || name_of(op).starts_with("tile.")
+    (is_graph_op(op) || name_of(op).starts_with("tile.")) && first_in_loop(op).is_none()
+}
+
+/// An `nn.repeat` with a foreign op in it is kept whole, as if it were foreign itself.
+pub fn first_in_loop(op: Operation<'_>) -> Option<Operation<'_>> {
+    let inside = (name_of(op) == "nn.repeat").then(|| ffi::walk(op))?;
+    inside.into_iter().find(|&inner| !is_graph_op(inner))
 }
 
 /// What the graph calls a result of the op at `position` in its block, where it is cut.
@@ -59,9 +66,13 @@ pub fn keep_inner_attributes<'c>(context: &'c Context, old: Operation<'c>, new: 
             ffi::set_attribute(new, list, ArrayAttribute::new(context, &all).into());
         }
     }
-    if ffi::walk(old).into_iter().any(|op| is_ours(op) && !foreign_attributes(op).is_empty()) {
+    if ffi::walk(old).into_iter().any(|op| is_rewritten(op) && !foreign_attributes(op).is_empty()) {
         keep_attributes_of_ops(old, new);
     }
+}
+
+fn is_rewritten(op: Operation) -> bool {
+    is_ours(op) || name_of(op) == "func.return"
 }
 
 fn foreign_attributes(op: Operation<'_>) -> Vec<(String, melior::ir::Attribute<'_>)> {
@@ -74,17 +85,45 @@ fn foreign_attributes(op: Operation<'_>) -> Vec<(String, melior::ir::Attribute<'
     ffi::discardable_attributes(op).into_iter().filter(|(name, _)| is_kept(name)).collect()
 }
 
+/// Those that have no node or step, and so no location of their own once a pass has written them.
+fn is_structure(op: Operation) -> bool {
+    let name = name_of(op);
+    matches!(name.split_once('.'), Some((_, "repeat" | "yield" | "return" | "store")))
+}
+
+/// A loop is known by the ops of its body, and a store by its state.
+fn is_same_structure(old: Operation, new: Operation) -> bool {
+    let mnemonic = |op| name_of(op).split_once('.').map(|it| it.1.to_owned());
+    let body = |op: Operation| {
+        let whole = op.parent_operation().filter(|_| op.region_count() == 0).unwrap_or(op);
+        let inner = ffi::walk(whole).into_iter().filter(|&it| !is_structure(it));
+        inner.map(|it| read_location(it.location())).collect::<HashSet<_>>()
+    };
+    mnemonic(old) == mnemonic(new)
+        && match mnemonic(old).as_deref() {
+            Some("repeat" | "yield") => !body(old).is_disjoint(&body(new)),
+            _ => state::named_by(old) == state::named_by(new),
+        }
+}
+
 /// Passes replace ops and keep their locations. So an op's attributes go to the op of its kind at its
 /// location, or else to the last that it has become.
 fn keep_attributes_of_ops(old: Operation, new: Operation) {
-    let by_location = |function| {
-        ffi::walk(function)
-            .into_iter()
-            .filter(|&op| is_ours(op))
-            .into_group_map_by(|op| read_location(op.location()))
+    let split = |function| {
+        let ops = ffi::walk(function).into_iter().filter(|&op| is_rewritten(op));
+        let (structure, others): (Vec<_>, Vec<_>) = ops.partition(|&op| is_structure(op));
+        (structure, others.into_iter().into_group_map_by(|op| read_location(op.location())))
     };
-    let heirs = by_location(new);
-    for (location, ops) in by_location(old) {
+    let hand_on = |op, heir: Option<&Operation>| {
+        for (&heir, (name, value)) in heir.into_iter().cartesian_product(foreign_attributes(op)) {
+            ffi::set_attribute(heir, &name, value);
+        }
+    };
+    let ((structure, by_location), (new_structure, heirs)) = (split(old), split(new));
+    for op in structure.into_iter().filter(|&op| !foreign_attributes(op).is_empty()) {
+        hand_on(op, new_structure.iter().find(|&&it| is_same_structure(op, it)));
+    }
+    for (location, ops) in by_location {
         let Some(heirs) = heirs.get(&location) else { continue };
         for (place, &op) in ops.iter().enumerate() {
             let is_alike = |other: &&Operation| name_of(**other) == name_of(op);
@@ -93,12 +132,10 @@ fn keep_attributes_of_ops(old: Operation, new: Operation) {
             let works = |it: &&Operation| {
                 !["tile.to_host", "nn.relayout", "nn.cast"].contains(&&*name_of(**it))
             };
-            let heir =
-                alike.or(heirs.iter().rfind(works).filter(|_| location != Location::Unknown));
-            for (&heir, (name, value)) in heir.into_iter().cartesian_product(foreign_attributes(op))
-            {
-                ffi::set_attribute(heir, &name, value);
-            }
+            hand_on(
+                op,
+                alike.or(heirs.iter().rfind(works).filter(|_| location != Location::Unknown)),
+            );
         }
     }
 }

@@ -10,7 +10,7 @@ use super::{
     buffer_type, foreign, is_graph_op, nn_ops, operations, pins, settings, tensor_type, tile_ops,
 };
 use crate::{Body, Unit, ffi};
-use ipu_nn::{DType, Error, Location, NodeId, Op, Output};
+use ipu_nn::{DType, Error, Location, NodeId, Op, Output, Stores};
 use ipu_tile::{Action, Buffer, BufferId, Move, Program, Step, Storage, Vertex};
 use melior::ir::{BlockLike, BlockRef, RegionLike, ValueLike};
 use melior::ir::{attribute::DictionaryAttribute, operation::OperationLike};
@@ -25,7 +25,7 @@ pub fn functions(module: Operation<'_>) -> Result<Vec<Operation<'_>>, Error> {
     let readable: Vec<_> =
         all.iter().copied().filter(|&it| only_block(it).is_ok() || has_ours(it)).collect();
     match (&readable[..], all.first()) {
-        ([], None) => Err(at(module)("needs a func.func".into())),
+        ([], None) => Err(at(module)("needs a public func.func".into())),
         ([], Some(&function)) => only_block(function).map(|_| readable),
         _ => Ok(readable),
     }
@@ -116,8 +116,7 @@ struct Reader {
     nn_repeat_at: Option<Location>,
     /// The first load or store.
     state_at: Option<Location>,
-    /// The last value that each state has been given.
-    stores: Vec<Output>,
+    stores: Stores,
     vertices: HashMap<String, usize>,
     nodes: HashMap<ValueId, NodeId>,
     buffers: HashMap<ValueId, BufferId>,
@@ -168,7 +167,8 @@ impl Reader {
         for (position, op) in operations(block).enumerate() {
             self.positions.insert(op.to_raw().ptr, position);
             match name_of(op).split_once('.') {
-                Some(("nn", "repeat")) => self.nn_repeat(op)?,
+                Some(("nn", "repeat")) if foreign::is_ours(op) => self.nn_repeat(op)?,
+                Some(("nn", "repeat")) => self.cut_at(op, position)?,
                 _ if is_graph_op(op) => self.nn_op(op, None)?,
                 Some(("tile", "repeat")) => self.tile_repeat(op)?,
                 Some(("tile", _)) if op.has_attribute(super::repeat::STEP_SCALES) => {
@@ -205,7 +205,8 @@ impl Reader {
                 self.nodes.insert(id(result), self.program.host.push(input, &[], &location)?);
             }
         }
-        self.foreign.push((name_of(op), location));
+        let cause = foreign::first_in_loop(op).unwrap_or(op);
+        self.foreign.push((name_of(cause), read_location(cause.location())));
         Ok(())
     }
 
@@ -351,7 +352,7 @@ impl Reader {
                 let node = self.node(value).map_err(at(terminator))?;
                 self.program.host.outputs.push(Output { name, node });
             }
-            self.program.host.outputs.extend(self.stores);
+            self.program.host.outputs.extend(self.stores.into_outputs());
             return Ok(Body::Graph(self.program.host));
         }
         if let Some(location) = &self.nn_repeat_at {

@@ -57,7 +57,7 @@ pub fn read(op: Operation<'_>) -> Result<Parts<'_>, String> {
     let end = end.ok_or_else(|| format!("needs a body that ends with {dialect}yield"))?;
     let can_repeat = |op: &Operation| match name_of(*op).strip_prefix(dialect) {
         Some("repeat" | "yield") => false,
-        _ if dialect == "nn." => super::is_graph_op(*op),
+        _ if dialect == "nn." => !name_of(*op).starts_with("tile."),
         None => false,
         Some(mnemonic) => matches!(mnemonic, "buffer" | "view" | "compute" | "exchange"),
     };

@@ -8,10 +8,13 @@
 #include "mlir/IR/Remarks.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
 #include "llvm/Config/llvm-config.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/ToolOutputFile.h"
 #include <map>
 
 using namespace mlir;
@@ -190,6 +193,38 @@ struct PipelineOptions : detail::PassOptions {
   std::map<StringRef, std::unique_ptr<TextOption>> byKey;
 };
 
+// The generic form and bytecode hold a path as it is, with no printer to make it relative.
+struct RelativePaths : PassWrapper<RelativePaths, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RelativePaths)
+  StringRef getName() const override { return "relative paths"; }
+
+  void runOnOperation() override {
+    getOperation()->walk([](Operation *op) {
+      if (auto path = op->getAttrOfType<StringAttr>("file"); path && op->getName().getStringRef() == "nn.weight")
+        op->setAttr("file", StringAttr::get(op->getContext(), ipu::printedPath(op, path)));
+    });
+  }
+};
+
+LogicalResult runWithRelativePaths(StringRef input, StringRef output, DialectRegistry &registry,
+                                   const MlirOptMainConfig &given) {
+  MlirOptMainConfig config = given;
+  config.setPassPipelineSetupFn([&](PassManager &manager) {
+    LogicalResult result = given.setupPassPipeline(manager);
+    manager.addPass(std::make_unique<RelativePaths>());
+    return result;
+  });
+  std::string error;
+  auto from = openInputFile(input, &error);
+  auto to = from ? openOutputFile(output, &error) : nullptr;
+  if (!to) {
+    llvm::errs() << error << "\n";
+    return failure();
+  }
+  to->keep();
+  return MlirOptMain(to->os(), std::move(from), registry, config);
+}
+
 TypeID passId(const IpuPass &pass) {
   static TypeIDAllocator allocator;
   static std::map<StringRef, TypeID> ids;
@@ -301,7 +336,12 @@ extern "C" bool ipuOptMain(int argc, char **argv, MlirDialectRegistry registry,
                          "mlir-pass-statistics-display"})
     if (auto *option = llvm::cl::getRegisteredOptions().lookup(name))
       option->setHiddenFlag(llvm::cl::ReallyHidden);
-  return succeeded(MlirOptMain(argc, argv, unwrap(overview), *unwrap(registry)));
+  auto [input, output] = registerAndParseCLIOptions(argc, argv, unwrap(overview), *unwrap(registry));
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  bool isRaw = config.shouldEmitBytecode() || OpPrintingFlags().shouldPrintGenericOpForm();
+  if (isRaw && !config.shouldShowDialects() && !config.shouldListPasses())
+    return succeeded(runWithRelativePaths(input, output, *unwrap(registry), config));
+  return succeeded(MlirOptMain(argc, argv, input, output, *unwrap(registry)));
 }
 
 extern "C" bool ipuLanguageServerMain(int argc, char **argv, MlirDialectRegistry registry) {

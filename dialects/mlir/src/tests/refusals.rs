@@ -18,7 +18,7 @@ fn assert_unreadable(text: &str, expected: &str) {
 
 #[test]
 fn a_module_holds_a_function_of_known_ops() {
-    assert_unreadable("\nmodule {}", "needs a func.func");
+    assert_unreadable("\nmodule {}", "needs a public func.func");
     assert_fails(parse("func.func @a() { %0 = other.constant 1 : i32 return }"), "other.constant");
 }
 
@@ -68,7 +68,7 @@ fn damaged_files_are_errors() {
         Module::parse_file(&Registry::default(), &directory.path().join("none.mlir")),
         "none.mlir: No such",
     );
-    assert_fails(parse("").unwrap().to_unit(), "needs a func.func");
+    assert_fails(parse("").unwrap().to_unit(), "needs a public func.func");
     let module = write(&samples::unit(Body::Tiles(samples::program()))).unwrap();
     let text = module.text().trim_end().as_bytes().to_vec();
     for whole in [text, module.0.operation().write_bytecode()] {

@@ -49,6 +49,10 @@ impl OpDefinition for Splat {
     }
 
     fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String> {
+        let stored = Tensor::from_floats(TensorType::new(self.ty.dtype, []), vec![self.value]);
+        if !self.ty.dtype.is_float() && stored.to_f32() != [self.value] {
+            return Err(format!("cannot hold {} in {}", self.value, self.ty.dtype));
+        }
         from_nothing(operands, &self.ty)
     }
 
@@ -76,6 +80,9 @@ impl OpDefinition for Random {
     }
 
     fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String> {
+        if !self.ty.dtype.is_float() || !(0.0..f32::INFINITY).contains(&self.deviation) {
+            return Err("needs floats, and a finite deviation that is not negative".into());
+        }
         from_nothing(operands, &self.ty)
     }
 

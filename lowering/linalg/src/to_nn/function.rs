@@ -1,8 +1,8 @@
 //! Goes through a function's ops, and says which one an error is about.
 
 use crate::to_nn::{Fallible, builder::Builder, movement::Lazy};
-use ipu_nn::{DType, Error, Graph, Location, NodeId, Op, Output, TensorType};
-use ipu_upstream::{Function, Operation, ValueId};
+use ipu_nn::{DType, Error, Graph, Location, NodeId, Op, Output, Stores, TensorType};
+use ipu_upstream::{Block, Function, Operation, ValueId};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -19,7 +19,8 @@ pub struct Converter<'f> {
     /// The op that an error would be about.
     pub culprit: Option<&'f Operation>,
     /// The values of the function's own block. A scalar is a tensor with no axes.
-    values: HashMap<ValueId, Lazy>,
+    pub values: HashMap<ValueId, Lazy>,
+    pub stores: Stores,
 }
 
 pub fn convert(
@@ -34,6 +35,7 @@ pub fn convert(
         weights: std::mem::take(weights),
         culprit: None,
         values: HashMap::new(),
+        stores: Stores::default(),
     };
     for ((name, location), &value) in function.inputs.iter().zip(&function.body.arguments) {
         let added = converter.input(name, location, value);
@@ -44,6 +46,7 @@ pub fn convert(
         None => Error::invalid(&Location::Unknown, format!("the function {rule}")),
     })?;
     *weights = converter.weights;
+    converter.builder.graph.outputs.extend(converter.stores.into_outputs());
     Ok(converter.builder.graph.pruned())
 }
 
@@ -55,6 +58,7 @@ pub fn needed<'o>(
     let (mut kept, mut used) = (Vec::new(), HashSet::from_iter(roots.iter().copied()));
     for op in ops.iter().rev() {
         let is_pure = !op.results.is_empty()
+            && op.name != "nn.repeat"
             && op.name.split_once('.').is_some_and(|(dialect, _)| PURE_DIALECTS.contains(&dialect));
         if !is_pure || op.results.iter().any(|result| used.contains(result)) {
             used.extend(op.uses());
@@ -76,21 +80,23 @@ impl<'f> Converter<'f> {
         Ok(())
     }
 
-    fn body(&mut self) -> Fallible<()> {
-        let (terminator, ops) = self.function.body.ops.split_last().ok_or("needs a return")?;
+    /// Converts all but the terminator, which it gives.
+    pub fn block(&mut self, block: &'f Block) -> Fallible<&'f Operation> {
+        let (terminator, ops) = block.ops.split_last().ok_or("needs a return")?;
         let (ops, used) = needed(ops, &terminator.operands);
         for op in ops {
             self.enter(op);
-            if op.name == "cf.assert" {
-                self.assertion(op)?;
-                continue;
-            }
-            let results =
-                if op.name.starts_with("linalg.") && op.attributes.contains_key("indexing_maps") {
+            let results = match &*op.name {
+                "cf.assert" => self.assertion(op).map(|()| Vec::new())?,
+                "nn.store" => self.store(op).map(|()| Vec::new())?,
+                "nn.repeat" => self.repeat(op)?,
+                name if name.starts_with("linalg.")
+                    && op.attributes.contains_key("indexing_maps") =>
+                {
                     self.structured(op, &used)?
-                } else {
-                    op.results.iter().copied().zip([self.op(op)?]).collect()
-                };
+                }
+                _ => op.results.iter().copied().zip([self.op(op)?]).collect(),
+            };
             for (value, result) in results {
                 if self.function.types[value].shape.as_ref().is_some_and(|it| *it != result.shape) {
                     return Err(format!(
@@ -102,6 +108,11 @@ impl<'f> Converter<'f> {
             }
         }
         self.enter(terminator);
+        Ok(terminator)
+    }
+
+    fn body(&mut self) -> Fallible<()> {
+        let terminator = self.block(&self.function.body)?;
         for (name, &value) in self.function.outputs.iter().zip(&terminator.operands) {
             if self.function.types[value].element == "f64" {
                 return Err("gives f64, which the chip lacks".into());
@@ -135,6 +146,7 @@ impl<'f> Converter<'f> {
             return Ok(self.builder.whole(node));
         }
         match op.name.split_once('.') {
+            Some(("nn", "load")) => self.load(op),
             Some(("arith", "constant")) => self.constant(op),
             Some(("arith" | "math", _) | ("affine", "apply") | ("tensor", "extract" | "dim")) => {
                 self.elementwise(op)

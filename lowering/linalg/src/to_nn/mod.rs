@@ -10,6 +10,7 @@ mod constants;
 mod contraction;
 mod function;
 mod indexing;
+mod loops_and_state;
 mod movement;
 mod nest;
 mod recover;

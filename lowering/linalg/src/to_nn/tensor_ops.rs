@@ -58,7 +58,7 @@ impl<'f> Converter<'f> {
         Ok(Lazy { node: self.builder.reshape(node, &ty.shape)?, shape: ty.shape })
     }
 
-    fn nodes(&mut self, values: &[ValueId]) -> Fallible<Vec<NodeId>> {
+    pub fn nodes(&mut self, values: &[ValueId]) -> Fallible<Vec<NodeId>> {
         values.iter().map(|&value| self.node(value)).collect()
     }
 

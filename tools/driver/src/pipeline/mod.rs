@@ -165,7 +165,7 @@ impl Step {
         for (&place, body, settings) in izip!(&due, bodies, settings) {
             let unit = &mut units[place];
             unit.body = body;
-            warn_of_unrolling(&unit.body, invocation);
+            warn_of_unrolling(unit, invocation);
             if self.stage == Stage::Precision {
                 precision::mark_seeded(unit, settings.narrowest() == Precision::F8, &settings);
             }
@@ -207,10 +207,15 @@ impl Step {
     }
 }
 
-fn warn_of_unrolling(body: &Body, invocation: &Invocation) {
-    let Body::Graph(graph) = body else { return };
+fn warn_of_unrolling(unit: &Unit, invocation: &Invocation) {
+    let Body::Graph(graph) = &unit.body else { return };
     if graph.written_in_loops.is_empty() {
         return;
+    }
+    if let Some((name, location)) = unit.foreign.first() {
+        let message =
+            format!("the loops of this function are unrolled, since it has a '{name}' op");
+        return invocation.report(Severity::Warning, location, message);
     }
     let Rolled { graph: rolled, loops } = graph.rolled();
     let at_run_time =

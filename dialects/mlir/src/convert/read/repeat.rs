@@ -4,72 +4,15 @@ use super::{Reader, at, id};
 use crate::convert::attributes::optional;
 use crate::convert::repeat::{self, STEP_SCALES};
 use crate::convert::{Operation, Value, buffer_type, name_of, read_location, tensor_type};
-use ipu_nn::{DType, Error, Graph, Location, Node, NodeId, Op, Tensor, TensorType};
-use ipu_ops::nn::Splat;
+use ipu_nn::Error;
+use ipu_ops::{Sequence, check_unrolled};
 use ipu_tile::{Buffer, Carried, Repeat, Storage};
-use itertools::Itertools;
 use melior::ir::operation::OperationLike;
-
-/// A few lines of text can stand for any number of ops.
-const MAX_UNROLLED_OPS: usize = 1 << 20;
-
-/// Only weights can be another buffer in each trip. Other values become the rows of one tensor.
-fn stacked(
-    graph: &mut Graph,
-    members: &[NodeId],
-    location: &Location,
-) -> Result<Option<NodeId>, Error> {
-    let (known, ty) = (graph.known_ahead(), graph[members[0]].ty.clone());
-    let can_be_looked_up = matches!(ty.dtype, DType::F16 | DType::F32 | DType::I32 | DType::I64)
-        && ty.rank() < ipu_nn::MAX_RANK;
-    if members.iter().all(|&it| known[it])
-        || members.iter().all_equal()
-        || graph.is_planned()
-        || !can_be_looked_up
-    {
-        return Ok(None);
-    }
-    let shape = [&[1], &ty.shape[..]].concat();
-    let rows: Vec<_> = members
-        .iter()
-        .map(|&it| graph.push(Op::Reshape { shape: shape.clone() }, &[it], location))
-        .try_collect()?;
-    graph.push(Op::Concat { axis: 0 }, &rows, location).map(Some)
-}
-
-/// A constant of one float is folded into code, which trips with different ones could not share.
-fn as_weights(graph: &mut Graph, members: Vec<NodeId>) -> Result<Vec<NodeId>, Error> {
-    if members.iter().map(|&it| &graph[it].op).all_equal() {
-        return Ok(members);
-    }
-    let as_weight = |id: NodeId| match graph[id].clone() {
-        Node { op: Op::Constant(value), ty, location, .. }
-            if ty.elements() == 1 && matches!(ty.dtype, DType::F16 | DType::F32) =>
-        {
-            graph.push(Splat::of(value.to_f32()[0], &ty), &[], &location)
-        }
-        _ => Ok(id),
-    };
-    members.into_iter().map(as_weight).collect()
-}
-
-fn row_of(
-    graph: &mut Graph,
-    stack: NodeId,
-    row: usize,
-    location: &Location,
-) -> Result<NodeId, Error> {
-    let index = Tensor::from_i64(TensorType::new(DType::I32, Vec::new()), &[row as i64]);
-    let index = graph.push(Op::Constant(index), &[], location)?;
-    graph.push(Op::Gather { axis: 0, partials: None }, &[stack, index], location)
-}
 
 impl Reader {
     pub(super) fn nn_repeat(&mut self, op: Operation) -> Result<(), Error> {
         let parts = repeat::read(op).map_err(at(op))?;
-        if self.program.host.nodes().len() + parts.trips * parts.body.len() > MAX_UNROLLED_OPS {
-            return Err(at(op)(format!("makes a graph of more than {MAX_UNROLLED_OPS} ops")));
-        }
+        check_unrolled(&self.program.host, parts.trips * parts.body.len()).map_err(at(op))?;
         self.nn_repeat_at.get_or_insert_with(|| read_location(op.location()));
         let mut body = Vec::new();
         for &inner in &parts.body {
@@ -84,12 +27,8 @@ impl Reader {
         let (location, mut sequences) = (read_location(op.location()), Vec::new());
         for (argument, members) in &parts.sequences {
             let members = nodes(self, members)?;
-            let members = as_weights(&mut self.program.host, members)?;
-            sequences.push((
-                id(*argument),
-                stacked(&mut self.program.host, &members, &location)?,
-                members,
-            ));
+            sequences
+                .push((id(*argument), Sequence::new(&mut self.program.host, members, &location)?));
         }
         // What the planner rolls with a product in it is found again without this.
         let has_product = parts.body.iter().any(|&inner| name_of(inner) == "nn.contract");
@@ -99,11 +38,8 @@ impl Reader {
         }
         for trip in 0..parts.trips {
             self.nodes.extend(carried.iter().map(|&argument| id(argument)).zip(last));
-            for (argument, stack, members) in &sequences {
-                let member = stack.map_or(Ok(members[trip]), |it| {
-                    row_of(&mut self.program.host, it, trip, &location)
-                })?;
-                self.nodes.insert(*argument, member);
+            for (argument, sequence) in &sequences {
+                self.nodes.insert(*argument, sequence.member(&mut self.program.host, trip)?);
             }
             for (inner, casts) in &body {
                 self.nn_op(*inner, casts.as_ref().map(|casts| casts[trip]))?;

@@ -3,7 +3,7 @@
 use super::{at, functions, id, names, only_block, read_unit, unit_of};
 use crate::convert::attributes::Attr;
 use crate::convert::{
-    Operation, Value, is_graph_op, name_of, nn_ops, operations, read_location, result_of,
+    Operation, Value, is_graph_op, name_of, nn_ops, operations, read_location, repeat, result_of,
     tensor_type,
 };
 use crate::{Body, Unit, ffi};
@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::iter::successors;
 
 const DIALECTS: [&str; 6] = ["affine.", "arith.", "linalg.", "math.", "tensor.", "tosa."];
+const STRUCTURE: [&str; 4] = ["nn.repeat", "nn.yield", "nn.load", "nn.store"];
 
 /// The first op that takes or gives a tensor, and is of a dialect that converts to nn.
 fn first_upstream(function: Operation<'_>) -> Option<Operation<'_>> {
@@ -25,7 +26,8 @@ fn first_upstream(function: Operation<'_>) -> Option<Operation<'_>> {
     let has_tensor = |op: &Operation| {
         op.results().map(Value::from).chain(op.operands()).any(|it| it.r#type().is_tensor())
     };
-    operations(only_block(function).ok()?).filter(is_theirs).find(has_tensor)
+    let with_body = |op| if name_of(op) == "nn.repeat" { ffi::walk(op) } else { vec![op] };
+    operations(only_block(function).ok()?).flat_map(with_body).filter(is_theirs).find(has_tensor)
 }
 
 /// The same, if the function has no op of ours: no pass could do anything with it.
@@ -97,7 +99,10 @@ impl Reader {
         let firsts = op.regions().map(|region| region.first_block());
         let blocks = firsts.flat_map(|first| successors(first, BlockLike::next_in_region));
         let read_nn = || nn_ops::read(op, &result_of(op).and_then(tensor_type)?.0);
-        let is_nn = is_graph_op(op) && op.region_count() == 0;
+        let is_nn = is_graph_op(op) && !STRUCTURE.contains(&&*name);
+        if name == "nn.repeat" {
+            repeat::read(op).map_err(at(op))?;
+        }
         Ok(ipu_upstream::Operation {
             operands: op.operands().map(|value| self.value(value)).collect(),
             results: op.results().map(|result| self.value(result.into())).collect(),
@@ -136,5 +141,6 @@ fn read_attribute(attribute: ir::Attribute) -> Attribute {
         .or_else(|| ffi::dense_bytes(attribute).map(Attribute::Dense))
         .or_else(|| ffi::resource_bytes(attribute).map(Attribute::Resource))
         .or_else(|| ffi::affine_results(attribute).map(Attribute::Map))
+        .or_else(|| ffi::symbol_name(attribute).map(Attribute::Symbol))
         .unwrap_or(Attribute::Other)
 }
