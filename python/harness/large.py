@@ -21,7 +21,6 @@ CYCLES = {1: (9_000_000, 10_088_124), 2: (15_000_000, 16_065_444)}
 SMALL_CYCLES = (90_000, 124_524)
 MIN_COSINE = 0.995
 MAX_COMPILE_SHARE, MAX_SLOWDOWN, MAX_GIGABYTES = 10, 5, 8
-HOST = ("--host-layout", "packed")
 
 
 def cycles_row(name: str, cycles: float, goal: tuple[int, int]) -> Row:
@@ -36,7 +35,7 @@ def calibrated(folder: Path, scratch: Path, batch: int) -> Path:
     if not path.exists():
         tools.call(
             *(tools.IPU, "compile", SO400M.onnx(folder, "torchscript"), "--dim", f"batch={batch}"),
-            *("--precision", "f8", "--calibration", SO400M.calibration(folder), *HOST),
+            *("--precision", "f8", "--calibration", SO400M.calibration(folder)),
             *("--emit", "precision", "-o", path),
         )
     return path

@@ -22,7 +22,6 @@ impl Tile {
         let Action::Compute { vertex, launch, operands } = &step.action else { return Ok(()) };
         let (number, vertex) = (self.number, &package.vertices[*vertex]);
         let calls = package.launches[*launch].calls(number);
-        let halves = crate::overflow::suited(halves, vertex);
         let located = |why: String| format!("{:?}, on tile {number}: {why}", step.name);
         let addresses: Vec<u32> =
             operands.iter().map(|&it| package.buffers[it].addresses.get(number)).collect();

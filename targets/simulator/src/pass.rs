@@ -1,6 +1,6 @@
 //! One pass over a package's events.
 
-use crate::overflow::Arithmetic;
+use crate::overflow::{Arithmetic, suited};
 use crate::stepping::site_of;
 use crate::tile::Tile;
 use crate::trace::Tracer;
@@ -105,6 +105,13 @@ impl Simulator<'_> {
             _ => Vec::new(),
         };
         let arriving: Vec<_> = (first..).zip(events).map(pack).collect();
+        let suit = |(number, event): (usize, &Event)| match event.step().map(|step| &step.action) {
+            Some(Action::Compute { vertex, .. }) => {
+                suited(arithmetic.of(number), &package.vertices[*vertex])
+            }
+            _ => arithmetic.of(number),
+        };
+        let halves: Vec<_> = (first..).zip(events).map(suit).collect();
         first_fault(self.tiles.par_iter_mut().map(|tile| {
             let processor = &mut *processors.own();
             for ((number, event), shards) in (first..).zip(events).zip(&arriving) {
@@ -115,7 +122,7 @@ impl Simulator<'_> {
                         tile.forget_last_trip(package, repeat, &scratch[&repeat.steps.start])?
                     }
                     Event::Step { index, ref step, scales } => {
-                        let how = (engine, arithmetic.of(number), &mut *processor);
+                        let how = (engine, halves[number - first], &mut *processor);
                         tile.run_step(package, number, (index, step, scales), shards, how)?
                     }
                 }
