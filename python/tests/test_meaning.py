@@ -30,6 +30,15 @@ EXACT = {
     "cubes": ("y = Pow(x, e)", {"x": WHOLE[:255] - 99, "e": f32([3])}, {}),
     "roots": ("y = Pow(x, e)", {"x": WHOLE**2, "e": f32([0.5])}, {}),
     "nearest": (f'y = Resize<{NEAREST}>(x, "", s)', {"x": WHOLE[None]}, {"s": f32([1, 0.8])}),
+    **{
+        f"near ties, {mode}, {scale}": (
+            f'y = Resize<mode="nearest", nearest_mode="round_prefer_{mode}">(x, "", s)',
+            {"x": WHOLE[None, :40]},
+            {"s": f32([1, scale])},
+        )
+        for mode in ("floor", "ceil")
+        for scale in (0.3, 1.1, 1.3, 1.7)
+    },
     "wide pool": (
         "y = MaxPool<kernel_shape=[301], pads=[150, 150]>(x)",
         {"x": -WHOLE[None, None]},
@@ -68,6 +77,13 @@ CLOSE = {
         {},
     ),
 }
+
+
+def test_where_keeps_the_sign_of_zero(tmp_path):
+    """As ONNX's reference does. ONNX Runtime gives 0."""
+    inputs = {"c": np.array([True, False]), "x": f32([-0.0, -0.0])}
+    model, _ = saved(tmp_path, "y = Where(c, x, z)", inputs, {"z": f32(0)})
+    assert np.signbit(tools.simulate(model, inputs, "--tiles", 1).outputs["y"]).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("name", [*EXACT, *CLOSE])

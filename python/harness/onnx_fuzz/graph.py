@@ -14,8 +14,8 @@ from harness.arrays import Array, Arrays
 OPSET = 23
 IR_VERSION = 10
 MOST_ELEMENTS = 4000
-CHOOSING = {"Max", "Min", "MaxPool", "ReduceMax", "ReduceMin"}
-"""ONNX does not say which of 0 and -0 they give."""
+CHOOSING = {"Max", "Min", "MaxPool", "ReduceMax", "ReduceMin", "Where"}
+"""ONNX does not say which of 0 and -0 an extreme is, and ONNX Runtime's Where loses the sign."""
 DIVIDING = {"Div", "Reciprocal"}
 """They turn the sign of a zero into that of an infinity."""
 

@@ -104,6 +104,11 @@ fn half_pixel(index: f32, stretch: Stretch) -> f32 {
     (index + 0.5) / stretch.scale - 0.5
 }
 
+/// A scale such as 1.3 is not exact, so ONNX Runtime takes a place this near to a half for one.
+fn is_tie(place: f32) -> bool {
+    (place.fract() - 0.5).abs() <= 1e-6
+}
+
 impl Method {
     fn read(call: &mut Call) -> Fallible<Self> {
         let mut text = |name, since, old: &str, default: &str| -> Fallible<String> {
@@ -129,8 +134,8 @@ impl Method {
             other => return Err(format!("the coordinate mode {other:?} is not supported")),
         };
         let round: fn(f32, Stretch) -> f32 = match rounding.as_str() {
-            "round_prefer_floor" => |x, _| if x.fract() == 0.5 { x.floor() } else { x.round() },
-            "round_prefer_ceil" => |x, _| x.round(),
+            "round_prefer_floor" => |x, _| if is_tie(x) { x.floor() } else { x.round() },
+            "round_prefer_ceil" => |x, _| if is_tie(x) { x.ceil() } else { x.round() },
             "floor" => |x, _| x.floor(),
             "ceil" => |x, _| x.ceil(),
             // Opset 10 does not say, so this is what ONNX Runtime does.
