@@ -108,7 +108,8 @@ def anchors(page):
 def test_links_lead_somewhere():
     broken = []
     for page in {*PAGES, *GENERATED, ROOT / "CHANGELOG.md"}:
-        for link in re.findall(r"\]\((?!https:)([^)]+)\)", BLOCK.sub("", page.read_text())):
+        prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text()))
+        for link in re.findall(r"\]\((?!https:)([^)]+)\)", prose):
             path, _, anchor = link.partition("#")
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
