@@ -63,6 +63,15 @@ pub fn start(compiler: &Compiler, passes: &Passes) -> (Compiler, Progress) {
     (compiler.clone().with_options(options).with_listener(progress.listener()), progress)
 }
 
+/// The functions that `--entry` names. With none named, the module must have only one.
+pub fn to_run(compiler: &Compiler, source: &Source) -> Result<Vec<ipu_mlir::Unit>> {
+    Ok(if source.entries.is_empty() {
+        compiler.read(source)?.into()
+    } else {
+        compiler.read_all(source)?
+    })
+}
+
 /// The function of a module, for an option that takes no more.
 pub fn only(mut units: Vec<ipu_mlir::Unit>, option: &str) -> Result<ipu_mlir::Unit> {
     ensure!(units.len() == 1, "{option} takes one function; name it with --entry");

@@ -36,11 +36,7 @@ fn compiled(
         summary.add_nothing_compiled();
         return Ok(compiled);
     }
-    let mut units = if source.entries.is_empty() {
-        compiler.read(&source)?.into()
-    } else {
-        compiler.read_all(&source)?
-    };
+    let mut units = model::to_run(compiler, &source)?;
     // A mistake in the files should not have to wait for the compiler.
     arguments.output.iter().try_for_each(|it| ipu_files::check_output(it)).map_err(Error::File)?;
     for unit in &mut units {
@@ -277,10 +273,7 @@ pub fn interpret(compiler: &Compiler, arguments: &Interpret, json: bool) -> Resu
     let ((compiler, progress), arrays) =
         (model::start(compiler, &Passes::default()), Arrays::read(&arguments.inputs)?);
     let source = Source { dumps: arguments.dump.clone(), ..arguments.model.source(Some(&arrays)) };
-    let units = match source.entries.is_empty() {
-        true => compiler.read(&source)?.into(),
-        false => compiler.read_all(&source)?,
-    };
+    let units = model::to_run(&compiler, &source)?;
     let named = |name: &String| units.iter().find(|it| it.name == name.trim_start_matches('@'));
     let in_turn = source.entries.iter().filter_map(named).pad_using(1, |_| &units[0]);
     let (mut states, mut archive) = (States::new(), Vec::new());
