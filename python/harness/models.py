@@ -24,7 +24,9 @@ def build(
     for name, array in (weights or {}).items():
         graph.initializer.append(numpy_helper.from_array(array, name))
     # The newest IR version can be too new for ONNX Runtime.
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    opsets = [helper.make_opsetid("", opset)]
+    opsets += [helper.make_opsetid(it, 1) for it in {node.domain for node in graph.node} - {""}]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
 def save(model: onnx.ModelProto, folder: Path) -> Path:

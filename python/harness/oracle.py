@@ -16,3 +16,6 @@ class Oracle:
     def run(self, inputs: Arrays) -> Arrays:
         names = [output.name for output in self._session.get_outputs()]
         return dict(zip(names, self._session.run(names, inputs), strict=True))
+
+    def input_shapes(self) -> dict[str, list[int | str]]:
+        return {it.name: it.shape for it in self._session.get_inputs()}

@@ -1,4 +1,4 @@
-"""The node tests that ship in the `onnx` wheel, compiled and run on the checked simulator."""
+"""The node tests and the PyTorch models that ship in the `onnx` wheel, compiled and run on the checked simulator."""
 
 import os
 import re
@@ -13,10 +13,11 @@ from onnx import TensorProto, numpy_helper
 
 from harness import arrays, models
 from harness.tools import IPU
-from op_cases import CASES
+from all_op_cases import CASES
 
-FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
-LEAST_PASSED = 900
+FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data"
+LEAST_PASSED = 1250
+LEAST_PYTORCH_MODELS = 110
 # ONNX's reference takes a length that is not whole here. ONNX Runtime does not, and nor do we.
 DISPUTED = {
     "test_resize_downsample_scales_cubic_align_corners",
@@ -32,10 +33,17 @@ NAMED_REFUSAL = re.compile(
 )
 # The operands that give a shape, axes or a mode, by op.
 SHAPE_LIKE = {
+    "AffineGrid": [1],
+    "BlackmanWindow": [0],
+    "CenterCropPad": [1],
     "ConstantOfShape": [0],
+    "CumProd": [1],
     "CumSum": [1],
     "Dropout": [1, 2],
     "Expand": [1],
+    "HammingWindow": [0],
+    "HannWindow": [0],
+    "Loop": [0, 1],
     "OneHot": [1],
     "Pad": [1, 3],
     "Range": [0, 1, 2],
@@ -46,7 +54,9 @@ SHAPE_LIKE = {
     "Split": [1],
     "Squeeze": [1],
     "Tile": [1],
+    "TopK": [1],
     "Unsqueeze": [1],
+    "Upsample": [1],
 }
 
 
@@ -71,15 +81,23 @@ def tensors(folder, kind, declared):
     }
 
 
+def as_array(tensor):
+    """NumPy has no bfloat16, so that travels as float32."""
+    array = numpy_helper.to_array(tensor)
+    return array.astype(np.float32) if tensor.data_type == TensorProto.BFLOAT16 else array
+
+
 def outcome(folder):
     """`passed`, `refused`, or what went wrong."""
     model = onnx.load(folder / "model.onnx")
     constants, inputs = shape_like_names(model.graph), {}
-    for name, tensor in tensors(folder, "input", model.graph.input).items():
+    stored = {tensor.name for tensor in model.graph.initializer}
+    fed = [value for value in model.graph.input if value.name not in stored]
+    for name, tensor in tensors(folder, "input", fed).items():
         tensor.name = name
         if name in constants:
             model.graph.initializer.append(tensor)
-        elif (array := numpy_helper.to_array(tensor)).dtype.kind in "biuf":
+        elif (array := as_array(tensor)).dtype.kind in "biuf":
             inputs[name] = array
     with TemporaryDirectory() as scratch:
         given, found = arrays.save(Path(scratch, "in.npz"), inputs), Path(scratch, "out.npz")
@@ -93,23 +111,24 @@ def outcome(folder):
     try:
         assert actual.keys() == expected.keys()
         for name, tensor in expected.items():
-            compare(actual[name], numpy_helper.to_array(tensor))
+            compare(actual[name], as_array(tensor), tensor.data_type)
     except AssertionError as error:
         return f"wrong answer: {error}"
     return "passed"
 
 
-def compare(actual, expected):
+def compare(actual, expected, element):
     if expected.dtype.kind != "f":
         np.testing.assert_array_equal(actual, expected, strict=True)
     else:
-        # ONNX's own relative tolerance, but an f16 may be off by two of its steps.
-        relative = 2e-3 if expected.dtype == np.float16 else 1e-3
+        # ONNX's own relative tolerance, but a float of 16 bits may be off by two of its steps.
+        relative = {TensorProto.FLOAT16: 2e-3, TensorProto.BFLOAT16: 2**-6}.get(element, 1e-3)
         np.testing.assert_allclose(actual, expected, relative, 1e-6, strict=True)
 
 
-def test_each_node_test_passes_or_is_refused_by_name():
-    folders = sorted(FOLDER.iterdir())
+def passed_among(*suites):
+    """Any other must be refused by name."""
+    folders = sorted(folder for suite in suites for folder in (FOLDER / suite).iterdir())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         outcomes = dict(zip(folders, pool.map(outcome, folders), strict=True))
     failures = [
@@ -120,6 +139,15 @@ def test_each_node_test_passes_or_is_refused_by_name():
     passed = [folder for folder, why in outcomes.items() if why == "passed"]
     print(f"{len(passed)} of {len(outcomes)} passed, and {len(failures)} failed")
     assert not failures, "\n".join(failures)
+    return passed
+
+
+def test_pytorchs_models_pass():
+    assert len(passed_among("pytorch-converted", "pytorch-operator")) >= LEAST_PYTORCH_MODELS
+
+
+def test_each_node_test_passes_or_is_refused_by_name():
+    passed = passed_among("node")
     assert not DISPUTED.intersection(folder.name for folder in passed)
     assert len(passed) >= LEAST_PASSED
 
@@ -127,5 +155,5 @@ def test_each_node_test_passes_or_is_refused_by_name():
     # ONNX tests a few ops only in types that are not supported.
     graphs = [onnx.load(folder / "model.onnx").graph for folder in passed]
     graphs += [case.model().graph for case in CASES.values()]
-    tested = {node.op_type for graph in graphs for node in graph.node}
-    assert tested == set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))
+    tested = {f"{node.domain}.{node.op_type}".lstrip(".") for graph in graphs for node in graph.node}
+    assert tested == set(re.findall(r"^\| `([\w.]+)`", page, re.MULTILINE))

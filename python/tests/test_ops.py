@@ -6,9 +6,10 @@ import numpy as np
 import onnx
 import pytest
 
+from all_op_cases import CASES
 from harness import models, tools
 from harness.oracle import Oracle
-from op_cases import CASES, normal
+from op_cases import normal
 
 
 @pytest.mark.parametrize("name", CASES)

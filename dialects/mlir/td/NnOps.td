@@ -56,6 +56,9 @@ def Nn_WeightOp : Nn_Op<"weight"> {
     `varint_bytes`, they are that many bytes of protobuf varints instead. `hash` is
     the 64-bit XXH3 of the stored bytes, in hexadecimal, to notice a changed file.
 
+    `{nn.stored_as = "ui8"}` says that the file has another type, which is converted as it
+    is read: `i4`, `ui4`, `i8`, `ui8`, `i16` or `ui16` for `i32`, and `bf16` or `f64` for `f32`.
+
     ```mlir
     %0 = nn.weight "model.onnx" offset 4096 hash "2d06800538d394c2" : tensor<8x16xf32>
     ```
@@ -199,6 +202,9 @@ def Nn_ExpOp : Nn_UnaryOp<"exp", "The exponential">;
 def Nn_LogOp : Nn_UnaryOp<"log", "The natural logarithm">;
 def Nn_SigmoidOp : Nn_UnaryOp<"sigmoid", "1 / (1 + exp(-x))">;
 def Nn_FloorOp : Nn_UnaryOp<"floor", "The largest whole number that is no greater">;
+def Nn_SinOp : Nn_UnaryOp<"sin", "The sine of an angle in radians, however large">;
+def Nn_CosOp : Nn_UnaryOp<"cos", "The cosine of an angle in radians, however large">;
+def Nn_AtanOp : Nn_UnaryOp<"atan", "The inverse tangent">;
 
 class Nn_BinaryOp<string mnemonic, string what, string result = "f32">
     : Nn_ValueOp<mnemonic, "$lhs `,` $rhs"> {
@@ -225,6 +231,19 @@ def Nn_MinOp : Nn_BinaryOp<"min", "The smaller, or NaN if either is; for bools, 
 def Nn_EqualOp : Nn_BinaryOp<"equal", "lhs == rhs, which a NaN makes false", "i1">;
 def Nn_LessOp : Nn_BinaryOp<"less", "lhs < rhs, which a NaN makes false", "i1">;
 def Nn_LessEqualOp : Nn_BinaryOp<"less_equal", "lhs <= rhs, which a NaN makes false", "i1">;
+
+def Nn_AndOp : Nn_ValueOp<"and", "$lhs `,` $rhs"> {
+  let summary = "The bits that two integers share";
+  let description = [{
+    The operands have one element type, and broadcast as in NumPy.
+
+    ```mlir
+    %mask = nn.constant dense<[255, 15]> : tensor<2xi32>
+    %0 = nn.and %mask, %mask : tensor<2xi32>, tensor<2xi32> -> tensor<2xi32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs);
+}
 
 def Nn_SelectOp : Nn_ValueOp<"select", "$condition `,` $yes `,` $no"> {
   let summary = "One value where a condition holds, and another elsewhere";
@@ -497,6 +516,8 @@ def Nn_RepeatOp : Ipu_RepeatOp<Nn_Dialect, AnyRankedTensor, [RecursiveMemoryEffe
     A `carry` is its initial value in the first trip, and then what the trip before
     yielded. An `each` is another of its values in every trip. The body may also use
     values from before the loop. The results are what the last trip yields.
+    With `attributes {nn.collected = N}`, each of the last N yields has a result for every
+    trip instead. Such a loop stays one if those are stored, each in a state of its own.
 
     Types in the body are the first trip's, and the results' are the last's. Only f8
     scales may differ: a cast to f8 lists them as `{nn.scales = array<i64: -4, -3>}`,

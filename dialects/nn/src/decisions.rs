@@ -18,6 +18,7 @@ impl Graph {
         }
         let deciding = self.nodes().iter().zip(is_felt).filter(|(node, is_felt)| match node.op {
             Op::Unary(Unary::Floor) => true,
+            Op::Defined(ref op) if op.signature().is_approximate() => false,
             Op::Cast(_) | Op::Defined(_) => !node.ty.dtype.is_float(),
             Op::Binary(function) if function.is_comparison() => {
                 *is_felt && node.operands[0] != node.operands[1]

@@ -13,6 +13,9 @@ pub trait Signature: Any + fmt::Debug + Send + Sync {
 
     /// The type of the result, or the rule that the operands break.
     fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String>;
+
+    /// Whether the integers that it gives may follow from floats that have been narrowed.
+    fn is_approximate(&self) -> bool;
 }
 
 /// A defined op and its attributes. Two are equal if their names and their debug texts are.

@@ -24,11 +24,11 @@ pub use graph::{Graph, Node, NodeId, Output};
 pub use ipu_layout::Window;
 pub use ipu_machine::MAX_TRIPS;
 pub use ipu_tensor::{
-    DType, Declared, F8_SCALES, F8Format, Interface, MAX_ELEMENTS, MAX_RANK, Port, Tensor,
-    TensorType, broadcast_shapes,
+    DType, Declared, F8_SCALES, F8Format, Generation, Interface, MAX_ELEMENTS, MAX_RANK, Port,
+    Tensor, TensorType, broadcast_shapes,
 };
 pub use op::{Binary, Float, MAX_INLINE_BYTES, MOST_F16_ROUNDS, Op, Unary};
 pub use repeats::Repeat;
 pub use rolled::{Argument, Loop, Rolled};
 pub use state::{Stores, port_of_state, state_of_port};
-pub use weight::{Weight, WeightFiles, map_file};
+pub use weight::{StoredAs, Weight, WeightFiles, map_file};

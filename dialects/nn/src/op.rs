@@ -66,12 +66,18 @@ pub enum Unary {
     Sigmoid,
     /// Rounds towards minus infinity. The result is still a float.
     Floor,
+    /// Of radians.
+    Sin,
+    /// Of radians.
+    Cos,
+    /// The inverse tangent, between -π/2 and π/2.
+    Atan,
 }
 
 /// A function of two floats or two integers.
 ///
 /// Integers wrap. Their division rounds towards zero, and gives 0 for a divisor
-/// of 0. `Pow` takes floats alone. `Max`, `Min` and `Equal` also take bools.
+/// of 0. `Pow` takes floats alone, and `And` integers. `Max`, `Min` and `Equal` also take bools.
 #[derive(
     Clone,
     Copy,
@@ -108,6 +114,8 @@ pub enum Binary {
     Less,
     /// `a ≤ b`, as a bool.
     LessEqual,
+    /// The bits that both integers have.
+    And,
 }
 
 impl Binary {

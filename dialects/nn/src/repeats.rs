@@ -15,7 +15,7 @@ const LEAST_OPS_WITHOUT_PRODUCT: usize = 32;
 /// These three keep the work near linear.
 const MOST_ROTATIONS: usize = 24;
 const MOST_PERIODS_IN_A_BODY: usize = 4;
-const MOST_HOISTED: usize = 6;
+const MOST_HOISTED: usize = 8;
 
 /// Identical layers, one after another.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,9 +36,10 @@ impl Graph {
     /// - the corresponding op of the same trip;
     /// - an op of the previous trip and, in the first, a node from before the loop;
     /// - one and the same node from before the loop;
-    /// - a value that is known ahead. Constants of one float are equal.
+    /// - a value that is known ahead. Constants of one float are equal;
+    /// - a state that the function does not store, or that only this trip reads and stores.
     ///
-    /// Only the last trip's values are used after the loop.
+    /// Only the last trip's values are used after the loop, but each trip may store states of its own.
     pub fn repeats(&self) -> Vec<Repeat> {
         let ops = Ops::of(self);
         let mut candidates: BinaryHeap<_> =
@@ -138,10 +139,20 @@ struct Ops<'g> {
     /// The last op that reads each, or itself.
     last_reader: Vec<usize>,
     is_output: Vec<bool>,
+    /// The state that each is stored in, if it is one and no other output.
+    stored_in: Vec<Option<&'g str>>,
+    states: HashMap<&'g str, StateUse>,
     /// How many values of earlier ops are still to be read, at each op.
     crossing: Vec<isize>,
     /// How many ops before each are worth a loop by themselves.
     worthy: Vec<usize>,
+}
+
+#[derive(Default)]
+struct StateUse {
+    is_stored: bool,
+    /// From the first op that reads its old value to the last. An output reads past all ops.
+    readers: Option<(usize, usize)>,
 }
 
 struct Stretch {
@@ -155,6 +166,8 @@ enum Source {
     SameTrip(usize),
     PreviousTrip(usize),
     Outside,
+    /// Not an operand: the op at this place is stored in a state.
+    Stored(usize),
 }
 
 /// The greatest is the best.
@@ -196,6 +209,23 @@ impl<'g> Ops<'g> {
         let mut is_output = vec![false; ids.len()];
         let outputs = graph.outputs.iter().filter_map(|output| position[output.node]);
         outputs.for_each(|at| is_output[at] = true);
+        let (mut stored_in, mut states) = (vec![None; ids.len()], HashMap::<_, StateUse>::new());
+        let outputs_of = graph.outputs.iter().counts_by(|output| output.node);
+        for (output, state) in graph.outputs.iter().filter_map(|it| Some((it, it.state()?))) {
+            states.entry(state).or_default().is_stored = true;
+            if let Some(at) = position[output.node].filter(|_| outputs_of[&output.node] == 1) {
+                stored_in[at] = Some(state);
+            }
+        }
+        let reads = ids
+            .iter()
+            .enumerate()
+            .flat_map(|(at, &id)| graph[id].operands.iter().map(move |&it| (at, it)));
+        for (at, read) in reads.chain(graph.outputs.iter().map(|output| (ids.len(), output.node))) {
+            if let Some(state) = graph.state_read_as(read) {
+                states.entry(state).or_default().readers.get_or_insert((at, at)).1 = at;
+            }
+        }
         let (mut crossing, mut worthy) = (vec![0; ids.len() + 1], vec![0]);
         for (at, &last) in last_reader.iter().enumerate() {
             crossing[at + 1] += crossing[at] + 1;
@@ -213,6 +243,8 @@ impl<'g> Ops<'g> {
             signatures,
             last_reader,
             is_output,
+            stored_in,
+            states,
             crossing,
             worthy,
         }
@@ -276,8 +308,13 @@ impl<'g> Ops<'g> {
         let next = start + period;
         let mut sources = Vec::new();
         for at in start..next {
-            if self.is_output[at] || self.last_reader[at] >= next + period {
+            if self.last_reader[at] >= next + period {
                 return None;
+            }
+            if self.is_output[at] {
+                let are_own = self.stores_own(at, start..next)
+                    && self.stores_own(at + period, next..next + period);
+                sources.push(are_own.then_some(Source::Stored(at - start))?);
             }
             let [earlier, later] = [at, at + period].map(|at| &self.graph[self.ids[at]].operands);
             for (&a, &b) in earlier.iter().zip(later) {
@@ -288,12 +325,32 @@ impl<'g> Ops<'g> {
                     Some(from) => {
                         (Source::PreviousTrip(from - start), self.position[a] < Some(start))
                     }
-                    None => (Source::Outside, a == b || self.is_weight[a] && self.is_weight[b]),
+                    None => {
+                        let are_weights = self.is_weight[a] && self.is_weight[b];
+                        (
+                            Source::Outside,
+                            a == b || are_weights || self.are_alike([a, b], start..next),
+                        )
+                    }
                 };
                 sources.push(agrees.then_some(source)?);
             }
         }
         Some(sources)
+    }
+
+    /// Whether an op is stored in a state that no op outside `trip` reads.
+    fn stores_own(&self, at: usize, trip: Range<usize>) -> bool {
+        let is_inside = |(first, last)| trip.contains(&first) && trip.contains(&last);
+        self.stored_in[at].is_some_and(|state| self.states[state].readers.is_none_or(is_inside))
+    }
+
+    /// Whether two nodes are states, which `trip` and the next either both store alike, or neither.
+    fn are_alike(&self, nodes: [NodeId; 2], trip: Range<usize>) -> bool {
+        let [Some(a), Some(b)] = nodes.map(|id| self.graph.state_read_as(id)) else { return false };
+        let stores_both =
+            |at: usize| [at, at + trip.len()].map(|at| self.stored_in[at]) == [Some(a), Some(b)];
+        !(self.states[a].is_stored || self.states[b].is_stored) || trip.clone().any(stores_both)
     }
 
     fn candidate(&self, start: usize, period: usize, trips: usize) -> Option<Candidate> {

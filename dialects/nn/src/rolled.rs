@@ -2,7 +2,7 @@
 
 use crate::{Graph, Node, NodeId, Op, Output, Repeat};
 use itertools::Itertools;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 /// What is printed as IR, and lowered.
@@ -25,6 +25,8 @@ pub struct Loop {
     pub body: Range<NodeId>,
     /// The next value of each carried argument, and then what else is used after the loop.
     pub results: Range<NodeId>,
+    /// For each op that every trip stores in a state, its value in each trip. They follow the results.
+    pub collected: Range<NodeId>,
     /// Each trip's f8 scale, for the arguments and ops where it differs.
     pub scales: BTreeMap<NodeId, Vec<i8>>,
 }
@@ -34,7 +36,7 @@ pub struct Loop {
 pub enum Argument {
     /// By the first trip. Each later one reads a result of the trip before.
     Carried,
-    /// It is the first of these weights, one for each trip.
+    /// It is the first of these weights or states, one for each trip.
     Sequence(Vec<NodeId>),
     /// By every trip.
     Fixed,
@@ -43,7 +45,12 @@ pub enum Argument {
 impl Loop {
     /// Its arguments, its body and its results together.
     pub fn nodes(&self) -> Range<NodeId> {
-        self.body.start - self.arguments.len()..self.results.end
+        self.body.start - self.arguments.len()..self.collected.end
+    }
+
+    /// The nodes of [`collected`](Self::collected), op by op.
+    pub fn collections(&self) -> impl Iterator<Item = Range<NodeId>> {
+        self.collected.clone().step_by(self.trips).map(|first| first..first + self.trips)
     }
 }
 
@@ -60,14 +67,22 @@ impl Graph {
                 ops.iter().for_each(|&id| repeat_of[id] = Some((repeat, trip)));
             }
         }
-        // An output is read after every node.
+        // An output is read after every node, unless each trip stores its own.
+        let outputs: HashSet<_> = old.outputs.iter().map(|output| output.node).collect();
+        let is_collected = |id: NodeId| {
+            repeat_of[id].is_some_and(|(Repeat { trips }, trip)| {
+                trips[trip].binary_search(&id).is_ok_and(|op| outputs.contains(&trips[0][op]))
+            })
+        };
         let mut last_use = vec![None; old.nodes().len()];
-        old.outputs.iter().for_each(|output| last_use[output.node] = Some(NodeId::MAX));
+        for &id in outputs.iter().filter(|&&id| !is_collected(id)) {
+            last_use[id] = Some(NodeId::MAX);
+        }
         for (id, node) in old.nodes().iter().enumerate().rev() {
             // The first trip's scalars stand for all.
             let is_later_trip = repeat_of[id].is_some_and(|(_, trip)| trip > 0);
             for &operand in &node.operands {
-                if last_use[id].is_some()
+                if (last_use[id].is_some() || outputs.contains(&id))
                     && !(is_later_trip && old.folded_scalar(operand).is_some())
                 {
                     last_use[operand].get_or_insert(id);
@@ -77,7 +92,7 @@ impl Graph {
 
         let new_ids = vec![0; old.nodes().len()];
         let mut roller = Roller { old, graph: Graph::default(), new_ids };
-        let mut loops = Vec::new();
+        let (mut loops, mut stored) = (Vec::new(), HashMap::new());
         // Inputs arrive before anything runs, so their buffers must come before any body's.
         let known = old.known_ahead();
         let arrives = |id: &NodeId| old[*id].op == Op::Distribute && !known[*id];
@@ -92,13 +107,22 @@ impl Graph {
                 Some((repeat, _))
                     if repeat.trips.last().and_then(|ops| ops.last()) == Some(&id) =>
                 {
-                    loops.push(roller.roll(repeat, |op| last_use[op] > Some(id)));
+                    let mut rolled = roller.roll(repeat, |op| last_use[op] > Some(id));
+                    for op in repeat.trips[0].iter().positions(|&op| is_collected(op)) {
+                        for trip in &repeat.trips {
+                            stored.insert(trip[op], roller.edge(rolled.body.start + op, trip[op]));
+                            rolled.collected.end += 1;
+                        }
+                    }
+                    loops.push(rolled);
                 }
                 _ => {}
             }
         }
-        let output =
-            |output: &Output| Output { node: roller.new_ids[output.node], ..output.clone() };
+        let output = |output: &Output| {
+            let node = stored.get(&output.node).copied().unwrap_or(roller.new_ids[output.node]);
+            Output { node, ..output.clone() }
+        };
         roller.graph.outputs = old.outputs.iter().map(output).collect();
         Rolled { graph: roller.graph, loops }
     }
@@ -160,6 +184,7 @@ impl Roller<'_> {
             (!scales.iter().all_equal()).then_some((id, scales))
         });
         let results = body.end..body.end + leaving.len();
-        Loop { trips: trips.len(), arguments, body, results, scales: scales.collect() }
+        let collected = results.end..results.end;
+        Loop { trips: trips.len(), arguments, body, results, collected, scales: scales.collect() }
     }
 }

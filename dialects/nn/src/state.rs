@@ -33,6 +33,11 @@ impl Graph {
         }
     }
 
+    /// The same, for a node on the host or on tiles.
+    pub fn state_read_as(&self, id: NodeId) -> Option<&str> {
+        self.state_loaded_by(if self[id].op == Op::Distribute { self[id].operands[0] } else { id })
+    }
+
     /// The name and type of what it loads, and then of what it stores.
     pub fn states(&self) -> impl Iterator<Item = (&str, &TensorType)> {
         let ports = self.inputs().chain(self.outputs.iter().map(|it| (&*it.name, it.node)));

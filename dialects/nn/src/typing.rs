@@ -23,7 +23,13 @@ impl Op {
         self.check_element_types(operands)?;
         let result = match (self, operands) {
             (Self::Input { ty, .. }, []) => ty.clone(),
-            (Self::Weight(weight), []) => weight.ty.clone(),
+            (Self::Weight(weight), []) => {
+                let (stored, dtype) = (weight.stored_as, weight.ty.dtype);
+                if let Some(stored) = stored.filter(|it| it.held_as() != dtype) {
+                    return Err(format!("reads {stored} as {}, not {dtype}", stored.held_as()));
+                }
+                weight.ty.clone()
+            }
             (Self::Constant(tensor), []) => {
                 let bytes = tensor.ty().bytes();
                 require!(
@@ -124,6 +130,9 @@ impl Op {
         match data.first() {
             Some(ty) if needs_floats && !ty.dtype.is_float() => {
                 Err(format!("needs floats, not {}", ty.dtype))
+            }
+            Some(ty) if *self == Self::Binary(Binary::And) && ty.dtype.is_float() => {
+                Err(format!("needs integers, not {}", ty.dtype))
             }
             Some(ty) if !self.takes(ty.dtype) => {
                 Err(format!("cannot take {}; cast it to i32 or i64 first", ty.dtype))

@@ -27,7 +27,14 @@ impl Builder {
 
     fn weight(&mut self) -> NodeId {
         let offset = self.0.nodes().len() as u64;
-        let weight = Weight { file: "w".into(), offset, varint_bytes: None, hash: 0, ty: square() };
+        let weight = Weight {
+            file: "w".into(),
+            offset,
+            varint_bytes: None,
+            stored_as: None,
+            hash: 0,
+            ty: square(),
+        };
         self.push(Op::Weight(weight), &[])
     }
 

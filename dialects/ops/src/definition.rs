@@ -54,6 +54,11 @@ pub trait OpDefinition: Any + Debug + Send + Sync {
         Range::OfOperands
     }
 
+    /// For an op that makes integers of floats, whether what comes before it may be narrowed all the same.
+    fn is_approximate(&self) -> bool {
+        false
+    }
+
     /// Its cycles before it has a layout, by which rewrites choose among equal graphs.
     fn rough_cycles(&self, work: Work) -> f64 {
         work.in_passes(1, 2)

@@ -48,8 +48,7 @@ fn stacked(
     location: &Location,
 ) -> Result<Option<NodeId>, Error> {
     let (known, ty) = (graph.known_ahead(), graph[members[0]].ty.clone());
-    let can_be_looked_up = matches!(ty.dtype, DType::F16 | DType::F32 | DType::I32 | DType::I64)
-        && ty.rank() < ipu_nn::MAX_RANK;
+    let can_be_looked_up = ty.dtype.has_arithmetic() && ty.rank() < ipu_nn::MAX_RANK;
     if members.iter().all(|&it| known[it])
         || members.iter().all_equal()
         || graph.is_planned()

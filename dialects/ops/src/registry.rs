@@ -1,6 +1,8 @@
 //! The definitions that the IR can name, and the way from a graph's op back to its definition.
 
-use crate::nn::{Iota, LayerNorm, OneHot, Random, Reduce, Softmax, Splat, Standardise, Update};
+use crate::nn::{
+    Iota, LayerNorm, OneHot, Random, Reduce, Softmax, Splat, Standardise, TopK, Update,
+};
 use crate::{Attributes, OpDefinition};
 use ipu_nn::{Defined, Op, Signature, TensorType};
 use std::any::Any;
@@ -24,6 +26,7 @@ impl Default for Ops {
         ops.add::<Softmax>();
         ops.add::<Splat>();
         ops.add::<Standardise>();
+        ops.add::<TopK>();
         ops.add::<Update>();
         crate::nn::formulas::add_all(&mut ops);
         ops
@@ -76,6 +79,10 @@ impl Signature for Instance {
 
     fn result_type(&self, operands: &[&TensorType]) -> Result<TensorType, String> {
         self.definition.result_type(operands)
+    }
+
+    fn is_approximate(&self) -> bool {
+        self.definition.is_approximate()
     }
 }
 

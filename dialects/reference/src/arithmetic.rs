@@ -21,6 +21,9 @@ pub fn unary(function: Unary, x: &Tensor) -> Tensor {
         Unary::Log => libm::log(x),
         Unary::Sigmoid => 1.0 / (1.0 + libm::exp(-x)),
         Unary::Floor => x.floor(),
+        Unary::Sin => libm::sin(x),
+        Unary::Cos => libm::cos(x),
+        Unary::Atan => libm::atan(x),
     };
     let values: Vec<_> =
         x.to_f32().into_par_iter().with_min_len(1 << 14).map(|x| apply(x.into()) as f32).collect();
@@ -46,6 +49,7 @@ pub fn binary(function: Binary, a: &Tensor, b: &Tensor, ty: TensorType) -> Tenso
             Binary::Equal => zip_floats(a, b, ty, |a, b| f32::from(a == b)),
             Binary::Less => zip_floats(a, b, ty, |a, b| f32::from(a < b)),
             Binary::LessEqual => zip_floats(a, b, ty, |a, b| f32::from(a <= b)),
+            Binary::And => unreachable!("the type rules refuse the bits of floats"),
         }
     } else {
         let apply = |a: i64, b: i64| match function {
@@ -60,6 +64,7 @@ pub fn binary(function: Binary, a: &Tensor, b: &Tensor, ty: TensorType) -> Tenso
             Binary::Equal => i64::from(a == b),
             Binary::Less => i64::from(a < b),
             Binary::LessEqual => i64::from(a <= b),
+            Binary::And => a & b,
         };
         let operands = [(&a.to_i64()[..], a), (&b.to_i64(), b)];
         if ty.dtype == DType::Bool {

@@ -15,7 +15,7 @@ pub struct Repeat {
     /// The buffers that the body declares. None keeps its contents from trip to trip.
     /// The first ones stand for the sequences, and each is a view of its first member.
     pub buffers: Range<BufferId>,
-    /// For each sequence, the weight of each trip.
+    /// For each sequence, the weight or the state of each trip.
     pub sequences: Vec<Vec<BufferId>>,
     /// The values that each trip hands to the next.
     pub carried: Vec<Carried>,
@@ -99,6 +99,10 @@ impl Program {
             {
                 false
             }
+            Action::Compute { output, .. } => {
+                let is_state = |&member: &BufferId| self.state_in(member).is_some();
+                self.sequence_of(*output).is_some_and(|members| !members.iter().all(is_state))
+            }
             _ => action.writes().into_iter().any(|buffer| self.sequence_of(buffer).is_some()),
         };
         let has_its_scales = |(step, table): &(usize, Vec<i8>)| {
@@ -115,7 +119,7 @@ impl Program {
         } else if !repeat.sequences.iter().flatten().all(|&member| is_weight[member]) {
             Err("needs sequences of buffers that tile.preload fills")
         } else if body.iter().any(|step| changes_a_sequence(&step.action)) {
-            Err("writes to a sequence, which only `zero` may do")
+            Err("writes to a sequence, which only `zero` may do, or a vertex if it is of states")
         } else if !repeat.scales.iter().all(has_its_scales) {
             Err(
                 "has `scales` that are not a step's f8 scales for each trip, from its types' own on",

@@ -13,10 +13,11 @@ impl Lowering<'_> {
     pub(crate) fn repeat(&mut self, rolled: &Loop) -> Result<(), Error> {
         let graph = self.graph;
         let (mut repeat, initials) = self.enter(rolled)?;
+        let states = self.states_collected_by(rolled);
         self.nodes_before(rolled.body.end)?;
         let yielded = rolled.results.clone().map(|id| graph[id].operands[0]).collect_vec();
         let mut results = self.buffers(&yielded)?;
-        self.builder.exchange_pending();
+        self.store_in_trip(rolled, &repeat, &states, &mut results)?;
         self.hand_over(&mut repeat, &initials, &mut results);
         let program = self.builder.program();
         (repeat.steps.end, repeat.buffers.end) = (program.steps.len(), program.buffers.len());
@@ -34,6 +35,7 @@ impl Lowering<'_> {
                 false => self.builder.buffer(ty, Storage::View(result), &graph[id].location),
             }));
         }
+        self.values.extend(states.concat().into_iter().map(Value::Buffer));
         Ok(())
     }
 
@@ -82,8 +84,17 @@ impl Lowering<'_> {
         for ((id, _), members) in rolled.arguments[initials.len()..].iter().zip(&sequences) {
             let (node, storage) = (&graph[*id], Storage::View(members[0]));
             let current = self.builder.buffer(buffer_type(node)?, storage, &node.location);
-            self.builder.set_zero_padded(current, true);
+            self.builder
+                .set_zero_padded(current, self.builder.program().state_in(current).is_none());
             self.values[*id] = Value::Buffer(current);
+        }
+        // States that the body stores without reading them.
+        for members in self.states_collected_by(rolled) {
+            if !sequences.contains(&members) {
+                let first = self.builder.program().buffers[members[0]].clone();
+                self.builder.buffer(first.ty, Storage::View(members[0]), &first.location);
+                sequences.push(members);
+            }
         }
         let repeat = Repeat {
             trips: rolled.trips,
@@ -99,7 +110,8 @@ impl Lowering<'_> {
 
     /// Replaces by a copy each result that cannot stay where it is. The first are carried.
     fn hand_over(&mut self, repeat: &mut Repeat, initials: &[BufferId], results: &mut [BufferId]) {
-        let location = &self.builder.program().buffers[results[0]].location.clone();
+        let Some(&first) = results.first() else { return };
+        let location = &self.builder.program().buffers[first].location.clone();
         // A mere view of an argument changes with the trip, so it is saved before anything moves.
         for (index, result) in results.iter_mut().enumerate() {
             let owner = |buffer| self.builder.program().owner(buffer);

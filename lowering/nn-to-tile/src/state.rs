@@ -1,15 +1,20 @@
 //! Each state has one buffer. A function's new value is made there, or else copied there as it ends.
 
 use crate::{Lowering, buffer_type};
-use ipu_nn::{Error, NodeId, Op};
-use ipu_tile::{Action, BufferId, Storage};
+use ipu_nn::{Error, Location, Loop, NodeId, Op};
+use ipu_tile::{Action, BufferId, Repeat, Storage};
 use itertools::Itertools;
+
+struct Store<'a> {
+    value: BufferId,
+    home: BufferId,
+    location: &'a Location,
+}
 
 impl<'a> Lowering<'a> {
     /// The state that a node puts on tiles.
     pub(crate) fn state_distributed_by(&self, id: NodeId) -> Option<&'a str> {
-        let node = &self.graph[id];
-        self.graph.state_loaded_by(*node.operands.first().filter(|_| node.op == Op::Distribute)?)
+        self.graph.state_read_as(id).filter(|_| self.graph[id].op == Op::Distribute)
     }
 
     pub(crate) fn is_stored(&self, state: &str) -> bool {
@@ -42,40 +47,76 @@ impl<'a> Lowering<'a> {
 
     /// Leaves each state with its new value, and gives the buffer of each output that is none.
     pub(crate) fn store_states(&mut self) -> Result<Vec<BufferId>, Error> {
-        let (graph, mut fetched, mut stored) = (self.graph, Vec::new(), Vec::new());
+        let (graph, mut fetched, mut stores) = (self.graph, Vec::new(), Vec::new());
         let values = self.buffers(&graph.outputs.iter().map(|it| it.node).collect_vec())?;
-        self.builder.exchange_pending();
-        let owner = |buffer| self.builder.program().owner(buffer);
-        let homes = graph.outputs.iter().map(|it| self.buffer_of_state(it.state()?)).collect_vec();
-        let pairs = homes.iter().zip(&values);
-        let changing =
-            pairs.filter_map(|(home, &value)| home.filter(|&it| it != owner(value))).collect_vec();
-        for ((output, mut value), home) in graph.outputs.iter().zip(values).zip(homes) {
-            let (location, owner) =
-                (&graph[output.node].location, self.builder.program().owner(value));
-            // What lies in a state is saved before that is overwritten.
-            if changing.contains(&owner) {
-                value = self.builder.copy(value, location);
-            }
-            match home {
+        for (output, value) in graph.outputs.iter().zip(values) {
+            match output.state().and_then(|state| self.buffer_of_state(state)) {
+                Some(home) => {
+                    stores.push(Store { value, home, location: &graph[output.node].location })
+                }
                 None => fetched.push(value),
-                Some(home) => stored.extend((home != owner).then_some((value, home, location))),
             }
         }
-        for (value, home, location) in stored {
+        self.store(stores, &mut fetched, None);
+        Ok(fetched)
+    }
+
+    /// For each op that every trip of a loop stores, the buffers of those states.
+    pub(crate) fn states_collected_by(&self, rolled: &Loop) -> Vec<Vec<BufferId>> {
+        let home = |id: NodeId| {
+            self.buffer_of_state(self.graph.outputs.iter().find(|it| it.node == id)?.state()?)
+        };
+        rolled.collections().map(|nodes| nodes.filter_map(home).collect()).collect()
+    }
+
+    /// Ends a body by storing those. `results` are needed afterwards.
+    pub(crate) fn store_in_trip(
+        &mut self,
+        rolled: &Loop,
+        repeat: &Repeat,
+        states: &[Vec<BufferId>],
+        results: &mut [BufferId],
+    ) -> Result<(), Error> {
+        let (graph, mut stores) = (self.graph, Vec::new());
+        for (nodes, members) in rolled.collections().zip(states) {
+            let (node, place) =
+                (&graph[nodes.start], repeat.sequences.iter().position(|it| it == members));
+            let home = repeat.buffers.start + place.expect("the loop was entered with it");
+            stores.push(Store {
+                value: self.buffer(node.operands[0])?,
+                home,
+                location: &node.location,
+            });
+        }
+        self.store(stores, results, Some(repeat));
+        Ok(())
+    }
+
+    /// Each of `kept` is replaced by a copy if it would be overwritten.
+    fn store(&mut self, mut stores: Vec<Store>, kept: &mut [BufferId], within: Option<&Repeat>) {
+        self.builder.exchange_pending();
+        let owner = |buffer| self.builder.program().owner(buffer);
+        stores.retain(|it| owner(it.value) != owner(it.home));
+        let changing = stores.iter().map(|it| owner(it.home)).collect_vec();
+        for value in stores.iter_mut().map(|it| &mut it.value).chain(kept) {
+            let program = self.builder.program();
+            if changing.contains(&program.owner(*value)) {
+                *value = self.builder.copy(*value, &program.buffers[*value].location.clone());
+            }
+        }
+        for Store { value, home, location } in stores {
             let owner = self.builder.program().owner(value);
-            if self.can_be_made_in(owner, home) {
+            if self.can_be_made_in(owner, home, within) {
                 self.builder.program_mut().buffers[owner].storage = Storage::View(home);
             } else {
                 self.builder.copy_into(value, home, location);
             }
         }
-        Ok(fetched)
     }
 
     /// Whether the state's old value is done with by the time that `owner` is written.
-    fn can_be_made_in(&self, owner: BufferId, state: BufferId) -> bool {
-        let program = self.builder.program();
+    fn can_be_made_in(&self, owner: BufferId, home: BufferId, within: Option<&Repeat>) -> bool {
+        let (program, state) = (self.builder.program(), self.builder.program().owner(home));
         let (written, read) =
             (program.steps_using(owner).next(), program.steps_using(state).next_back());
         let is_made_once = |&step: &usize| {
@@ -85,8 +126,16 @@ impl<'a> Lowering<'a> {
                         && program.handovers(it).iter().all(|it| it.initial != owner)
                 })
         };
+        // An exchange cannot receive at another address in each trip.
+        let is_received = |step: usize| {
+            matches!(&program.steps[step].action, Action::Exchange(moves)
+                if moves.iter().any(|it| program.owner(it.to) == owner))
+        };
+        let suits =
+            |it: &Repeat| owner >= it.buffers.start && !program.steps_using(owner).any(is_received);
         let Some(step) = written.filter(is_made_once) else { return false };
-        program.buffers[state].ty.check_view(&program.buffers[owner].ty).is_ok()
+        within.is_none_or(suits)
+            && program.buffers[state].ty.check_view(&program.buffers[owner].ty).is_ok()
             && (read < written || read == written && self.updates(step, state))
     }
 }

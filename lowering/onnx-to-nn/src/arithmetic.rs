@@ -2,6 +2,7 @@
 
 use crate::{Fallible, builder::Builder};
 use ipu_nn::{Binary, DType, Einsum, NodeId, Op, Tensor, TensorType, Unary};
+use std::ops::RangeInclusive;
 
 impl Builder<'_> {
     pub fn integer(&mut self, dtype: DType, value: i64) -> Fallible<NodeId> {
@@ -24,6 +25,60 @@ impl Builder<'_> {
 
     pub fn binary(&mut self, function: Binary, a: NodeId, b: NodeId) -> Fallible<NodeId> {
         self.op(Op::Binary(function), &[a, b])
+    }
+
+    pub fn add(&mut self, a: NodeId, b: NodeId) -> Fallible<NodeId> {
+        self.binary(Binary::Add, a, b)
+    }
+
+    pub fn sub(&mut self, a: NodeId, b: NodeId) -> Fallible<NodeId> {
+        self.binary(Binary::Sub, a, b)
+    }
+
+    pub fn mul(&mut self, a: NodeId, b: NodeId) -> Fallible<NodeId> {
+        self.binary(Binary::Mul, a, b)
+    }
+
+    pub fn div(&mut self, a: NodeId, b: NodeId) -> Fallible<NodeId> {
+        self.binary(Binary::Div, a, b)
+    }
+
+    /// `x`, with a `y` that broadcasts to it added if there is one.
+    pub fn plus(&mut self, x: NodeId, y: Option<NodeId>) -> Fallible<NodeId> {
+        y.map_or(Ok(x), |y| self.binary_onto(Binary::Add, x, y))
+    }
+
+    /// `slope·x + offset`
+    pub fn affine(&mut self, x: NodeId, slope: f32, offset: f32) -> Fallible<NodeId> {
+        let scaled = self.scale(x, slope)?;
+        self.with_float(Binary::Add, scaled, offset)
+    }
+
+    /// `x`, of any type, kept within `range`.
+    pub fn clamp(&mut self, x: NodeId, range: RangeInclusive<i64>) -> Fallible<NodeId> {
+        let raised = self.with_integer(Binary::Max, x, *range.start())?;
+        self.with_integer(Binary::Min, raised, *range.end())
+    }
+
+    /// To the nearest whole number, and a half to the even one.
+    pub fn round(&mut self, x: NodeId) -> Fallible<NodeId> {
+        let below = self.unary(Unary::Floor, x)?;
+        let (rest, half) = (self.sub(x, below)?, self.float_like(x, 0.5)?);
+        let pairs = self.mul(below, half)?;
+        let whole_pairs = self.unary(Unary::Floor, pairs)?;
+        let is_odd = self.binary(Binary::Less, whole_pairs, pairs)?;
+        let (reaches, passes) =
+            (self.binary(Binary::LessEqual, half, rest)?, self.binary(Binary::Less, half, rest)?);
+        let (is_up, above) =
+            (self.select(is_odd, reaches, passes)?, self.with_float(Binary::Add, below, 1.0)?);
+        self.select(is_up, above, below)
+    }
+
+    /// The f32 `x`, rounded to so many digits fewer: Veltkamp's split.
+    pub fn leading_digits(&mut self, x: NodeId, dropped: i32) -> Fallible<NodeId> {
+        let spread = self.with_float(Binary::Mul, x, 2f32.powi(dropped) + 1.0)?;
+        let excess = self.sub(spread, x)?;
+        self.sub(spread, excess)
     }
 
     /// Applies `function` to the floats `x` and to `value`.

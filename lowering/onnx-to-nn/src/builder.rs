@@ -1,10 +1,10 @@
 //! Adds nn ops to a graph, folding the small ones whose operands are known.
 
-use crate::foreign::Foreign;
+use crate::growing::Past;
 use crate::storage::{Storage, declared_type};
-use crate::{Fallible, model::Model, proto::TensorProto};
+use crate::{Fallible, Importer, model::Model, proto::TensorProto};
 use ipu_nn::{
-    DType, Graph, Location, MAX_INLINE_BYTES, NodeId, Op, Tensor, TensorType, WeightFiles,
+    DType, Error, Graph, Location, MAX_INLINE_BYTES, NodeId, Op, Tensor, TensorType, WeightFiles,
 };
 use std::collections::HashMap;
 
@@ -55,6 +55,11 @@ pub struct Builder<'a> {
     pub graph: Graph,
     /// Given to each op that is added.
     pub location: Location,
+    pub importers: &'a [Importer],
+    /// For a decoder whose cache is state.
+    pub past: Option<Past>,
+    /// Loops import theirs again in every trip.
+    pub nodes_imported: usize,
     storage: Storage<'a>,
     /// The elements of each constant and weight.
     known: HashMap<NodeId, Tensor>,
@@ -64,8 +69,11 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(model: &'a Model) -> Self {
+    pub fn new(model: &'a Model, importers: &'a [Importer]) -> Self {
         Self {
+            importers,
+            past: None,
+            nodes_imported: 0,
             graph: Graph::default(),
             location: Location::Unknown,
             storage: Storage::new(model),
@@ -73,6 +81,19 @@ impl<'a> Builder<'a> {
             is_known_ahead: Vec::new(),
             table_bytes: 0,
         }
+    }
+
+    /// Locates at `name` both the ops that `build` adds and its error.
+    pub fn at<T>(
+        &mut self,
+        name: &str,
+        build: impl FnOnce(&mut Self) -> Fallible<T>,
+    ) -> Result<T, Error> {
+        let location = Location::Name(name.into());
+        let outer = std::mem::replace(&mut self.location, location.clone());
+        let built = build(self).map_err(|why| Error::invalid(&location, why));
+        self.location = outer;
+        built
     }
 
     pub fn ty(&self, id: NodeId) -> TensorType {
@@ -149,12 +170,6 @@ impl<'a> Builder<'a> {
         if ty.elements() == 0 {
             return Value::empty(ty);
         }
-        if Foreign::of(tensor.data_type.into()).is_some() {
-            self.check_table(&ty)?;
-        }
-        if let Some(values) = self.storage.converted(tensor, &ty)? {
-            return self.table(ty, |at| values[at] as f32).map(Value::Node);
-        }
         let (weight, elements) = self.storage.locate(tensor, ty)?;
         let id = match weight.ty.bytes() <= MAX_INLINE_BYTES {
             true => self.constant(elements)?,
@@ -164,8 +179,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn is_exact_in_f32(&mut self, tensor: &TensorProto) -> bool {
-        let values = declared_type(tensor).and_then(|ty| self.storage.converted(tensor, &ty));
-        values.into_iter().flatten().flatten().all(|it| it.is_nan() || f64::from(it as f32) == it)
+        self.storage.is_exact_in_f32(tensor).unwrap_or(true)
     }
 
     pub fn scalar(&mut self, dtype: DType, value: f32) -> Fallible<NodeId> {

@@ -5,30 +5,93 @@
 
 use crate::Fallible;
 use crate::builder::{Builder, Value};
+use crate::functions::Node;
 use crate::proto::{Attribute, AttributeType, NodeProto, TensorProto};
+use crate::scope::{Scope, Typed};
 use ipu_nn::{MAX_ELEMENTS, NodeId, Tensor};
 use itertools::Itertools;
 
 pub struct Call<'a> {
     pub opset: i64,
     node: &'a NodeProto,
+    whole: &'a Node,
     /// `None` for an optional operand that is left out.
-    operands: Vec<Option<Value>>,
+    operands: Vec<Option<Typed>>,
+    /// What the node's subgraphs read from outside.
+    captured: &'a [Typed],
     operands_read: usize,
     /// An empty operand that the handler has needed a node for.
     pub met_empty: Option<usize>,
     attributes_read: Vec<&'static str>,
+    /// The results, if the handler has said what they stand for.
+    pub given: Option<Vec<Typed>>,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(node: &'a NodeProto, operands: Vec<Option<Value>>, opset: i64) -> Self {
+    pub fn new(whole: &'a Node, operands: Vec<Option<Typed>>, captured: &'a [Typed]) -> Self {
         Self {
-            opset,
-            node,
+            opset: whole.opset,
+            node: &whole.proto,
+            whole,
             operands,
+            captured,
             operands_read: 0,
             met_empty: None,
             attributes_read: Vec::new(),
+            given: None,
+        }
+    }
+
+    /// Ends a handler whose results are not of its first operand's kind.
+    pub fn give(&mut self, results: Vec<Typed>) -> Fallible<Vec<Value>> {
+        Ok(self.given.insert(results).iter().map(|it| it.value.clone()).collect())
+    }
+
+    /// Imports the subgraph `name`, and gives its outputs.
+    pub fn body(
+        &mut self,
+        builder: &mut Builder,
+        name: &'static str,
+        arguments: Vec<Typed>,
+    ) -> Fallible<Vec<Typed>> {
+        self.attribute(name, AttributeType::Graph)?;
+        let body = self.whole.bodies.iter().find(|it| it.0 == name).ok_or_else(|| absent(name))?;
+        let captured =
+            self.whole.captures.iter().map(|it| &*it.inner).zip(self.captured.iter().cloned());
+        Scope::run_body(builder, &body.1, captured, arguments)
+            .map_err(|error| format!("in {name}, {error}"))
+    }
+
+    /// An integer attribute that must be there, and be at least 1.
+    pub fn count(&mut self, name: &'static str) -> Fallible<usize> {
+        self.optional_count(name)?.ok_or_else(|| absent(name))
+    }
+
+    /// The same, where 0 is as good as none.
+    pub fn optional_count(&mut self, name: &'static str) -> Fallible<Option<usize>> {
+        let count =
+            extents(&[self.int(name)?.unwrap_or(0)]).map_err(|why| format!("{name}: {why}"))?[0];
+        Ok((count > 0).then_some(count))
+    }
+
+    /// The attribute `axis`, for an operand of `rank` axes.
+    pub fn axis(&mut self, default: i64, rank: usize) -> Fallible<usize> {
+        resolve_axis(self.int("axis")?.unwrap_or(default), rank)
+    }
+
+    /// Refuses an attribute unless it has the value that changes nothing.
+    pub fn only(&mut self, name: &'static str, usual: i64) -> Fallible<()> {
+        match self.int(name)? {
+            Some(other) if other != usual => Err(format!("{name}={other} is not supported")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses an optional operand that comes before one that is read.
+    pub fn without(&mut self, index: usize) -> Fallible<()> {
+        match self.optional_value(index) {
+            Some(_) => Err(format!("the operand {:?} is not supported", self.node.input[index])),
+            None => Ok(()),
         }
     }
 
@@ -134,6 +197,13 @@ impl<'a> Call<'a> {
         Ok(found.map(|found| String::from_utf8_lossy(&found.s).into_owned()))
     }
 
+    pub fn strings(&mut self, name: &'static str) -> Fallible<Option<Vec<String>>> {
+        let text = |bytes: &bytes::Bytes| String::from_utf8_lossy(bytes).into_owned();
+        Ok(self
+            .attribute(name, AttributeType::Strings)?
+            .map(|found| found.strings.iter().map(text).collect()))
+    }
+
     pub fn tensor(&mut self, name: &'static str) -> Fallible<Option<&'a TensorProto>> {
         Ok(self.attribute(name, AttributeType::Tensor)?.and_then(|found| found.t.as_ref()))
     }
@@ -156,6 +226,11 @@ impl<'a> Call<'a> {
     }
 
     pub fn optional_value(&mut self, index: usize) -> Option<Value> {
+        self.typed(index).map(|it| it.value)
+    }
+
+    /// An operand, with what it stands for.
+    pub fn typed(&mut self, index: usize) -> Option<Typed> {
         self.operands_read = self.operands_read.max(index + 1);
         self.operands.get(index).cloned().flatten()
     }
@@ -172,6 +247,9 @@ impl<'a> Call<'a> {
             Ok(Some(found)) if !found.kind().serves_as(kind) => {
                 Err(format!("the attribute {name:?} must have the type {kind:?}"))
             }
+            Ok(Some(found)) if !found.ref_attr_name.is_empty() => Err(format!(
+                "the attribute {name:?} refers to a function's, which is not supported here"
+            )),
             Ok(found) => Ok(found),
         }
     }
@@ -193,6 +271,10 @@ pub fn resolve_axes(axes: &[i64], rank: usize) -> Fallible<Vec<usize>> {
         return Err(format!("the axes {axes:?} name one axis twice"));
     }
     Ok(resolved)
+}
+
+pub fn absent(attribute: &str) -> String {
+    format!("the attribute {attribute:?} is missing")
 }
 
 pub fn missing(operand: usize) -> String {

@@ -22,9 +22,7 @@ pub fn element_type(code: i64) -> Fallible<DType> {
         Some("int64") => Ok(DType::I64),
         Some("uint32") => Ok(DType::U32),
         Some("bool") => Ok(DType::Bool),
-        Some(name) => Err(format!(
-            "the element type {name} is not supported; float32, float16, int32, int64, uint32 and bool are"
-        )),
+        Some(name) => Err(format!("the element type {name} is not supported")),
         None => Err(format!("{code} is not an ONNX element type")),
     }
 }

@@ -53,6 +53,22 @@ pub fn bind(declared: &[&ValueInfo], options: &Options) -> Result<Vec<TensorType
     types.ok_or_else(|| anywhere(describe_unbound(&inputs, &symbols)))
 }
 
+/// An input's element type and extents, with `None` for those that it and `dims` leave open.
+pub fn open_type(
+    declared: &ValueInfo,
+    dims: &BTreeMap<String, usize>,
+) -> Fallible<(DType, Vec<Option<usize>>)> {
+    let (input, symbols) =
+        (Input::read(declared)?, dims.iter().map(|(name, &n)| (&**name, n)).collect());
+    let shape = input.shape.ok_or("the input needs a declared rank")?;
+    Ok((input.dtype, shape.iter().map(|extent| extent.value(&symbols)).collect()))
+}
+
+/// The names of an input's open dimensions.
+pub fn symbols(declared: &ValueInfo) -> Vec<&str> {
+    Input::read(declared).map_or(Vec::new(), |input| input.symbols().collect())
+}
+
 impl<'a> Extent<'a> {
     fn read(dimension: &'a Dimension) -> Self {
         // Exporters also write an unknown extent as -1 or as "?".
@@ -144,7 +160,7 @@ fn check_option_names(inputs: &[Input], options: &Options) -> Fallible<()> {
     check_names("--shape", "input", options.shapes.keys(), &names)
 }
 
-fn check_names<'a>(
+pub fn check_names<'a>(
     flag: &str,
     noun: &str,
     mut given: impl Iterator<Item = &'a String>,

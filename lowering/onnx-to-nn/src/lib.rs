@@ -7,23 +7,28 @@ mod arithmetic;
 mod builder;
 mod call;
 mod convert;
+mod decoder;
 mod element_type;
 mod empty;
 mod foreign;
 mod functions;
+mod growing;
 mod inputs;
 mod model;
 mod movement;
+mod node;
 mod one_node;
 mod ops;
 mod order;
 mod outside;
 mod proto;
+mod scope;
 mod sliding;
 mod storage;
 #[cfg(test)]
 mod tests;
 
+pub use decoder::{Decoding, import_decoder};
 pub use element_type::{element_code, element_type};
 pub use one_node::{AttributeValue, OneNode, Operand};
 pub use outside::{Importer, OnnxNode};

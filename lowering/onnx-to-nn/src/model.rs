@@ -9,7 +9,7 @@ use prost::Message;
 use std::ops::RangeInclusive;
 use std::path::{self, Path, PathBuf};
 
-pub const OPSETS: RangeInclusive<i64> = 7..=25;
+pub const OPSETS: RangeInclusive<i64> = 6..=27;
 
 pub struct Model {
     /// Absolute.
@@ -49,7 +49,9 @@ impl Model {
             return Err("has sparse initializers, which are not supported".into());
         }
         let opset = standard_opset(&model.opset_import)?;
-        let is_added = |set: &OperatorSetId| importers.iter().any(|it| it.domain == set.domain);
+        let is_added = |set: &OperatorSetId| {
+            set.domain == "com.microsoft" || importers.iter().any(|it| it.domain == set.domain)
+        };
         let opset = opset.or(model.opset_import.iter().any(is_added).then_some(*OPSETS.end()));
         let opset = opset.ok_or_else(|| match model.opset_import.first().map(|it| &*it.domain) {
             Some("ai.onnx.ml") => "has only ai.onnx.ml ops, such as trees and linear models, and only neural networks are supported".into(),

@@ -20,6 +20,60 @@ impl Builder<'_> {
         if self.shape(x) == shape { Ok(x) } else { self.op(Op::Reshape { shape }, &[x]) }
     }
 
+    pub fn transpose(&mut self, x: NodeId, permutation: impl Into<Vec<usize>>) -> Fallible<NodeId> {
+        let permutation = permutation.into();
+        let moves_nothing = permutation.iter().copied().eq(0..self.ty(x).rank());
+        if moves_nothing { Ok(x) } else { self.op(Op::Transpose { permutation }, &[x]) }
+    }
+
+    /// Puts the axis `from` at `to`, and leaves the others in their order.
+    pub fn move_axis(&mut self, x: NodeId, from: usize, to: usize) -> Fallible<NodeId> {
+        let mut axes = (0..self.ty(x).rank()).filter(|&axis| axis != from).collect_vec();
+        if from.max(to) > axes.len() {
+            return Err(format!("{} has too few axes", self.ty(x)));
+        }
+        axes.insert(to, from);
+        self.transpose(x, axes)
+    }
+
+    pub fn concat(&mut self, parts: &[NodeId], axis: usize) -> Fallible<NodeId> {
+        match parts {
+            [] => Err("has nothing to join".into()),
+            &[only] => Ok(only),
+            _ => self.op(Op::Concat { axis }, parts),
+        }
+    }
+
+    /// Joins tensors of one shape along a new axis.
+    pub fn stack(&mut self, parts: &[NodeId], axis: usize) -> Fallible<NodeId> {
+        let parts: Vec<_> = parts.iter().map(|&part| self.unsqueeze(part, axis)).try_collect()?;
+        self.concat(&parts, axis)
+    }
+
+    pub fn unsqueeze(&mut self, x: NodeId, axis: usize) -> Fallible<NodeId> {
+        let shape = self.shape(x);
+        let (before, after) =
+            shape.split_at_checked(axis).ok_or_else(|| format!("{shape:?} has too few axes"))?;
+        self.reshape(x, [before, &[1], after].concat())
+    }
+
+    /// What is at one index of `axis`, without that axis.
+    pub fn at_index(&mut self, x: NodeId, axis: usize, index: usize) -> Fallible<NodeId> {
+        let (part, mut shape) = (self.part(x, axis, index..index + 1)?, self.shape(x));
+        shape.remove(axis);
+        self.reshape(part, shape)
+    }
+
+    /// The extents of `x`, which must have `N` axes.
+    pub fn extents<const N: usize>(&self, x: NodeId) -> Fallible<[usize; N]> {
+        self.shape(x).try_into().map_err(|_| format!("needs {N} axes, not {}", self.ty(x)))
+    }
+
+    pub fn zeros(&mut self, dtype: DType, shape: &[usize]) -> Fallible<NodeId> {
+        let zero = self.integer(dtype, 0)?;
+        self.broadcast(zero, shape)
+    }
+
     /// Merges `axis` and all the axes after it into one.
     pub fn merge_from(&mut self, x: NodeId, axis: usize) -> Fallible<NodeId> {
         let shape = self.shape(x);
@@ -54,10 +108,12 @@ impl Builder<'_> {
         self.part(vector, 0, 0..length)
     }
 
-    /// `x` must broadcast to `shape`.
     pub fn broadcast(&mut self, x: NodeId, shape: &[usize]) -> Fallible<NodeId> {
         let TensorType { dtype, shape: own } = self.ty(x);
         TensorType::new(dtype, shape).check()?;
+        if ipu_nn::broadcast_shapes(&own, shape).is_none_or(|both| both != shape) {
+            return Err(format!("cannot broadcast {own:?} to {shape:?}"));
+        }
         let own = [vec![1; shape.len() - own.len()], own].concat();
         let mut result = self.reshape(x, own.clone())?;
         for axis in (0..shape.len()).rev().filter(|&axis| own[axis] != shape[axis]) {
@@ -93,6 +149,9 @@ impl Builder<'_> {
         count: usize,
     ) -> Fallible<NodeId> {
         let whole = self.shape(x);
+        if axis >= whole.len() {
+            return Err(format!("{} has no axis {axis}", self.ty(x)));
+        }
         if (start, count) == (0, whole[axis]) && (step == 1 || count == 1) {
             return Ok(x);
         }
@@ -130,8 +189,8 @@ impl Builder<'_> {
             return self.reshape(taken, shape);
         }
         // A look-up adds its tiles' results, so it needs a type with arithmetic.
-        let has_arithmetic = ty.dtype.is_float() || ty.dtype.is_signed_integer();
-        let table = self.cast(table, if has_arithmetic { ty.dtype } else { DType::I32 })?;
+        let table =
+            self.cast(table, if ty.dtype.has_arithmetic() { ty.dtype } else { DType::I32 })?;
         let found = self.op(Op::Gather { axis, partials: None }, &[table, indices])?;
         self.cast(found, ty.dtype)
     }

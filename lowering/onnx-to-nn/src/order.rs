@@ -13,10 +13,16 @@ enum State {
 
 /// `given` names the inputs and initializers. Nodes that are in order already stay so.
 pub fn sorted<'a>(
-    nodes: &'a [Node],
+    nodes: Vec<Node>,
     given: impl Iterator<Item = &'a str>,
-) -> Result<Vec<&'a Node>, Error> {
-    let producers = producers(nodes, given)?;
+) -> Result<Vec<Node>, Error> {
+    let order = order(&nodes, &given.collect::<Vec<_>>())?;
+    let mut nodes: Vec<_> = nodes.into_iter().map(Some).collect();
+    Ok(order.into_iter().filter_map(|index| nodes[index].take()).collect())
+}
+
+fn order(nodes: &[Node], given: &[&str]) -> Result<Vec<usize>, Error> {
+    let producers = producers(nodes, given.iter().copied())?;
     let mut states = vec![State::Waiting; nodes.len()];
     let mut order = Vec::with_capacity(nodes.len());
     for root in 0..nodes.len() {
@@ -24,13 +30,13 @@ pub fn sorted<'a>(
             continue;
         }
         // An explicit stack, since a model may be any number of nodes deep.
-        let mut path = vec![(root, nodes[root].proto.input.iter())];
+        let mut path = vec![(root, nodes[root].reads())];
         while let Some((index, operands)) = path.last_mut() {
             let node = &nodes[*index];
             states[*index] = State::OnPath;
-            let Some(name) = operands.find(|name| !name.is_empty()) else {
+            let Some(name) = operands.next() else {
                 states[*index] = State::Done;
-                order.push(node);
+                order.push(*index);
                 path.pop();
                 continue;
             };
@@ -42,7 +48,7 @@ pub fn sorted<'a>(
                 *producers.get(&**name).ok_or_else(|| error("is not defined"))?
             {
                 match states[producer] {
-                    State::Waiting => path.push((producer, nodes[producer].proto.input.iter())),
+                    State::Waiting => path.push((producer, nodes[producer].reads())),
                     State::OnPath => return Err(error("depends on itself: the graph has a cycle")),
                     State::Done => {}
                 }

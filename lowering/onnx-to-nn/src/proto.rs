@@ -1,6 +1,6 @@
 //! The fields of ONNX's protobuf messages that the importer reads.
 //!
-//! No message contains itself, so decoding cannot nest deeply.
+//! No message contains itself, so decoding cannot nest deeply. A subgraph stays bytes until it is needed.
 
 use bytes::Bytes;
 use prost::{Enumeration, Message};
@@ -86,6 +86,20 @@ impl NodeProto {
         let mut names = std::iter::once(&self.name).chain(&self.output);
         names.find(|name| !name.is_empty()).unwrap_or(&self.op_type)
     }
+
+    /// Its op, with any domain but ONNX's own before it.
+    pub fn full_op_type(&self) -> String {
+        match crate::model::is_standard_domain(&self.domain) {
+            true => self.op_type.clone(),
+            false => format!("{}.{}", self.domain, self.op_type),
+        }
+    }
+
+    /// Whether its op is one of ONNX's own in a list with spaces between.
+    pub fn is_among(&self, ops: &str) -> bool {
+        crate::model::is_standard_domain(&self.domain)
+            && ops.split(' ').any(|op| op == self.op_type)
+    }
 }
 
 #[derive(Clone, Message)]
@@ -100,10 +114,14 @@ pub struct Attribute {
     pub s: Bytes,
     #[prost(message, optional, tag = "5")]
     pub t: Option<TensorProto>,
+    #[prost(bytes = "bytes", tag = "6")]
+    pub g: Bytes,
     #[prost(float, repeated, tag = "7")]
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "bytes", repeated, tag = "9")]
+    pub strings: Vec<Bytes>,
     #[prost(enumeration = "AttributeType", tag = "20")]
     pub kind: i32,
     /// In a function, the attribute of its caller that gives this one's value.
@@ -118,8 +136,10 @@ pub enum AttributeType {
     Int = 2,
     String = 3,
     Tensor = 4,
+    Graph = 5,
     Floats = 6,
     Ints = 7,
+    Strings = 8,
     /// Not ONNX's: whole numbers from a format that cannot tell 2 from 2.0.
     IntOrFloat = -1,
     IntsOrFloats = -2,

@@ -28,9 +28,7 @@ impl Slide {
         rounds_up: bool,
     ) -> Fallible<Vec<Self>> {
         let rank = spatial_rank(shape)?;
-        let mut list = |name, length, least| {
-            checked(name, &call.ints(name)?.unwrap_or(vec![least; length]), length, least)
-        };
+        let mut list = |name, length, least| list(call, name, length, least);
         let (strides, dilations) = (list("strides", rank, 1)?, list("dilations", rank, 1)?);
         let (pads, kernel) =
             (list("pads", 2 * rank, 0)?, checked("kernel_shape", kernel, rank, 1)?);
@@ -71,6 +69,16 @@ impl Slide {
 pub fn spatial_rank(shape: &[usize]) -> Fallible<usize> {
     let rank = shape.len().checked_sub(2).filter(|&rank| rank > 0);
     rank.ok_or_else(|| format!("needs a batch, channels and an image, not {shape:?}"))
+}
+
+/// An attribute of `length` numbers, each of which is `least` unless it is given.
+pub fn list(
+    call: &mut Call,
+    name: &'static str,
+    length: usize,
+    least: i64,
+) -> Fallible<Vec<usize>> {
+    checked(name, &call.ints(name)?.unwrap_or(vec![least; length]), length, least)
 }
 
 fn checked(name: &str, values: &[i64], length: usize, least: i64) -> Fallible<Vec<usize>> {

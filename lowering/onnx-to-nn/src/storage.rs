@@ -1,10 +1,10 @@
 //! Finds a tensor's elements, in the model's file or in its external data.
 
-use crate::foreign::{Foreign, held_as};
+use crate::foreign::{held_as, stored_as};
 use crate::proto::TensorProto;
 use crate::{Fallible, model::Model};
 use bytes::Bytes;
-use ipu_nn::{DType, Tensor, TensorType, Weight, WeightFiles, map_file};
+use ipu_nn::{DType, StoredAs, Tensor, TensorType, Weight, map_file};
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
@@ -27,49 +27,44 @@ impl<'a> Storage<'a> {
         Self { model, external_files: HashMap::new() }
     }
 
-    /// Where `tensor` is stored, and its elements, which are mapped unless they are varints.
+    /// Where `tensor` is stored, and its elements, which are mapped unless they need converting.
     pub fn locate(&mut self, tensor: &TensorProto, ty: TensorType) -> Fallible<(Weight, Tensor)> {
+        let (weight, stored) = self.find(tensor, ty)?;
+        let (hash, count) = (Weight::hash_of(&stored), weight.ty.elements());
+        let elements =
+            weight.decode(stored).ok_or_else(|| format!("does not hold {count} varints"))?;
+        Ok((Weight { hash, ..weight }, elements))
+    }
+
+    /// Whether a tensor of float64 loses nothing as float32.
+    pub fn is_exact_in_f32(&mut self, tensor: &TensorProto) -> Fallible<bool> {
+        let ty = declared_type(tensor)?;
+        let stored = if ty.elements() == 0 { Bytes::new() } else { self.find(tensor, ty)?.1 };
+        let mut values = stored.as_chunks().0.iter().copied().map(f64::from_le_bytes);
+        Ok(values.all(|it| it.is_nan() || f64::from(it as f32) == it))
+    }
+
+    /// A weight that has no hash yet, and the bytes that it refers to.
+    fn find(&mut self, tensor: &TensorProto, ty: TensorType) -> Fallible<(Weight, Bytes)> {
         ty.check()?;
-        if tensor.is_external { self.external(tensor, ty) } else { self.embedded(tensor, ty) }
+        let (file, stored_as) = (self.model.path.clone(), stored_as(tensor.data_type.into()));
+        let weight = Weight { file, offset: 0, varint_bytes: None, stored_as, hash: 0, ty };
+        if tensor.is_external {
+            self.external(tensor, weight)
+        } else {
+            self.embedded(tensor, weight)
+        }
     }
 
-    /// The elements of a tensor whose bytes are not those of `ty`, the type that holds it.
-    /// An f64 holds any of them.
-    pub fn converted(
-        &mut self,
-        tensor: &TensorProto,
-        ty: &TensorType,
-    ) -> Fallible<Option<Vec<f64>>> {
-        let Some(foreign) = Foreign::of(tensor.data_type.into()) else { return Ok(None) };
-        let size = if let Foreign::Integer { bits, .. } = foreign { bits as usize / 8 } else { 8 };
-        let raw = TensorType::new(DType::Bool, [ty.elements().saturating_mul(size)]);
-        let bytes = match &tensor.double_data[..] {
-            [run] if run.len() == raw.bytes() => run.clone(),
-            _ if !tensor.int32_data.is_empty() && size < 8 => return Ok(None),
-            _ => self.locate(tensor, raw)?.1.bytes().clone(),
-        };
-        let element = |bytes: &[u8]| {
-            let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-            match foreign {
-                Foreign::Integer { bits: width, is_signed: true } => {
-                    (bits.cast_signed() << (64 - width) >> (64 - width)) as f64
-                }
-                Foreign::Integer { .. } => bits as f64,
-                Foreign::Double { .. } => f64::from_bits(bits),
-            }
-        };
-        Ok(Some(bytes.chunks(size).map(element).collect()))
-    }
-
-    fn embedded(&self, tensor: &TensorProto, ty: TensorType) -> Fallible<(Weight, Tensor)> {
-        let (runs, are_varints) = match ty.dtype {
+    fn embedded(&self, tensor: &TensorProto, weight: Weight) -> Fallible<(Weight, Bytes)> {
+        let ty = &weight.ty;
+        let (runs, are_varints) = match (weight.stored_as, ty.dtype) {
             _ if !tensor.raw_data.is_empty() => (std::slice::from_ref(&tensor.raw_data), false),
-            DType::F32 => (&tensor.float_data[..], false),
-            DType::F8 { .. } | DType::F16 | DType::I32 | DType::Bool => {
-                (&tensor.int32_data[..], true)
-            }
-            DType::U32 => (&tensor.uint64_data[..], true),
-            DType::I64 => (&tensor.int64_data[..], true),
+            (Some(StoredAs::F64), _) => (&tensor.double_data[..], false),
+            (None, DType::F32) => (&tensor.float_data[..], false),
+            (_, DType::U32) => (&tensor.uint64_data[..], true),
+            (_, DType::I64) => (&tensor.int64_data[..], true),
+            _ => (&tensor.int32_data[..], true),
         };
         let stored = match runs {
             [run] if !run.is_empty() => run.clone(),
@@ -77,23 +72,19 @@ impl<'a> Storage<'a> {
             _ => return Err("is stored in several pieces, which is not supported".into()),
         };
         let lengths = match are_varints {
-            true => ty.elements()..=ty.elements() * MAX_VARINT_BYTES,
-            false => ty.bytes()..=ty.bytes(),
+            true => ty.elements().min(weight.plain_bytes())..=ty.elements() * MAX_VARINT_BYTES,
+            false => weight.plain_bytes()..=weight.plain_bytes(),
         };
         if !lengths.contains(&stored.len()) {
             return Err(format!("is declared as {ty}, but holds {} bytes", stored.len()));
         }
-        let offset = stored.as_ptr().addr() - self.model.file.as_ptr().addr();
-        let weight = reference(self.model.path.clone(), offset, &stored, &ty);
-        if !are_varints {
-            return Ok((weight, Tensor::from_bytes(ty, stored)));
-        }
-        let weight = Weight { varint_bytes: Some(stored.len() as u64), ..weight };
-        let elements = WeightFiles::default().load(&weight)?;
-        Ok((weight, elements))
+        let offset = (stored.as_ptr().addr() - self.model.file.as_ptr().addr()) as u64;
+        let varint_bytes = are_varints.then_some(stored.len() as u64);
+        Ok((Weight { offset, varint_bytes, ..weight }, stored))
     }
 
-    fn external(&mut self, tensor: &TensorProto, ty: TensorType) -> Fallible<(Weight, Tensor)> {
+    fn external(&mut self, tensor: &TensorProto, weight: Weight) -> Fallible<(Weight, Bytes)> {
+        let (ty, bytes) = (&weight.ty, weight.plain_bytes());
         let field = |key: &str| tensor.external_data.iter().find(|entry| entry.key == key);
         let number = |key: &str, default: usize| {
             field(key).map_or(Ok(default), |entry| {
@@ -102,8 +93,8 @@ impl<'a> Storage<'a> {
             })
         };
         let location = &field("location").ok_or("its external data has no location")?.value;
-        let (offset, length) = (number("offset", 0)?, number("length", ty.bytes())?);
-        if length != ty.bytes() {
+        let (offset, length) = (number("offset", 0)?, number("length", bytes)?);
+        if length != bytes {
             return Err(format!("is declared as {ty}, but its external data is {length} bytes"));
         }
         let path = self.beside_model(location)?;
@@ -113,8 +104,7 @@ impl<'a> Storage<'a> {
             let (path, size) = (path.display(), file.len());
             return Err(format!("its external data ends at byte {end}, but {path} has {size}"));
         }
-        let stored = file.slice(offset..end);
-        Ok((reference(path, offset, &stored, &ty), Tensor::from_bytes(ty, stored)))
+        Ok((Weight { file: path, offset: offset as u64, ..weight }, file.slice(offset..end)))
     }
 
     fn beside_model(&self, location: &str) -> Fallible<PathBuf> {
@@ -149,9 +139,4 @@ impl<'a> Storage<'a> {
         }
         Ok(self.external_files[path].clone())
     }
-}
-
-fn reference(file: PathBuf, offset: usize, stored: &[u8], ty: &TensorType) -> Weight {
-    let hash = Weight::hash_of(stored);
-    Weight { file, offset: offset as u64, varint_bytes: None, hash, ty: ty.clone() }
 }

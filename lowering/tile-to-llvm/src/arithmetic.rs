@@ -5,7 +5,7 @@ use inkwell::types::VectorType;
 use inkwell::values::{BasicValueEnum, VectorValue};
 use inkwell::{FloatPredicate, IntPredicate};
 use ipu_layout::GROUP;
-use ipu_nn::Binary::{self, Add, Div, Equal, Less, LessEqual, Max, Min, Mul, Pow, Sub};
+use ipu_nn::Binary::{self, Add, And, Div, Equal, Less, LessEqual, Max, Min, Mul, Pow, Sub};
 use ipu_nn::DType::{self, F16, F32};
 use ipu_nn::Unary;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI};
@@ -132,6 +132,7 @@ impl<'c> Emitter<'c, '_> {
             ),
             (Max | Min, _) => self.extreme(function, dtype, x, y),
             (Equal | Less | LessEqual, _) => self.bools(self.holds(function, dtype, x, y)),
+            (And, _) => b.build_and(x, y, "").built(),
             (Add, false) => b.build_int_add(x, y, "").built(),
             (Sub, false) => b.build_int_sub(x, y, "").built(),
             (Mul, false) => b.build_int_mul(x, y, "").built(),
@@ -170,6 +171,9 @@ impl<'c> Emitter<'c, '_> {
             Unary::Log => self.cast(self.special("ln", F32, self.cast(x, dtype, F32)), F32, dtype),
             Unary::Sigmoid => self.special("sigm", dtype, x),
             Unary::Floor => bounded(&|x| self.call_on_group("llvm.floor.v4f32", F32, x)),
+            Unary::Sin => bounded(&|x| self.sine(x)),
+            Unary::Cos => bounded(&|x| self.cosine(x)),
+            Unary::Atan => bounded(&|x| self.inverse_tangent(x)),
             // Not a maximum, which would lose a NaN.
             Unary::Relu => {
                 let zero = self.constant(dtype, 0.0);
@@ -190,7 +194,7 @@ impl<'c> Emitter<'c, '_> {
     }
 
     /// `terms` are the coefficients, from the constant one up.
-    fn polynomial(&self, dtype: DType, x: Group<'c>, terms: &[f64]) -> Group<'c> {
+    pub fn polynomial(&self, dtype: DType, x: Group<'c>, terms: &[f64]) -> Group<'c> {
         let terms = terms.iter().rev().map(|&term| self.constant(dtype, term));
         terms
             .reduce(|sum, term| self.binary(Add, dtype, self.binary(Mul, dtype, sum, x), term))

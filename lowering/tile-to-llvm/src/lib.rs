@@ -22,6 +22,7 @@ mod rows;
 mod runs;
 mod table;
 mod terms;
+mod trigonometry;
 mod walk;
 mod written;
 

@@ -38,7 +38,7 @@ impl<'c> Emitter<'c, '_> {
         self.select(self.is_fraction(y), root, of_whole)
     }
 
-    fn floor(&self, x: Group<'c>) -> Group<'c> {
+    pub fn floor(&self, x: Group<'c>) -> Group<'c> {
         self.call_on_group("llvm.floor.v4f32", F32, x)
     }
 

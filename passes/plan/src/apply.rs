@@ -36,7 +36,8 @@ struct Writer<'s, 'a> {
     converted: HashMap<(Value, TypeId), NodeId>,
     /// Slices that their user's exchange may take over.
     waiting: HashSet<NodeId>,
-    outputs: Vec<NodeId>,
+    /// By old node, and by whether it is stored in a state.
+    outputs: HashMap<(NodeId, bool), NodeId>,
 }
 
 pub(crate) fn apply(
@@ -55,7 +56,7 @@ pub(crate) fn apply(
         made: HashMap::new(),
         converted: HashMap::new(),
         waiting: HashSet::new(),
-        outputs: Vec::new(),
+        outputs: HashMap::new(),
     };
     writer.copy_host_nodes(tasks.graph.inputs().count());
     let mut done = 0;
@@ -69,8 +70,11 @@ pub(crate) fn apply(
     for node in writer.nodes {
         graph.push_placed(node.op, &node.operands, node.layout, &node.location)?;
     }
-    let outputs = tasks.graph.outputs.iter().zip(writer.outputs);
-    graph.outputs = outputs.map(|(output, node)| Output { node, ..output.clone() }).collect();
+    let output = |it: &Output| Output {
+        node: writer.outputs[&(it.node, it.state().is_some())],
+        ..it.clone()
+    };
+    graph.outputs = tasks.graph.outputs.iter().map(output).collect();
     Ok(graph.pruned())
 }
 
@@ -181,7 +185,10 @@ impl Writer<'_, '_> {
         }
         let result = match task.goal {
             Goal::Compute => self.compute(id, &operands, decision),
-            Goal::Output | Goal::Store(_) => return self.outputs.push(operands[0]),
+            Goal::Output | Goal::Store(_) => {
+                self.outputs.insert((id, task.goal != Goal::Output), operands[0]);
+                return;
+            }
             Goal::Hold(_) | Goal::Carry(_) => operands[0],
         };
         self.waiting.extend(choice.owed_cycles.map(|_| result));

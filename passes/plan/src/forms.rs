@@ -8,6 +8,7 @@ use crate::{parted::parted, streamed::streamed};
 use ipu_machine::Target;
 use ipu_nn::{Error, Graph};
 use ipu_ops::Definitions;
+use std::collections::{HashMap, HashSet};
 
 /// A row of a softmax or a norm is always split unless a tile could hold so many.
 const ROWS_ON_A_TILE: usize = 3;
@@ -17,13 +18,17 @@ pub(crate) fn expanded(graph: &Graph, has_pins: bool) -> Result<Graph, Error> {
     let scans = if has_pins { None } else { as_scans(graph)? };
     let graph = scans.as_ref().unwrap_or(graph);
     let known_ahead = graph.known_ahead();
-    graph.replacing(|expanded, id, copies| {
+    let mut added = HashSet::new();
+    let expanded = graph.replacing(|expanded, id, copies| {
         let node = &graph[id];
         let Some(definition) = node.op.definition().filter(|_| !known_ahead[id]) else {
             return Ok(None);
         };
         let operands: Vec<_> = node.operands.iter().map(|&it| copies[it]).collect();
-        match definition.expand(expanded, &operands, &node.location)? {
+        let (first, last) =
+            (expanded.nodes().len(), definition.expand(expanded, &operands, &node.location)?);
+        added.extend(first..expanded.nodes().len());
+        match last {
             Some(last) if expanded.nodes().get(last).is_none_or(|it| it.ty != node.ty) => {
                 Err(Error::invalid(
                     &node.location,
@@ -32,6 +37,15 @@ pub(crate) fn expanded(graph: &Graph, has_pins: bool) -> Result<Graph, Error> {
             }
             last => Ok(last),
         }
+    })?;
+    // Updates at one place, as of every layer's cache, find that place once.
+    let mut seen = HashMap::new();
+    expanded.replacing(|shared, id, copies| {
+        let operands: Vec<_> = expanded[id].operands.iter().map(|&it| copies[it]).collect();
+        let first = added
+            .contains(&id)
+            .then(|| *seen.entry((&expanded[id].op, operands)).or_insert(shared.nodes().len()));
+        Ok(first.filter(|&first| first < shared.nodes().len()))
     })
 }
 

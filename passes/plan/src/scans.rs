@@ -26,10 +26,7 @@ struct Scanner<'g> {
 /// `None` if that would roll too little. Its updates are still to be expanded.
 pub(crate) fn as_scans(graph: &Graph) -> Result<Option<Graph>, Error> {
     let known = graph.known_ahead();
-    let can_be_looked_up = |id: NodeId| {
-        !known[id]
-            && matches!(graph[id].ty.dtype, DType::F16 | DType::F32 | DType::I32 | DType::I64)
-    };
+    let can_be_looked_up = |id: NodeId| !known[id] && graph[id].ty.dtype.has_arithmetic();
     let candidates = (0..known.len()).filter(|&id| can_be_looked_up(id)).collect_vec();
     let slice = |&id: &NodeId| {
         let whole = *graph[id].operands.first()?;

@@ -86,6 +86,8 @@ struct Lister<'s, 'a> {
     next_value: Value,
     uses: Vec<usize>,
     sources: Vec<Source>,
+    /// Those that have no task yet.
+    outputs: Vec<(Goal, NodeId)>,
 }
 
 impl Tasks {
@@ -134,6 +136,7 @@ impl Tasks {
             next_value: count,
             uses,
             sources,
+            outputs,
         };
         let (mut repeats, mut rolled_until) = (repeats.into_iter().peekable(), 0);
         for id in 0..count {
@@ -146,7 +149,7 @@ impl Tasks {
                 lister.compute(id, operands.collect(), 1.0);
             }
         }
-        for (goal, node) in outputs {
+        for (goal, node) in std::mem::take(&mut lister.outputs) {
             lister.push(goal, node, vec![lister.usage(node)], None, 1.0);
         }
         let mut tasks = lister.tasks;
@@ -305,7 +308,14 @@ impl Lister<'_, '_> {
             body.push((id, operands[0].iter().zip(&operands[1]).map(usage).collect()));
         }
         let start = self.tasks.list.len();
-        body.into_iter().for_each(|(id, operands)| self.compute(id, operands, count));
+        for (op, (id, operands)) in body.into_iter().enumerate() {
+            self.compute(id, operands, count);
+            // Each trip stores it in a state of its own.
+            if let Some(&(goal, _)) = self.outputs.iter().find(|it| it.1 == id) {
+                self.push(goal, id, vec![self.usage(id)], None, count);
+                self.outputs.retain(|it| trips.iter().all(|trip| trip[op] != it.1));
+            }
+        }
         let last = &trips[trips.len() - 1];
         first.iter().zip(last).for_each(|(&first, &last)| self.values[last] = first);
         for (place, &((op, _), _)) in carried.iter().enumerate() {

@@ -21,7 +21,14 @@ fn times_weight(graph: &mut Graph, x: NodeId, columns: usize) -> NodeId {
         (graph.nodes().len() as u64, TensorType::new(DType::F16, [graph[x].ty.shape[1], columns]));
     let w = push(
         graph,
-        Op::Weight(Weight { file: "w".into(), offset, varint_bytes: None, hash: 0, ty }),
+        Op::Weight(Weight {
+            file: "w".into(),
+            offset,
+            varint_bytes: None,
+            stored_as: None,
+            hash: 0,
+            ty,
+        }),
         &[],
     );
     push(graph, Op::contract("mk,kn->mn".parse().unwrap()), &[x, w])

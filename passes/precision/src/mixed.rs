@@ -32,8 +32,8 @@ pub fn choose_types(
     let at_risk = at_risk(graph, &known, magnitudes, stand_ins);
     let feeds_softmax = feeds_softmax(graph, &known, magnitudes);
     let (feeds_decision, is_logged) = (graph.feeds_decision(), logged_shares(graph));
-    let (only_carries, is_widened) = (only_carries(graph, &known), widened_by_model(graph, &known));
-    let is_state = updated_states(graph);
+    let (only_carries, is_state) = (only_carries(graph, &known), updated_states(graph));
+    let is_widened = widened_by_model(graph, &known, &is_state);
     let choose = |(id, node): (NodeId, &Node)| {
         let makes_integers = matches!(node.op, Op::Defined(_)) && !node.ty.dtype.is_float();
         let decides = feeds_decision[id] || makes_integers || node.op == Op::Unary(Unary::Floor);
@@ -83,13 +83,15 @@ fn updated_states(graph: &Graph) -> Vec<bool> {
     is_state
 }
 
-/// What follows the model's own cast from f16 to f32, until it casts back.
-fn widened_by_model(graph: &Graph, known: &[bool]) -> Vec<bool> {
+/// What follows the model's own cast from f16 to f32, until it casts back. A state of f16 is
+/// only how values are kept.
+fn widened_by_model(graph: &Graph, known: &[bool], is_state: &[bool]) -> Vec<bool> {
     let mut is_widened: Vec<bool> = Vec::with_capacity(known.len());
     for (id, node) in graph.nodes().iter().enumerate() {
         let is_cast = matches!(node.op, Op::Cast(_));
-        let widens =
-            |&from: &NodeId| is_widened[from] || is_cast && graph[from].ty.dtype == DType::F16;
+        let widens = |&from: &NodeId| {
+            is_widened[from] || is_cast && graph[from].ty.dtype == DType::F16 && !is_state[from]
+        };
         is_widened
             .push(!known[id] && node.ty.dtype == DType::F32 && node.operands.iter().any(widens));
     }
@@ -137,7 +139,7 @@ fn range(op: &Op) -> Range {
     match op {
         Op::Binary(Binary::Pow) | Op::Unary(Unary::Exp) => Range::Statistic,
         Op::Unary(Unary::Tanh | Unary::Erf | Unary::Sigmoid) => Range::Bounded,
-
+        Op::Unary(Unary::Sin | Unary::Cos | Unary::Atan) => Range::Bounded,
         _ => op.definition().map_or(Range::OfOperands, |definition| definition.range()),
     }
 }

@@ -66,7 +66,7 @@ impl Chip<'_> {
             Op::Binary(Binary::Div) => fused(narrow.divide),
             Op::Binary(Binary::Pow) => fused(narrow.pow) + launch / OPS_PER_LAUNCH,
             Op::Unary(Unary::Sqrt) => fused(narrow.sqrt),
-            Op::Unary(Unary::Erf) => fused(narrow.erf),
+            Op::Unary(Unary::Erf | Unary::Sin | Unary::Cos | Unary::Atan) => fused(narrow.erf),
             Op::Unary(Unary::Tanh) => fused(narrow.tanh),
             Op::Unary(Unary::Gelu) => fused(narrow.gelu),
             Op::Unary(Unary::GeluTanh) => fused(narrow.gelu_tanh),

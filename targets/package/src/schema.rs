@@ -33,6 +33,8 @@ stored! {
         declared_inputs: Vec<Port>,
         declared_outputs: Vec<Port>,
         frozen_inputs: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        generation: Option<Generation>,
         vertices: Vec<Vertex>,
         buffers: Vec<Buffer>,
         reservations: Vec<Reservation>,
@@ -47,6 +49,7 @@ stored! {
         states: Vec<State>,
     }
     struct Entry { name: String, first_step: usize, first_input: usize, first_output: usize }
+    struct Generation { context: usize, start_token: Option<u32>, stop_tokens: Vec<u32> }
     struct State { name: String, buffer: usize }
     struct Port { name: String, element: String, shape: Vec<usize> }
     struct Vertex {
@@ -142,6 +145,13 @@ impl<'w> File<'w> {
             declared_inputs: it.interface.inputs.iter().cloned().map(Port::of_declared).collect(),
             declared_outputs: it.interface.outputs.iter().cloned().map(Port::of_declared).collect(),
             frozen_inputs: it.interface.frozen_inputs.clone(),
+            generation: it.interface.generation.clone().map(
+                |ipu_tensor::Generation { context, start_token, stop_tokens }| Generation {
+                    context,
+                    start_token,
+                    stop_tokens,
+                },
+            ),
             vertices: it.vertices.iter().map(Vertex::of).collect(),
             buffers: it.buffers.iter().map(buffer).collect(),
             reservations: it.reservations.iter().map(reservation).collect(),
@@ -191,6 +201,13 @@ impl<'w> File<'w> {
                 inputs: self.declared_inputs.into_iter().map(Port::declared).collect(),
                 outputs: self.declared_outputs.into_iter().map(Port::declared).collect(),
                 frozen_inputs: self.frozen_inputs,
+                generation: self.generation.map(
+                    |Generation { context, start_token, stop_tokens }| ipu_tensor::Generation {
+                        context,
+                        start_token,
+                        stop_tokens,
+                    },
+                ),
             },
             vertices: each(self.vertices, Vertex::read)?,
             buffers: each(self.buffers, buffer)?,

@@ -16,6 +16,38 @@ pub struct Interface {
     /// The inputs that were compiled in: with their default values, or as empty.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub frozen_inputs: Vec<String>,
+    /// For a decoder whose cache has become state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<Generation>,
+}
+
+/// What the host needs to know of a decoder, besides its functions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Generation {
+    /// How many tokens its cache holds.
+    pub context: usize,
+    /// The token that a decoder with an encoder starts from.
+    pub start_token: Option<u32>,
+    /// The tokens that end a text.
+    pub stop_tokens: Vec<u32>,
+}
+
+impl Generation {
+    /// The function that takes a token and its position, and gives the likeliest next one.
+    pub const STEP: &str = "step";
+    /// Takes a chunk of tokens and the first one's position, and only fills the cache.
+    pub const PREFILL: &str = "prefill";
+    /// Runs the encoder, and stores what the decoder needs of it.
+    pub const ENCODE: &str = "encode";
+    /// Gives the last step's likeliest tokens, and their logits.
+    pub const CANDIDATES: &str = "candidates";
+    /// The state in which a step leaves its logits for that.
+    pub const LOGITS: &str = "logits";
+    /// The input of tokens, as exporters name it.
+    pub const TOKENS: &str = "input_ids";
+    /// The input that marks which of those are not padding.
+    pub const MASK: &str = "attention_mask";
 }
 
 /// An input or an output as the model has it.

@@ -20,7 +20,7 @@ mod work;
 
 pub use buffer::BufferType;
 pub use f8::{F8_SCALES, F8Format};
-pub use interface::{Declared, Interface, Port};
+pub use interface::{Declared, Generation, Interface, Port};
 pub use layout::{GROUP, GridDim, Lanes, Layout, MemoryClass};
 pub use nest::{Loop, Nest, PerOperand};
 pub use per_tile::PerTile;

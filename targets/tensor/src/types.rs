@@ -50,6 +50,11 @@ impl DType {
         matches!(self, Self::F8 { .. } | Self::F16 | Self::F32)
     }
 
+    /// Whether tiles can add it, and so look it up in a table that they share.
+    pub fn has_arithmetic(self) -> bool {
+        matches!(self, Self::F16 | Self::F32 | Self::I32 | Self::I64)
+    }
+
     /// Whether it is an integer type that has arithmetic.
     pub fn is_signed_integer(self) -> bool {
         matches!(self, Self::I32 | Self::I64)

@@ -1,8 +1,8 @@
 //! Reads a model or a package.
 
 use crate::error::{Error, Result, require};
-use crate::{Compiled, Compiler, dump, pipeline};
-use ipu_mlir::{Body, Module, Unit};
+use crate::{Compiled, Compiler, Decoding, dump, pipeline};
+use ipu_mlir::{Module, Unit};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::os::fd::IntoRawFd;
@@ -15,6 +15,10 @@ pub struct Source {
     pub path: PathBuf,
     /// An ONNX model's symbolic dimensions.
     pub dims: BTreeMap<String, usize>,
+    /// Those that have several extents. Each combination becomes a function, such as `sequence_length_32`.
+    pub lengths: BTreeMap<String, Vec<usize>>,
+    /// For an ONNX decoder that is to [generate](crate::Generator). The path may then be Optimum's folder.
+    pub decoding: Option<Decoding>,
     /// The whole shapes of its inputs.
     pub shapes: BTreeMap<String, Vec<usize>>,
     /// They bind the dimensions that those leave open.
@@ -66,11 +70,17 @@ impl Source {
 
     /// Whether the file is a model. All else is taken for a package.
     pub fn is_model(&self) -> bool {
-        self.has_extension(&["onnx", "mlir", "mlirbc"])
+        self.is_onnx() || self.has_extension(&["mlir", "mlirbc"])
     }
 
-    fn binds_shapes(&self) -> bool {
-        !self.dims.is_empty() || !self.shapes.is_empty()
+    fn is_onnx(&self) -> bool {
+        self.has_extension(&["onnx"]) || self.decoding.is_some() && self.path.is_dir()
+    }
+
+    /// Whether it has anything that only an ONNX model can leave open.
+    pub fn binds_shapes(&self) -> bool {
+        !(self.dims.is_empty() && self.lengths.is_empty() && self.shapes.is_empty())
+            || self.decoding.is_some()
     }
 
     fn chosen(&self, mut units: Vec<Unit>) -> Result<Vec<Unit>> {
@@ -119,10 +129,10 @@ impl Compiler {
             source.is_model(),
             "{path} is not a model: its name must end in .onnx, .mlir or .mlirbc"
         );
-        if !source.has_extension(&["onnx"]) {
+        if !source.is_onnx() {
             require!(
                 !source.binds_shapes(),
-                "the shapes in {path} are fixed: --dim and --shape are for ONNX models"
+                "the shapes in {path} are fixed: --dim, --shape and --context are for ONNX models"
             );
             return self.read_mlir(source).map_err(|error| match error {
                 Error::Invalid(own) if !own.to_string().starts_with(&format!("{path}:")) => {
@@ -135,21 +145,7 @@ impl Compiler {
             !matches!(source.weights, Weights::File(_)),
             "the weights stay in {path}: --weights is for linalg"
         );
-        let options = ipu_onnx_to_nn::Options {
-            dims: source.dims.clone(),
-            shapes: source.shapes.clone(),
-            example_shapes: source.example_shapes.clone(),
-            also_outputs: source.dumps.clone(),
-            importers: self.importers.clone(),
-        };
-        let (graph, interface) = ipu_onnx_to_nn::import_with_interface(&source.path, &options)?;
-        require!(
-            graph.states().next().is_none(),
-            "{path} has an input or an output whose name is kept for a state"
-        );
-        let mut unit = Unit::new(Body::Graph(graph));
-        pipeline::set_interface(&mut unit, &interface);
-        source.chosen(unit.into())
+        source.chosen(self.read_onnx(source)?)
     }
 
     fn read_mlir(&self, source: &Source) -> Result<Vec<Unit>> {

@@ -9,6 +9,7 @@ Examples:
   ipu compile model.onnx --dim batch=1 --precision f16 -o model.ipu
   ipu run model.ipu --inputs in.npz -o out.npz
   ipu run model.onnx --tiles 64 --check --checked
+  ipu generate decoder.onnx --tokenizer tokenizer.json --prompt 'Once upon a time'
   ipu run linalg.mlir --check
   ipu export model.ipu --inputs in.npz --sdk-header gc_tile_defines.h -o card
   ipu compile model.onnx --emit planned
@@ -36,6 +37,8 @@ pub enum Command {
     Compile(Compile),
     /// Run a model, a package or an exported folder on the simulator
     Run(Run),
+    /// Generate text with a decoder, whose cache stays on the chip
+    Generate(crate::generate::Job),
     /// Write an image for a card, with its inputs, its expected outputs and the command that runs it
     Export(crate::export::Job),
     /// Plan a model once, and place and time its best plan for each memory budget
@@ -77,9 +80,9 @@ pub struct Model {
     /// An .onnx file, or MLIR (.mlir, .mlirbc): linalg, or ours from any stage
     #[arg(value_name = "MODEL")]
     pub path: PathBuf,
-    /// Bind a symbolic dimension
+    /// Bind a symbolic dimension. NAME=32,64 makes an entry for each, over one copy of the weights
     #[arg(long = "dim", value_name = "NAME=N", value_parser = dimension)]
-    pub dims: Vec<(String, usize)>,
+    pub dims: Vec<(String, Vec<usize>)>,
     /// Give an input's whole shape
     #[arg(long = "shape", value_name = "INPUT=1x128", value_parser = shape)]
     pub shapes: Vec<(String, Vec<usize>)>,
@@ -89,7 +92,24 @@ pub struct Model {
     /// Where to write a linalg model's large constants, for the IR to refer to
     #[arg(long, value_name = "FILE")]
     pub weights: Option<PathBuf>,
+    /// Take the model as a decoder, whose cache holds so many tokens on the chip
+    #[arg(long, value_name = "N", help_heading = DECODERS)]
+    pub context: Option<usize>,
+    /// How many tokens of a prompt go in at once [default: 64]
+    #[arg(long, value_name = "N", help_heading = DECODERS, value_parser = positive)]
+    pub chunk: Option<usize>,
+    /// Draw each token from so many of the likeliest. A package serves up to 64, or this
+    #[arg(long, value_name = "K", help_heading = DECODERS, value_parser = positive)]
+    pub top_k: Option<usize>,
+    /// Pair an input of the past with the output that continues it [default: found from the graph]
+    #[arg(long = "cache", value_name = "INPUT=OUTPUT", help_heading = DECODERS, value_parser = pair)]
+    pub caches: Vec<(String, String)>,
+    /// The encoder [default: encoder_model.onnx beside the decoder]
+    #[arg(long, value_name = "FILE", help_heading = DECODERS)]
+    pub encoder: Option<PathBuf>,
 }
+
+const DECODERS: &str = "Decoders";
 
 /// The passes' options. Those not given come from the IR, or take their defaults.
 #[derive(Args, Default)]
@@ -327,11 +347,22 @@ fn budget(text: &str) -> Result<Budget, String> {
     }
 }
 
-fn dimension(text: &str) -> Result<(String, usize), &'static str> {
-    let parsed = text
-        .rsplit_once('=')
-        .and_then(|(name, extent)| Some((name.trim().into(), extent.trim().parse().ok()?)));
-    parsed.ok_or("expected a name and a number, as in batch=1")
+fn dimension(text: &str) -> Result<(String, Vec<usize>), &'static str> {
+    let extents =
+        |list: &str| list.split(',').map(|it| it.trim().parse().ok()).collect::<Option<_>>();
+    let parsed =
+        text.rsplit_once('=').and_then(|(name, list)| Some((name.trim().into(), extents(list)?)));
+    parsed.ok_or("expected a name and a number, as in batch=1, or several, as in length=32,64")
+}
+
+pub fn positive(text: &str) -> Result<usize, &'static str> {
+    text.trim().parse().ok().filter(|&it| it > 0).ok_or("expected a whole number above 0")
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let parsed =
+        text.split_once('=').map(|(input, output)| (input.trim().into(), output.trim().into()));
+    parsed.ok_or("expected an input and an output, as in past.0.key=present.0.key")
 }
 
 fn shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {

@@ -13,6 +13,7 @@ mod export;
 mod faulty_pass;
 mod files;
 mod format;
+mod generate;
 mod model;
 mod profile;
 mod progress;
@@ -63,6 +64,7 @@ fn run_command(compiler: &Compiler) -> ExitCode {
         Command::Import(import) => compile::import(compiler, import, json),
         Command::Compile(compile) => compile::compile(compiler, compile, json),
         Command::Run(run) => run::run(compiler, run, json),
+        Command::Generate(job) => generate::generate(compiler, job, json),
         Command::Export(job) => export::export(compiler, job, json),
         Command::Sweep(sweep) => sweep::sweep(compiler, sweep, json),
         Command::Interpret(interpret) => run::interpret(compiler, interpret, json),

@@ -4,22 +4,78 @@ use crate::arguments::{Model, Passes};
 use crate::progress::Progress;
 use anyhow::{Result, anyhow, ensure};
 use ipu_driver::npz::Arrays;
-use ipu_driver::{Compiler, Source, Weights};
-use ipu_package::{Function, Package};
+use ipu_driver::{Compiler, Decoding, Sampling, Source, Weights};
+use ipu_package::{Function, Package, Port};
+use itertools::Itertools;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 impl Model {
     /// `arrays` bind the dimensions that the command line leaves open.
     pub fn source(&self, arrays: Option<&Arrays>) -> Source {
+        let dims: BTreeMap<_, _> = self.dims.iter().cloned().collect();
+        let (single, lengths): (BTreeMap<_, _>, _) =
+            dims.into_iter().partition(|it| it.1.len() == 1);
         Source {
             path: self.path.clone(),
-            dims: self.dims.iter().cloned().collect(),
+            dims: single.into_iter().map(|(name, extents)| (name, extents[0])).collect(),
+            lengths,
+            decoding: self.context.map(|context| self.decoding(context)),
             shapes: self.shapes.iter().cloned().collect(),
             example_shapes: arrays.map(Arrays::shapes).unwrap_or_default(),
             entries: self.entries.clone(),
             dumps: Vec::new(),
             weights: self.weights.clone().map_or(Weights::Temporary, Weights::File),
         }
+    }
+
+    pub fn decoding(&self, context: usize) -> Decoding {
+        Decoding {
+            context,
+            chunk: self.chunk,
+            candidates: Some(self.top_k.unwrap_or(0).max(Sampling::CANDIDATES)),
+            caches: self.caches.clone(),
+            encoder: self.encoder.clone(),
+            ..Decoding::default()
+        }
+    }
+
+    /// Whether it has an option that only says how a decoder is compiled.
+    pub fn shapes_a_decoder(&self) -> bool {
+        self.chunk.is_some() || !self.caches.is_empty() || self.encoder.is_some()
+    }
+
+    /// The function that `--entry` names, or else the only one that `arrays` have the shapes for.
+    pub fn function_for<'p>(
+        &self,
+        package: &'p Package,
+        arrays: Option<&Arrays>,
+    ) -> Result<Function<'p>> {
+        let is_open = self.entries.is_empty() && package.functions().count() > 1;
+        let Some(shapes) = arrays.filter(|_| is_open).map(Arrays::shapes) else {
+            return self.function_of(package);
+        };
+        let given = |port: &Port| shapes.get(&port.name).or(shapes.get(""));
+        let takes_them = |it: &Function| {
+            !it.inputs.is_empty()
+                && it.inputs.iter().all(|port| given(port) == Some(&port.ty.shape))
+        };
+        let describe = |it: Function| {
+            let ports =
+                it.inputs.iter().map(|port| format!("{} of {:?}", port.name, port.ty.shape));
+            format!(
+                "\n  @{} takes {}",
+                it.entry.name,
+                ports.pad_using(1, |_| "nothing".into()).join(", ")
+            )
+        };
+        package.functions().filter(takes_them).exactly_one().map_err(|_| {
+            anyhow!(
+                "in {}: the arrays' shapes do not pick one function; name it with --entry:{}",
+                self.path.display(),
+                package.functions().map(describe).join("")
+            )
+        })
     }
 
     /// For a job that takes one function of a package.
@@ -32,10 +88,6 @@ impl Model {
 
     pub fn is_source(&self) -> bool {
         self.source(None).is_model()
-    }
-
-    pub fn binds_shapes(&self) -> bool {
-        !self.dims.is_empty() || !self.shapes.is_empty()
     }
 
     /// For IR that goes to `output`, and so cannot refer to a file that ends with this process.

@@ -36,12 +36,14 @@ fn compiled(
         summary.add_nothing_compiled();
         return Ok(compiled);
     }
-    let mut units = model::to_run(compiler, &source)?;
+    let has_lengths = !source.lengths.is_empty() && source.entries.is_empty();
+    let mut units =
+        if has_lengths { compiler.read_all(&source)? } else { model::to_run(compiler, &source)? };
     // A mistake in the files should not have to wait for the compiler.
     arguments.output.iter().try_for_each(|it| ipu_files::check_output(it)).map_err(Error::File)?;
     for unit in &mut units {
         match (&unit.body, arrays) {
-            (Body::Graph(graph), Some(arrays)) => {
+            (Body::Graph(graph), Some(arrays)) if !has_lengths => {
                 drop(arrays.select(&inputs::ports(graph), &Settings::of(unit)?.interface)?)
             }
             (Body::Tiles(_), _) => ensure!(
@@ -71,7 +73,7 @@ fn compiled(
 pub fn run(compiler: &Compiler, arguments: &Run, json: bool) -> Result<ExitCode> {
     let ((compiler, progress), mut summary) =
         (model::start(compiler, &arguments.passes), Summary::default());
-    let is_exported = arguments.model.path.is_dir();
+    let is_exported = arguments.model.path.is_dir() && !arguments.model.is_source();
     ensure!(
         is_exported || arguments.card_output.is_none(),
         "--card-output needs a folder from `ipu export`"
@@ -117,7 +119,7 @@ fn run_and_write(
         started = Instant::now();
     }
     let functions = match &arguments.model.entries[..] {
-        [] => vec![arguments.model.function_of(&compiled.package)?],
+        [] => vec![arguments.model.function_for(&compiled.package, arrays.as_ref())?],
         names => names
             .iter()
             .map(|name| compiled.package.function(Some(name)))

@@ -123,7 +123,7 @@ impl Summary {
         self.json["explain"] = json!(explanations);
     }
 
-    /// For a job whose stdout has the IR.
+    /// For a job whose stdout has IR, or generated text.
     pub fn print_aside(self) {
         self.lines.iter().for_each(|line| eprintln!("{line}"));
     }

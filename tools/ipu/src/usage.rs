@@ -49,7 +49,27 @@ impl Arguments {
         {
             return Err("--trace needs --engine instructions".into());
         }
+        let model = match &self.command {
+            Command::Import(job) => Some(&job.model),
+            Command::Compile(job) => Some(&job.model),
+            Command::Run(job) => Some(&job.model),
+            Command::Sweep(job) => Some(&job.model),
+            Command::Interpret(job) => Some(&job.model),
+            Command::Reduce(job) => Some(&job.model),
+            Command::Report(job) => Some(&job.model),
+            Command::Export(job) => job.model.as_ref(),
+            _ => None,
+        };
+        if model
+            .is_some_and(|it| it.context.is_none() && (it.shapes_a_decoder() || it.top_k.is_some()))
+        {
+            return Err(
+                "--chunk, --top-k, --cache and --encoder are for a decoder, which needs --context"
+                    .into(),
+            );
+        }
         let (input, output, is_text, passes) = match &self.command {
+            Command::Generate(job) => (&job.model.path, None, false, Some(&job.passes)),
             Command::Import(job) => (&job.model.path, job.output.as_deref(), true, None),
             Command::Compile(job) => {
                 (&job.model.path, job.output.as_deref(), job.emit.is_some(), Some(&job.passes))

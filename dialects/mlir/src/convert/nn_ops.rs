@@ -7,6 +7,9 @@ use ipu_nn::{DType, MAX_INLINE_BYTES, Op, Tensor, TensorType, Weight, Window};
 use ipu_ops::Definitions;
 use melior::ir::operation::OperationLike;
 
+/// Stored bytecode fixes a weight's own attributes, so this is none of them.
+const STORED_AS: &str = "nn.stored_as";
+
 /// Each of an op's results, and the op that a graph has for it.
 pub fn read_results(op: Operation<'_>) -> Result<Vec<(Value<'_>, Op)>, String> {
     let first = read(op, &tensor_type(result_of(op)?)?.0)?;
@@ -84,7 +87,10 @@ pub fn read(op: Operation, ty: &TensorType) -> Result<Op, String> {
 
 fn read_weight(op: Operation, ty: &TensorType) -> Result<Weight, String> {
     let hash: String = required(op, "hash")?;
+    let stored_as = optional::<String>(op, STORED_AS)?
+        .map(|name| name.parse().map_err(|_| format!("cannot be stored as {name:?}")));
     Ok(Weight {
+        stored_as: stored_as.transpose()?,
         file: paths::resolved(op, &required::<std::path::PathBuf>(op, "file")?),
         offset: required(op, "offset")?,
         varint_bytes: optional(op, "varint_bytes")?,
@@ -145,6 +151,7 @@ pub fn write<'c, 'e>(encoder: &'e Encoder<'c>, op: &Op) -> Result<Attributes<'c,
             .with("file", &weight.file)?
             .with("offset", &weight.offset)?
             .with_optional("varint_bytes", weight.varint_bytes.as_ref())?
+            .with_optional(STORED_AS, weight.stored_as.map(|it| it.to_string()).as_ref())?
             .with("hash", &format!("{:016x}", weight.hash)),
         Op::Constant(tensor) => Ok(none.with_raw("value", elements(encoder, tensor)?)),
         Op::Contract { axes, partials, wide } => none

@@ -12,6 +12,9 @@ pub const CAST_SCALES: &str = "nn.scales";
 /// On a `tile.compute` in a body, the scale arguments of each trip.
 pub const STEP_SCALES: &str = "scales";
 
+/// On an `nn.repeat`, how many of the last yields have a result for every trip.
+const COLLECTED: &str = "nn.collected";
+
 /// A repeat whose operands, arguments, yields and results agree.
 pub struct Parts<'c> {
     pub trips: usize,
@@ -23,14 +26,17 @@ pub struct Parts<'c> {
     pub body: Vec<Operation<'c>>,
     pub yielded: Vec<Value<'c>>,
     pub results: Vec<Value<'c>>,
+    /// The further yields, each with its result in each trip.
+    pub collected: Vec<(Value<'c>, Vec<Value<'c>>)>,
 }
 
 pub fn write<'c, 'e>(
     encoder: &'e Encoder<'c>,
     trips: usize,
-    carried: usize,
+    [carried, collected]: [usize; 2],
 ) -> Result<Attributes<'c, 'e>, String> {
-    encoder.attributes().with("trips", &trips)?.with("carried", &carried)
+    let counts = encoder.attributes().with("trips", &trips)?.with("carried", &carried)?;
+    counts.with_optional(COLLECTED, Some(&collected).filter(|&&it| it > 0))
 }
 
 pub fn read(op: Operation<'_>) -> Result<Parts<'_>, String> {
@@ -65,16 +71,24 @@ pub fn read(op: Operation<'_>) -> Result<Parts<'_>, String> {
         return Err(format!("cannot have {other} in its body"));
     }
     let sequences = operands[carried..].chunks(trips).map(<[_]>::to_vec);
+    let (mut yielded, mut results): (Vec<_>, Vec<_>) =
+        (end.operands().collect(), op.results().map(Value::from).collect());
+    let count: usize = optional(op, COLLECTED)?.unwrap_or(0);
+    if count > 0 && (dialect != "nn." || count > yielded.len() || count * trips > results.len()) {
+        return Err(format!("needs a yield, and {trips} results, for each of `{COLLECTED}`"));
+    }
+    let (of_body, of_trips) = (
+        yielded.split_off(yielded.len() - count),
+        results.split_off(results.len() - count * trips),
+    );
     let parts = Parts {
         trips,
         carried: arguments.iter().copied().zip(operands[..carried].iter().copied()).collect(),
         sequences: arguments[carried..].iter().copied().zip(sequences).collect(),
         body,
-        yielded: end.operands().collect(),
-        results: (0..op.result_count())
-            .flat_map(|index| op.result(index))
-            .map(Value::from)
-            .collect(),
+        yielded,
+        results,
+        collected: of_body.into_iter().zip(of_trips.chunks(trips).map(<[_]>::to_vec)).collect(),
     };
     parts.check_types(dialect == "nn.")?;
     Ok(parts)
@@ -107,6 +121,11 @@ impl Parts<'_> {
         }
         for ((argument, _), next) in self.carried.iter().zip(&self.yielded) {
             require_alike(*argument, *next, "a carried value")?;
+        }
+        for (yielded, results) in &self.collected {
+            if results.iter().any(|result| result.r#type() != yielded.r#type()) {
+                return Err("needs collected results of the type that it yields".into());
+            }
         }
         for (yielded, result) in self.yielded.iter().zip(&self.results) {
             require_alike(*yielded, *result, "a result and what it yields")?;

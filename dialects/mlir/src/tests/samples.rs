@@ -35,7 +35,14 @@ fn layout(grid: &str) -> Layout {
 
 fn weight(ty: TensorType, varint_bytes: Option<u64>) -> Op {
     let file = OsStr::from_bytes(b"not \xff utf-8.onnx").into();
-    Op::Weight(Weight { file, offset: 1 << 40, varint_bytes, hash: u64::MAX - 1, ty })
+    Op::Weight(Weight {
+        file,
+        offset: 1 << 40,
+        varint_bytes,
+        stored_as: None,
+        hash: u64::MAX - 1,
+        ty,
+    })
 }
 
 fn constants() -> Vec<Tensor> {

@@ -66,8 +66,41 @@ fn cosh(x: &str) -> String {
     format!("add({rising}, {falling})")
 }
 
+/// `x·(1 + a·x² + b·x⁴ + c·x⁶)` within 1/8 of zero, where `elsewhere` would cancel.
+fn odd_near_zero(x: &str, [a, b, c]: [f32; 3], elsewhere: &str) -> String {
+    let square = format!("mul({x}, {x})");
+    let term = |rest, term| format!("add(mul({square}, {rest}), {term:?}:f32)");
+    let series = [b, a, 1.0].into_iter().fold(format!("{c:?}:f32"), term);
+    format!("select(less({square}, 0.015625:f32), mul({x}, {series}), {elsewhere})")
+}
+
+/// `log(x + √(x² ± 1))` for a positive `x`, with no square to overflow.
+fn log_of_root(x: &str, sum: &str) -> String {
+    let root = format!("sqrt({sum}(1.0:f32, div(div(1.0:f32, {x}), {x})))");
+    format!("add(log({x}), log(add(1.0:f32, {root})))")
+}
+
+fn asinh(x: &str) -> String {
+    let sign = format!("select(less({x}, 0.0:f32), -1.0:f32, 1.0:f32)");
+    let far = format!("mul({sign}, {})", log_of_root(&format!("mul({x}, {sign})"), "add"));
+    odd_near_zero(x, [-1.0 / 6.0, 3.0 / 40.0, -15.0 / 336.0], &far)
+}
+
+fn atanh(x: &str) -> String {
+    let far = format!("mul(0.5:f32, log(div(add(1.0:f32, {x}), sub(1.0:f32, {x}))))");
+    odd_near_zero(x, [1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0], &far)
+}
+
 formulas! {
+    Acos: "nn.acos", Bounded, libm::acos,
+        |x| format!("mul(2.0:f32, atan(sqrt(div(sub(1.0:f32, {x}), add(1.0:f32, {x})))))");
+    Acosh: "nn.acosh", Bounded, libm::acosh, |x| log_of_root(x, "sub");
+    Asin: "nn.asin", Bounded, libm::asin,
+        |x| format!("atan(div({x}, sqrt(mul(sub(1.0:f32, {x}), add(1.0:f32, {x})))))");
+    Asinh: "nn.asinh", Bounded, libm::asinh, asinh;
+    Atanh: "nn.atanh", Statistic, libm::atanh, atanh;
     Cosh: "nn.cosh", Statistic, libm::cosh, cosh;
     // A difference of exponentials would lose its digits near zero.
     Sinh: "nn.sinh", Statistic, libm::sinh, |x| format!("mul(tanh({x}), {})", cosh(x));
+    Tan: "nn.tan", Statistic, libm::tan, |x| format!("div(sin({x}), cos({x}))");
 }

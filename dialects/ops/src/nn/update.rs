@@ -55,7 +55,7 @@ impl OpDefinition for Update {
             || !(0..whole.rank()).all(fits)
         {
             format!("needs a slice of {whole} along axis {axis}, not {slice}")
-        } else if !matches!(whole.dtype, DType::F16 | DType::F32 | DType::I32 | DType::I64) {
+        } else if !whole.dtype.has_arithmetic() {
             format!("cannot take {}; cast it first", whole.dtype)
         } else if start.rank() > 0 || !start.dtype.is_signed_integer() {
             format!("needs one integer to say where, not {start}")

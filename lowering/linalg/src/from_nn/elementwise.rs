@@ -63,7 +63,15 @@ impl Writer {
     fn real_function(&mut self, function: Unary, x: &str) -> String {
         let gate = match function {
             Unary::Relu => return self.with("arith.maximumf", x, 0.0),
-            Unary::Sqrt | Unary::Erf | Unary::Tanh | Unary::Exp | Unary::Log | Unary::Floor => {
+            Unary::Sqrt
+            | Unary::Erf
+            | Unary::Tanh
+            | Unary::Exp
+            | Unary::Log
+            | Unary::Floor
+            | Unary::Sin
+            | Unary::Cos
+            | Unary::Atan => {
                 return self.real(&format!("math.{function}"), &[x]);
             }
             Unary::Sigmoid => {
@@ -104,6 +112,7 @@ impl Writer {
             Binary::Equal => ("arith.cmpf oeq,", "arith.cmpi eq,"),
             Binary::Less => ("arith.cmpf olt,", "arith.cmpi slt,"),
             Binary::LessEqual => ("arith.cmpf ole,", "arith.cmpi sle,"),
+            Binary::And => ("", "arith.andi"),
         };
         let result = if function.is_comparison() { DType::Bool } else { dtype };
         self.map(result, &[a, b], |w, x| {

@@ -64,9 +64,10 @@ impl Converter<'_> {
         self.weights.extend_from_slice(bytes);
         if let Some(file) = self.weights_file {
             let (file, hash) = (file.to_owned(), Weight::hash_of(bytes));
-            return self
-                .builder
-                .op(Op::Weight(Weight { file, offset, varint_bytes: None, hash, ty }), &[]);
+            return self.builder.op(
+                Op::Weight(Weight { file, offset, varint_bytes: None, stored_as: None, hash, ty }),
+                &[],
+            );
         }
         if self.weights.len() > MAX_PIECED_BYTES {
             return Err(format!(

@@ -32,6 +32,9 @@ impl<'f> Converter<'f> {
         if body.ops.iter().any(|inner| inner.attributes.contains_key("nn.scales")) {
             return Err("cannot have f8 scales beside upstream's ops".into());
         }
+        if op.attributes.contains_key("nn.collected") {
+            return Err("cannot collect results beside upstream's ops".into());
+        }
         let graph = &mut self.builder.graph;
         let sequences = operands[carried..].chunks(trips);
         let sequences = sequences.map(|it| Sequence::new(graph, it.to_vec(), &op.location));

@@ -1,8 +1,8 @@
 //! The ops of arith and math, on operands that broadcast.
 
 use crate::to_nn::{Fallible, builder::Builder};
-use ipu_nn::Binary::{Add, Div, Equal, Less, LessEqual, Max, Min, Mul, Pow, Sub};
-use ipu_nn::Unary::{Erf, Exp, Floor, Log, Sqrt, Tanh};
+use ipu_nn::Binary::{Add, And, Div, Equal, Less, LessEqual, Max, Min, Mul, Pow, Sub};
+use ipu_nn::Unary::{Atan, Cos, Erf, Exp, Floor, Log, Sin, Sqrt, Tanh};
 use ipu_nn::{DType, NodeId};
 use std::f32::consts::FRAC_2_SQRT_PI;
 
@@ -78,7 +78,13 @@ impl Function<'_> {
                 };
                 b.cast(is_beyond, self.dtype).and_then(|one| b.binary(step, quotient, one))
             }
-            "andi" | "ori" | "xori" => Err("is supported only on i1".into()),
+            "andi" => b.binary(And, x, y),
+            // A sum counts the shared bits twice.
+            "ori" | "xori" => {
+                let (sum, shared) = (b.binary(Add, x, y)?, b.binary(And, x, y)?);
+                let either = b.binary(Sub, sum, shared)?;
+                if self.mnemonic == "ori" { Ok(either) } else { b.binary(Sub, either, shared) }
+            }
             _ => Err(unsupported()),
         }
     }
@@ -125,6 +131,9 @@ impl Function<'_> {
                 let twice = b.binary(if self.mnemonic == "sinh" { Sub } else { Add }, up, down)?;
                 b.with_number(Mul, twice, 0.5)
             }
+            "sin" => b.unary(Sin, x),
+            "cos" => b.unary(Cos, x),
+            "atan" => b.unary(Atan, x),
             "floor" => b.unary(Floor, x),
             "ceil" => b.negate(x).and_then(|x| b.unary(Floor, x)).and_then(|x| b.negate(x)),
             "trunc" | "round" | "roundeven" => self.round(b, x),

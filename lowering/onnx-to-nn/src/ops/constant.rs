@@ -3,6 +3,7 @@
 use super::{Results, one};
 use crate::builder::{Builder, Value};
 use crate::call::{Call, missing};
+use crate::foreign::held_as;
 use ipu_nn::{DType, Tensor, TensorType};
 
 pub fn constant(builder: &mut Builder, call: &mut Call) -> Results {
@@ -51,6 +52,7 @@ pub fn constant_of_shape(builder: &mut Builder, call: &mut Call) -> Results {
 }
 
 pub fn range(builder: &mut Builder, call: &mut Call) -> Results {
+    call.ignore("stash_type");
     let mut scalar = |index| call.known_scalar(builder, index)?.ok_or_else(|| missing(index));
     let bounds = [scalar(0)?, scalar(1)?, scalar(2)?];
     let dtype = bounds[0].ty().dtype;
@@ -73,6 +75,28 @@ pub fn range(builder: &mut Builder, call: &mut Call) -> Results {
         _ if dtype.is_float() => one(builder.table(ty, |i| first + i as f32 * stride)?),
         _ => one(builder.integer_table(ty, |i| (start + i as i128 * step) as i64)?),
     }
+}
+
+pub fn eye_like(builder: &mut Builder, call: &mut Call) -> Results {
+    let x = call.operand(0)?;
+    let dtype = call.int("dtype")?.map_or(Ok(builder.ty(x).dtype), held_as)?;
+    let offset = builder.integer(DType::I64, call.int("k")?.unwrap_or(0))?;
+    let (column, diagonal) =
+        super::logic::columns_and_diagonal(builder, builder.extents(x)?, offset)?;
+    let is_on = builder.binary(ipu_nn::Binary::Equal, column, diagonal)?;
+    one(builder.cast(is_on, dtype)?)
+}
+
+/// A sum of cosines, whose coefficients are `terms`.
+pub fn window(builder: &mut Builder, call: &mut Call, terms: [f64; 3]) -> Results {
+    let size = call.known_extents(builder, 0)?.first().copied().ok_or_else(|| missing(0))?;
+    let period = size as f64 - f64::from(!call.flag("periodic", true)?);
+    let value = |i: usize| {
+        let angle = std::f64::consts::TAU * i as f64 / period;
+        (terms[0] - terms[1] * libm::cos(angle) + terms[2] * libm::cos(2.0 * angle)) as f32
+    };
+    let dtype = call.int("output_datatype")?.map_or(Ok(DType::F32), crate::element_type)?;
+    one(builder.table(TensorType::new(dtype, [size]), value)?)
 }
 
 fn integers(builder: &mut Builder, values: &[i64]) -> Results {

@@ -1,9 +1,8 @@
 //! Convolution, as a contraction of the weights with the image's windows.
 
-use super::{Results, one};
 use crate::sliding::{Slide, spatial_rank};
 use crate::{Fallible, builder::Builder, call::Call};
-use ipu_nn::{Binary, Einsum, NodeId, Op, Window};
+use ipu_nn::{Einsum, NodeId, Op, Window};
 
 // The labels of a spatial axis's taps and positions follow from its number.
 const BATCH: u8 = b'n';
@@ -16,8 +15,24 @@ const POSITIONS: u8 = b'N';
 /// The labels of some axes, and their extents.
 type Axes = Vec<(u8, usize)>;
 
-pub fn conv(builder: &mut Builder, call: &mut Call) -> Results {
+pub fn conv(builder: &mut Builder, call: &mut Call) -> Fallible<NodeId> {
     let (x, weights) = (call.operand(0)?, call.operand(1)?);
+    let y = convolve(builder, call, x, weights)?;
+    with_bias(builder, y, call.optional_operand(2)?)
+}
+
+/// Adds one value for each channel.
+pub fn with_bias(builder: &mut Builder, y: NodeId, bias: Option<NodeId>) -> Fallible<NodeId> {
+    let bias = bias.map(|bias| builder.per_channel(bias, y)).transpose()?;
+    builder.plus(y, bias)
+}
+
+pub fn convolve(
+    builder: &mut Builder,
+    call: &mut Call,
+    x: NodeId,
+    weights: NodeId,
+) -> Fallible<NodeId> {
     let (image, filters) = (builder.shape(x), builder.shape(weights));
     spatial_rank(&image)?;
     let group = call.int("group")?.unwrap_or(1);
@@ -50,10 +65,7 @@ pub fn conv(builder: &mut Builder, call: &mut Call) -> Results {
     let product = builder.contract(patches, weights, Einsum::new(&lhs.0, &rhs.0, &result.0)?)?;
 
     let shape = [image[0], filters[0]].into_iter().chain(slides.iter().map(|one| one.positions));
-    let y = builder.reshape(product, shape.collect::<Vec<_>>())?;
-    let Some(bias) = call.optional_operand(2)? else { return one(y) };
-    let bias = builder.per_channel(bias, y)?;
-    one(builder.binary(Binary::Add, y, bias)?)
+    builder.reshape(product, shape.collect::<Vec<_>>())
 }
 
 /// The elements under each tap, and the spatial axes that they are to be reshaped to.

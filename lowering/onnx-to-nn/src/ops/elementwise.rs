@@ -2,7 +2,8 @@
 
 use super::{Results, one};
 use crate::builder::{Builder, Value};
-use crate::{Fallible, call::Call, foreign::held_as};
+use crate::call::{Call, resolve_axis};
+use crate::{Fallible, foreign::held_as};
 use ipu_nn::{Binary, DType, NodeId, Op, TensorType, Unary, broadcast_shapes};
 use std::f32::consts::{LN_2, LN_10};
 
@@ -15,12 +16,26 @@ pub fn formula(builder: &mut Builder, call: &mut Call, op: impl ipu_ops::OpDefin
 }
 
 pub fn binary(builder: &mut Builder, call: &mut Call, function: Binary) -> Results {
-    one(builder.binary(function, call.operand(0)?, call.operand(1)?)?)
+    let (a, b) = pair(builder, call)?;
+    one(builder.binary(function, a, b)?)
+}
+
+/// Two operands that broadcast. Before opset 7, `axis` says where the second's axes start.
+pub fn pair(builder: &mut Builder, call: &mut Call) -> Fallible<(NodeId, NodeId)> {
+    let (a, b) = (call.operand(0)?, call.operand(1)?);
+    if call.opset >= 7 {
+        return Ok((a, b));
+    }
+    let (is_broadcast, axis) = (call.flag("broadcast", false)?, call.int("axis")?);
+    let Some(axis) = axis.filter(|_| is_broadcast) else { return Ok((a, b)) };
+    let (rank, mut shape) = (builder.ty(a).rank(), builder.shape(b));
+    shape.resize(shape.len().max(rank - resolve_axis(axis, rank)?), 1);
+    Ok((a, builder.reshape(b, shape)?))
 }
 
 /// torch writes log2 and log10 as quotients. Of a whole power they must be whole.
 pub fn div(builder: &mut Builder, call: &mut Call) -> Results {
-    let (a, b) = (call.operand(0)?, call.operand(1)?);
+    let (a, b) = pair(builder, call)?;
     let (quotient, log) = (builder.binary(Binary::Div, a, b)?, builder.graph[a].clone());
     let divisor = builder.known(b).filter(|it| it.ty().elements() == 1).map(|it| it.to_f32()[0]);
     let bases = [(2.0, LN_2), (10.0, LN_10)];
@@ -76,7 +91,12 @@ pub fn modulo(builder: &mut Builder, call: &mut Call) -> Results {
     let (x, y) = (call.operand(0)?, call.operand(1)?);
     let dtype = builder.ty(x).dtype;
     if dtype.is_float() {
-        return Err(format!("takes integers, and is not supported on {dtype}"));
+        if !call.flag("fmod", false)? {
+            return Err(format!("needs fmod=1 on {dtype}"));
+        }
+        let (x, y) = (builder.widened(x)?, builder.widened(y)?);
+        let rest = float_remainder(builder, x, y)?;
+        return one(builder.cast(rest, dtype)?);
     }
     let quotient = builder.binary(Binary::Div, x, y)?;
     let multiple = builder.binary(Binary::Mul, quotient, y)?;
@@ -92,6 +112,32 @@ pub fn modulo(builder: &mut Builder, call: &mut Call) -> Results {
     let is_wrong = builder.select(wants_negative, is_positive, is_negative)?;
     let corrected = builder.binary(Binary::Add, rest, y)?;
     one(builder.select(is_wrong, corrected, rest)?)
+}
+
+/// Long division, by digits so short that every step is exact.
+fn float_remainder(builder: &mut Builder, x: NodeId, y: NodeId) -> Fallible<NodeId> {
+    const DIGIT_BITS: i32 = 11;
+    const STEPS: usize = 11;
+    let (size, divisor) = (builder.magnitude(x)?, builder.magnitude(y)?);
+    let high = builder.leading_digits(divisor, DIGIT_BITS + 1)?;
+    let (low, mut rest) = (builder.sub(divisor, high)?, size);
+    for _ in 0..STEPS {
+        let quotient = builder.div(rest, divisor)?;
+        let quotient = builder.with_float(Binary::Add, quotient, 0.5)?;
+        let whole = builder.unary(Unary::Floor, quotient)?;
+        let digit = builder.leading_digits(whole, f32::MANTISSA_DIGITS as i32 - DIGIT_BITS)?;
+        for part in [high, low] {
+            let taken = builder.mul(digit, part)?;
+            rest = builder.sub(rest, taken)?;
+        }
+    }
+    let (is_under, raised) =
+        (builder.with_float(Binary::Less, rest, 0.0)?, builder.add(rest, divisor)?);
+    let rest = builder.select(is_under, raised, rest)?;
+    let (is_negative, negated) = (builder.with_float(Binary::Less, x, 0.0)?, builder.negate(rest)?);
+    let (rest, is_small) =
+        (builder.select(is_negative, negated, rest)?, builder.binary(Binary::Less, size, divisor)?);
+    builder.select(is_small, x, rest)
 }
 
 pub fn clip(builder: &mut Builder, call: &mut Call) -> Results {
@@ -132,7 +178,10 @@ fn cast_to(builder: &mut Builder, call: &mut Call, dtype: DType) -> Results {
 pub fn dropout(builder: &mut Builder, call: &mut Call) -> Results {
     let x = call.operand(0)?;
     if call.opset < 12 {
-        call.ignore("ratio");
+        let ratio = call.float("ratio")?;
+        if call.opset < 7 && !call.flag("is_test", false)? && ratio != Some(0.0) {
+            return Err("training mode is not supported".into());
+        }
     } else {
         call.ignore("seed");
         let is_training = call.known_scalar(builder, 2)?.is_some_and(|mode| mode.to_i64() != [0]);
@@ -151,7 +200,7 @@ pub fn dropout(builder: &mut Builder, call: &mut Call) -> Results {
 }
 
 pub fn pow(builder: &mut Builder, call: &mut Call) -> Results {
-    let (base, exponent) = (call.operand(0)?, call.operand(1)?);
+    let (base, exponent) = pair(builder, call)?;
     if builder.ty(base).dtype.is_float() {
         return one(builder.mixed_binary(Binary::Pow, base, exponent)?);
     }

@@ -2,7 +2,7 @@
 
 use super::{Results, one};
 use crate::builder::{Builder, Value};
-use crate::call::{Call, extents, resolve_axes, resolve_axis};
+use crate::call::{Call, absent, extents, resolve_axes, resolve_axis};
 use crate::movement::with_extent;
 use ipu_nn::{Op, TensorType};
 use itertools::{Itertools, izip};
@@ -10,7 +10,7 @@ use itertools::{Itertools, izip};
 pub fn concat(builder: &mut Builder, call: &mut Call) -> Results {
     let first = call.value(0)?;
     let ty = first.ty(builder);
-    let axis = call.int("axis")?.ok_or("the attribute \"axis\" is missing")?;
+    let axis = call.int("axis")?.ok_or_else(|| absent("axis"))?;
     let axis = resolve_axis(axis, ty.rank())?;
     let (mut parts, mut extent) = (Vec::new(), 0);
     for index in 0..call.operand_count() {
@@ -66,7 +66,7 @@ pub fn slice(builder: &mut Builder, call: &mut Call) -> Results {
 
 /// Clamps as the ONNX specification does. Unlike NumPy, it lets a backward slice
 /// that starts before the axis take element 0.
-fn start_and_count(extent: i64, start: i64, end: i64, step: i64) -> (usize, usize) {
+pub fn start_and_count(extent: i64, start: i64, end: i64, step: i64) -> (usize, usize) {
     let [start, end] = [start, end].map(|index| if index < 0 { index + extent } else { index });
     let (start, end) = match step > 0 {
         _ if extent == 0 => (0, 0),
@@ -154,6 +154,23 @@ pub fn pad(builder: &mut Builder, call: &mut Call) -> Results {
             }
             (None, None) => builder.shifted(x, axis, before, extent)?,
             (None, Some(value)) => builder.shifted_among(x, axis, before, extent, value)?,
+        };
+    }
+    one(x)
+}
+
+pub fn center_crop_pad(builder: &mut Builder, call: &mut Call) -> Results {
+    let (mut x, wanted) = (call.operand(0)?, call.known_extents(builder, 1)?);
+    let shape = builder.shape(x);
+    let axes = call.ints("axes")?.unwrap_or_else(|| (0..shape.len() as i64).collect());
+    if axes.len() != wanted.len() {
+        return Err(format!("needs {} extents, not {}", axes.len(), wanted.len()));
+    }
+    for (axis, extent) in resolve_axes(&axes, shape.len())?.into_iter().zip(wanted) {
+        let margin = shape[axis].abs_diff(extent) / 2;
+        x = match extent <= shape[axis] {
+            true => builder.part(x, axis, margin..margin + extent)?,
+            false => builder.shifted(x, axis, margin, extent)?,
         };
     }
     one(x)

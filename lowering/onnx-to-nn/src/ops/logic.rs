@@ -1,19 +1,20 @@
 //! Comparisons, bools, and choices by them.
 
-use super::{Results, one};
+use super::{Results, elementwise::pair, one};
 use crate::movement::along;
 use crate::{Fallible, builder::Builder, call::Call};
 use ipu_nn::{Binary, DType, NodeId};
 
 /// The comparison `function` with its operands exchanged.
 pub fn reversed(builder: &mut Builder, call: &mut Call, function: Binary) -> Results {
-    one(builder.binary(function, call.operand(1)?, call.operand(0)?)?)
+    let (a, b) = pair(builder, call)?;
+    one(builder.binary(function, b, a)?)
 }
 
 pub fn of_bools(builder: &mut Builder, call: &mut Call, function: Binary) -> Fallible<NodeId> {
-    let a = call.operand(0)?;
+    let (a, b) = pair(builder, call)?;
     match builder.ty(a).dtype {
-        DType::Bool => builder.binary(function, a, call.operand(1)?),
+        DType::Bool => builder.binary(function, a, b),
         other => Err(format!("needs bools, not {other}")),
     }
 }

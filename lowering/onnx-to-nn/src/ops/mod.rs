@@ -2,24 +2,40 @@
 
 mod activation;
 mod attention;
+mod bits;
 mod constant;
+mod control_flow;
 mod convolution;
+mod einsum;
 mod elementwise;
+mod fused;
+mod fused_attention;
+mod grid;
 mod indexing;
 mod logic;
 mod lookup;
+mod losses;
+mod norms;
+mod packed_weights;
 mod pooling;
 mod product;
+mod quantised;
+mod recurrent;
 mod reduce;
 mod resize;
+mod rotary;
 mod rows;
+mod scatter;
 mod shape;
 mod table;
+mod top_k;
+mod transposed_convolution;
 
+pub use indexing::start_and_count;
 pub use table::OPS;
 
 use crate::builder::{Builder, Value};
-use crate::{Fallible, call::Call, model::is_standard_domain, proto::NodeProto};
+use crate::{Fallible, call::Call, proto::NodeProto};
 use itertools::Itertools;
 
 /// The values of a node's outputs, in order.
@@ -37,16 +53,13 @@ pub struct Entry {
 }
 
 pub fn entry(node: &NodeProto) -> Option<&'static Entry> {
-    OPS.iter().find(|entry| entry.name == node.op_type).filter(|_| is_standard_domain(&node.domain))
+    let name = node.full_op_type();
+    OPS.binary_search_by_key(&&*name, |entry| entry.name).ok().map(|place| &OPS[place])
 }
 
 /// Lists every unsupported op, so that the user sees the whole gap at once.
 pub fn check_supported<'a>(nodes: impl Iterator<Item = &'a NodeProto>) -> Fallible<()> {
-    let full_name = |node: &NodeProto| match is_standard_domain(&node.domain) {
-        true => node.op_type.clone(),
-        false => format!("{}.{}", node.domain, node.op_type),
-    };
-    let counts = nodes.filter(|node| entry(node).is_none()).map(full_name).counts();
+    let counts = nodes.filter(|node| entry(node).is_none()).map(NodeProto::full_op_type).counts();
     if counts.is_empty() {
         return Ok(());
     }

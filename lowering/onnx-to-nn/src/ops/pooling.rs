@@ -2,10 +2,11 @@
 
 use super::reduce::{self, Reducer};
 use super::{Results, one};
+use crate::call::{Call, absent};
 use crate::movement::{along, with_extent};
 use crate::sliding::{Slide, spatial_rank};
-use crate::{Fallible, builder::Builder, call::Call};
-use ipu_nn::{Binary, NodeId, Op, TensorType, Window};
+use crate::{Fallible, builder::Builder};
+use ipu_nn::{Binary, DType, NodeId, Op, TensorType, Window};
 
 /// Up to this many taps are joined elementwise, which keeps the channels in their groups.
 const MOST_SEPARATE_TAPS: usize = 5;
@@ -23,11 +24,36 @@ pub fn max_pool(builder: &mut Builder, call: &mut Call) -> Results {
     }
     call.ignore("storage_order");
     let (x, slides) = read(builder, call)?;
-    one(slides.iter().try_fold(x, |x, slide| pool(builder, x, slide, Binary::Max))?)
+    // An f32 holds any integer of 8 bits, and the padding's -∞.
+    let (dtype, is_narrow) =
+        (builder.ty(x).dtype, call.typed(0).and_then(|it| it.foreign?.range()).is_some());
+    let x = if is_narrow { builder.cast(x, DType::F32)? } else { x };
+    builder.float_type(x)?;
+    let y = slides.iter().try_fold(x, |x, slide| pool(builder, x, slide, Binary::Max))?;
+    one(builder.cast(y, dtype)?)
+}
+
+pub fn lp_pool(builder: &mut Builder, call: &mut Call, is_global: bool) -> Results {
+    let (x, p) = (call.operand(0)?, call.optional_count("p")?.unwrap_or(2) as f32);
+    let wide = builder.widened(x)?;
+    let sizes = builder.magnitude(wide)?;
+    let powers = builder.with_float(Binary::Pow, sizes, p)?;
+    let sums = match is_global {
+        true => {
+            reduce::sum(builder, powers, &Vec::from_iter(2..2 + spatial_rank(&builder.shape(x))?))?
+        }
+        false => read(builder, call)?
+            .1
+            .iter()
+            .try_fold(powers, |x, slide| pool(builder, x, slide, Binary::Add))?,
+    };
+    let y = builder.with_float(Binary::Pow, sums, p.recip())?;
+    one(builder.cast(y, builder.ty(x).dtype)?)
 }
 
 pub fn average_pool(builder: &mut Builder, call: &mut Call) -> Results {
     let (mut x, slides) = read(builder, call)?;
+    builder.float_type(x)?;
     let counts_padding = call.flag("count_include_pad", false)?;
     let ty = builder.ty(x);
     for slide in &slides {
@@ -57,8 +83,7 @@ pub fn average_pool(builder: &mut Builder, call: &mut Call) -> Results {
 
 fn read(builder: &Builder, call: &mut Call) -> Fallible<(NodeId, Vec<Slide>)> {
     let x = call.operand(0)?;
-    builder.float_type(x).map_err(|_| "integers are not supported")?;
-    let kernel = call.ints("kernel_shape")?.ok_or("the attribute \"kernel_shape\" is missing")?;
+    let kernel = call.ints("kernel_shape")?.ok_or_else(|| absent("kernel_shape"))?;
     let rounds_up = call.opset >= 10 && call.flag("ceil_mode", false)?;
     Ok((x, Slide::read(call, &builder.shape(x), &kernel, rounds_up)?))
 }

@@ -5,7 +5,11 @@ use crate::{Fallible, builder::Builder, call::Call};
 use ipu_nn::{Binary, Einsum, NodeId, broadcast_shapes};
 
 pub fn mat_mul(builder: &mut Builder, call: &mut Call) -> Results {
-    let (a, b) = (call.operand(0)?, call.operand(1)?);
+    one(multiply(builder, call.operand(0)?, call.operand(1)?)?)
+}
+
+/// As NumPy's `matmul`.
+pub fn multiply(builder: &mut Builder, a: NodeId, b: NodeId) -> Fallible<NodeId> {
     let (a_type, b_type) = (builder.ty(a), builder.ty(b));
     let mismatch = || format!("cannot multiply {a_type} by {b_type}");
     // A vector has no rows on the left, and no columns on the right.
@@ -24,8 +28,7 @@ pub fn mat_mul(builder: &mut Builder, call: &mut Call) -> Results {
     let (b, rhs) = label(builder, b, b_batch, &batch, b"kn", [depth, columns.unwrap_or(1)])?;
     let result: Vec<_> = (0..batch.len() as u8).chain(*b"mn").collect();
     let product = builder.contract(a, b, Einsum::new(&lhs, &rhs, &result)?)?;
-    one(builder
-        .reshape(product, batch.into_iter().chain(rows).chain(columns).collect::<Vec<_>>())?)
+    builder.reshape(product, batch.into_iter().chain(rows).chain(columns).collect::<Vec<_>>())
 }
 
 /// Labels an operand's batch axes by their place in `batch`, and drops those that broadcast.
@@ -46,7 +49,10 @@ fn label(
     Ok((builder.reshape(operand, shape)?, labels))
 }
 
-pub fn gemm(builder: &mut Builder, call: &mut Call) -> Results {
+pub fn gemm(builder: &mut Builder, call: &mut Call) -> Fallible<NodeId> {
+    if call.opset < 7 {
+        call.ignore("broadcast");
+    }
     let lhs = if call.flag("transA", false)? { b"km" } else { b"mk" };
     let rhs = if call.flag("transB", false)? { b"nk" } else { b"kn" };
     let (alpha, beta) = (call.float("alpha")?.unwrap_or(1.0), call.float("beta")?.unwrap_or(1.0));
@@ -54,7 +60,7 @@ pub fn gemm(builder: &mut Builder, call: &mut Call) -> Results {
     let product = builder.contract(a, b, Einsum::new(lhs, rhs, b"mn")?)?;
     let product = builder.scale(product, alpha)?;
     // As in BLAS, a beta of 0 leaves C unread, NaNs included.
-    let Some(c) = call.optional_operand(2)?.filter(|_| beta != 0.0) else { return one(product) };
+    let Some(c) = call.optional_operand(2)?.filter(|_| beta != 0.0) else { return Ok(product) };
     let c = builder.scale(c, beta)?;
-    one(builder.binary_onto(Binary::Add, product, c)?)
+    builder.binary_onto(Binary::Add, product, c)
 }

@@ -158,8 +158,22 @@ pub fn log_sum_exp(builder: &mut Builder, x: NodeId, axes: &[usize]) -> Fallible
 /// Where `extreme` finds its value, or else where a NaN is.
 pub fn position_of(builder: &mut Builder, call: &mut Call, extreme: Reducer) -> Results {
     let x = call.operand(0)?;
+    let axis = call.axis(0, builder.ty(x).rank())?;
+    let is_last = call.opset >= 12 && call.flag("select_last_index", false)?;
+    let position = place_of(builder, x, axis, extreme, is_last)?;
+    let position = builder.cast(position, DType::I64)?;
+    drop_axes(builder, call, position, &[axis])
+}
+
+/// The same, as an f32, with the axis kept.
+pub fn place_of(
+    builder: &mut Builder,
+    x: NodeId,
+    axis: usize,
+    extreme: Reducer,
+    is_last: bool,
+) -> Fallible<NodeId> {
     let ty = builder.ty(x);
-    let axis = resolve_axis(call.int("axis")?.unwrap_or(0), ty.rank())?;
     let best = extreme(builder, x, &[axis])?;
     let mut is_best = builder.binary(Binary::Equal, x, best)?;
     if ty.dtype.is_float() {
@@ -167,21 +181,16 @@ pub fn position_of(builder: &mut Builder, call: &mut Call, extreme: Reducer) -> 
         is_best = builder.binary(Binary::Max, is_best, is_nan)?;
     }
     let (pick, never): (Reducer, _) =
-        match call.opset >= 12 && call.flag("select_last_index", false)? {
-            true => (max, -1.0),
-            false => (min, ty.shape[axis] as f32),
-        };
+        if is_last { (max, -1.0) } else { (min, ty.shape[axis] as f32) };
     // No table is so long that f32 could not count through it.
     let positions = builder.counting(along(DType::F32, ty.rank(), axis, ty.shape[axis]))?;
     let never = builder.scalar(DType::F32, never)?;
     let candidates = builder.select(is_best, positions, never)?;
-    let position = pick(builder, candidates, &[axis])?;
-    let position = builder.cast(position, DType::I64)?;
-    drop_axes(builder, call, position, &[axis])
+    pick(builder, candidates, &[axis])
 }
 
-/// Adds the running sums to themselves at doubling distances.
-pub fn cumulative_sum(builder: &mut Builder, call: &mut Call) -> Results {
+/// Joins the running sums or products with themselves at doubling distances.
+pub fn cumulative(builder: &mut Builder, call: &mut Call, function: Binary) -> Results {
     let x = call.operand(0)?;
     let ty = builder.ty(x);
     let axis = call.known_scalar(builder, 1)?.ok_or_else(|| missing(1))?.to_i64()[0];
@@ -191,13 +200,14 @@ pub fn cumulative_sum(builder: &mut Builder, call: &mut Call) -> Results {
         true => builder.stepped(x, axis, extent - 1, -1, extent),
         false => Ok(x),
     };
+    let neutral = builder.integer(ty.dtype, (function == Binary::Mul).into())?;
     let mut sums = in_order(builder, x)?;
     if call.flag("exclusive", false)? {
-        sums = builder.shifted(sums, axis, 1, extent)?;
+        sums = builder.shifted_among(sums, axis, 1, extent, neutral)?;
     }
     for distance in (0..).map(|level| 1 << level).take_while(|&distance| distance < extent) {
-        let earlier = builder.shifted(sums, axis, distance, extent)?;
-        sums = builder.binary(Binary::Add, sums, earlier)?;
+        let earlier = builder.shifted_among(sums, axis, distance, extent, neutral)?;
+        sums = builder.binary(function, sums, earlier)?;
     }
     one(in_order(builder, sums)?)
 }

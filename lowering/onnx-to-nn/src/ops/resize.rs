@@ -73,8 +73,11 @@ fn stretches(
         None => (0..shape.len()).collect(),
     };
     // Operand 1, the region, is read by tf_crop_and_resize alone.
-    let scales = call.known(builder, if call.opset < 11 { 1 } else { 2 })?;
-    let scales = scales.map(|scales| scales.to_f32()).unwrap_or_default();
+    let scales = match call.opset {
+        ..9 => call.floats("scales")?.map(<[_]>::to_vec),
+        opset => call.known(builder, if opset < 11 { 1 } else { 2 })?.map(|scales| scales.to_f32()),
+    };
+    let scales = scales.unwrap_or_default();
     let sizes = if call.opset >= 11 { call.known_ints(builder, 3)? } else { None };
     let sizes = extents(&sizes.unwrap_or_default())?;
     if ![[axes.len(), 0], [0, axes.len()]].contains(&[scales.len(), sizes.len()]) {

@@ -4,7 +4,7 @@ use super::{Results, one};
 use crate::builder::{Builder, Value};
 use crate::call::{Call, resolve_axes, resolve_axis};
 use crate::movement::with_extent;
-use ipu_nn::{MAX_RANK, Op, TensorType, broadcast_shapes};
+use ipu_nn::{MAX_RANK, TensorType, broadcast_shapes};
 use itertools::Itertools;
 
 pub fn reshape(builder: &mut Builder, call: &mut Call) -> Results {
@@ -76,10 +76,7 @@ pub fn transpose(builder: &mut Builder, call: &mut Call) -> Results {
         Some(axes) => resolve_axes(&axes, rank)?,
         None => (0..rank).rev().collect(),
     };
-    if permutation.iter().copied().eq(0..rank) {
-        return one(x);
-    }
-    one(builder.op(Op::Transpose { permutation }, &[x])?)
+    one(builder.transpose(x, permutation)?)
 }
 
 pub fn expand(builder: &mut Builder, call: &mut Call) -> Results {
@@ -111,4 +108,27 @@ pub fn tile(builder: &mut Builder, call: &mut Call) -> Results {
         x = builder.reshape(all, with_extent(&shape, axis, count * shape[axis]))?;
     }
     one(x)
+}
+
+pub fn depth_to_space(builder: &mut Builder, call: &mut Call) -> Results {
+    let (x, block) = (call.operand(0)?, call.count("blocksize")?);
+    let [batch, depth, height, width] = builder.extents(x)?;
+    let channels = depth / block / block;
+    let (split, order) = match call.string("mode")?.as_deref() {
+        None | Some("DCR") => ([block, block, channels], [0, 3, 4, 1, 5, 2]),
+        Some("CRD") => ([channels, block, block], [0, 1, 4, 2, 5, 3]),
+        Some(other) => return Err(format!("the mode {other:?} is not supported")),
+    };
+    let blocks = builder.reshape(x, [&[batch], &split[..], &[height, width]].concat())?;
+    let moved = builder.transpose(blocks, order)?;
+    one(builder.reshape(moved, [batch, channels, height * block, width * block])?)
+}
+
+pub fn space_to_depth(builder: &mut Builder, call: &mut Call) -> Results {
+    let (x, block) = (call.operand(0)?, call.count("blocksize")?);
+    let [batch, channels, height, width] = builder.extents(x)?;
+    let blocks =
+        builder.reshape(x, [batch, channels, height / block, block, width / block, block])?;
+    let moved = builder.transpose(blocks, [0, 3, 5, 1, 2, 4])?;
+    one(builder.reshape(moved, [batch, channels * block * block, height / block, width / block])?)
 }

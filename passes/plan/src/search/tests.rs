@@ -46,7 +46,14 @@ fn small_graph(rows: usize, width: usize, is_diamond: bool) -> Graph {
         push(Op::Input { name: "x".into(), ty: TensorType::new(DType::F16, [rows, width]) }, &[]);
     let ty = TensorType::new(DType::F16, [width, width]);
     let w = push(
-        Op::Weight(Weight { file: "w".into(), offset: 0, varint_bytes: None, hash: 0, ty }),
+        Op::Weight(Weight {
+            file: "w".into(),
+            offset: 0,
+            varint_bytes: None,
+            stored_as: None,
+            hash: 0,
+            ty,
+        }),
         &[],
     );
     let top = push(Op::Unary(Unary::Relu), &[x]);

@@ -136,7 +136,14 @@ fn one_large_element_in_a_weight_file_is_found() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, [&[0], &table.bytes()[..]].concat()).unwrap();
         let (hash, ty) = (Weight::hash_of(table.bytes()), table.ty().clone());
-        let weight = Weight { file: file.path().into(), offset: 1, varint_bytes: None, hash, ty };
+        let weight = Weight {
+            file: file.path().into(),
+            offset: 1,
+            varint_bytes: None,
+            stored_as: None,
+            hash,
+            ty,
+        };
 
         let mut b = Builder::default();
         let ids = b.typed_input(Tensor::from_i64(TensorType::new(DType::I64, [1]), &[-1]));

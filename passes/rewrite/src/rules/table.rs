@@ -404,7 +404,21 @@ pub const LOOSE: &[&str] = &[
 pub const SPELLINGS: &[(&str, &[&str])] = &[
     (
         "$unary",
-        &["sqrt", "erf", "tanh", "relu", "gelu", "gelu_tanh", "exp", "log", "sigmoid", "floor"],
+        &[
+            "sqrt",
+            "erf",
+            "tanh",
+            "relu",
+            "gelu",
+            "gelu_tanh",
+            "exp",
+            "log",
+            "sigmoid",
+            "floor",
+            "sin",
+            "cos",
+            "atan",
+        ],
     ),
     ("$binary", &["add", "sub", "mul", "div", "pow", "max", "min"]),
     ("$masked", &["(softmax (add ?scores ?mask) ?rows)"]),

@@ -11,7 +11,8 @@ fn mlp(rows: usize, width: usize, hidden: usize, blocks: u64) -> Graph {
     let mut node = graph.push(Op::Input { name: "x".into(), ty }, &[], nowhere).unwrap();
     for (offset, shape) in (0..blocks).cartesian_product([[width, hidden], [hidden, width]]) {
         let ty = TensorType::new(DType::F16, shape);
-        let weight = Weight { file: "w".into(), offset, varint_bytes: None, hash: 0, ty };
+        let weight =
+            Weight { file: "w".into(), offset, varint_bytes: None, stored_as: None, hash: 0, ty };
         let weight = graph.push(Op::Weight(weight), &[], nowhere).unwrap();
         let product = Op::contract("mk,kn->mn".parse().unwrap());
         node = graph.push(product, &[node, weight], nowhere).unwrap();

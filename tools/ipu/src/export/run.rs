@@ -59,7 +59,7 @@ pub fn run(
         *explain || *check || *checked || source.is_some() || profile.is_some() || !dump.is_empty();
     ensure!(
         !needs_package
-            && !model.binds_shapes()
+            && !model.source(None).binds_shapes()
             && passes.given().is_empty()
             && *engine != Some(Engine::Fast)
             && *repeat == 1,

@@ -184,7 +184,14 @@ impl Generator {
         self.weights.write_all(tensor.bytes()).unwrap();
         let (file, hash) = (self.weights.path().into(), Weight::hash_of(tensor.bytes()));
         self.push(
-            Op::Weight(Weight { file, offset, varint_bytes: None, hash, ty: tensor.ty().clone() }),
+            Op::Weight(Weight {
+                file,
+                offset,
+                varint_bytes: None,
+                stored_as: None,
+                hash,
+                ty: tensor.ty().clone(),
+            }),
             &[],
         )
     }

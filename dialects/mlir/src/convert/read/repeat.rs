@@ -45,6 +45,9 @@ impl Reader {
                 self.nn_op(*inner, casts.as_ref().map(|casts| casts[trip]))?;
             }
             last = nodes(self, &parts.yielded)?;
+            for (yielded, results) in &parts.collected {
+                self.nodes.insert(id(results[trip]), self.node(*yielded).map_err(at(op))?);
+            }
         }
         for (&result, node) in parts.results.iter().zip(last) {
             let (declared, ty) =

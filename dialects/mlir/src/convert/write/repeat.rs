@@ -36,14 +36,19 @@ impl<'c> Writer<'c, '_> {
             let scales = rolled.scales.get(&id).filter(|_| matches!(graph[id].op, Op::Cast(_)));
             self.node(graph, id, scales)?;
         }
-        let results = &graph.nodes()[rolled.results.clone()];
-        let yielded: Vec<_> = results.iter().map(|node| self.nodes[node.operands[0]]).collect();
+        let (results, collected) = (
+            &graph.nodes()[rolled.results.start..rolled.collected.end],
+            rolled.collections().count(),
+        );
+        let leaving = rolled.results.clone().chain(rolled.collections().map(|it| it.start));
+        let yielded: Vec<_> = leaving.map(|id| self.nodes[graph[id].operands[0]]).collect();
         let types =
             results.iter().map(|node| self.encoder.tensor_type(&node.ty, node.layout.as_ref()));
         let carried = rolled.arguments.iter().filter(|(_, it)| *it == Argument::Carried).count();
         let types: Result<Vec<_>, _> = types.collect();
-        let results =
-            types.and_then(|types| self.close(open, rolled.trips, carried, &yielded, &types));
+        let results = types.and_then(|types| {
+            self.close(open, rolled.trips, [carried, collected], &yielded, &types)
+        });
         self.nodes.extend(results.map_err(at(location, "nn.repeat"))?);
         Ok(())
     }
@@ -79,7 +84,7 @@ impl<'c> Writer<'c, '_> {
         }
         let yielded = values(&self.buffers, &leaving)?;
         let types: Vec<_> = yielded.iter().map(ValueLike::r#type).collect();
-        let results = self.close(open, repeat.trips, repeat.carried.len(), &yielded, &types);
+        let results = self.close(open, repeat.trips, [repeat.carried.len(), 0], &yielded, &types);
         self.buffers[..outside.len()].copy_from_slice(&outside);
         for (id, result) in
             leaving.into_iter().zip(results.map_err(at(&repeat.location, "tile.repeat"))?)
@@ -106,7 +111,7 @@ impl<'c> Writer<'c, '_> {
         &mut self,
         Open { dialect, location, region, outer, operands }: Open<'c>,
         trips: usize,
-        carried: usize,
+        carried_and_collected: [usize; 2],
         yielded: &[Value<'c>],
         results: &[Type<'c>],
     ) -> Result<Vec<Value<'c>>, String> {
@@ -122,7 +127,7 @@ impl<'c> Writer<'c, '_> {
         let name = format!("{dialect}.repeat");
         let op = OperationBuilder::new(&name, write_location(self.encoder.context, &location))
             .add_operands(&operands)
-            .add_attributes(&repeat::write(self.encoder, trips, carried)?.list)
+            .add_attributes(&repeat::write(self.encoder, trips, carried_and_collected)?.list)
             .add_results(results)
             .add_regions([region]);
         let op: crate::convert::Operation<'c> = self.block.append_operation(build(op));
