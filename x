@@ -18,6 +18,8 @@ usage: ./x COMMAND [ARGUMENTS]
           shrink each failing graph to a small .mlir file
   demo    embed sentences with MiniLM on a simulated IPU, and leave the model and
           an input in target/demo
+  demo generate
+          have SmolLM2 write a few lines there, from an export in target/models
   bench [DATA [MINIMALLOC]]
           print the benchmarks, each beside its baseline. With DATA, the folder of
           allocation problems that docs/allocator.md describes, also the allocator's
@@ -123,16 +125,32 @@ need_python() {
   done
 }
 
+need_torch() {
+  local requirements=python/requirements/export.txt torch=$target/torch
+  cmp -s "$requirements" "$torch/export.txt" && return
+  have micromamba || { say "exporting models needs micromamba, to install torch"; return 1; }
+  run micromamba create -y -q -p "$torch" -c conda-forge --file "$requirements" || return
+  cp "$requirements" "$torch/export.txt"
+}
+
 # The models of python/harness/catalogue.py, exported into $models by conda-forge's torch.
 need_models() {
-  local requirements=python/requirements/export.txt torch=$target/torch
-  if ! cmp -s "$requirements" "$torch/export.txt"; then
-    have micromamba || { say "the everyday models need micromamba, to install torch"; return 1; }
-    run micromamba create -y -q -p "$torch" -c conda-forge --file "$requirements" || return
-    cp "$requirements" "$torch/export.txt"
-  fi
+  local torch=$target/torch
+  need_torch || return
   run "$torch/bin/python" -m harness.export_networks "$models"
   run "$torch/bin/python" -m harness.export "$models" || say "going on with those that were exported"
+}
+
+# need_generators [NAME...]: Optimum needs an older transformers, so it has an environment of its own.
+need_generators() {
+  local requirements=python/requirements/optimum.txt optimum=$target/optimum
+  need_torch || return
+  if ! cmp -s "$requirements" "$optimum/optimum.txt"; then
+    "$target/torch/bin/python" -m venv --system-site-packages "$optimum"
+    run "$optimum/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements" || return
+    cp "$requirements" "$optimum/optimum.txt"
+  fi
+  run "$optimum/bin/python" -m harness.export_generators "$models" "$@"
 }
 
 python_module() { say "$*"; "$venv/bin/python" -m "$@"; }
@@ -258,9 +276,16 @@ x_fuzz() {
 }
 
 x_demo() {
+  [[ ${1-generate} == generate ]] || fail "there is no demo $1; try: ./x demo generate"
   x_build
-  need_python run
-  python_module harness.demo --keep "$target/demo"
+  if (($#)); then
+    need_generators smollm2
+    run "$IPU_BIN_DIR/ipu" generate "$models/smollm2" --precision f16 --new-tokens 40 \
+      --prompt "Once upon a time, in a small village by the sea,"
+  else
+    need_python run
+    python_module harness.demo --keep "$target/demo"
+  fi
 }
 
 x_bench() {
@@ -282,6 +307,8 @@ x_bench() {
     python_module harness.networks "$models"
     python_module harness.large "$models"
   fi
+  if is_debian_12; then install_debian_packages espeak-ng; fi
+  if need_generators; then python_module harness.generators "$models"; fi
   if (($#)); then
     run cargo build --release --workspace --example bench
     run "$IPU_BIN_DIR/examples/bench" "${paths[@]}"
@@ -289,7 +316,7 @@ x_bench() {
 }
 
 case "${1-}/$#" in
-  build/1 | examples/1 | lint/1 | test/1 | docs/1 | dist/1 | demo/1 | fuzz/[12] | bench/[123]) "x_$1" "${@:2}" ;;
+  build/1 | examples/1 | lint/1 | test/1 | docs/1 | dist/1 | demo/[12] | fuzz/[12] | bench/[123]) "x_$1" "${@:2}" ;;
   help/1 | -h/1 | --help/1) usage ;;
   *) usage >&2; exit 2 ;;
 esac

@@ -96,7 +96,9 @@ class Writer:
         return self("Gather", self.weight("words", VOCABULARY, WIDTH, deviation=1), tokens)
 
     def finish(self, x: str) -> None:
-        self.output("logits", self("MatMul", x, self.weight("head", WIDTH, VOCABULARY, deviation=0.5)))
+        self.output(
+            "logits", self("MatMul", x, self.weight("head", WIDTH, VOCABULARY, deviation=0.5))
+        )
 
     def save(self, path: Path, opset: int = 18) -> None:
         opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
@@ -136,16 +138,24 @@ def llama(folder: Path) -> None:
     is_seen = w("And", w("LessOrEqual", keys, queries), w("Reshape", is_real, w("Shape", keys)))
     wanted = w.shape(1, -1, w.extent(tokens, 1), total)
     is_seen = w("Expand", is_seen, w("Where", w("Equal", wanted, -1), 1, wanted))
-    angles = w("Mul", w("Unsqueeze", w("Cast", positions, to=TensorProto.FLOAT), [1, 3]), _frequencies())
+    angles = w(
+        "Mul", w("Unsqueeze", w("Cast", positions, to=TensorProto.FLOAT), [1, 3]), _frequencies()
+    )
     cosines, sines = (w(op, w("Concat", angles, angles, axis=-1)) for op in ("Cos", "Sin"))
 
     def turned(x: str) -> str:
         low, high = (w("Slice", x, [it], [it + FEATURES // 2], [3]) for it in (0, FEATURES // 2))
-        return w("Add", w("Mul", x, cosines), w("Mul", w("Concat", w("Neg", high), low, axis=-1), sines))
+        return w(
+            "Add", w("Mul", x, cosines), w("Mul", w("Concat", w("Neg", high), low, axis=-1), sines)
+        )
 
     def repeated(x: str) -> str:
         copies = w.shape(1, groups, HEADS // groups, w.extent(x, 2), FEATURES)
-        return w("Reshape", w("Expand", w("Unsqueeze", x, [2]), copies), w.shape(1, HEADS, w.extent(x, 2), FEATURES))
+        return w(
+            "Reshape",
+            w("Expand", w("Unsqueeze", x, [2]), copies),
+            w.shape(1, HEADS, w.extent(x, 2), FEATURES),
+        )
 
     def mix(x: str, layer: str) -> str:
         k = _appended(w, pasts, f"{layer}.key", turned(w.heads(x, f"{layer}.k", groups)))
@@ -166,14 +176,22 @@ def gpt(folder: Path) -> None:
     total = w("Add", past, w.extent(tokens, 1))
     table = w.weight("positions", POSITIONS, WIDTH, deviation=1)
     x = w("Add", w.embed(tokens), w("Slice", table, w.shape(past), w.shape(total), [0]))
-    is_seen = w("Slice", np.tri(POSITIONS, dtype=bool), w.shape(past, 0), w.shape(total, total), [0, 1])
-    bias = w("Mul", w("Sub", 1.0, w("Cast", w("Unsqueeze", mask, [1, 2]), to=TensorProto.FLOAT)), -1e4)
+    is_seen = w(
+        "Slice", np.tri(POSITIONS, dtype=bool), w.shape(past, 0), w.shape(total, total), [0, 1]
+    )
+    bias = w(
+        "Mul", w("Sub", 1.0, w("Cast", w("Unsqueeze", mask, [1, 2]), to=TensorProto.FLOAT)), -1e4
+    )
     bias = w("Add", bias, w("Where", is_seen, 0.0, -1e4))
 
     def mix(x: str, layer: str) -> str:
         new = (w.heads(x, f"{layer}.{it}") for it in "kv")
-        k, v = (w("Concat", w("Gather", pasts[int(layer)], i), it, axis=2) for i, it in enumerate(new))
-        w.output(f"next_{layer}", w("Concat", w("Unsqueeze", k, [0]), w("Unsqueeze", v, [0]), axis=0))
+        k, v = (
+            w("Concat", w("Gather", pasts[int(layer)], i), it, axis=2) for i, it in enumerate(new)
+        )
+        w.output(
+            f"next_{layer}", w("Concat", w("Unsqueeze", k, [0]), w("Unsqueeze", v, [0]), axis=0)
+        )
         return w.attend(w.heads(x, f"{layer}.q"), k, v, bias)
 
     w.finish(w.layers(x, mix))
@@ -189,15 +207,35 @@ def _with_attention_op(folder: Path, op: str, groups: int, opset: int) -> None:
     tables = w.constant(np.cos(angles)), w.constant(np.sin(angles))
 
     def mix(x: str, layer: str) -> str:
-        q, k, v = (w.linear(x, f"{layer}.{it}", FEATURES * (HEADS if it == "q" else groups)) for it in "qkv")
+        q, k, v = (
+            w.linear(x, f"{layer}.{it}", FEATURES * (HEADS if it == "q" else groups))
+            for it in "qkv"
+        )
         own = pasts[f"{layer}.key"], pasts[f"{layer}.value"]
         if op == "Attention":
-            y, k, v = w.several(3, op, q, k, v, "", *own, is_causal=1, q_num_heads=HEADS, kv_num_heads=groups)
+            y, k, v = w.several(
+                3, op, q, k, v, "", *own, is_causal=1, q_num_heads=HEADS, kv_num_heads=groups
+            )
         elif op.endswith("GroupQueryAttention"):
-            y, k, v = w.several(3, op, q, k, v, *own, last, total, *tables, num_heads=HEADS, kv_num_heads=groups, do_rotary=1)
+            y, k, v = w.several(
+                3,
+                op,
+                q,
+                k,
+                v,
+                *own,
+                last,
+                total,
+                *tables,
+                num_heads=HEADS,
+                kv_num_heads=groups,
+                do_rotary=1,
+            )
         else:
             is_real = w("Cast", mask, to=TensorProto.INT32)
-            y, k, v = w.several(3, op, q, k, v, "", is_real, "", *own, num_heads=HEADS, unidirectional=1)
+            y, k, v = w.several(
+                3, op, q, k, v, "", is_real, "", *own, num_heads=HEADS, unidirectional=1
+            )
         w.output(f"present.{layer}.key", k)
         w.output(f"present.{layer}.value", v)
         return y
@@ -215,7 +253,10 @@ def _t5_decoder(w: Writer, pasts: dict[str, str]) -> None:
     bias = w("Where", w("Less", distance, 0), -np.inf, w("Transpose", bias, perm=[2, 0, 1]))
 
     def mix(x: str, layer: str) -> str:
-        k, v = (_appended(w, pasts, f"{layer}.decoder.{it}", w.heads(x, f"{layer}.{it}")) for it in ("key", "value"))
+        k, v = (
+            _appended(w, pasts, f"{layer}.decoder.{it}", w.heads(x, f"{layer}.{it}"))
+            for it in ("key", "value")
+        )
         return w.attend(w.heads(x, f"{layer}.q"), k, v, bias)
 
     def cross(x: str, layer: str) -> str:
@@ -259,7 +300,9 @@ def t5(folder: Path) -> None:
             _t5_decoder(later, pasts)
             flag = w.input("use_cache_branch", [1], TensorProto.BOOL)
             names = [it.name.removeprefix("first.") for it in first.graph.output]
-            results = w.several(len(names), "If", flag, then_branch=later.graph, else_branch=first.graph)
+            results = w.several(
+                len(names), "If", flag, then_branch=later.graph, else_branch=first.graph
+            )
             for own, result in zip(names, results, strict=True):
                 w.output(own, result)
         else:
@@ -272,8 +315,12 @@ KINDS: dict[str, Callable[[Path], None]] = {
     "llama": llama,
     "gpt": gpt,
     "attention": lambda folder: _with_attention_op(folder, "Attention", 2, 23),
-    "group_query": lambda folder: _with_attention_op(folder, "com.microsoft.GroupQueryAttention", 2, 18),
-    "multi_head": lambda folder: _with_attention_op(folder, "com.microsoft.MultiHeadAttention", HEADS, 18),
+    "group_query": lambda folder: _with_attention_op(
+        folder, "com.microsoft.GroupQueryAttention", 2, 18
+    ),
+    "multi_head": lambda folder: _with_attention_op(
+        folder, "com.microsoft.MultiHeadAttention", HEADS, 18
+    ),
     "t5": t5,
 }
 

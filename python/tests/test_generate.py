@@ -119,9 +119,11 @@ def test_a_merged_decoder_and_a_padded_prompt_give_the_same_text(tmp_path):
 def test_the_user_can_pair_a_past_with_its_output(tmp_path):
     folder = decoders.write("llama", tmp_path)
     model = onnx.load(folder / "model.onnx")
-    model.graph.node.append(onnx.helper.make_node("Concat", ["past_key_values.0.key"] + [
-        next(it.input[1] for it in model.graph.node if it.input[:1] == ["past_key_values.0.value"])
-    ], ["decoy"], axis=2))
+    new = next(
+        it.input[1] for it in model.graph.node if it.input[:1] == ["past_key_values.0.value"]
+    )
+    joined = ["past_key_values.0.key", new]
+    model.graph.node.append(onnx.helper.make_node("Concat", joined, ["decoy"], axis=2))
     model.graph.output.append(onnx.ValueInfoProto(name="decoy"))
     onnx.save(model, folder / "model.onnx")
     refused = ipu("generate", folder, "--prompt", words(3), *CHIP)

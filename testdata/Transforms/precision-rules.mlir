@@ -211,3 +211,17 @@ func.func @running_total(%x: !t) {
   nn.store %new to @total : !t
   return
 }
+
+// A mask in f16 leaves room for the scores, so that their sum raises no flag.
+// CHECK-LABEL: @finite_mask
+// CHECK: nn.constant dense<-4.915200e+04> : tensor<f16>
+// CHECK: nn.softmax {{.*}} masked : tensor<8x8xf16>
+func.func @finite_mask(%x: !t, %keep: tensor<8x8xi1>) -> !t {
+  %zero = nn.constant dense<0.0> : tensor<f32>
+  %hidden = nn.constant dense<0xFF800000> : tensor<f32>
+  %mask = nn.select %keep, %zero, %hidden : tensor<8x8xi1>, tensor<f32>, tensor<f32> -> !t
+  %0 = nn.contract "mk,nk->mn" %x, %x : !t, !t -> !t
+  %1 = nn.add %0, %mask : !t, !t -> !t
+  %2 = nn.softmax %1 axis 1 masked : !t -> !t
+  return %2 : !t
+}

@@ -1,7 +1,7 @@
 //! The definitions that the IR can name, and the way from a graph's op back to its definition.
 
 use crate::nn::{
-    Iota, LayerNorm, OneHot, Random, Reduce, Softmax, Splat, Standardise, TopK, Update,
+    Iota, LayerNorm, OneHot, Random, Reduce, Rotary, Softmax, Splat, Standardise, TopK, Update,
 };
 use crate::{Attributes, OpDefinition};
 use ipu_nn::{Defined, Op, Signature, TensorType};
@@ -23,6 +23,7 @@ impl Default for Ops {
         ops.add::<OneHot>();
         ops.add::<Random>();
         ops.add::<Reduce>();
+        ops.add::<Rotary>();
         ops.add::<Softmax>();
         ops.add::<Splat>();
         ops.add::<Standardise>();

@@ -14,6 +14,9 @@ use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+/// A value that all trips read is converted before the loop, if the copy is no larger than this on a tile.
+const MOST_HOISTED_BYTES: f64 = 1024.0;
+
 struct Planned {
     op: Op,
     operands: Vec<NodeId>,
@@ -34,6 +37,8 @@ struct Writer<'s, 'a> {
     made: HashMap<Value, (NodeId, TypeId)>,
     /// The newest conversion of a value to a type.
     converted: HashMap<(Value, TypeId), NodeId>,
+    /// The conversions that have been made before the current loop, for all of its trips.
+    hoisted: HashMap<(Value, TypeId), NodeId>,
     /// Slices that their user's exchange may take over.
     waiting: HashSet<NodeId>,
     /// By old node, and by whether it is stored in a state.
@@ -55,6 +60,7 @@ pub(crate) fn apply(
         distributed: HashMap::new(),
         made: HashMap::new(),
         converted: HashMap::new(),
+        hoisted: HashMap::new(),
         waiting: HashSet::new(),
         outputs: HashMap::new(),
     };
@@ -131,6 +137,7 @@ impl Writer<'_, '_> {
                 }
             }
         }
+        self.hoist_conversions(decisions, one);
         let mut carriers = vec![Vec::new(); one.carried];
         for trip in &one.trips {
             carriers
@@ -146,6 +153,7 @@ impl Writer<'_, '_> {
                 self.made.insert(next, self.made[last]);
             }
         }
+        self.hoisted.clear();
         for (mut nodes, last) in carriers.into_iter().zip(&leaving) {
             nodes.push(self.made[last].0);
             if nodes.iter().any(|&node| {
@@ -155,6 +163,31 @@ impl Writer<'_, '_> {
                     .any(|layout| layout.class == MemoryClass::Interleaved)
             }) {
                 nodes.into_iter().for_each(|node| self.interleave(node));
+            }
+        }
+    }
+
+    /// Such as those of a mask, or of the angles of a position.
+    fn hoist_conversions(&mut self, decisions: &[Decision], one: &Loop) {
+        let (tasks, first) = (self.tasks, &one.trips[0]);
+        let body = tasks.list[one.body.clone()].iter().zip(&decisions[one.body.clone()]);
+        for (task, decision) in body.filter(|(task, _)| task.goal == Goal::Compute) {
+            let (node, op) = (&tasks.graph[task.node], first.partition_point(|&it| it < task.node));
+            for (index, supply) in decision.supplies.iter().enumerate() {
+                let (old, value, need) = (
+                    node.operands[index],
+                    task.operands[index].value,
+                    decision.choice.inputs[index],
+                );
+                let is_hoisted =
+                    one.trips.iter().all(|it| tasks.graph[it[op]].operands[index] == old)
+                        && self.made.get(&value).is_some_and(|it| !self.waiting.contains(&it.0))
+                        && need.passes.is_none()
+                        && self.space.types.bytes(need.ty) <= MOST_HOISTED_BYTES;
+                if let Some(supply) = supply.as_ref().filter(|it| is_hoisted && it.home.is_none()) {
+                    let converted = self.supply(value, old, need, supply, &node.location);
+                    self.hoisted.insert((value, need.ty), converted);
+                }
             }
         }
     }
@@ -214,6 +247,9 @@ impl Writer<'_, '_> {
         supply: &Supply,
         user: &Location,
     ) -> NodeId {
+        if let Some(&node) = self.hoisted.get(&(value, need.ty)).filter(|_| need.passes.is_none()) {
+            return node;
+        }
         let (origin, source) = (self.tasks.origins[old], &self.tasks.graph[old]);
         let mut node = match supply.home {
             Some(_) if supply.is_in_pieces => return self.host(old),

@@ -111,7 +111,7 @@ impl Choices {
         let quantised = self.quantised.iter().filter_map(scaled).collect();
         let mut types = self.types.clone();
         infinities::widen_before_f32(graph, &self.stand_ins, &mut types);
-        retype::retype(graph, &types, &quantised, &self.wide)
+        infinities::with_finite_masks(retype::retype(graph, &types, &quantised, &self.wide)?)
     }
 }
 

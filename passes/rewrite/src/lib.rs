@@ -45,6 +45,9 @@ pub struct Options {
     pub pinned: Vec<String>,
     /// Whether products will be f8 whatever that costs in accuracy. No bias is folded into those.
     pub for_f8: bool,
+    /// Whether other functions have the same weights. Products are then merged whatever their rows,
+    /// so that all need those in one form.
+    pub shares_weights: bool,
     /// Whether the model keeps its declared types. Rules that can do more than round are then left out.
     pub is_strict: bool,
 }
@@ -68,6 +71,7 @@ struct Scope<'a> {
     chip: Chip<'a>,
     pinned: &'a [String],
     for_f8: bool,
+    shares_weights: bool,
 }
 
 impl Scope<'_> {
@@ -100,7 +104,12 @@ pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, R
     enabled.retain(|rule| !options.disabled.iter().any(|it| it == ALL || it == rule.name));
 
     enabled.retain(|rule| !(options.is_strict && rule.is_loose()));
-    let scope = Scope { chip, pinned: &options.pinned, for_f8: options.for_f8 };
+    let scope = Scope {
+        chip,
+        pinned: &options.pinned,
+        for_f8: options.for_f8,
+        shares_weights: options.shares_weights,
+    };
     let mut fired = vec![0; enabled.len()];
     let transform =
         |mut graph: Graph, when: fn(&Rule) -> Option<rules::Transform>, fired: &mut [usize]| {

@@ -32,12 +32,15 @@ pub(crate) fn run(
             continue;
         }
         let (mut sources, mut targets) = (Vec::new(), Vec::new());
+        let mut sends = vec![false; tiles.len()];
+        traffic.transfers.iter().for_each(|transfer| sends[transfer.sender as usize] = true);
         for tile in tiles.iter_mut() {
-            let held = |buffer: usize| match package.buffers[buffer].is_on(tile.number) {
+            let held = |buffer: usize, takes_part: bool| match takes_part {
                 true => tile.range_of(package, buffer).map(|range| indices(&range)),
                 false => Ok(0..0),
             };
-            let (ranges, number) = ([held(from)?, held(to)?], tile.number);
+            let number = tile.number;
+            let ranges = [held(from, sends[number])?, held(to, !inboxes[number].is_empty())?];
             let [source, target] = tile
                 .memory
                 .get_disjoint_mut(ranges)

@@ -33,6 +33,7 @@ use ipu_package::{Function, Package, Repeat};
 use ipu_tensor::{Tensor, TensorType};
 use overflow::Arithmetic;
 use rayon::prelude::*;
+use state::Snapshot;
 use std::collections::HashMap;
 use stepping::Processors;
 use tile::Tile;
@@ -187,15 +188,14 @@ impl<'p> Simulator<'p> {
         observer: &mut dyn Observer,
     ) -> Result<Vec<Tensor>, Failure> {
         host::check_inputs(self.function, inputs)?;
-        let before = self.states()?;
+        let before = self.snapshot()?;
         let outcome = self.run_and_judge((inputs, &before), observer);
-        outcome
-            .or_else(|failure| self.set_states(&before).map_err(Failure::Fault).and(Err(failure)))
+        outcome.or_else(|failure| self.restore(&before).map_err(Failure::Fault).and(Err(failure)))
     }
 
     fn run_and_judge(
         &mut self,
-        start @ (inputs, _): (&[Tensor], &States),
+        start @ (inputs, _): (&[Tensor], &Snapshot),
         observer: &mut dyn Observer,
     ) -> Result<Vec<Tensor>, Failure> {
         let outputs = self.pass(inputs, (self.engine, Arithmetic::Chip), observer)?;
@@ -213,10 +213,10 @@ impl<'p> Simulator<'p> {
     /// Runs again, with overflows marked up to the event `last`. The tiles keep the first run's records.
     fn replay(
         &mut self,
-        (inputs, states): (&[Tensor], &States),
+        (inputs, states): (&[Tensor], &Snapshot),
         last: usize,
     ) -> Result<(Vec<Tensor>, States), String> {
-        self.set_states(states)?;
+        self.restore(states)?;
         let records: Vec<_> =
             self.tiles.iter_mut().map(|it| std::mem::take(&mut it.record)).collect();
         let outputs = self.pass(inputs, (Engine::Fast, Arithmetic::MarkedUntil(last)), &mut ());

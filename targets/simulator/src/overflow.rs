@@ -5,7 +5,8 @@
 //! is on its way into a function that levels off, get an infinity, which those absorb.
 //! If an output changes, bisection finds the first step whose overflow matters.
 
-use crate::{Failure, Place, Simulator, States};
+use crate::state::Snapshot;
+use crate::{Failure, Place, Simulator};
 use ipu_engine::Halves;
 use ipu_isa::{Instruction, Op};
 use ipu_package::Vertex;
@@ -45,7 +46,7 @@ impl Simulator<'_> {
     /// `flagged` are the events that raised the flag, in order.
     pub(crate) fn judge_overflow(
         &mut self,
-        start: (&[Tensor], &States),
+        start: (&[Tensor], &Snapshot),
         outputs: &[Tensor],
         flagged: &[usize],
     ) -> Result<(), Failure> {

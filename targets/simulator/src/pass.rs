@@ -157,7 +157,9 @@ impl Tile {
                 self.fill(package, buffer, &shards[holder].0)?;
                 shards[holder].1
             }
-            Action::Compute { operands, .. } => {
+            Action::Compute { operands, launch, .. }
+                if !package.launches[*launch].calls(self.number).is_empty() =>
+            {
                 let outcome =
                     self.compute(package, (index, step, scales), (engine, halves, processor));
                 let (counted, flag) = (processor.take_saturation(), self.take_overflow(package));

@@ -1,5 +1,6 @@
 //! The host's view of the states: it can read them and set them between runs.
 
+use crate::tile::{Tile, indices};
 use crate::{Simulator, first_fault, host};
 use ipu_engine::Halves;
 use ipu_tensor::Tensor;
@@ -9,7 +10,28 @@ use std::collections::BTreeMap;
 /// Each state's value, by its name.
 pub type States = BTreeMap<String, Tensor>;
 
+/// For each tile, its shard of each state that it holds: far quicker to take than [`States`].
+pub(crate) struct Snapshot(Vec<Vec<(usize, Vec<u8>)>>);
+
 impl Simulator<'_> {
+    pub(crate) fn snapshot(&self) -> Result<Snapshot, String> {
+        let package = self.package;
+        let of_tile = |tile: &Tile| {
+            let held = package.states.iter().filter(|it| package.buffers[it.1].is_on(tile.number));
+            held.map(|it| Ok((it.1, tile.memory[indices(&tile.range_of(package, it.1)?)].to_vec())))
+                .collect()
+        };
+        let shards: Vec<Result<_, String>> = self.tiles.par_iter().map(of_tile).collect();
+        shards.into_iter().collect::<Result<_, _>>().map(Snapshot)
+    }
+
+    pub(crate) fn restore(&mut self, Snapshot(shards): &Snapshot) -> Result<(), String> {
+        let package = self.package;
+        first_fault(self.tiles.par_iter_mut().zip(shards).map(|(tile, shards)| {
+            shards.iter().try_for_each(|(buffer, bytes)| tile.fill(package, *buffer, bytes))
+        }))
+    }
+
     /// As the next run will find them.
     pub fn states(&self) -> Result<States, String> {
         let fetch = |(name, buffer): &(String, usize)| {

@@ -36,7 +36,7 @@ pub struct Generation {
 impl Generation {
     /// The function that takes a token and its position, and gives the likeliest next one.
     pub const STEP: &str = "step";
-    /// Takes a chunk of tokens and the first one's position, and only fills the cache.
+    /// The same for a chunk of tokens, the first one's position, and the last one's place in the chunk.
     pub const PREFILL: &str = "prefill";
     /// Runs the encoder, and stores what the decoder needs of it.
     pub const ENCODE: &str = "encode";

@@ -180,3 +180,23 @@ func.func @stray_yield() {
   // expected-error@+1 {{expects parent op 'nn.repeat'}}
   nn.yield
 }
+
+// -----
+
+func.func @too_few_collected(%x: tensor<4xf32>) {
+  // expected-error @+1 {{needs a yield, and 3 results, for each of `nn.collected`}}
+  %0:2 = nn.repeat 3 carry %h = %x : tensor<4xf32> -> (tensor<4xf32>, tensor<4xf32>) attributes {nn.collected = 1} {
+    nn.yield %h, %h : tensor<4xf32>, tensor<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @collected_of_another_type(%x: tensor<4xf32>) {
+  // expected-error @+1 {{needs collected results of the type that it yields}}
+  %0:3 = nn.repeat 2 carry %h = %x : tensor<4xf32> -> (tensor<4xf32>, tensor<4xf32>, tensor<8xf32>) attributes {nn.collected = 1} {
+    nn.yield %h, %h : tensor<4xf32>, tensor<4xf32>
+  }
+  return
+}

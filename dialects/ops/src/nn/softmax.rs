@@ -18,7 +18,7 @@ impl Softmax {
         Self { axis, masked: false }
     }
 
-    /// Scores below it count as masked. In f16 a mask is -65,504, and has had a score added to it.
+    /// Scores below it count as masked. In f16 a mask is finite, and has had a score added to it.
     pub fn lowest_score(dtype: DType) -> f32 {
         if dtype == DType::F16 { -32768.0 } else { f32::MIN }
     }
@@ -44,8 +44,9 @@ impl OpDefinition for Softmax {
     }
 
     fn evaluate(&self, operands: &[&Tensor], result: TensorType) -> Tensor {
+        let lowest = f64::from(Self::lowest_score(result.dtype));
         map_rows(operands[0], self.axis, result, |row| {
-            if self.masked && row.iter().all(|&x| x == f64::NEG_INFINITY) {
+            if self.masked && row.iter().all(|&x| x < lowest) {
                 return vec![0.0; row.len()];
             }
             let largest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);

@@ -5,6 +5,8 @@ use itertools::Itertools;
 
 /// Places are counted in f32.
 const LONGEST_ROW: usize = 1 << 24;
+/// One worker reduces a row, so a longer one is reduced in blocks.
+const LONGEST_REDUCED: usize = 2048;
 /// Up to so many pairs, or so many elements for each that is wanted, all pairs are compared.
 const FEW_PAIRS: usize = 1 << 14;
 const FEW_FOR_EACH: usize = 8;
@@ -105,22 +107,60 @@ impl Ranker<'_> {
         let (rows, length) = (self.graph[x].ty.shape[0], self.graph[x].ty.shape[1]);
         let is_short = length <= FEW_FOR_EACH * k || rows * length * length <= FEW_PAIRS;
         match self.graph[x].ty.dtype.is_float() {
-            true if k == 1 => self.first_largest(x, length),
+            true if k == 1 => self.first_largest(x, [rows, length]),
             true if !is_short => self.by_blocks(x, [rows, length], k),
             _ => self.by_pairs(x, [rows, length], k),
         }
     }
 
-    fn first_largest(&mut self, x: NodeId, length: usize) -> Added {
-        let largest = self.reduce(Reduction::Max, x)?;
-        let (is_largest, places) =
-            (self.binary(Binary::Equal, x, largest)?, self.iota(DType::F32, [length])?);
+    fn first_largest(&mut self, x: NodeId, [rows, length]: [usize; 2]) -> Added {
+        let (x, blocks, width) = match length > LONGEST_REDUCED {
+            true => self.in_blocks(x, [rows, length], 1)?,
+            false => (x, 1, length),
+        };
+        let x = self.reshape(x, [rows, blocks, width])?;
+        let largest = self.largest(x)?;
+        let is_largest = self.binary(Binary::Equal, x, largest)?;
+        let places = self.iota(DType::F32, [blocks * width])?;
+        let places = self.reshape(places, [blocks, width])?;
         let (end, zero) = (self.float(length as f32)?, self.float(0.0)?);
         let from_end = self.binary(Binary::Sub, end, places)?;
         let found = self.push(Op::Select, &[is_largest, from_end, zero])?;
-        let first = self.reduce(Reduction::Max, found)?;
+        let first = self.largest(found)?;
         let place = self.binary(Binary::Sub, end, first)?;
-        self.cast(place, DType::I32)
+        let place = self.cast(place, DType::I32)?;
+        self.reshape(place, [rows, 1])
+    }
+
+    /// Of each matrix of blocks.
+    fn largest(&mut self, x: NodeId) -> Added {
+        let (rows, blocks) = (self.graph[x].ty.shape[0], self.graph[x].ty.shape[1]);
+        let maxima = self.reduce(Reduction::Max, x)?;
+        if blocks == 1 {
+            return Ok(maxima);
+        }
+        let maxima = self.reshape(maxima, [rows, 1, blocks])?;
+        self.reduce(Reduction::Max, maxima)
+    }
+
+    /// Pads rows to whole blocks, of which there are about as many as `k` of them have elements.
+    /// Also gives their number and their width.
+    fn in_blocks(
+        &mut self,
+        mut x: NodeId,
+        [rows, length]: [usize; 2],
+        k: usize,
+    ) -> Result<(NodeId, usize, usize), Error> {
+        let least = (length / k).isqrt().next_multiple_of(ipu_layout::GROUP);
+        let mut widths = (least..2 * least).step_by(ipu_layout::GROUP);
+        let width = widths.find(|&it| length.is_multiple_of(it)).unwrap_or(least);
+        let blocks = length.div_ceil(width);
+        if blocks * width > length {
+            let padding = TensorType::new(DType::F32, [rows, blocks * width - length]);
+            let padding = self.push(Splat::of(f32::NEG_INFINITY, &padding), &[])?;
+            x = self.push(Op::Concat { axis: 1 }, &[x, padding])?;
+        }
+        Ok((x, blocks, width))
     }
 
     /// An element's rank is the number of those that beat it.
@@ -145,14 +185,8 @@ impl Ranker<'_> {
     }
 
     /// The largest `k` elements lie in the `k` blocks that have the largest maxima.
-    fn by_blocks(&mut self, mut x: NodeId, [rows, length]: [usize; 2], k: usize) -> Added {
-        let width = (length / k).isqrt().next_multiple_of(ipu_layout::GROUP);
-        let blocks = length.div_ceil(width);
-        if blocks * width > length {
-            let padding = TensorType::new(DType::F32, [rows, blocks * width - length]);
-            let padding = self.push(Splat::of(f32::NEG_INFINITY, &padding), &[])?;
-            x = self.push(Op::Concat { axis: 1 }, &[x, padding])?;
-        }
+    fn by_blocks(&mut self, x: NodeId, [rows, length]: [usize; 2], k: usize) -> Added {
+        let (x, blocks, width) = self.in_blocks(x, [rows, length], k)?;
         let x = self.reshape(x, [rows * blocks, width])?;
         let maxima = self.reduce(Reduction::Max, x)?;
         let maxima = self.reshape(maxima, [rows, blocks])?;

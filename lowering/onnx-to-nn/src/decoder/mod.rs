@@ -10,7 +10,9 @@ use crate::convert::Ordered;
 use crate::model::Model;
 use crate::{Options, inputs};
 use files::Files;
-use ipu_nn::{DType, Error, Generation, Graph, Location, Op, Output, TensorType, port_of_state};
+use ipu_nn::{
+    DType, Error, Generation, Graph, Location, NodeId, Op, Output, TensorType, port_of_state,
+};
 use ipu_ops::{OpDefinition, nn::TopK};
 use itertools::Itertools;
 use run::Run;
@@ -84,22 +86,14 @@ pub fn import_decoder(
 
     let run =
         Run { model: &model, ordered: &ordered, options, decoding, encoded: encoded.as_ref() };
-    let (mut step, logits) = run.with_cache(1)?;
-    let location = step[logits].location.clone();
-    let vocabulary = step[logits].ty.clone();
-    let token = step.push(TopK { k: 1, approximate: true }.into_op(), &[logits], &location)?;
-    step.outputs.insert(0, Output { name: "token".into(), node: token });
-    step.outputs.extend(
-        decoding
-            .candidates
-            .map(|_| Output { name: port_of_state(Generation::LOGITS), node: logits }),
-    );
-    let mut functions = vec![(Generation::STEP, without_unread_states(&step)?)];
+    let (step, logits) = run.with_cache(1)?;
+    let (vocabulary, location) = (step[logits].ty.clone(), step[logits].location.clone());
+    let mut functions = vec![(Generation::STEP, choosing((step, logits), decoding)?)];
 
     let chunk = decoding.chunk.unwrap_or(DEFAULT_CHUNK).min(decoding.context / 2);
     // Such a decoder starts from a few tokens, and is often traced with one and no causal mask.
     if chunk > 1 && encoded.is_none() && run.takes_chunks() {
-        functions.push((Generation::PREFILL, without_unread_states(&run.with_cache(chunk)?.0)?));
+        functions.push((Generation::PREFILL, choosing(run.with_cache(chunk)?, decoding)?));
     }
     if let Some(encoded) = &encoded {
         functions.push((Generation::ENCODE, encoded.storing_for(&functions[0].1)?));
@@ -108,6 +102,16 @@ pub fn import_decoder(
         functions.push((Generation::CANDIDATES, candidates(vocabulary, count, &location)?));
     }
     Ok(functions)
+}
+
+/// A run that gives the likeliest token, and keeps the logits if there are to be candidates.
+fn choosing((mut run, logits): (Graph, NodeId), decoding: &Decoding) -> Result<Graph, Error> {
+    let location = run[logits].location.clone();
+    let token = run.push(TopK { k: 1, approximate: true }.into_op(), &[logits], &location)?;
+    run.outputs.insert(0, Output { name: "token".into(), node: token });
+    let kept = Output { name: port_of_state(Generation::LOGITS), node: logits };
+    run.outputs.extend(decoding.candidates.map(|_| kept));
+    without_unread_states(&run)
 }
 
 fn without_unread_states(graph: &Graph) -> Result<Graph, Error> {

@@ -124,6 +124,7 @@ impl Run<'_> {
     }
 
     /// The graph for so many new tokens, whose outputs store the cache, and the last one's logits.
+    /// With several, an input says which is the last, since padding may follow it.
     pub fn with_cache(&self, count: usize) -> Result<(Graph, NodeId), Error> {
         let (graph, tokens) = (&self.model.graph, self.tokens()?);
         let (builder, mut scope) =
@@ -136,6 +137,8 @@ impl Run<'_> {
         })?;
         let position = Op::Input { name: "position".into(), ty: TensorType::new(DType::I32, []) };
         let length = builder.at("position", |builder| builder.op(position, &[]))?;
+        let last = Op::Input { name: "last".into(), ty: TensorType::new(DType::I32, []) };
+        let last = (count > 1).then(|| builder.at("last", |it| it.op(last, &[]))).transpose()?;
         builder.past =
             Some(Past { length, most: self.decoding.context - count, caches: Default::default() });
         for input in &self.ordered.inputs {
@@ -171,9 +174,15 @@ impl Run<'_> {
         let logits = builder.at(name, |builder| {
             let all = logits.value.node(name)?;
             let ty = builder.ty(all);
-            let (vocabulary, end) = (ty.shape[ty.rank() - 1], ty.elements());
-            let flat = builder.reshape(all, [end])?;
-            builder.part(flat, 0, end - vocabulary..end)
+            let vocabulary = ty.shape[ty.rank() - 1];
+            match (last, ty.elements() / vocabulary) {
+                (None, 1) => builder.reshape(all, [vocabulary]),
+                (Some(last), rows) if rows == count => {
+                    let rows = builder.reshape(all, [count, vocabulary])?;
+                    builder.gather(rows, 0, last)
+                }
+                _ => Err("must have a row for each token; or compile with --chunk 1".into()),
+            }
         })?;
         Ok((std::mem::take(&mut builder.graph), logits))
     }

@@ -16,8 +16,8 @@ pub fn rotated(
 ) -> Fallible<NodeId> {
     let (shape, [_, _, pairs]) = (builder.shape(x), builder.extents(cosines)?);
     // Both tables are made as wide as a head, since all layers can share that work.
-    let negated = builder.negate(sines)?;
-    let [cosines, sines] = [[cosines, cosines], [negated, sines]].map(|halves| {
+    let first = if is_interleaved { builder.negate(sines)? } else { sines };
+    let [cosines, sines] = [[cosines, cosines], [first, sines]].map(|halves| {
         let whole = builder
             .stack(&halves, 2 + usize::from(is_interleaved))
             .and_then(|it| builder.merge_from(it, 2))?;
@@ -30,7 +30,9 @@ pub fn rotated(
             .stepped(split, 4, 1, -1, 2)
             .and_then(|it| builder.reshape(it, with_extent(&shape, 3, 2 * pairs)))?
     } else {
-        let halves = [builder.part(x, 3, pairs..2 * pairs)?, builder.part(x, 3, 0..pairs)?];
+        // As torch exports it, which is what the rewrites recognise.
+        let second = builder.part(turned, 3, pairs..2 * pairs)?;
+        let halves = [builder.negate(second)?, builder.part(turned, 3, 0..pairs)?];
         builder.concat(&halves, 3)?
     };
     let own = builder.binary_onto(ipu_nn::Binary::Mul, turned, cosines?)?;

@@ -13,8 +13,8 @@ pub(crate) use product::Allowance;
 use crate::choice::{Choice, Choices, Current, Kind, KindId, Operand};
 use crate::types::{HostLayout, TypeId, Types};
 use indexmap::IndexSet;
-use ipu_layout::Layout;
 use ipu_layout::derive::{is_plain, plain, spreads};
+use ipu_layout::{Lanes, Layout};
 use ipu_nn::Op;
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -122,8 +122,12 @@ impl Catalogue {
 
 fn output_choices(types: &mut Types, value: &Operand) -> Vec<Choice> {
     let shape = &value.ty.shape;
+    // The gaps of a spaced layout would cross to the host too.
+    let is_sent_as_it_is = |layout: &Layout| {
+        is_plain(layout, shape) && (layout.lanes != Lanes::Spaced || value.ty.elements() == 1)
+    };
     let layouts = match &value.layout {
-        Some(layout) if types.host == HostLayout::Packed || is_plain(layout, shape) => {
+        Some(layout) if types.host == HostLayout::Packed || is_sent_as_it_is(layout) => {
             vec![layout.clone()]
         }
         current => {

@@ -124,7 +124,8 @@ fn pays(survey: &Survey, group: &Group, scope: &Scope, room: f64) -> bool {
     };
     ROOM_PER_RESULT * chip.bytes_per_tile(&result) <= room
         && weight.check().and(result.check()).is_ok()
-        && cost(&weight, &result) < group.members.iter().map(saving).sum::<Cost>()
+        && (scope.shares_weights
+            || cost(&weight, &result) < group.members.iter().map(saving).sum::<Cost>())
 }
 
 fn emit(copier: &mut Copier, group: &Group) -> Result<(), Error> {

@@ -7,11 +7,13 @@
 mod centre;
 mod merge;
 mod norm;
+mod rotaries;
 mod split;
 
 pub use centre::centre;
 pub use merge::merge;
 pub use norm::fold_norms;
+pub use rotaries::merge_rotaries;
 pub use split::split;
 
 use ipu_nn::{Binary, Einsum, Graph, NodeId, Op};

@@ -1,6 +1,7 @@
 //! What a rule is.
 
 mod arithmetic;
+mod attention;
 mod fold;
 mod pooling;
 mod reassociate;

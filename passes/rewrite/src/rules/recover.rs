@@ -3,7 +3,7 @@
 use super::arithmetic::reciprocal;
 use crate::matching::{Expr, Match};
 use ipu_nn::{Binary, MAX_INLINE_BYTES, Op, TensorType, Unary};
-use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax};
+use ipu_ops::nn::{LayerNorm, Reduce, Reduction, Softmax, Standardise};
 use ipu_ops::{Definitions, OpDefinition};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
@@ -75,7 +75,7 @@ pub fn masked_softmax(at: &Match) -> Option<Expr> {
     at.has_constants(CONSTANTS).then(|| Expr::op(op, [scores]))
 }
 
-/// The dialect has no such op. This form squares by a product, and divides once for each row.
+/// Along any axis. This form squares by a product, and divides once for each row.
 pub fn rms_norm(at: &Match) -> Option<Expr> {
     let (x, mean) = (at.value("?x")?, at.op("?mean")?);
     if !matches!(mean.get(), Some(Reduce { kind: Reduction::Mean, .. }))
@@ -91,6 +91,13 @@ pub fn rms_norm(at: &Match) -> Option<Expr> {
         true => Expr::binary(Binary::Mul, normalised, at.weight("?scale")?),
         false => normalised,
     })
+}
+
+pub fn rms_norm_of_rows(at: &Match) -> Option<Expr> {
+    let axis = at.shape("?x")?.len().checked_sub(1)?;
+    let is_of_rows = at.op("?mean")?.get() == Some(&Reduce { kind: Reduction::Mean, axis });
+    let op = Standardise { mean: 0.0, epsilon: at.scalar("?epsilon")?, centred: true }.into_op();
+    (is_of_rows && at.has_constants(CONSTANTS)).then_some(Expr::op(op, [at.value("?x")?]))
 }
 
 /// `variable` as a vector of weights, or one full of `default` if the pattern lacks it.

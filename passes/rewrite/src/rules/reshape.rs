@@ -4,7 +4,7 @@
 
 use crate::matching::{Expr, Match};
 use ipu_nn::{Einsum, Op, broadcast_shapes};
-use ipu_ops::{Definitions, OpDefinition, nn::Reduce};
+use ipu_ops::{Definitions, OpDefinition, nn::Reduce, nn::Softmax};
 
 /// For each axis of one shape, the extents that it is split into.
 type Split<'a> = Vec<&'a [usize]>;
@@ -24,6 +24,16 @@ pub fn before_elementwise(at: &Match) -> Option<Expr> {
         run_time_reshapes += usize::from(runs);
     }
     (run_time_reshapes <= 1).then_some(Expr::Op(at.arithmetic()?, operands))
+}
+
+pub fn before_softmax(at: &Match) -> Option<Expr> {
+    let (from, to, softmax) =
+        (at.shape("?x")?, &at.result().shape, at.op("?rows")?.get::<Softmax>()?);
+    if softmax.axis + 1 != from.len() || from.last() != to.last() {
+        return None;
+    }
+    let op = Softmax { axis: to.len() - 1, ..*softmax }.into_op();
+    Some(Expr::op(op, [at.reshaped("?x", to)?.0]))
 }
 
 pub fn past_reduction(at: &Match) -> Option<Expr> {

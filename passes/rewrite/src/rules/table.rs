@@ -3,7 +3,9 @@
 //! A pattern is an s-expression of mnemonics. The last child of an op with attributes
 //! binds them. `$name` stands for each of the [`SPELLINGS`] of that name.
 
-use super::{Replace, Rule, arithmetic, fold, pooling, reassociate, recover, reshape, transpose};
+use super::{
+    Replace, Rule, arithmetic, attention, fold, pooling, reassociate, recover, reshape, transpose,
+};
 use crate::matching::{Expr, Match};
 use crate::{masks, projections};
 
@@ -162,6 +164,13 @@ pub const RULES: &[Rule] = &[
         replace: Replace::One(reshape::before_elementwise),
     },
     Rule {
+        name: "reshape-before-softmax",
+        summary: "Reshapes the operand of a softmax instead of its result, if the rows stay whole",
+        changes_rounding: false,
+        patterns: &["(reshape (softmax ?x ?rows) ?shape)"],
+        replace: Replace::One(reshape::before_softmax),
+    },
+    Rule {
         name: "reshape-past-reduction",
         summary: "Reduces before a reshape that only adds or drops axes of one element",
         changes_rounding: false,
@@ -220,6 +229,22 @@ pub const RULES: &[Rule] = &[
             "(div (mul ?x ?scale) $rms)",
         ],
         replace: Replace::One(recover::rms_norm),
+    },
+    Rule {
+        name: "rms-norm-rows",
+        summary: "Gives an RMS norm along the last axis one vertex, that of a layer norm with no mean",
+        changes_rounding: true,
+        patterns: &["(mul ?x (div ?one $rms))"],
+        replace: Replace::One(recover::rms_norm_of_rows),
+    },
+    Rule {
+        name: "rotary",
+        summary: "Recovers a rotary position embedding",
+        changes_rounding: true,
+        patterns: &[
+            "(add (mul ?x ?cosines) (mul (concat (mul (slice ?x ?second) ?minus_one) (slice ?x ?first) ?joined) ?sines))",
+        ],
+        replace: Replace::One(attention::rotary),
     },
     Rule {
         name: "gelu",
@@ -301,6 +326,27 @@ pub const RULES: &[Rule] = &[
         replace: Replace::One(fold::attention_scale),
     },
     Rule {
+        name: "attention-key-scale",
+        summary: "Scales attention's queries instead of its keys, if they are fewer",
+        changes_rounding: true,
+        patterns: &["(contract ?x (mul ?y ?scale) ?axes)"],
+        replace: Replace::One(attention::scale_of_keys),
+    },
+    Rule {
+        name: "attention-shared-heads",
+        summary: "Lets a group of heads read the same keys and values, instead of copies",
+        changes_rounding: false,
+        patterns: &["(contract ?x (reshape (mul ?y ?ones) ?shape) ?axes)"],
+        replace: Replace::One(attention::shared_heads),
+    },
+    Rule {
+        name: "scale-before-rotary",
+        summary: "Scales the operand of a rotary embedding instead of its result",
+        changes_rounding: true,
+        patterns: &["(mul (rotary ?x ?cosines ?sines ?rotary) ?scale)"],
+        replace: Replace::One(attention::scale_before_rotary),
+    },
+    Rule {
         name: "attention-guard",
         summary: "Drops the guard against wholly masked rows, where there is no mask",
         changes_rounding: true,
@@ -371,6 +417,13 @@ pub const RULES: &[Rule] = &[
         changes_rounding: false,
         patterns: &[],
         replace: Replace::After(projections::merge),
+    },
+    Rule {
+        name: "merge-rotaries",
+        summary: "Turns the queries and keys of a merged product at once, before they are sliced out",
+        changes_rounding: false,
+        patterns: &[],
+        replace: Replace::After(projections::merge_rotaries),
     },
     Rule {
         name: "fold-layer-norm",

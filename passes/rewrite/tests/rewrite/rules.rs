@@ -6,9 +6,19 @@ use crate::support::{Builder, checked, checked_with, fired, run_time_ops, withou
 use ipu_nn::Binary::{Add, Div, Less, Min, Mul, Pow, Sub};
 use ipu_nn::{DType, NodeId, Op, Unary};
 use ipu_ops::OpDefinition;
-use ipu_ops::nn::{Reduce, Reduction, Softmax};
+use ipu_ops::nn::{Reduce, Reduction, Rotary, Softmax};
 use ipu_rewrite::{ALL, rules};
 use rand::{RngExt, seq::IndexedRandom, seq::SliceRandom};
+
+/// As Hugging Face's models write it.
+fn rotated(b: &mut Builder, x: NodeId, [cosines, sines]: [NodeId; 2]) -> NodeId {
+    let (axis, width) = (b.shape(x).len() - 1, *b.shape(x).last().unwrap());
+    let [first, second] = [0..width / 2, width / 2..width].map(|half| b.columns(x, half));
+    let negated = b.with_scalar(Mul, second, -1.0);
+    let swapped = b.push(Op::Concat { axis }, &[negated, first]);
+    let (own, other) = (b.binary(Mul, x, cosines), b.binary(Mul, swapped, sines));
+    b.binary(Add, own, other)
+}
 
 /// Builds an instance for `rule`. Returns its result and the ops that must be left.
 fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
@@ -94,7 +104,7 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
             (b.with_scalar(Pow, bounded, 2.0), &["mul"])
         }
         "root" => (b.with_scalar(Pow, x, 0.5), &["sqrt"]),
-        "rms-norm" => {
+        "rms-norm" | "rms-norm-rows" => {
             // Rows so long, and so many, that a division for each element shows in the cost.
             let x = b.input(&[200 * p, 250]);
             let (root, scale) = (b.root_mean_square(x, Reduction::Mean), b.weight(&[250]));
@@ -105,7 +115,7 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
                 let y = b.binary(Div, x, root);
                 b.binary(Mul, y, scale)
             };
-            (y, &["mul", "reduce", "add", "sqrt", "div", "mul", "mul"])
+            (y, &["standardise", "mul"])
         }
         "attention-scale" => {
             let (queries, keys) = (b.linear(x, s), b.input(&[p, q, s]));
@@ -261,6 +271,45 @@ fn instance(rule: &str, b: &mut Builder) -> (NodeId, &'static [&'static str]) {
         "layer-norm" => {
             let steps = *[&[][..], &[Mul], &[Add], &[Mul, Add]].choose(&mut b.rng).unwrap();
             (b.layer_norm(x, steps), &["layer_norm"])
+        }
+        "reshape-before-softmax" => {
+            let merged = b.reshape(x, &[p * q, r]);
+            let shares = b.push(Softmax::along(1).into_op(), &[merged]);
+            (b.reshape(shares, &[p, q, r]), &["softmax"])
+        }
+        "rotary" => {
+            let (rows, tables) = (b.input(&[p, q, 8 * r]), [(); 2].map(|()| b.input(&[q, 8 * r])));
+            (rotated(b, rows, tables), &["rotary"])
+        }
+        "scale-before-rotary" => {
+            let (weight, tables) = (b.weight(&[r, 8]), [(); 2].map(|()| b.input(&[8])));
+            let rows = b.contract("abc,cd->abd", x, weight);
+            let turned = rotated(b, rows, tables);
+            (b.with_scalar(Mul, turned, 0.25), &["contract", "rotary"])
+        }
+        "merge-rotaries" => {
+            let (rows, tables) = (b.input(&[p + q, r, 8]), [(); 2].map(|()| b.input(&[r, 8])));
+            let parts = [p..p + q, 0..p].map(|range| {
+                let part = b.push(Op::slice_along(&b.shape(rows), 0, range), &[rows]);
+                b.push(Rotary.into_op(), &[part, tables[0], tables[1]])
+            });
+            (b.push(Op::Concat { axis: 0 }, &parts), &["rotary", "slice", "slice", "concat"])
+        }
+        "attention-key-scale" => {
+            let (weight, keys) = (b.weight(&[r, s]), b.input(&[p, 9 * q, s]));
+            let queries = b.contract("abc,cd->abd", x, weight);
+            let keys = b.with_scalar(Mul, keys, 0.25);
+            (b.contract("hqd,hkd->hqk", queries, keys), &["contract", "contract"])
+        }
+        "attention-shared-heads" => {
+            let (queries, keys) = (b.input(&[p, s, 2, r]), b.input(&[p, q, r]));
+            let (queries, keys) =
+                (b.reshape(queries, &[p * s, 2, r]), b.reshape(keys, &[p, 1, q, r]));
+            let ones = b.filled(&[s, 1, 1], 1.0);
+            let copies = b.binary(Mul, keys, ones);
+            let copies = b.reshape(copies, &[p * s, q, r]);
+            let scores = b.contract("hqd,hkd->hqk", queries, copies);
+            (b.reshape(scores, &[p, s, 2, q]), &["contract"])
         }
         "gelu" => (b.gelu(x), &["gelu"]),
         "gelu-tanh" => {

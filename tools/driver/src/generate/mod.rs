@@ -120,8 +120,9 @@ impl<'s> Generator<'s> {
         request.sampling.iter().try_for_each(|it| self.check_sampling(it))?;
         self.cycles = 0;
         self.encode(request)?;
-        let (&(mut last), earlier) = prompt.split_last().expect("its length is checked");
-        self.prefill(earlier)?;
+        let mut sampler = request.sampling.map(Sampler::new);
+        let outputs = self.prefill(&prompt)?;
+        let mut last = self.choose(outputs, sampler.as_mut())?;
 
         let each_token =
             [Generation::STEP].into_iter().chain(request.sampling.map(|_| Generation::CANDIDATES));
@@ -130,16 +131,17 @@ impl<'s> Generator<'s> {
         let mut generated = Generated {
             tokens: Vec::new(),
             ending: Ending::NewTokens,
-            prefill_cycles: self.cycles + cycles_per_token,
+            prefill_cycles: self.cycles,
             cycles_per_token,
             host_bytes_per_token: each_token.iter().map(|it| it.host_bytes()).sum(),
         };
-        let mut sampler = request.sampling.map(Sampler::new);
-        for position in (earlier.len()..).take(request.new_tokens) {
+        for position in (prompt.len() - 1..).take(request.new_tokens) {
             if position == context {
                 return Ok(Generated { ending: Ending::Context, ..generated });
+            } else if position >= prompt.len() {
+                let outputs = self.feed(Generation::STEP, &[last], position)?;
+                last = self.choose(outputs, sampler.as_mut())?;
             }
-            last = self.next(last, position, sampler.as_mut())?;
             generated.tokens.push(last);
             if request.stop_tokens.contains(&last) || self.generation.stop_tokens.contains(&last) {
                 return Ok(Generated { ending: Ending::StopToken, ..generated });
@@ -190,7 +192,9 @@ impl<'s> Generator<'s> {
     /// Runs a function of tokens and their position.
     fn feed(&mut self, function: &str, tokens: &[u32], position: usize) -> Result<Vec<Tensor>> {
         let ports = inputs_of(&self.session.compiled().package, function).unwrap_or_default();
-        let values = [tokens.iter().map(|&it| it.into()).collect(), vec![position as i64]];
+        let last = tokens.len().min(ports.first().map_or(1, |port| port.ty.elements())) as i64 - 1;
+        let tokens = tokens.iter().map(|&it| it.into()).collect();
+        let values = [tokens, vec![position as i64], vec![last]];
         let inputs: Vec<_> =
             ports.iter().zip(values).map(|(port, values)| padded(port, values)).collect();
         self.run(function, &inputs)
@@ -225,10 +229,11 @@ impl<'s> Generator<'s> {
     }
 
     /// What pads the last chunk is overwritten before it is seen. A few tokens are quicker one by one.
-    fn prefill(&mut self, tokens: &[u32]) -> Result<()> {
+    /// Gives the outputs for the last token.
+    fn prefill(&mut self, tokens: &[u32]) -> Result<Vec<Tensor>> {
         let ports = inputs_of(&self.session.compiled().package, Generation::PREFILL);
         let chunk = ports.and_then(|it| it.first()).map(|port| port.ty.elements());
-        let mut done = 0;
+        let (mut done, mut outputs) = (0, Vec::new());
         while done < tokens.len() {
             let one_by_one = |chunk: usize| {
                 (tokens.len() - done).min(chunk) as u64 * self.timings[Generation::STEP].cycles
@@ -241,14 +246,13 @@ impl<'s> Generator<'s> {
             };
             // A chunk that would pass the end of the cache starts earlier.
             let start = done.min(self.generation.context.saturating_sub(count));
-            self.feed(function, &tokens[start..], start)?;
+            outputs = self.feed(function, &tokens[start..], start)?;
             done = start + count;
         }
-        Ok(())
+        Ok(outputs)
     }
 
-    fn next(&mut self, last: u32, position: usize, sampler: Option<&mut Sampler>) -> Result<u32> {
-        let mut outputs = self.feed(Generation::STEP, &[last], position)?;
+    fn choose(&mut self, mut outputs: Vec<Tensor>, sampler: Option<&mut Sampler>) -> Result<u32> {
         let mut place = 0;
         if let Some(sampler) = sampler {
             outputs = self.run(Generation::CANDIDATES, &[])?;

@@ -24,7 +24,13 @@ const RULES_THAT_CHANGE_WEIGHTS: [&str; 8] = [
 /// Functions keep their weights as they are if they would otherwise stop sharing them.
 pub(crate) fn rewrite(jobs: &[Job], invocation: &Invocation) -> Result<Vec<Body>, Error> {
     let stored_again = |graphs: &[Graph]| ipu_plan::bytes_stored_again(&Vec::from_iter(graphs));
-    let graphs = jobs.iter().map(|it| rewritten(it.body, &it.settings, invocation));
+    let written = jobs.iter().map(|it| crate::pipeline::graph(it.body)).collect::<Vec<_>>();
+    let shares_weights = ipu_plan::Residents::of(&written) != Default::default();
+    let graphs = jobs.iter().map(|it| {
+        let mut settings = it.settings.clone();
+        settings.rewrite.shares_weights = shares_weights;
+        rewritten(it.body, &settings, invocation)
+    });
     let mut graphs = graphs.collect::<Result<Vec<_>, _>>()?;
     if stored_again(&graphs) > 0 {
         let sparing = jobs.iter().map(|it| {

@@ -194,6 +194,7 @@ impl Settings {
             })?
             .is_some(),
             rewrite: ipu_rewrite::Options {
+                shares_weights: false,
                 more_rules: Vec::new(),
                 for_f8: precision == Precision::F8 && !is_auto,
                 is_strict: precision <= Precision::F32,
