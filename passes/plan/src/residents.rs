@@ -6,6 +6,7 @@
 use ipu_layout::derive::{plain, spread};
 use ipu_layout::{Layout, MemoryClass};
 use ipu_nn::{Graph, MAX_INLINE_BYTES, NodeId, Op, TensorType};
+use ipu_ops::{Definitions, nn::Random};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 
@@ -75,8 +76,10 @@ pub fn bytes_stored_again(graphs: &[&Graph]) -> usize {
     let (mut stored, mut used, mut bytes) = (HashSet::new(), HashSet::new(), 0);
     for graph in graphs.iter().filter(|_| graphs.len() > 1) {
         let (digests, weights) = (graph.digests(), stored_weights(graph));
-        let is_source =
-            |id: NodeId| graph[id].operands.is_empty() && graph[id].ty.bytes() > MAX_INLINE_BYTES;
+        let is_source = |id: NodeId| {
+            let is_weight = matches!(graph[id].op, Op::Weight(_)) || graph[id].op.is::<Random>();
+            is_weight && graph[id].ty.bytes() > MAX_INLINE_BYTES
+        };
         let mut has_used_source = Vec::with_capacity(digests.len());
         for (id, node) in graph.nodes().iter().enumerate() {
             let inherits = node.operands.iter().any(|&it| has_used_source[it]);

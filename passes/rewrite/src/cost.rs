@@ -27,6 +27,10 @@ impl Chip<'_> {
     ) -> Cost {
         match op {
             Op::Input { .. } | Op::Weight(_) | Op::Constant(_) => 0,
+            // A matrix keeps no axis for a batch or a token of one, so that functions agree on its shape.
+            Op::Reshape { shape } if known_ahead && is_padded_matrix(shape) => {
+                (4.0 * RENAMING_CYCLES * UNITS_PER_CYCLE) as Cost
+            }
             // Free, but of two equal graphs the one with less to package wins.
             _ if known_ahead => 1,
             _ => (self.cycles(op, operands, result) * UNITS_PER_CYCLE) as Cost,
@@ -122,4 +126,8 @@ impl Chip<'_> {
 fn depth(axes: &Einsum, lhs: &[usize]) -> usize {
     let summed = axes.lhs().iter().zip(lhs).filter(|(label, _)| !axes.result().contains(label));
     summed.map(|(_, extent)| extent).product()
+}
+
+fn is_padded_matrix(shape: &[usize]) -> bool {
+    shape.contains(&1) && shape.iter().filter(|&&extent| extent > 1).count() > 1
 }
