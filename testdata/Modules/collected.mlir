@@ -9,8 +9,8 @@ nn.state @a : !x
 nn.state @b : !x
 nn.state @c : !x
 
-// CHECK: nn.repeat 3
-// CHECK-SAME: nn.collected = 1
+// CHECK: nn.repeat 3 {{.*}}nn.collected = 1
+// CHECK: nn.yield
 // PLACED: tile.repeat 3
 func.func @step(%x: !x) -> !x {
   %w0 = nn.random seed 0 deviation 0.25 : !w

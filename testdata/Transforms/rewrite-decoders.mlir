@@ -69,7 +69,8 @@ func.func @rms_of_columns(%x: !t) -> !t {
 // CHECK-LABEL: @shared_heads
 // CHECK-NOT: nn.mul
 // CHECK: nn.contract {{.*}} -> tensor<2x3x1x32xf32>
-func.func @shared_heads(%q: !q, %k: tensor<2x1x32x16xf32>) -> !scores {
+func.func @shared_heads(%groups: tensor<2x3x1x16xf32>, %k: tensor<2x1x32x16xf32>) -> !scores {
+  %q = nn.reshape %groups : tensor<2x3x1x16xf32> -> !q
   %ones = nn.constant dense<1.0> : tensor<3x1x1xf32>
   %0 = nn.mul %k, %ones : tensor<2x1x32x16xf32>, tensor<3x1x1xf32> -> tensor<2x3x32x16xf32>
   %1 = nn.reshape %0 : tensor<2x3x32x16xf32> -> !k

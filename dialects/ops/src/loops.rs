@@ -41,7 +41,7 @@ impl Sequence {
     }
 }
 
-/// Only weights can be another buffer in each trip. Other values become the rows of one tensor.
+/// Only weights and states can be another buffer in each trip. Other values become the rows of one tensor.
 fn stacked(
     graph: &mut Graph,
     members: &[NodeId],
@@ -50,6 +50,7 @@ fn stacked(
     let (known, ty) = (graph.known_ahead(), graph[members[0]].ty.clone());
     let can_be_looked_up = ty.dtype.has_arithmetic() && ty.rank() < ipu_nn::MAX_RANK;
     if members.iter().all(|&it| known[it])
+        || members.iter().all(|&it| graph.state_loaded_by(it).is_some())
         || members.iter().all_equal()
         || graph.is_planned()
         || !can_be_looked_up

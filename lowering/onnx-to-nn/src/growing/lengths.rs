@@ -45,7 +45,10 @@ pub(super) fn folded(
     node: &Node,
     operands: &[Option<Typed>],
 ) -> Fallible<Option<Vec<Typed>>> {
-    let known: Option<Vec<_>> = operands.iter().flatten().map(|it| ends(builder, it)).collect();
+    let is_joined_nothing =
+        |it: &Typed| matches!(it.value, Value::Empty(_)) && node.proto.is_among("Concat");
+    let present = operands.iter().flatten().filter(|it| !is_joined_nothing(it));
+    let known: Option<Vec<_>> = present.map(|it| ends(builder, it)).collect();
     let Some(known) = known else { return Ok(None) };
     let (proto, varies) = (&node.proto, known.iter().map(|[a, b]| a != b).collect_vec());
     let is_linear = match (&*proto.op_type, &known[..]) {

@@ -22,7 +22,9 @@ pub(super) fn choices(
     kind: &Kind,
 ) -> Vec<Choice> {
     let result = &kind.result;
-    if operands.iter().any(|operand| operand.layout.is_some()) {
+    // A table that an earlier function has stored is best read where it lies.
+    let stored = operands[0].layout.as_ref().filter(|_| operands[0].origin == Origin::Weight);
+    if stored.is_none() && operands.iter().any(|operand| operand.layout.is_some()) {
         return Vec::new();
     }
     let (table, indices, tiles) = (&operands[0].ty, &operands[1].ty, types.target.tiles);
@@ -54,18 +56,21 @@ pub(super) fn choices(
             roles.iter().zip(grid).flat_map(|(axes, split)| axes.iter().zip(&split.parts));
         by_axis.sorted().map(|(_, &parts)| parts).collect_vec()
     };
-    let grids =
-        kind.grid.clone().map_or_else(|| best.map(parts).unique().collect(), |grid| vec![grid]);
+    let table_axis = |own: usize| match own {
+        _ if own == row_axis => Some(axis),
+        _ if own < axis => Some(own),
+        _ => (own >= index_axes.end).then(|| own + 1 - indices.rank()),
+    };
+    let as_stored = |layout: &Layout| {
+        (0..shape.len()).map(|own| table_axis(own).map_or(1, |it| layout.parts(it))).collect()
+    };
+    let grids = (kind.grid.clone().or(stored.map(as_stored)))
+        .map_or_else(|| best.map(parts).unique().collect(), |grid| vec![grid]);
 
     let choices = |parts: Vec<usize>| {
         let dims = roles.iter().flatten().map(|&axis| GridDim::Split { axis, parts: parts[axis] });
         let leader = base.clone().with_grid(dims);
         leader.check(&shape).ok()?;
-        let table_axis = |own: usize| match own {
-            _ if own == row_axis => Some(axis),
-            _ if own < axis => Some(own),
-            _ => (own >= index_axes.end).then(|| own + 1 - indices.rank()),
-        };
         let cut_indices =
             following(&leader, indices.rank(), |own| index_axes.contains(&own).then(|| own - axis));
         let inputs = [
