@@ -4,7 +4,7 @@ use crate::problem::{Class, SUPPORT, wide};
 use crate::{Options, SupportBytes};
 use ipu_alloc::{Answer, Buffer, Cause, Explanation, Problem, Proof};
 use ipu_nn::{Error, Location, TensorType};
-use ipu_tile::{Action, BufferType, Program};
+use ipu_tile::{Action, BufferId, BufferType, Program};
 use itertools::Itertools;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -22,6 +22,20 @@ struct OpSupport {
     bytes: u64,
 }
 
+/// What has no room in the best attempt.
+#[derive(Clone, Debug, Serialize)]
+struct LeftOut {
+    /// Its index in the problem.
+    index: usize,
+    name: String,
+    size: u64,
+    /// Once there is a program, it is one of its buffers or else support.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    buffer: Option<BufferId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    support: Option<String>,
+}
+
 /// A tile that has no room.
 #[derive(Clone, Debug, Serialize)]
 pub struct Failure {
@@ -36,6 +50,8 @@ pub struct Failure {
     /// Those with the most code and exchange programs, if that is much of what a tile holds.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     largest_programs: Vec<OpSupport>,
+    /// At the explanation's step, largest first.
+    left_out: Vec<LeftOut>,
     #[serde(flatten)]
     explanation: Explanation,
     #[serde(skip)]
@@ -113,6 +129,14 @@ impl Failure {
         if failure.of_code || 4 * support_bytes > class.peak {
             failure.largest_programs = largest_programs(program, support);
         }
+        for one in &mut failure.left_out {
+            one.buffer = one.index.checked_sub(SUPPORT.len()).map(|at| class.buffers[at]);
+            // A problem of code alone has fewer kinds of support, and so other indices.
+            let mut kinds = SUPPORT.into_iter().zip(&class.problem.buffers);
+            one.support = kinds
+                .find(|it| one.buffer.is_none() && it.1.name == one.name)
+                .map(|it| it.0.to_string());
+        }
         failure.is_over_budget = class.peak > options.budget;
         failure
     }
@@ -170,12 +194,17 @@ impl Failure {
                 .extend(advice.into_iter().filter_map(|(applies, text)| applies.then_some(text)));
         }
         let location = location_of(explanation.step);
+        let left_out = explanation.left_out.iter().map(|&index| {
+            let Buffer { ref name, size, .. } = problem.buffers[index];
+            LeftOut { index, name: name.clone(), size, buffer: None, support: None }
+        });
         Box::new(Self {
             version: REPORT_VERSION,
             tile,
             op: location.name().map(str::to_owned),
             smallest_budget: None,
             largest_programs: Vec::new(),
+            left_out: left_out.sorted_by_key(|it| (Reverse(it.size), it.index)).collect(),
             explanation,
             location,
             of_code,

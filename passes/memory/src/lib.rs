@@ -77,7 +77,7 @@ pub fn place(program: &Program, options: Options) -> Result<Result<Placed, Box<F
 /// `None` if some shard is larger than a tile.
 pub fn best_attempt(
     program: &Program,
-    Options { back_end, target, .. }: Options,
+    Options { back_end, target, effort, .. }: Options,
 ) -> Result<Option<Placed>, Error> {
     let demands = Demands::of(program, (back_end, target))?;
     let classes = demands.classes();
@@ -85,7 +85,7 @@ pub fn best_attempt(
         return Ok(None);
     }
     let attempt = |Class { problem, .. }: &Class| {
-        Ok(ipu_alloc::best_attempt(problem, &solve(problem, DEFAULT_EFFORT)?))
+        Ok(ipu_alloc::best_attempt(problem, &solve(problem, effort)?))
     };
     let addresses: Vec<_> = classes.par_iter().map(attempt).collect::<Result<_, Error>>()?;
     Ok(placed(program, &classes, &addresses, demands))

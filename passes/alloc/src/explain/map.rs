@@ -11,9 +11,8 @@ const MAX_ROWS: u64 = 4;
 pub(super) fn draw(scene: &Scene, addresses: &[u64], step: u64, listed: &[usize]) -> Vec<String> {
     let memory = &scene.model.memory;
     let Some(bottom) = memory.holes.first().map(|hole| hole.start) else { return Vec::new() };
-    let placed =
-        |index: usize| addresses[index] + scene.problem.buffers[index].reach() <= memory.top();
-    let (inside, outside): (Vec<_>, Vec<_>) = scene.parts_at(step).partition(|&(i, _)| placed(i));
+    let (inside, outside): (Vec<_>, Vec<_>) =
+        scene.parts_at(step).partition(|&(index, _)| scene.has_room(index, addresses));
     let letter = |index| ('A'..).zip(listed).find(|&(_, &i)| i == index).map_or('+', |(c, _)| c);
     let taken = inside.iter().map(|&(i, bytes)| (letter(i), shifted(bytes, addresses[i])));
     let taken = taken.collect_vec();

@@ -33,6 +33,9 @@ pub struct Explanation {
     pub buffers: Vec<Suspect>,
     /// Lines that draw memory at `step` in a best attempt. Letters stand for `buffers`.
     pub map: Vec<String>,
+    /// The buffers that are live at `step` and have no room in that attempt, by their indices.
+    #[serde(skip)]
+    pub left_out: Vec<usize>,
     /// What to try. A caller may put its own options here.
     pub advice: Vec<String>,
 }
@@ -81,6 +84,8 @@ pub fn explain(problem: &Problem, answer: &Answer) -> Option<Explanation> {
     };
     let addresses = best_attempt(problem, answer);
     let listed = explanation.buffers.iter().take(LISTED).map(|buffer| buffer.index).collect_vec();
+    let live = scene.parts_at(explanation.step).map(|(index, _)| index).unique();
+    explanation.left_out = live.filter(|&index| !scene.has_room(index, &addresses)).collect();
     explanation.map = map::draw(&scene, &addresses, explanation.step, &listed);
     Some(explanation)
 }
@@ -215,6 +220,10 @@ impl Scene<'_> {
         self.report(Cause::Effort, summary, step, Some(short), &concerned, &advice)
     }
 
+    fn has_room(&self, index: usize, addresses: &[u64]) -> bool {
+        addresses[index] + self.problem.buffers[index].reach() <= self.model.memory.top()
+    }
+
     fn fullest_step(&self, blocks: impl Iterator<Item = usize>, sections: Range<usize>) -> u64 {
         let load = self.model.load(blocks.map(|block| &self.model.blocks[block]));
         let fullest = sections.min_by_key(|&section| Reverse(load[section]));
@@ -243,7 +252,8 @@ impl Scene<'_> {
         });
         let buffers = suspects.sorted_by_key(|suspect| Reverse(suspect.size)).collect();
         let advice = vec![advice.into()];
-        Explanation { cause, summary, step, bytes_short, buffers, map: Vec::new(), advice }
+        let (map, left_out) = Default::default();
+        Explanation { cause, summary, step, bytes_short, buffers, map, left_out, advice }
     }
 }
 
