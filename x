@@ -10,9 +10,9 @@ usage: ./x COMMAND [ARGUMENTS]
   examples
           build the crates in examples/ there too, on what `build` has compiled
   lint    check formatting, lints and types, in Rust and Python
-  test    lint, then run the Rust, lit and Python tests
+  test    lint, then run the Rust and lit tests, install the wheel and run the Python tests
   docs    rewrite the generated pages of docs/reference, which `test` checks
-  dist    pack ipu and ipu-opt into an archive in target/dist
+  dist    write a Python wheel, and an archive of ipu and ipu-opt, to target/dist
   fuzz [FIRST..END]
           fuzz the compiler and its readers on these seeds (default 0..20000), and
           shrink each failing graph to a small .mlir file
@@ -157,6 +157,19 @@ x_build() {
   run cargo build --release --workspace --bins
 }
 
+# Links the crates that `build` has compiled into one library, and packs that into target/dist.
+build_wheel() {
+  need_python wheel
+  rm -f "$target"/dist/ipu-*.whl
+  PATH=$venv/bin:$PATH run maturin build --release --auditwheel repair --out "$target/dist"
+}
+
+# install_wheel ENVIRONMENT
+install_wheel() {
+  run "$1/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
+    --force-reinstall "$target"/dist/ipu-*.whl
+}
+
 lint_rust() {
   need_cargo_command fmt rustfmt
   need_cargo_command clippy clippy
@@ -178,7 +191,7 @@ x_lint() {
 }
 
 need_test_tools() {
-  need_python run test
+  need_python run test wheel
   if is_debian_12; then install_debian_packages "${TEST_PACKAGES[@]}"; fi
   python_module harness.minilm
 }
@@ -199,6 +212,8 @@ x_test() {
   x_examples
   in_examples test --release --workspace --test library
   PATH=$llvm/bin:$PATH run "$lit" --succinct --verbose --param "bin=$IPU_BIN_DIR" examples/*/testdata
+  build_wheel
+  install_wheel "$venv"
   python_module pytest --numprocesses auto --dist worksteal
 }
 
@@ -238,7 +253,8 @@ x_dist() {
   tar -C "$target/dist" -czf "$folder.partial" "$name"
   mv "$folder.partial" "$folder.tar.gz"
   rm -r "$folder"
-  echo "$folder.tar.gz"
+  build_wheel
+  ls "$folder.tar.gz" "$target"/dist/ipu-*.whl
 }
 
 x_fuzz() {
@@ -274,10 +290,15 @@ x_bench() {
   x_build
   need_python run bench test
   python_module harness.bench
+  build_wheel
+  install_wheel "$venv"
+  python_module harness.sessions
   if is_debian_12; then install_debian_packages chromium; fi
   run cargo build --release --workspace --example large_profile
   python_module harness.instruments "${paths[@]:0:1}"
   if need_models; then
+    install_wheel "$target/torch"
+    run "$target/torch/bin/python" -m harness.torch_modules
     python_module harness.everyday "$models"
     python_module harness.networks "$models"
     python_module harness.large "$models"

@@ -1,4 +1,5 @@
 from functools import partial
+from uuid import uuid4
 
 import pytest
 
@@ -22,6 +23,14 @@ def run(path_name):
     if path_name == "interpreter":
         return lambda model, inputs, tiles: tools.interpret(model, inputs)
     return partial(simulate_checked, path_name)
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Each test's sessions have a cache of their own, and not the user's."""
+    folder = tmp_path_factory.getbasetemp() / "caches" / uuid4().hex
+    monkeypatch.setenv("IPU_CACHE_DIR", str(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")

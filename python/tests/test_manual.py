@@ -2,6 +2,7 @@
 
 A block is saved as a file if the text before it ends with that file's name. A command whose
 comment is `# fails` must exit with 1. `extension.rs` holds the tutorial's snippets to their files.
+A page's Python is one program. That which needs torch is left to `./x bench`.
 """
 
 import os
@@ -24,7 +25,7 @@ GENERATED = [ROOT / "docs/onnx-ops.md", *sorted((ROOT / "docs/reference").glob("
 SNIPPETS_OF_FILES = {"tutorial.md", "library.md"}
 BLOCK = re.compile(r"(?:`([\w.-]+)`:\n\n)?^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 # These build or install what the tests themselves run on.
-BUILDS = re.compile(r"\./x |sudo |cargo |tar |bin/ipu |target/(torch|venv)/")
+BUILDS = re.compile(r"\./x |sudo |cargo |pip install |tar |bin/ipu |target/(torch|venv)/")
 # In the place of a card: the bytes that are expected of it, and a status with no cycles.
 IPU_STACK = f"""#!{sys.executable}
 import json, pathlib
@@ -84,10 +85,14 @@ def test_examples_run(page, given, tmp_path):
             assert name in script, f"no command reads {name}"
             (tmp_path / name).write_text(text)
         elif page.name not in SNIPPETS_OF_FILES:
-            assert kind in ("", "sh", "mlir", "lua"), f"this is not saved:\n{text}"
+            assert kind in ("", "sh", "python", "mlir", "lua"), f"this is not saved:\n{text}"
             if kind == "mlir":
                 parsed = ipu(program=tools.IPU_OPT, input=text)
                 assert parsed.returncode == 0, parsed.stderr
+    program = [text for _, kind, text in blocks if kind == "python" and "import torch" not in text]
+    if program:
+        (tmp_path / "page.py").write_text("\n".join(program))
+        script = f"{sys.executable} page.py\n{script}"
     path = f"{tools.BIN_DIR}:{given}:{os.environ['PATH']}"
     ran = subprocess.run(
         ["bash", "-exo", "pipefail", "-c", script.replace(" && ", "; ")],

@@ -4,7 +4,7 @@ use crate::ffi::{self, Tool};
 use crate::host::Host;
 use crate::{Check, Pass, Pipeline, Registry, opt_files};
 use std::sync::{PoisonError, atomic::Ordering};
-use std::{env, ffi::OsString, process::ExitCode};
+use std::{ffi::OsString, process::ExitCode};
 
 const VERSION: &str = concat!("ipu-opt ", env!("CARGO_PKG_VERSION"));
 
@@ -42,8 +42,10 @@ pub struct Opt {
 /// any other failure.
 // Inlined so that only the binaries that call it link upstream's dialects.
 #[inline(always)]
-pub fn opt_main(Opt { registry, pipeline, passes, check }: Opt) -> ExitCode {
-    let mut arguments: Vec<OsString> = env::args_os().collect();
+pub fn opt_main(
+    Opt { registry, pipeline, passes, check }: Opt,
+    mut arguments: Vec<OsString>,
+) -> ExitCode {
     let mut host = Host { registry, check: Some(check), ..Host::default() };
     if take_flag(&mut arguments, "lsp") {
         return exit_code(ffi::tool_main(Tool::LanguageServer, &host, arguments), &host);

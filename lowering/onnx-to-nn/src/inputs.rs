@@ -7,7 +7,7 @@ use itertools::Itertools;
 use std::{collections::BTreeMap, fmt};
 
 #[derive(Clone, Copy)]
-enum Extent<'a> {
+pub enum Extent<'a> {
     Fixed(usize),
     Symbol(&'a str),
     Unnamed,
@@ -54,7 +54,7 @@ pub fn bind(declared: &[&ValueInfo], options: &Options) -> Result<Vec<TensorType
 }
 
 impl<'a> Extent<'a> {
-    fn read(dimension: &'a Dimension) -> Self {
+    pub fn read(dimension: &'a Dimension) -> Self {
         // Exporters also write an unknown extent as -1 or as "?".
         match (dimension.dim_value.map(usize::try_from), dimension.dim_param.as_str()) {
             (Some(Ok(extent)), _) => Self::Fixed(extent),

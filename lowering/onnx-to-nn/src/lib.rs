@@ -19,6 +19,7 @@ mod ops;
 mod order;
 mod outside;
 mod proto;
+mod signature;
 mod sliding;
 mod storage;
 #[cfg(test)]
@@ -27,6 +28,7 @@ mod tests;
 pub use element_type::{element_code, element_type};
 pub use one_node::{AttributeValue, OneNode, Operand};
 pub use outside::{Importer, OnnxNode};
+pub use signature::{Dimension, Parameter, Signature};
 
 use ipu_nn::{Error, Graph, Interface};
 use std::{collections::BTreeMap, path::Path};

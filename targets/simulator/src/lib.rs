@@ -71,6 +71,11 @@ pub trait Observer {
     /// So many of the run's events are done.
     fn progress(&mut self, _done: usize, _all: usize) {}
 
+    /// If so, the run fails at its next barrier.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+
     /// The tile to trace. Only the instruction engine can.
     fn traced_tile(&self) -> Option<usize> {
         None

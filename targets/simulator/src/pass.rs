@@ -43,6 +43,9 @@ impl Simulator<'_> {
             _ => true,
         };
         for stretch in events.chunk_by(|a, b| !is_watched && is_local(a) && is_local(b)) {
+            if observer.is_cancelled() {
+                return Err("the run was cancelled".into());
+            }
             if is_watched {
                 unread.advance(package, &stretch[0], &self.tiles, observer)?;
             }

@@ -29,7 +29,7 @@ pub struct Origin {
     /// With their defaults filled in.
     pub settings: Settings,
     /// See [`ipu_tile_to_package::labels`].
-    labels: HashMap<String, String>,
+    pub(crate) labels: HashMap<String, String>,
 }
 
 impl Origin {

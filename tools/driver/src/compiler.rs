@@ -17,6 +17,11 @@ pub trait Listener: Send + Sync {
 
     /// A pass has something to say that does not stop it.
     fn diagnostic(&self, _diagnostic: &Diagnostic) {}
+
+    /// If so, the job ends before its next pass.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
 }
 
 impl Listener for () {}
@@ -203,6 +208,9 @@ impl Compiler {
 
     /// Our own passes find their options in the IR.
     fn run(&self, module: &mut Module, pass: &Pass) -> Result<()> {
+        if self.listener.is_cancelled() {
+            return Err(crate::Error::Cancelled);
+        }
         self.listener.activity(pass.name);
         let is_ours = STEPS.iter().any(|step| step.name == pass.name);
         let is_given = |key: &String| !is_ours && pass.options.iter().any(|option| option.0 == key);

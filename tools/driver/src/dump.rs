@@ -60,6 +60,26 @@ pub fn observe(
 }
 
 impl Compiled {
+    /// A run's outputs as an `.npz` file. The call is made again for any of its dumps that is no output.
+    pub fn archive(
+        &self,
+        function: &str,
+        outputs: &[Tensor],
+        dumps: Option<(&Call, &[String])>,
+    ) -> Result<Vec<u8>> {
+        let package = self.package.function(Some(function)).map_err(Error::invalid)?;
+        let names = package.outputs.iter().map(|port| port.name.as_str());
+        let is_declared = |name: &str| package.interface.outputs.iter().any(|it| it.name == name);
+        let is_unseen = |name: &&String| names.clone().all(|it| it != *name) && !is_declared(name);
+        let unseen = dumps.map(|(call, all)| (call, Vec::from_iter(all.iter().filter(is_unseen))));
+        let dumped = match unseen {
+            Some((call, unseen)) if !unseen.is_empty() => self.values_of(&unseen, call)?,
+            _ => Vec::new(),
+        };
+        let arrays = names.zip(outputs).chain(dumped.iter().map(|(name, it)| (&**name, it)));
+        crate::npz::archive_outputs(arrays, &package.interface).map_err(Error::file)
+    }
+
     /// Runs it for the last value of each op in `names`. In a loop, later trips get `NAME@1`, `NAME@2` and so on.
     pub fn values_of(&self, names: &[&String], call: &Call) -> Result<Vec<(String, Tensor)>> {
         let values = observe(self, call, |op| names.iter().any(|name| *name == op))?;

@@ -28,6 +28,9 @@ pub enum Error {
         "{0}\nthese inputs are larger than the samples that the scales came from; compile with a --calibration that has ones like them"
     )]
     Saturation(Saturated),
+    /// The [`Listener`](crate::Listener) has asked for that.
+    #[error("cancelled")]
+    Cancelled,
     /// An output differs from the reference interpreter's.
     #[error("{message}\n{departure}")]
     Disagreement {

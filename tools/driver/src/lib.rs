@@ -4,6 +4,7 @@
 //! `docs/library.md` has an example.
 
 mod agreement;
+mod cache;
 pub mod calibrate;
 mod call;
 pub mod cases;
@@ -26,11 +27,13 @@ mod session;
 mod source;
 
 pub use agreement::{Agreement, narrowest};
+pub use cache::Cache;
 pub use call::Call;
 pub use compiled::{Compiled, Origin, graph_of, interpret, tile_program};
 pub use compiler::{Compiler, Listener, only_unit};
 pub use departure::Departure;
 pub use error::{Error, Result};
+pub use ipu_onnx_to_nn::{Dimension, Parameter, Signature};
 pub use ipu_simulator::States;
 pub use overflow::OverflowAdvice;
 pub use pipeline::Stage;

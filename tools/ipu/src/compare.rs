@@ -65,20 +65,22 @@ impl Reader for Formats<'_> {
     }
 }
 
-pub fn compare(compiler: &Compiler, job: &Job, json: bool) -> Result<ExitCode> {
-    let is_good =
-        if job.verify { verify(job, json)? } else { run(compiler, job, json)? == Verdict::Pass };
+pub fn compare(compiler: &Compiler, program: &Path, job: &Job, json: bool) -> Result<ExitCode> {
+    let is_good = if job.verify {
+        verify(job, json)?
+    } else {
+        run(compiler, program, job, json)? == Verdict::Pass
+    };
     Ok(if is_good { ExitCode::SUCCESS } else { ExitCode::from(BAD_INPUT) })
 }
 
-fn run(compiler: &Compiler, job: &Job, json: bool) -> Result<Verdict> {
+fn run(compiler: &Compiler, program: &Path, job: &Job, json: bool) -> Result<Verdict> {
     let (progress, path) = (Progress::start(), job.path.display());
     let is_json = job.path.extension().is_some_and(|extension| extension == "json");
     ensure!(!is_json, "{path}: an experiment is TOML; to check a record, add --verify");
     let scratch = scratch_folder()?;
-    let prepared =
-        Prepared::read(&job.path, &std::env::current_exe()?, scratch.path(), &Formats(compiler))
-            .with_context(|| path.to_string())?;
+    let prepared = Prepared::read(&job.path, program, scratch.path(), &Formats(compiler))
+        .with_context(|| path.to_string())?;
     // An experiment is too long to be lost to a mistake in where it is to go.
     let output = job.output.clone().unwrap_or_else(|| job.path.with_extension("record.json"));
     usage::check_output(&output, &prepared.artifacts()).map_err(Error::msg)?;

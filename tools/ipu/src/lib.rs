@@ -27,6 +27,8 @@ pub use ipu_driver::{Compiler, Stage};
 
 use arguments::{Arguments, Command};
 use serde_json::json;
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 /// Planning makes millions of small, short-lived lists.
@@ -40,25 +42,37 @@ const DOES_NOT_FIT: u8 = 3;
 // Inlined so that only the binaries that call it link upstream's dialects.
 #[inline(always)]
 pub fn opt_main(compiler: &Compiler) -> ExitCode {
-    if std::env::args_os().any(|argument| argument == "--list-rewrites") {
+    opt_main_with(compiler, std::env::args_os().collect())
+}
+
+/// The same, where the process is an interpreter's, with a command line of its own.
+#[inline(always)]
+pub fn opt_main_with(compiler: &Compiler, arguments: Vec<OsString>) -> ExitCode {
+    if arguments.iter().any(|argument| argument == "--list-rewrites") {
         return files::print(&compiler.list_rewrites())
             .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let mut opt = compiler.opt();
     opt.passes.push(faulty_pass::pass());
-    ipu_mlir::opt_main(opt)
+    ipu_mlir::opt_main(opt, arguments)
 }
 
 /// `ipu`: whole jobs, from a model to a result.
 pub fn main(compiler: &Compiler) -> ExitCode {
-    // An op's own code also runs outside passes. The panic has printed where it happened.
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run_command(compiler)))
-        .unwrap_or(ExitCode::FAILURE)
+    let program = std::env::current_exe().unwrap_or_else(|_| "ipu".into());
+    main_with(compiler, &program, std::env::args_os().collect())
 }
 
-fn run_command(compiler: &Compiler) -> ExitCode {
+/// The same, where the process is an interpreter's. `program` starts this command again.
+pub fn main_with(compiler: &Compiler, program: &Path, arguments: Vec<OsString>) -> ExitCode {
+    // An op's own code also runs outside passes. The panic has printed where it happened.
+    let command = std::panic::AssertUnwindSafe(|| run_command(compiler, program, arguments));
+    std::panic::catch_unwind(command).unwrap_or(ExitCode::FAILURE)
+}
+
+fn run_command(compiler: &Compiler, program: &Path, arguments: Vec<OsString>) -> ExitCode {
     ipu_files::guard_inputs();
-    let Arguments { command, json } = Arguments::read();
+    let Arguments { command, json } = Arguments::read(arguments);
     let result = match &command {
         Command::Import(import) => compile::import(compiler, import, json),
         Command::Compile(compile) => compile::compile(compiler, compile, json),
@@ -70,7 +84,7 @@ fn run_command(compiler: &Compiler) -> ExitCode {
         Command::Profile(profile) => profile::profile(profile, json),
         Command::Report(report) => report::report(compiler, report, json),
         Command::Bench(bench) => bench::bench(compiler, bench, json),
-        Command::Compare(compare) => compare::compare(compiler, compare, json),
+        Command::Compare(compare) => compare::compare(compiler, program, compare, json),
         Command::Calibrate(calibrate) => calibrate::calibrate(calibrate, json),
         Command::Alloc(alloc) => alloc::alloc(alloc, json),
         Command::Asm(job) => assembly::assemble(job, json),

@@ -178,7 +178,7 @@ fn run_and_write(
     }
     if let Some(path) = &arguments.output {
         let (call, outputs, _) = runs.done.last().expect("a function has run");
-        let archive = archive(&compiled, &arguments.dump, call, outputs)?;
+        let archive = compiled.archive(&call.function, outputs, Some((call, &arguments.dump)))?;
         staged.push(ipu_files::stage(path, |to| to.write_all(&archive)).map_err(Error::File)?);
     }
     Ok(staged.into_iter().try_for_each(ipu_files::Staged::commit).map_err(Error::File)?)
@@ -220,28 +220,6 @@ fn run_in_turn(
         }
     }
     Ok(runs)
-}
-
-/// The outputs, and those of `dumps` that are none.
-fn archive(
-    compiled: &Compiled,
-    dumps: &[String],
-    call: &Call,
-    outputs: &[Tensor],
-) -> Result<Vec<u8>> {
-    let package = compiled.package.function(Some(&call.function)).map_err(anyhow::Error::msg)?;
-    let names = package.outputs.iter().map(|port| port.name.as_str());
-    let is_declared = |name: &str| package.interface.outputs.iter().any(|it| it.name == name);
-    let unseen =
-        dumps.iter().filter(|name| !names.clone().contains(name.as_str()) && !is_declared(name));
-    let dumped = match &unseen.collect_vec()[..] {
-        [] => Vec::new(),
-        unseen => compiled.values_of(unseen, call)?,
-    };
-    archive_outputs(
-        names.zip(outputs).chain(dumped.iter().map(|(name, it)| (&**name, it))),
-        &package.interface,
-    )
 }
 
 /// Shows a run's progress, and its trace.

@@ -20,8 +20,8 @@ pub fn check_output<'a>(
 }
 
 impl Arguments {
-    pub fn read() -> Self {
-        let arguments = Self::parse();
+    pub fn read(words: Vec<std::ffi::OsString>) -> Self {
+        let arguments = Self::parse_from(words);
         if let Err(message) = arguments.check() {
             Self::command().error(ErrorKind::ValueValidation, message).exit();
         }

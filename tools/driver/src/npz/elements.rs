@@ -8,6 +8,7 @@ use npyz::{AutoSerialize, Deserialize, NpyFile, TypeChar, WriterBuilder};
 use std::io::Read;
 use std::ops::RangeInclusive;
 
+/// The element type of the arrays that hold it, such as `float16`.
 pub fn numpy_name_of(dtype: DType) -> String {
     let kind = match dtype {
         DType::F8 { .. } | DType::U32 => TypeChar::Uint,

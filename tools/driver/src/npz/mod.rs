@@ -4,7 +4,8 @@ mod elements;
 mod samples;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use elements::{numpy_name, numpy_name_of};
+use elements::numpy_name;
+pub use elements::numpy_name_of;
 use ipu_nn::{DType, Interface, Op, Tensor, TensorType};
 use ipu_package::Port;
 use itertools::Itertools;
@@ -34,6 +35,11 @@ impl Arrays {
     pub fn read(path: &Path) -> Result<Self> {
         let bytes =
             ipu_files::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::from_bytes(path, bytes)
+    }
+
+    /// Errors call it `path`.
+    pub fn from_bytes(path: &Path, bytes: Vec<u8>) -> Result<Self> {
         let headers = headers(&bytes)
             .with_context(|| format!("{} is not an .npz archive of arrays", path.display()))?;
         Ok(Self { path: path.into(), bytes, headers })

@@ -1,0 +1,58 @@
+"""A model's compiled forms: one for each set of shapes, of which the latest stay loaded."""
+
+import json
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from ipu import _arrays, _native, _ports
+from ipu._arrays import Arrays, Shapes
+from ipu._errors import InvalidError
+from ipu._jobs import Listener, finish
+from ipu._ports import Ports
+
+
+@dataclass(frozen=True)
+class Program:
+    native: _native.Program
+    functions: dict[str, Ports]
+
+    def entry(self, name: str | None, shapes: Shapes | None = None) -> str:
+        """With no name, the only function, or the only one that takes these shapes."""
+        if name is not None:
+            _ports.require_known("function", [name], self.functions)
+            return name
+        fitting = [
+            name
+            for name, ports in self.functions.items()
+            if len(self.functions) == 1 or shapes == {it.name: (*it.shape,) for it in ports.inputs}
+        ]
+        if len(fitting) != 1:
+            raise InvalidError(f"name a function with entry=: {', '.join(self.functions)}")
+        return fitting[0]
+
+
+class Programs:
+    def __init__(self, model: _native.Model, most: int, progress: bool | Listener | None) -> None:
+        self._model, self._most, self._progress = model, most, progress
+        self._loaded: OrderedDict[object, Program] = OrderedDict()
+        self._lock = threading.Lock()
+        self.compilations = 0
+
+    def load(self, shapes: Shapes, feeds: Arrays | None = None) -> Program:
+        """`feeds` bind whatever the options have left open."""
+        key = frozenset(shapes.items())
+        with self._lock:
+            if key not in self._loaded:
+                archive = None if feeds is None else _arrays.pack(feeds)
+                native = finish(self._model.load(archive), self._progress)
+                self.compilations += native.is_new
+                functions = {
+                    it["name"]: Ports(_ports.read(it["inputs"]), _ports.read(it["outputs"]), [])
+                    for it in json.loads(native.functions())
+                }
+                self._loaded[key] = Program(native, functions)
+                while len(self._loaded) > self._most:
+                    self._loaded.popitem(last=False)
+            self._loaded.move_to_end(key)
+            return self._loaded[key]

@@ -1,0 +1,134 @@
+"""An `onnx.backend`, on which ONNX's own test runner can run."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnx.backend import base
+
+from ipu._arrays import Arrays, as_arrays
+from ipu._errors import InvalidError
+from ipu._options import Options
+from ipu._session import Session
+
+_NOT_KNOWN = re.compile(r'"([^"]+)" must be known at compile time')
+# ONNX's runner knows only the CPU and CUDA, and the simulator runs on the first.
+_DEVICES = ("CPU", "IPU")
+
+
+class BackendRep(base.BackendRep):
+    """Shapes are static, so an input that gives a shape, axes or a mode is compiled in.
+
+    A run with another value for one compiles again.
+    """
+
+    def __init__(self, model: onnx.ModelProto, **options: Unpack[Options]) -> None:
+        self._model, self._options = model, options
+        stored = {it.name for it in model.graph.initializer}
+        self._inputs = [it.name for it in model.graph.input if it.name not in stored]
+        self._constants: Arrays = {}
+        self._session: Session | None = None
+
+    def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
+        """`inputs` is a list in the model's order, a dict by name, or the only input."""
+        feeds = self._feeds(inputs)
+        if not all(np.array_equal(it, feeds[name]) for name, it in self._constants.items()):
+            self._compile_in({name: feeds[name] for name in self._constants})
+        while True:
+            try:
+                session = self._session = self._session or self._new_session()
+                rest = {name: it for name, it in feeds.items() if name not in self._constants}
+                outputs = session.run(None, rest)
+            except InvalidError as error:
+                needed = _NOT_KNOWN.search(str(error))
+                names = _sources(self._model.graph, needed[1]) if needed else set()
+                if not (names := names.intersection(feeds).difference(self._constants)):
+                    raise
+                self._compile_in(self._constants | {name: feeds[name] for name in sorted(names)})
+            else:
+                return base.namedtupledict("Outputs", [it.name for it in session.get_outputs()])(
+                    *outputs
+                )
+
+    def _feeds(self, inputs: Any) -> Arrays:
+        for it in self._model.graph.input:
+            if not it.type.HasField("tensor_type"):
+                raise InvalidError(f'input "{it.name}" is not a tensor: only tensors are supported')
+        if not isinstance(inputs, Mapping):
+            values = inputs if isinstance(inputs, Sequence) else [inputs]
+            if len(values) != len(self._inputs):
+                raise InvalidError(f"the model takes {len(self._inputs)} inputs, not {len(values)}")
+            inputs = dict(zip(self._inputs, values, strict=True))
+        for name in (name for name in self._inputs if name not in inputs):
+            raise InvalidError(f'there is no array for the input "{name}"')
+        return as_arrays(inputs)
+
+    def _compile_in(self, constants: Arrays) -> None:
+        self._constants = {name: array.copy() for name, array in constants.items()}
+        self._session = None
+
+    def _new_session(self) -> Session:
+        if not self._constants:
+            return Session(self._model, **self._options)
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        for name, array in self._constants.items():
+            model.graph.initializer.append(numpy_helper.from_array(array, name))
+        return Session(model, **self._options)
+
+
+def _sources(graph: onnx.GraphProto, value: str) -> set[str]:
+    """The values whose elements `value` is computed from."""
+    names = {value}
+    for node in reversed(graph.node):
+        if node.op_type not in ("Shape", "Size") and names.intersection(node.output):
+            names.update(node.input[:1] if node.op_type == "CastLike" else node.input)
+    return names
+
+
+class Backend(base.Backend):
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        return device.partition(":")[0] in _DEVICES
+
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "IPU", **options: Any) -> BackendRep:
+        """It takes the options of a `Session`."""
+        if not cls.supports_device(device):
+            raise InvalidError(f"the device is {' or '.join(_DEVICES)}, not {device}")
+        # The runner hands its tolerances on to the backend.
+        own: Any = {key: it for key, it in options.items() if key not in ("rtol", "atol")}
+        return BackendRep(model, **own)
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Any,
+        device: str = "IPU",
+        outputs_info: object = None,
+        **options: Any,
+    ) -> tuple[Any, ...]:
+        names = [name for name in node.input if name]
+        if len(inputs) != len(names):
+            raise InvalidError(f"the node takes {len(names)} inputs, not {len(inputs)}")
+        feeds = as_arrays(dict(zip(names, inputs, strict=True)))
+        declared = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(it.dtype), it.shape)
+            for name, it in feeds.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        model = helper.make_model(helper.make_graph([node], "node", declared, outputs))
+        if "opset_version" in options:
+            model.opset_import[0].version = options.pop("opset_version")
+        return cls.prepare(model, device, **options).run(feeds)
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device

@@ -1,0 +1,138 @@
+//! A model's file and the options for it: all that is known before its shapes are.
+
+use crate::error::{Failure, Result};
+use crate::job::Job;
+use crate::ports;
+use crate::program::{Program, RunOptions};
+use ipu_driver::npz::{Arrays, archive_outputs};
+use ipu_driver::pipeline::Settings;
+use ipu_driver::{Cache, Compiler, Listener, Signature, Source, States, graph_of, inputs};
+use ipu_mlir::{Body, Unit};
+use ipu_nn::Graph;
+use pyo3::prelude::*;
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+type Shapes = BTreeMap<String, Vec<usize>>;
+
+/// `ipu._options.Request`.
+#[derive(FromPyObject)]
+struct Request {
+    path: PathBuf,
+    passes: BTreeMap<String, String>,
+    dims: BTreeMap<String, usize>,
+    shapes: Shapes,
+    entries: Vec<String>,
+    dump: Vec<String>,
+    explain: bool,
+    cache: Option<(PathBuf, u64, String)>,
+    run: RunOptions,
+}
+
+#[pyclass(frozen, skip_from_py_object, module = "ipu._native")]
+#[derive(Clone)]
+pub struct Model {
+    pub compiler: Compiler,
+    pub source: Source,
+    pub run: RunOptions,
+    cache: Option<Cache>,
+    explains: bool,
+}
+
+pub fn feeds(archive: Vec<u8>) -> Result<Arrays> {
+    Ok(Arrays::from_bytes("the feeds".as_ref(), archive)?)
+}
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn new(request: Request) -> Result<Self> {
+        let Request { path, passes, dims, shapes, entries, dump, explain, cache, run } = request;
+        let compiler = Compiler::new().with_options(passes);
+        // A wrong option should not have to wait for the first run.
+        compiler.configure(&mut Unit::new(Body::Graph(Graph::default())))?;
+        Ok(Self {
+            compiler,
+            source: Source { dims, shapes, entries, dumps: dump, ..Source::new(path) },
+            run,
+            cache: cache.map(|(folder, most_bytes, build)| Cache { folder, most_bytes, build }),
+            explains: explain,
+        })
+    }
+
+    fn signature(&self) -> Result<Job> {
+        let path = self.source.path.clone();
+        Job::start(move |_| {
+            let Signature { inputs, optional_inputs, outputs } = Signature::read(&path)?;
+            let lists = [inputs, optional_inputs, outputs].map(|it| ports::of_model(&it));
+            Ok(json!(lists).to_string())
+        })
+    }
+
+    fn load(&self, archive: Option<Vec<u8>>) -> Result<Job> {
+        let mut model = self.clone();
+        Job::start(move |board| {
+            model.compiler = model.compiler.with_listener(board.clone());
+            let (compiler, arrays) = (&model.compiler, archive.map(feeds).transpose()?);
+            if !model.source.is_model() {
+                if model.explains {
+                    return Err(Failure::invalid("a package has no plan left to explain"));
+                }
+                return Program::load(compiler.open(&model.source)?, model, false, None);
+            }
+            let mut units =
+                compiler.read_all(&model.at(arrays.iter().flat_map(Arrays::shapes).collect()))?;
+            // A mistake in the feeds should not have to wait for the compiler.
+            if let (Some(arrays), [unit]) = (&arrays, &units[..]) {
+                arrays.select(&inputs::ports(graph_of(unit)?), &Settings::of(unit)?.interface)?;
+            }
+            let (compiled, is_new, explanation) = match (&model.cache, model.explains) {
+                (_, true) if units.len() > 1 => {
+                    return Err(Failure::invalid("explain takes one function; name it in entries"));
+                }
+                (_, true) => {
+                    let (compiled, reasons) = compiler.compile_and_explain(units.remove(0))?;
+                    (compiled, true, Some(reasons.iter().map(|it| format!("{it}\n")).collect()))
+                }
+                (Some(cache), _) => {
+                    let found = compiler.compile_through(cache, &model.source.path, units)?;
+                    (found.0, !found.1, None)
+                }
+                (None, _) => (compiler.compile(units)?, true, None),
+            };
+            board.activity("loading");
+            Program::load(compiled, model, is_new, explanation)
+        })
+    }
+
+    fn output_shapes(&self, input_shapes: Shapes) -> Result<Job> {
+        let (compiler, source) = (self.compiler.clone(), self.at(input_shapes));
+        Job::start(move |_| {
+            let unit = compiler.read(&source)?;
+            let (graph, declared) = (graph_of(&unit)?, Settings::of(&unit)?.interface.outputs);
+            let own =
+                graph.outputs.iter().map(|it| (it.name.clone(), graph[it.node].ty.shape.clone()));
+            Ok(own.chain(declared.into_iter().map(|it| (it.name, it.shape))).collect::<Shapes>())
+        })
+    }
+
+    fn interpret(&self, archive: Vec<u8>) -> Result<Job> {
+        let model = self.clone();
+        Job::start(move |board| {
+            board.activity("checking the padding");
+            let arrays = feeds(archive)?;
+            let unit = model.compiler.read(&model.at(arrays.shapes()))?;
+            let (graph, interface) = (graph_of(&unit)?, Settings::of(&unit)?.interface);
+            let given = arrays.select(&inputs::ports(graph), &interface)?;
+            let outputs = ipu_driver::interpret(&unit, &given, &mut States::new())?;
+            Ok(archive_outputs(graph.outputs.iter().map(|it| &*it.name).zip(&outputs), &interface)?)
+        })
+    }
+}
+
+impl Model {
+    fn at(&self, example_shapes: Shapes) -> Source {
+        Source { example_shapes, ..self.source.clone() }
+    }
+}
