@@ -17,7 +17,7 @@ import onnx
 import pytest
 
 from command import SDK_HEADER, ipu, normal, saved
-from harness import arrays, tools
+from harness import arrays, decoders, tools
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -50,6 +50,8 @@ def given(tmp_path_factory):
     (folder / "ipu-stack").chmod(0o755)
     tools.call(tools.IPU, "import", model, "-o", folder / "model.mlir")
     tools.call(tools.IPU, "compile", model, "-o", folder / "model.ipu")
+    (folder / "decoder").mkdir()
+    decoders.write("llama", folder / "decoder")
 
     # A small stand-in for the demo's MiniLM, with its open dimensions.
     demo = folder / "target/demo"

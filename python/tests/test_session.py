@@ -66,7 +66,7 @@ def test_every_flag_of_run_is_an_option():
     flags = set(re.findall(r"^ +(?:-\w, )?--([\w-]+)", tools.call(tools.IPU, "run", "-h"), re.M))
     # These are arguments, results or methods, or are for IR and exported folders.
     flags -= {"inputs", "output", "profile", "repeat", "json", "help", "weights", "card-output"}
-    plurals = {"dim": "dims", "shape": "shapes", "entry": "entries"}
+    plurals = {"dim": "dims", "shape": "shapes", "entry": "entries", "cache": "caches"}
     options = {plurals.get(it, it).replace("-", "_") for it in flags}
     assert len(options) > 15
     assert not options - ipu.Options.__optional_keys__
@@ -119,6 +119,17 @@ def test_f8_runs_only_with_samples():
         seeded.run(None, rows(8))
     outputs = fixed(precision="f8", calibration=rows(8)).run(None, rows(8))
     assert_as_onnx_runtime(outputs, layer(), rows(8), tolerance=0.3)
+
+
+def test_a_list_of_lengths_is_one_package(tmp_path):
+    session = fixed(dims={"rows": [4, 8]})
+    session.save(tmp_path / "model.ipu")
+    for it in (session, ipu.Session(tmp_path / "model.ipu")):
+        assert it.entries == ["rows_8", "rows_4"]
+        for count in (4, 8):
+            assert_as_onnx_runtime(it.run(None, rows(count)), layer(), rows(count))
+        with pytest.raises(ipu.InvalidError, match="rows_8, rows_4"):
+            it.run(None, rows(5))
 
 
 def test_entries_share_a_state(tmp_path):

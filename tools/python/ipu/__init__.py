@@ -20,6 +20,7 @@ from ipu._native import VERSION
 
 if TYPE_CHECKING:
     from ipu import backend as backend
+    from ipu._generation import Generated
     from ipu._options import Options
     from ipu._ports import Port
     from ipu._report import Report
@@ -37,6 +38,7 @@ __all__ = [
     "F16OverflowError",
     "FaultError",
     "FileError",
+    "Generated",
     "InternalError",
     "InvalidError",
     "Options",
@@ -48,6 +50,7 @@ __all__ = [
 
 # Imported on first use: the commands need no NumPy, and ONNX and torch are optional.
 _HOMES = {
+    "Generated": "_generation",
     "Options": "_options",
     "Port": "_ports",
     "Report": "_report",

@@ -26,6 +26,8 @@ def _as_array(name: str, value: ArrayLike) -> Array:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidError(f'"{name}" is not an array: {error}') from error
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
     if array.dtype.kind not in "biuf" or array.dtype.isbuiltin == 2:
         raise InvalidError(f'"{name}" has the type {array.dtype}, which is not supported')
     return array

@@ -8,9 +8,9 @@ import numpy as np
 
 from ipu import _arrays, _native
 from ipu._arrays import Array, Arrays, Shapes
+from ipu._checks import counts
 from ipu._errors import InvalidError, PaddingError
 from ipu._jobs import Listener, finish
-from ipu._options import counts
 from ipu._ports import Ports
 
 # Of an output's largest value. Both sides come from the interpreter, so only sums' orders differ.

@@ -66,7 +66,11 @@ def _warn(message: str) -> None:
     warnings.warn(message, CompilerWarning, stacklevel=level)
 
 
-def finish(job: Job[T], progress: bool | Listener | None = False) -> T:
+def finish(
+    job: Job[T],
+    progress: bool | Listener | None = False,
+    hear: Callable[[int], object] | None = None,
+) -> T:
     line, is_done = _StatusLine(), False
     if not callable(progress):
         progress = line if progress or (progress is None and _is_watched()) else None
@@ -80,6 +84,9 @@ def finish(job: Job[T], progress: bool | Listener | None = False) -> T:
                 print(printed, end="")
             for message in messages:
                 _warn(message)
+            if hear:
+                for token in job.take_tokens():
+                    hear(token)
             if progress and not is_done:
                 progress(*job.progress())
     except BaseException:

@@ -3,19 +3,19 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
 from ipu import _arrays, _native
+from ipu._checks import by_name, count, counts
 from ipu._errors import InvalidError
 from ipu._files import Model, Scratch, StrPath
+from ipu._generation import Decoder, DecoderOptions, decoder
 from ipu._jobs import Listener
 
 _CACHE_BYTES = 4 << 30
-_MOST_EXTENT = 1 << 62
 
 
 class PassOptions(TypedDict, total=False):
@@ -32,10 +32,10 @@ class PassOptions(TypedDict, total=False):
     pin: str | Sequence[str] | Mapping[str, str] | None
 
 
-class Options(PassOptions, total=False):
+class Options(PassOptions, DecoderOptions, total=False):
     """The command line's flags, and a few more. `None` is the default of each."""
 
-    dims: Mapping[str, int] | None
+    dims: Mapping[str, int | Sequence[int]] | None
     shapes: Mapping[str, Sequence[int]] | None
     entries: str | Sequence[str] | None
     dump: str | Sequence[str] | None
@@ -70,33 +70,14 @@ class Request:
     path: Path
     passes: dict[str, str]
     dims: dict[str, int]
+    lengths: dict[str, list[int]]
+    decoder: Decoder | None
     shapes: dict[str, list[int]]
     entries: list[str]
     dump: list[str]
     explain: bool
     cache: tuple[Path, int, str] | None
     run: RunOptions
-
-
-def count(what: str, value: object, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InvalidError(f"{what} must be a whole number from {least} up, not {value!r}")
-    if int(value) > _MOST_EXTENT:
-        raise InvalidError(f"{what} is too large: {value}")
-    return int(value)
-
-
-def counts(what: str, values: Any, least: int = 0) -> list[int]:
-    if isinstance(values, str) or not hasattr(values, "__iter__"):
-        raise InvalidError(f"{what} must be a list of numbers, not {values!r}")
-    return [count(what, value, least) for value in values]
-
-
-def by_name(options: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    given = options.get(key, {})
-    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
-        raise InvalidError(f"{key} must be a dict by name, not {given!r}")
-    return given
 
 
 def _names(value: object) -> list[str]:
@@ -164,6 +145,10 @@ def given(options: Options) -> dict[str, Any]:
 
 
 def request(model: Model, options: Mapping[str, Any], scratch: Scratch) -> Request:
+    dims = {
+        name: counts(name, it if isinstance(it, list | tuple) else [it])
+        for name, it in by_name(options, "dims").items()
+    }
     return Request(
         path=scratch.path_of(model, "model"),
         passes={
@@ -171,7 +156,9 @@ def request(model: Model, options: Mapping[str, Any], scratch: Scratch) -> Reque
             for key, value in options.items()
             if key in PassOptions.__optional_keys__
         },
-        dims={name: count(name, it) for name, it in by_name(options, "dims").items()},
+        dims={name: it[0] for name, it in dims.items() if len(it) == 1},
+        lengths={name: it for name, it in dims.items() if len(it) != 1},
+        decoder=decoder(options),
         shapes={name: counts(name, it) for name, it in by_name(options, "shapes").items()},
         entries=_names(options.get("entries", [])),
         dump=_names(options.get("dump", [])),

@@ -28,7 +28,8 @@ class Program:
             if len(self.functions) == 1 or shapes == {it.name: (*it.shape,) for it in ports.inputs}
         ]
         if len(fitting) != 1:
-            raise InvalidError(f"name a function with entry=: {', '.join(self.functions)}")
+            why = "" if shapes is None else "the feeds' shapes do not pick one function; "
+            raise InvalidError(f"{why}name one with entry=: {', '.join(self.functions)}")
         return fitting[0]
 
 

@@ -1,8 +1,9 @@
 """A model on a simulated chip, with ONNX Runtime's interface."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Literal, Unpack
 
 from numpy.typing import ArrayLike
@@ -10,8 +11,10 @@ from numpy.typing import ArrayLike
 from ipu import _arrays, _native, _options, _ports
 from ipu._arrays import Array, Arrays
 from ipu._buckets import Buckets, trim
+from ipu._checks import by_name, count
 from ipu._errors import InvalidError
 from ipu._files import Model, Scratch, StrPath
+from ipu._generation import Generated, Prompt, positive, tokens
 from ipu._jobs import finish
 from ipu._options import Options, Request
 from ipu._ports import Port, Ports
@@ -32,17 +35,17 @@ class Session:
         given, self._scratch = _options.given(options), Scratch()
         request = _options.request(model, given, self._scratch)
         native, self._progress = _native.Model(request), given.get("progress")
-        loaded = _options.count("loaded", given.get("loaded", _LOADED), least=1)
+        loaded = count("loaded", given.get("loaded", _LOADED), least=1)
         self._programs = Programs(native, loaded, self._progress)
         self._dumps, self._buckets = request.dump, None
         self._declared: Ports | None = None
         self._latest: Program | None = None
         self._latest_entry: str | None = None
 
-        lengths = _options.by_name(given, "buckets")
-        if request.path.suffix.lower() != ".onnx":
+        lengths = by_name(given, "buckets")
+        if request.path.suffix.lower() != ".onnx" or request.lengths or request.decoder:
             if lengths:
-                raise InvalidError("the model's shapes are fixed: buckets are for ONNX models")
+                raise InvalidError("the model's shapes are fixed: buckets need an open dimension")
             self._latest = self._programs.load({})
             return
         self._declared = ports = _declared_ports(native, request)
@@ -82,6 +85,43 @@ class Session:
         archive = finish(program.native.run(entry, _arrays.pack(feeds)), self._progress)
         outputs = trim(_arrays.unpack(archive), trimmed)
         return [outputs[name] for name in output_names or known]
+
+    def generate(
+        self,
+        prompt: Sequence[int] | Array = (),
+        *,
+        new_tokens: int = 64,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        seed: int = 0,
+        stop_tokens: Sequence[int] = (),
+        inputs: Mapping[str, ArrayLike] | None = None,
+        on_token: Callable[[int], object] | None = None,
+    ) -> Generated:
+        """Goes on from a list of tokens, greedily unless there is a `temperature` or a `top_k`.
+
+        `inputs` are for an encoder that does not read text. `on_token` hears each new token but
+        a stop token, as it is chosen.
+        """
+        if self._declared:
+            raise InvalidError("to generate, make the session with context=TOKENS")
+        if not isinstance(temperature, Real | None):
+            raise InvalidError(f"temperature must be a number, not {temperature!r}")
+        asked = Prompt(
+            tokens=tokens("the prompt", prompt),
+            archive=None if inputs is None else _arrays.pack(_arrays.as_arrays(inputs)),
+            new_tokens=count("new_tokens", new_tokens, least=1),
+            temperature=temperature,
+            top_k=positive("top_k", top_k),
+            seed=count("seed", seed, most=2**64 - 1),
+            stop_tokens=tokens("stop_tokens", stop_tokens),
+        )
+        job = self._program().native.generate(asked)
+        # A status line would write over the caller's text.
+        progress = False if on_token and self._progress is None else self._progress
+        generated = Generated(**json.loads(finish(job, progress, on_token)))
+        self._latest_entry = "step"
+        return generated
 
     def get_inputs(self, entry: str | None = None) -> list[Port]:
         return list((self._declared or self._function(entry)).inputs)

@@ -1,11 +1,13 @@
 """`ipu.compile` and the backend of `torch.compile`, both through torch's own ONNX exporter."""
 
+import contextlib
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Unpack
 
 from ipu import _options
+from ipu._checks import count
 from ipu._errors import InvalidError
 from ipu._files import Scratch
 from ipu._options import Options
@@ -21,6 +23,7 @@ _LOADED = 8
 _OPSET = 20
 # What stands for a tensor among other values.
 _TENSOR = object()
+_Constant = bool | int | float | str | None
 
 
 def _without_tensors(values: Sequence[Any]) -> list[Any]:
@@ -67,15 +70,10 @@ class _Exported:
         # The exporter would take one tensor that is given twice for one input.
         tensors = tuple(it.detach().clone() for it in _tensors(pytree.tree_leaves(arguments)))
         with torch.no_grad():
-            program = torch.onnx.export(
-                flat,
-                tensors,
-                input_names=[f"input_{place}" for place in range(len(tensors))],
-                opset_version=_OPSET,
-                dynamo=True,
-                verbose=False,
-            )
-        _refuse_side_effects(program.exported_program.graph_signature, self._results[0])
+            program = _as_onnx(flat, tensors)
+        for it in self._results[0]:
+            if it is not _TENSOR and not isinstance(it, _Constant):
+                raise InvalidError(f"the module returns a {type(it).__name__}, and not a tensor")
         self._scratch = Scratch()
         program.save(self._scratch.folder / "model.onnx")
         self.session = Session(self._scratch.folder / "model.onnx", **options)
@@ -91,17 +89,27 @@ class _Exported:
         return pytree.tree_unflatten(_with_tensors(template, tensors), structure)
 
 
-def _refuse_side_effects(signature: Any, results: Sequence[Any]) -> None:
-    if changed := [it.target for it in signature.output_specs if it.kind.name != "USER_OUTPUT"]:
-        raise InvalidError(
-            f"the module changes {', '.join(map(str, changed[:3]))} in place, and only inference"
-            " is supported; call its eval() first"
+def _as_onnx(module: Any, tensors: tuple[Any, ...]) -> Any:
+    names = [f"input_{place}" for place in range(len(tensors))]
+    try:
+        program = torch.onnx.export(
+            module, tensors, input_names=names, opset_version=_OPSET, dynamo=True, verbose=False
         )
-    for it in results:
-        if it is not _TENSOR and not isinstance(it, bool | int | float | str | None):
-            raise InvalidError(
-                f"the module returns a {type(it).__name__}, which cannot be exported"
-            )
+    except torch.onnx.OnnxExporterError as error:
+        # A module that is training fails here, with no word of why.
+        with contextlib.suppress(RuntimeError):
+            _refuse_side_effects(torch.export.export(module, tensors).run_decompositions({}))
+        raise InvalidError(f"torch cannot export the module: {error}") from error
+    _refuse_side_effects(program.exported_program)
+    return program
+
+
+def _refuse_side_effects(program: Any) -> None:
+    if any(it.kind.name != "USER_OUTPUT" for it in program.graph_signature.output_specs):
+        raise InvalidError(
+            "the module changes a buffer or an input in place, and only inference is supported;"
+            " if it is training, call its eval() first"
+        ) from None
 
 
 class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
@@ -124,7 +132,7 @@ class CompiledModule:
         for key in given.keys() & {"buckets", "dims", "shapes"}:
             raise InvalidError(f"{key} is for ONNX models: a module's shapes are its arguments'")
         self._module, self._options = module, options
-        self._most = _options.count("loaded", given.get("loaded", _LOADED), least=1)
+        self._most = count("loaded", given.get("loaded", _LOADED), least=1)
         self._exports: OrderedDict[object, _Exported] = OrderedDict()
 
     @property
@@ -143,7 +151,7 @@ class CompiledModule:
     def _export(self, module: Any, arguments: Any) -> _Exported:
         leaves, structure = pytree.tree_flatten(arguments)
         for it in leaves:
-            if not isinstance(it, torch.Tensor | bool | int | float | str | None):
+            if not isinstance(it, torch.Tensor | _Constant):
                 raise InvalidError(f"an argument is a {type(it).__name__}, and not a tensor")
         weights = [*module.parameters(), *module.buffers()]
         key = (

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.backend import base
 
-from ipu._arrays import Arrays, as_arrays
+from ipu._arrays import Array, Arrays, as_arrays
 from ipu._errors import InvalidError
 from ipu._options import Options
 from ipu._session import Session
@@ -44,14 +44,20 @@ class BackendRep(base.BackendRep):
                 outputs = session.run(None, rest)
             except InvalidError as error:
                 needed = _NOT_KNOWN.search(str(error))
-                names = _sources(self._model.graph, needed[1]) if needed else set()
-                if not (names := names.intersection(feeds).difference(self._constants)):
+                sources = _sources(self._model.graph, needed[1]) if needed else set()
+                if not (more := sources.intersection(feeds).difference(self._constants)):
                     raise
-                self._compile_in(self._constants | {name: feeds[name] for name in sorted(names)})
+                self._compile_in(self._constants | {name: feeds[name] for name in sorted(more)})
             else:
-                return base.namedtupledict("Outputs", [it.name for it in session.get_outputs()])(
-                    *outputs
-                )
+                names = [it.name for it in session.get_outputs()]
+                return base.namedtupledict("Outputs", names)(*map(self._declared, names, outputs))
+
+    def _declared(self, name: str, array: Array) -> Array:
+        """A session gives a bfloat16 as a float32."""
+        for it in self._model.graph.output:
+            if it.name == name and it.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16:
+                return array.astype(helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16))
+        return array
 
     def _feeds(self, inputs: Any) -> Arrays:
         for it in self._model.graph.input:

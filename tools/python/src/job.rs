@@ -21,6 +21,7 @@ struct State {
     share_done: Option<f64>,
     warnings: Vec<String>,
     printed: String,
+    tokens: Vec<u32>,
     is_done: bool,
     outcome: Option<Outcome>,
 }
@@ -44,6 +45,10 @@ impl Board {
 
     pub fn warn(&self, message: String) {
         self.state().warnings.push(message);
+    }
+
+    pub fn hand_over(&self, token: u32) {
+        self.state().tokens.push(token);
     }
 
     /// For Python's stdout, which in a notebook is not the process's.
@@ -118,6 +123,10 @@ impl Job {
     fn take_messages(&self) -> (String, Vec<String>) {
         let mut state = self.0.state();
         (std::mem::take(&mut state.printed), std::mem::take(&mut state.warnings))
+    }
+
+    fn take_tokens(&self) -> Vec<u32> {
+        std::mem::take(&mut self.0.state().tokens)
     }
 
     fn cancel(&self) {

@@ -5,6 +5,7 @@
 
 mod commands;
 mod error;
+mod generate;
 mod job;
 mod model;
 mod ports;

@@ -1,12 +1,15 @@
 //! A model's file and the options for it: all that is known before its shapes are.
 
 use crate::error::{Failure, Result};
+use crate::generate::Decoder;
 use crate::job::Job;
 use crate::ports;
 use crate::program::{Program, RunOptions};
 use ipu_driver::npz::{Arrays, archive_outputs};
 use ipu_driver::pipeline::Settings;
-use ipu_driver::{Cache, Compiler, Listener, Signature, Source, States, graph_of, inputs};
+use ipu_driver::{
+    Cache, Compiler, Decoding, Listener, Signature, Source, States, graph_of, inputs,
+};
 use ipu_mlir::{Body, Unit};
 use ipu_nn::Graph;
 use pyo3::prelude::*;
@@ -22,6 +25,8 @@ struct Request {
     path: PathBuf,
     passes: BTreeMap<String, String>,
     dims: BTreeMap<String, usize>,
+    lengths: BTreeMap<String, Vec<usize>>,
+    decoder: Option<Decoder>,
     shapes: Shapes,
     entries: Vec<String>,
     dump: Vec<String>,
@@ -48,16 +53,25 @@ pub fn feeds(archive: Vec<u8>) -> Result<Arrays> {
 impl Model {
     #[new]
     fn new(request: Request) -> Result<Self> {
-        let Request { path, passes, dims, shapes, entries, dump, explain, cache, run } = request;
-        let compiler = Compiler::new().with_options(passes);
+        let Request { path, dims, lengths, shapes, entries, dump, cache, run, .. } = request;
+        let (compiler, decoding) =
+            (Compiler::new().with_options(request.passes), request.decoder.map(Decoding::from));
         // A wrong option should not have to wait for the first run.
         compiler.configure(&mut Unit::new(Body::Graph(Graph::default())))?;
         Ok(Self {
             compiler,
-            source: Source { dims, shapes, entries, dumps: dump, ..Source::new(path) },
+            source: Source {
+                dims,
+                lengths,
+                decoding,
+                shapes,
+                entries,
+                dumps: dump,
+                ..Source::new(path)
+            },
             run,
             cache: cache.map(|(folder, most_bytes, build)| Cache { folder, most_bytes, build }),
-            explains: explain,
+            explains: request.explain,
         })
     }
 

@@ -1,6 +1,7 @@
 //! One package on one simulated chip.
 
 use crate::error::{Failure, Result};
+use crate::generate::{Prompt, generate};
 use crate::job::{Board, Job};
 use crate::model::{Model, feeds};
 use crate::ports;
@@ -137,6 +138,10 @@ impl Program {
             }
             Ok(compiled.archive(&entry, &outputs, call.as_ref().map(|it| (it, &dumps[..])))?)
         })
+    }
+
+    fn generate(&self, prompt: Prompt) -> Result<Job> {
+        self.on_chip(move |session, board| generate(session, prompt, board))
     }
 
     fn cycles(&self, entry: String) -> Result<Job> {
