@@ -25,6 +25,7 @@ mod onnx;
 mod overflow;
 pub mod pipeline;
 pub mod reduce;
+mod report;
 mod session;
 mod source;
 

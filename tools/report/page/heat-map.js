@@ -2,14 +2,6 @@
 
 const HEAT = ["#fdf3d0", "#f3b04e", "#b5482a"];
 
-const isOn = ({ tiles }, tile) => tiles.start <= tile && tile < tiles.end;
-const isLive = ({ lives }, step) => lives.some(({ start, end }) => start <= step && step < end);
-
-function bytesAt({ blocks }, tile, step) {
-  const held = blocks.filter((block) => isOn(block, tile) && isLive(block, step));
-  return held.reduce((sum, block) => sum + runOf(block.bytes, tile)[1], 0);
-}
-
 function heat(share) {
   const place = clamp(share, 0, 0.999) * (HEAT.length - 1);
   const [low, high] = HEAT.slice(Math.floor(place)).map(channels);
@@ -21,7 +13,16 @@ class HeatMap {
     Object.assign(this, { data, canvas: find("#heat canvas") });
     this.canvas.onclick = (event) => this.tileAt(event) !== null && onChoose(this.tileAt(event));
     this.canvas.onpointermove = (event) => showTip(event, this.describe(this.tileAt(event)));
-    this.canvas.onpointerleave = (event) => showTip(event, null);
+    this.canvas.onpointerleave = this.canvas.onblur = hideTip;
+    this.canvas.onfocus = () => this.canvas.matches(":focus-visible") && this.showCursor();
+    this.canvas.onkeydown = (event) => {
+      const [across, down] = moveOf(event) ?? [];
+      if (across === undefined) return;
+      event.preventDefault();
+      const tile = this.tile + down * this.columns;
+      onChoose(clamp((tile >= 0 && tile < data.tiles ? tile : this.tile) + across, 0, data.tiles - 1));
+      this.showCursor();
+    };
     find("#heat .scale i").style.background = `linear-gradient(to right, ${HEAT})`;
     new ResizeObserver(() => this.runs && this.draw()).observe(this.canvas);
   }
@@ -34,6 +35,16 @@ class HeatMap {
     this.draw();
   }
 
+  showCursor() {
+    const [left, top, width, height] = this.cell(this.tile);
+    showTipIn(this.canvas, [left + width / 2, top + height / 2], this.describe(this.tile));
+  }
+
+  cell(tile) {
+    const { columns, width, height } = this;
+    return [(tile % columns) * width, Math.floor(tile / columns) * height, width - 1, height - 1];
+  }
+
   tileAt({ offsetX, offsetY }) {
     const [column, row] = [offsetX / this.width, offsetY / this.height].map(Math.floor);
     const tile = row * this.columns + column;
@@ -43,8 +54,8 @@ class HeatMap {
   describe(tile) {
     if (tile === null) return null;
     const [, bytes, step] = runOf(this.runs, tile);
-    const share = `${percent(bytes, this.data.budget)} of the budget`;
-    return [`tile ${tile}`, `${whole(bytes)} bytes at step ${step}`, share];
+    const when = nameStep(this.data.memory.steps[step]);
+    return [`tile ${tile}`, `${whole(bytes)} bytes at ${when}`, againstBudget(this.data, bytes)];
   }
 
   draw() {
@@ -58,21 +69,24 @@ class HeatMap {
     find("#least").textContent = whole(least);
     find("#most").textContent = `${whole(most)} bytes`;
     const context = freshContext(canvas);
-    const cell = (tile) => [
-      (tile % this.columns) * this.width,
-      Math.floor(tile / this.columns) * this.height,
-      this.width - 1,
-      this.height - 1,
-    ];
+    let over = 0;
+    Object.assign(context, { strokeStyle: INK, lineWidth: 1 });
     for (let tile = 0; tile < tiles; tile++) {
-      const [bytes, [left, top, width, height]] = [runOf(runs, tile)[1], cell(tile)];
+      const [bytes, [left, top, width, height]] = [runOf(runs, tile)[1], this.cell(tile)];
       context.fillStyle = heat(most > least ? (bytes - least) / (most - least) : most / budget);
       context.fillRect(left, top, width, height);
-      // A dot marks a tile that is over the budget.
-      context.fillStyle = INK;
-      if (bytes > budget) context.fillRect(left + width / 2 - 1, top + height / 2 - 1, 2, 2);
+      if (bytes <= budget) continue;
+      over++;
+      const [x, y, arm] = [left + width / 2, top + height / 2, Math.min(width, height, 48) / 3];
+      for (const slope of [-1, 1]) {
+        context.moveTo(x - arm, y - slope * arm);
+        context.lineTo(x + arm, y + slope * arm);
+      }
     }
+    context.stroke();
+    const limit = hasBudget(this.data) ? "the budget" : "their memory";
+    find("#over").textContent = over ? `× ${whole(over)} of ${counted(tiles, "tile")} over ${limit}` : "";
     Object.assign(context, { strokeStyle: "#1259c9", lineWidth: 2.5 });
-    context.strokeRect(...cell(this.tile));
+    context.strokeRect(...this.cell(this.tile));
   }
 }

@@ -22,6 +22,12 @@ class Axis {
     this.show(centre - ((centre - this.from) * length) / this.length, length);
   }
 
+  /** Moves as little as it takes to have `value` well in sight. */
+  reveal(value) {
+    const margin = this.length / 20;
+    this.show(clamp(this.from, value + margin - this.length, value - margin), this.length);
+  }
+
   pixel(value) {
     return this.origin + ((value - this.from) / this.length) * this.pixels;
   }
@@ -41,12 +47,15 @@ class Axis {
   }
 }
 
-/** A subclass gives `paint`, `paintMargins`, `describe` and `choose`. */
+/**
+ * A subclass gives `paint`, `paintMargins`, `describe` and `choose`. For the keyboard it gives
+ * `moveCursor`, which takes how far across and down, and gives the new point and its tip.
+ */
 class Plot {
   constructor(section, x, y, rises) {
-    Object.assign(this, { section, x, y, rises, canvas: section.querySelector("canvas") });
+    Object.assign(this, { section, x, y, rises, canvas: section.querySelector(".plot") });
     const button = (text, title, act) =>
-      element("button", { title, onclick: () => (act(), this.draw()) }, text);
+      element("button", { title, ariaLabel: title, onclick: () => (act(), this.draw()) }, text);
     section.querySelector(".zoom").append(
       button("+", "Zoom in", () => x.zoom(0.5)),
       button("−", "Zoom out", () => x.zoom(2)),
@@ -54,6 +63,7 @@ class Plot {
     );
     this.canvas.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
     this.canvas.onpointerdown = (event) => {
+      this.cursor = null;
       this.canvas.setPointerCapture(event.pointerId);
       this.grip = { left: event.offsetX, top: event.offsetY, x: x.from, y: y.from };
     };
@@ -62,9 +72,16 @@ class Plot {
       if (this.grip && !this.grip.hasMoved && this.pointAt(event)) this.choose(...this.pointAt(event));
       this.grip = null;
     };
-    this.canvas.onpointerleave = this.canvas.onpointercancel = (event) => {
+    this.canvas.onpointerleave = this.canvas.onpointercancel = () => {
       this.grip = null;
-      showTip(event, null);
+      hideTip();
+    };
+    this.canvas.onkeydown = (event) => this.onKey(event);
+    this.canvas.onfocus = () => this.canvas.matches(":focus-visible") && this.showCursor(0, 0);
+    this.canvas.onblur = () => {
+      this.cursor = null;
+      hideTip();
+      this.draw();
     };
     new ResizeObserver(() => this.draw()).observe(this.canvas);
   }
@@ -83,6 +100,46 @@ class Plot {
     event.preventDefault();
     axis.zoom(Math.exp(clamp(turn, -200, 200) / 300), axis.value(pixel));
     this.draw();
+    this.onMove(event);
+  }
+
+  onKey(event) {
+    const { x, y } = this;
+    const zoom = (axis, factor) => () => axis.zoom(factor, this.cursor?.[axis === x ? 0 : 1]);
+    const actions = {
+      "+": zoom(x, 0.5),
+      "=": zoom(x, 0.5),
+      "-": zoom(x, 2),
+      PageUp: zoom(y, 0.5),
+      PageDown: zoom(y, 2),
+      0: () => (x.reset(), y.reset()),
+      Enter: () => this.chooseCursor?.(),
+    };
+    const [act, move] = [actions[event.key], moveOf(event)];
+    if (isShortcut(event) || !(act || move)) return;
+    event.preventDefault();
+    act?.();
+    this.showCursor(...(move ?? [0, 0]));
+  }
+
+  showCursor(across, down) {
+    const [point, lines] = this.moveCursor(across, down);
+    this.cursor = point;
+    [this.x, this.y].forEach((axis, at) => axis.reveal(point[at]));
+    this.draw();
+    showTipIn(this.canvas, [this.x.pixel(point[0]), this.y.pixel(point[1])], lines);
+  }
+
+  paintCursor(context) {
+    context.beginPath();
+    context.arc(this.x.pixel(this.cursor[0]), this.y.pixel(this.cursor[1]), 4, 0, 2 * Math.PI);
+    Object.assign(context, { fillStyle: "#fff", strokeStyle: INK, lineWidth: 2 }).setLineDash([]);
+    context.fill();
+    context.stroke();
+  }
+
+  nameTick(value) {
+    return whole(value);
   }
 
   onMove(event) {
@@ -91,6 +148,7 @@ class Plot {
     const [across, down] = [event.offsetX - grip.left, event.offsetY - grip.top];
     grip.hasMoved ||= Math.hypot(across, down) > 3;
     if (!grip.hasMoved) return;
+    hideTip();
     x.show(grip.x - (across / x.pixels) * x.length, x.length);
     y.show(grip.y - (down / y.pixels) * y.length, y.length);
     this.draw();
@@ -109,14 +167,16 @@ class Plot {
     context.rect(left, top, width, height);
     context.clip();
     this.paint(context);
+    if (this.cursor) this.paintCursor(context);
     context.restore();
     context.strokeStyle = "#c8ced8";
     context.strokeRect(left - 0.5, top - 0.5, width + 1, height + 1);
     context.fillStyle = "#5d6878";
     for (const tick of x.ticks(100)) {
       context.fillRect(x.pixel(tick), top + height, 1, 5);
-      const fits = x.pixel(tick) + context.measureText(whole(tick)).width < left + width;
-      if (fits) context.fillText(whole(tick), x.pixel(tick) + 3, top + height + 12);
+      const name = this.nameTick(tick);
+      const fits = x.pixel(tick) + context.measureText(name).width < left + width;
+      if (fits) context.fillText(name, x.pixel(tick) + 3, top + height + 12);
     }
     context.textAlign = "right";
     context.fillText(this.unit, left - 6, top + height + 12);

@@ -1,7 +1,8 @@
 // One tile's addresses against time.
 
-const ROLE_COLOURS = { activation: "#6fa3e3", weight: "#79c2a5", support: "#b4bcc9", unplaced: "#eab0a8" };
-/** The share of the axis that a stretch without tensors keeps, when squeezed. */
+const ROLE_COLOURS = { activation: "#6fa3e3", weight: "#79c2a5", support: "#b4bcc9", buffer: "#6fa3e3" };
+const NO_ROOM = "#f0655b";
+/** The share of the axis that a stretch which holds nothing keeps, when squeezed. */
 const SQUEEZED_SHARE = 0.03;
 
 /** Maps through the points `from[i]` to `to[i]`, both rising. */
@@ -14,7 +15,7 @@ function interpolate(from, to, value) {
 class TileView extends Plot {
   constructor(data, run, onChoose) {
     super(find("#tile"), new Axis(1, 4), new Axis(1, 32), true);
-    Object.assign(this, { data, run, onChoose });
+    Object.assign(this, { data, run, onChoose, load: new Load(data, this) });
     this.banks = data.regions.flatMap(({ range, element_bytes: bytes }, region) => {
       const count = Math.ceil((range.end - range.start) / bytes);
       const kind = ["executable", "interleaved"][region];
@@ -23,24 +24,23 @@ class TileView extends Plot {
     });
     const roles = new Set(data.memory.blocks.map((block) => block.role));
     const colours = Object.entries(ROLE_COLOURS).filter(([role]) => roles.has(role));
-    setLegend(this.section, [...colours, ["banks, between dashed lines", "#e9edf3"], ["the chosen step", ALARM]]);
+    const noRoom = data.failure ? [["no room", NO_ROOM]] : [];
+    setLegend(this.section, [...colours, ...noRoom, ["banks, between dashed lines", "#e9edf3"], ["the chosen step", INK]]);
     find("#squeeze").onchange = find("#axis").onchange = () => this.show(this.tile, this.step);
+    selection.watchers.push(() => this.draw());
   }
 
   show(tile, step) {
-    const { memory } = this.data;
-    const placed = (block) => {
-      const [start, bytes] = [block.addresses, block.bytes].map((runs) => runOf(runs, tile)[1]);
-      return { ...block, start, end: start + bytes };
-    };
-    const blocks = memory.blocks.filter((block) => isOn(block, tile)).map(placed);
-    Object.assign(this, { tile, step, blocks, unit: find("#axis").value });
+    const { data } = this;
+    Object.assign(this, { tile, step, blocks: blocksOn(data, tile), unit: find("#axis").value });
     this.layOutTime();
     this.layOutAddresses();
-    const [, peak, when] = runOf(memory.peaks, tile);
-    find("#tile-facts").textContent =
-      `${whole(bytesAt(memory, tile, step))} bytes at step ${step}; ` +
-      `peak ${whole(peak)} at step ${when}`;
+    this.load.show(this.blocks);
+    const [bytes, [, peak, when]] = [this.load.bytes[step], runOf(data.memory.peaks, tile)];
+    const at = (step) => nameStep(data.memory.steps[step]);
+    const atPeak = peak > bytes ? `; peak ${whole(peak)} at ${at(when)}` : "";
+    find("#tile-facts").textContent = `${whole(bytes)} bytes at ${at(step)}, ${againstBudget(data, bytes)}${atPeak}`;
+    find("#tile-facts").classList.toggle("alarming", bytes > data.budget);
     this.draw();
   }
 
@@ -61,10 +61,9 @@ class TileView extends Plot {
   layOutAddresses() {
     const { usable } = this.data;
     const top = this.blocks.reduce((top, block) => Math.max(top, block.end), usable.end);
-    const tensors = this.blocks.filter((block) => block.role !== "support");
-    // In turn, the start of a stretch without tensors and of one with them.
+    // In turn, the start of a stretch that holds nothing and of one that is used.
     const cuts = [usable.start];
-    for (const { start, end } of tensors.sort((a, b) => a.start - b.start)) {
+    for (const { start, end } of this.blocks.toSorted((a, b) => a.start - b.start)) {
       if (cuts.length === 1 || start > cuts.at(-1)) cuts.push(start, end);
       else cuts.push(Math.max(cuts.pop(), end));
     }
@@ -102,25 +101,29 @@ class TileView extends Plot {
     band(data.usable.end, this.addresses.at(-1), "#fde3e1");
     context.strokeStyle = "#1c243099";
     context.lineWidth = 0.5;
-    for (const block of this.blocks) {
-      for (const life of block.lives) this.paintBlock(context, block, this.box(life, block));
+    for (const block of this.blocks.toSorted((a, b) => a.hasNoRoom - b.hasNoRoom)) {
+      for (const life of block.lives) this.paintBlock(context, block, life);
     }
     context.beginPath();
     for (const { start } of this.banks) context.rect(area.left - 1, this.level(start), area.width + 2, 0);
     context.setLineDash([3, 5]);
     context.strokeStyle = "#1c243090";
     context.stroke();
-    context.fillStyle = ALARM;
+    context.fillStyle = INK;
     if (this.addresses.at(-1) > data.usable.end) {
       context.fillRect(area.left, this.level(data.usable.end), area.width, 1.5);
-      context.fillText("end of memory", area.left + area.width - 90, this.level(data.usable.end) + 9);
+      context.fillText("end of memory", area.left + area.width - 90, this.level(data.usable.end) + 10);
     }
-    const [left, right] = [this.step, this.step + 1].map((step) => this.x.pixel(this.edges[step]));
-    context.fillRect((left + right) / 2 - 0.75, area.top, 1.5, area.height);
+    context.fillRect(this.x.pixel(this.middleOf(this.step)) - 0.75, area.top, 1.5, area.height);
+    Object.assign(context, { strokeStyle: "#1259c9", lineWidth: 3 }).setLineDash([]);
+    const chosen = this.blocks.find((block) => block.id === selection.current?.block);
+    chosen?.lives.forEach((life) => context.strokeRect(...this.box(life, chosen)));
   }
 
-  paintBlock(context, { name, role }, [left, top, width, height]) {
-    context.fillStyle = ROLE_COLOURS[role];
+  paintBlock(context, block, life) {
+    const [left, top, width, height] = this.box(life, block);
+    const name = `${life.name ?? block.name}${block.hasNoRoom ? ": no room" : ""}`;
+    context.fillStyle = block.hasNoRoom ? NO_ROOM : ROLE_COLOURS[block.role];
     context.fillRect(left, top, width, height);
     if (width > 3 && height > 2) context.strokeRect(left, top, width, height);
     const start = Math.max(left, this.area.left) + 4;
@@ -139,22 +142,46 @@ class TileView extends Plot {
       context.fillText(hex(start), left - 6, level);
       free = level - 13;
     }
+    this.load.draw();
   }
 
+  nameTick(value) {
+    if (this.unit === "cycles") return whole(value);
+    const { number, trip } = this.data.memory.steps[value];
+    return trip === null ? whole(number) : `${whole(number)}, trip ${trip}`;
+  }
+
+  /** Only a block that is live at that time is named. One too thin to point at may be two pixels away. */
   describe(time, height) {
-    const [x, y] = [this.x.pixel(time), this.y.pixel(height)];
-    const isWithin = (block, slack) => (life) => {
-      const [left, top, wide, tall] = this.box(life, block);
-      return Math.max(left - x, x - left - wide, top - y, y - top - tall) <= slack;
-    };
-    const near = (slack) => this.blocks.findLast((block) => block.lives.some(isWithin(block, slack)));
-    const [block, address] = [near(0) ?? near(2), interpolate(this.heights, this.addresses, height)];
+    const [step, y] = [this.stepAt(time), this.y.pixel(height)];
+    const live = this.blocks.filter((block) => lifeAt(block, step));
+    const near = (slack) => live.findLast(({ start, end }) => this.level(end) - slack <= y && y <= this.level(start) + slack);
+    return this.describePlace(step, interpolate(this.heights, this.addresses, height), near(0) ?? near(2));
+  }
+
+  describePlace(step, address, block) {
     const bank = this.banks.findIndex(({ start, bytes }) => start <= address && address < start + bytes);
-    const place = bank < 0 ? "past the end of memory" : `bank ${bank}, ${this.banks[bank].kind}`;
-    const when = describeStep(this.data.memory, this.stepAt(time));
-    if (!block) return ["free", `${hex(address)}, ${place}`, when];
-    const range = `${whole(block.end - block.start)} bytes at ${hex(block.start)}`;
-    return [block.name, `${block.role}, ${range}`, block.detail, place, when];
+    const isPast = address >= this.data.usable.end;
+    const place = isPast || bank < 0 ? "past the end of memory" : `bank ${bank}, ${this.banks[bank].kind}`;
+    const when = describeStep(this.data.memory.steps[step]);
+    if (!block) return [isPast ? "nothing" : "free", `${hex(address)}, ${place}`, when];
+    const facts = `${block.role}, ${whole(block.bytes)} bytes at ${hex(block.start)}`;
+    return [lifeAt(block, step).name ?? block.name, block.hasNoRoom && "found no room", facts, block.detail, place, when];
+  }
+
+  /** Across, it chooses a step. Up and down, it goes through the blocks that are live then. */
+  moveCursor(across, down) {
+    if (across) this.onChoose(this.tile, clamp(this.step + across, 0, this.edges.length - 2));
+    const live = this.blocks.filter((block) => lifeAt(block, this.step)).sort((a, b) => a.start - b.start);
+    const here = search(live.length, (at) => live[at].end > (this.cursorAddress ?? 0));
+    const block = live[clamp(Math.min(here, live.length - 1) - down, 0, live.length - 1)];
+    const address = (this.cursorAddress = block ? (block.start + block.end) / 2 : this.addresses[0]);
+    const point = [this.middleOf(this.step), interpolate(this.addresses, this.heights, address)];
+    return [point, this.describePlace(this.step, address, block)];
+  }
+
+  middleOf(step) {
+    return (this.edges[step] + this.edges[step + 1]) / 2;
   }
 
   stepAt(time) {
@@ -164,10 +191,4 @@ class TileView extends Plot {
   choose(time) {
     this.onChoose(this.tile, this.stepAt(time));
   }
-}
-
-function describeStep({ steps }, step) {
-  const { op, action, trip } = steps[step];
-  const what = [action, op].filter(Boolean).join(", ");
-  return `step ${step}${inTrip(trip)}${what && `: ${what}`}`;
 }

@@ -3,48 +3,23 @@
 const KERNEL_COLOURS = ["#3b73c4", "#3f9f7f", "#9a66c2", "#d1608a", "#5bbad5", "#8aa83c", "#24427a", "#8a5a3c"];
 const OTHER_KERNELS = "#8793a5";
 
-/** When each tile is in each phase. */
-class Run {
-  constructor({ tiles, timeline, summary }) {
-    Object.assign(this, timeline, { tiles, span: summary.cycles });
-    this.allEnds = new Float64Array(tiles * this.phases.length);
-    for (let tile = 0; tile < tiles; tile++) {
-      const ends = this.ends(tile);
-      let clock = 0;
-      this.phases.forEach((phase, index) => {
-        ends[index] = clock = (phase.barrier ?? clock) + this.cycles(index, tile);
-      });
-    }
-  }
-
-  ends(tile) {
-    return this.allEnds.subarray(tile * this.phases.length, (tile + 1) * this.phases.length);
-  }
-
-  cycles(phase, tile) {
-    const row = this.rows[this.phases[phase].row];
-    return tile < row.length ? row[tile] : 0;
-  }
-
-  /** The first phase that `tile` has not finished by `cycle`. */
-  phaseAt(tile, cycle) {
-    const ends = this.ends(tile);
-    return search(ends.length, (phase) => ends[phase] > cycle);
-  }
-}
-
 class Timeline extends Plot {
   unit = "cycles";
+  /** Where the keyboard is. */
+  place = { tile: 0, cycle: 0 };
 
-  constructor(run, kernels, onChoose) {
+  constructor({ kernels, memory: { steps } }, run, onChoose) {
     super(find("#timeline"), new Axis(run.span, 40), new Axis(run.tiles, 4), false);
-    Object.assign(this, { run, onChoose, image: element("canvas", {}) });
+    Object.assign(this, { run, steps, onChoose, layers: new Layers(run, steps), image: element("canvas", {}) });
     const computing = new Set(run.phases.filter((it) => it.barrier === null).map((it) => it.kernel));
-    const names = kernels.toSorted((a, b) => b.timeline_cycles - a.timeline_cycles).map((it) => it.kernel);
-    const busiest = names.filter((name) => computing.has(name)).slice(0, KERNEL_COLOURS.length);
-    this.colourOf = new Map(busiest.map((name, index) => [name, KERNEL_COLOURS[index]]));
+    const longest = kernels.rows.toSorted((a, b) => b.timeline_cycles - a.timeline_cycles);
+    const busiest = longest.filter((it) => computing.has(it.kernel)).slice(0, KERNEL_COLOURS.length);
+    this.colourOf = new Map(busiest.map((it, index) => [it.kernel, KERNEL_COLOURS[index]]));
+    const named = busiest.map((it) => [it.kernel, this.colourOf.get(it.kernel), () => chooseKernel(it, run)]);
     const others = computing.size > busiest.length ? [["other kernels", OTHER_KERNELS]] : [];
-    setLegend(this.section, [...this.colourOf, ...others, ...Object.entries(KIND_COLOURS).slice(1)]);
+    setLegend(this.section, [...named, ...others, ...Object.entries(KIND_COLOURS).slice(1)]);
+    makeOneStop(find("#timeline .legend"), "button", "ArrowLeft", "ArrowRight");
+    selection.watchers.push((chosen, before) => (chosen?.phases || before?.phases) && this.highlight(chosen?.phases));
     find("#show-critical").onchange = () => this.draw();
     this.section.hidden = false;
     this.highlight(null);
@@ -109,6 +84,8 @@ class Timeline extends Plot {
     Object.assign(image, { width, height }).getContext("2d").putImageData(pixels, 0, 0);
     context.imageSmoothingEnabled = false;
     context.drawImage(image, area.left, area.top, area.width, area.height);
+    this.layers.draw(x);
+    this.layers.paintEdges(context, x, area);
     if (!find("#show-critical").checked) return;
     context.fillStyle = INK;
     for (const [start, end, tile] of run.critical) {
@@ -127,14 +104,36 @@ class Timeline extends Plot {
     const [ends, index] = [run.ends(tile), run.phaseAt(tile, cycle)];
     const start = index < ends.length ? ends[index] - run.cycles(index, tile) : run.span;
     const when = (from, to) => `tile ${tile}: ${whole(to - from)} cycles from ${whole(from)}`;
-    if (cycle < start) return ["waiting", when(ends[index - 1] ?? 0, start)];
-    const { kernel, op, number, trip, definition } = run.phases[index];
-    return [kernel, op, when(start, ends[index]), `phase ${number}${inTrip(trip)}`, definition];
+    if (cycle < start || index === ends.length) return ["waiting", when(ends[index - 1] ?? 0, start)];
+    const { kernel, number, step, definition } = run.phases[index];
+    const { op, layer } = this.steps[step];
+    const where = [layer, nameStep(this.steps[step]), `phase ${number}`].filter(Boolean).join(", ");
+    return [kernel, op, when(start, ends[index]), where, definition];
+  }
+
+  /** Across, it goes from one of the tile's phases to the next. */
+  moveCursor(across, down) {
+    const { run, place, x } = this;
+    const tile = (place.tile = clamp(place.tile + down, 0, run.tiles - 1));
+    if (place.cycle < x.from || place.cycle > x.from + x.length) place.cycle = x.from + x.length / 2;
+    const middle = (end, phase) => (run.cycles(phase, tile) ? end - run.cycles(phase, tile) / 2 : []);
+    const middles = Array.from(run.ends(tile)).flatMap(middle);
+    if (across && middles.length) {
+      const here = run.phaseAt(tile, place.cycle);
+      const next = search(middles.length, (at) => run.phaseAt(tile, middles[at]) >= here + (across > 0));
+      place.cycle = middles[clamp(next + across - (across > 0), 0, middles.length - 1)];
+    }
+    return [[place.cycle, tile + 0.5], this.describe(place.cycle, tile)];
+  }
+
+  chooseCursor() {
+    this.choose(this.place.cycle, this.place.tile);
   }
 
   choose(cycle, row) {
     const tile = Math.floor(row);
     const phase = this.run.phases[this.run.phaseAt(tile, cycle)] ?? this.run.phases.at(-1);
+    this.place = { tile, cycle };
     this.onChoose(tile, phase?.step ?? 0);
   }
 }

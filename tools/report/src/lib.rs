@@ -3,30 +3,51 @@
 //! This crate gathers the data, and the scripts in `page/` draw it. Names reach the
 //! page only inside that data, and the scripts show them only as text.
 
+mod assembly;
+mod call;
+mod failure;
+mod kernels;
+mod layers;
+mod loops;
 mod memory;
 mod ops;
+mod steps;
 mod summary;
 mod timeline;
+
+pub use failure::{Failure, LeftOut, Suspect};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, write::DeflateEncoder};
 use ipu_machine::Target;
 use ipu_package::Function;
-use ipu_profile::{Filter, Group, Order, Profile};
-use serde::{Deserialize, Serialize};
+use ipu_profile::Profile;
+use memory::Memory;
 use serde_json::{Value, json};
 use std::io::Write;
-use std::ops::Range;
 
 const SCRIPT: &str = concat!(
     include_str!("../page/support.js"),
+    include_str!("../page/selection.js"),
     include_str!("../page/plot.js"),
+    include_str!("../page/table.js"),
+    include_str!("../page/run.js"),
+    include_str!("../page/layers.js"),
     include_str!("../page/timeline.js"),
     include_str!("../page/heat-map.js"),
+    include_str!("../page/load.js"),
     include_str!("../page/tile.js"),
-    include_str!("../page/tables.js"),
+    include_str!("../page/buffers.js"),
+    include_str!("../page/memory.js"),
+    include_str!("../page/assembly.js"),
+    include_str!("../page/ops.js"),
+    include_str!("../page/kernels.js"),
+    include_str!("../page/summary.js"),
     include_str!("../page/main.js"),
 );
+
+/// Given an op's name in a loop's first trip, a trip and the count of trips: its name in that trip.
+pub type NameInTrip<'a> = &'a dyn Fn(&str, usize, usize) -> Option<String>;
 
 /// What a page is made from.
 pub struct Report<'a> {
@@ -42,37 +63,14 @@ pub struct Report<'a> {
     pub failure: Option<Failure>,
 }
 
-/// Why a compilation did not fit. It reads from the JSON of `ipu_memory::Failure`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Failure {
-    /// The whole error.
-    pub message: String,
-    /// Remedies to try, in order.
-    pub advice: Vec<String>,
-    /// `None` if no tile has room, however the model is cut.
-    pub tile: Option<usize>,
-    /// A place in the package's steps, if there is a package.
-    pub step: usize,
-    /// The name of the op that is running at `step`, if it has one.
-    pub op: Option<String>,
-    /// With no program to show, the page draws these instead.
-    #[serde(skip_serializing)]
-    pub buffers: Vec<Suspect>,
-}
-
-/// A buffer that has a part in a failure.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Suspect {
-    name: String,
-    size: u64,
-    live: Range<usize>,
-}
-
 impl Report<'_> {
     /// All that the page shows.
     pub fn data(&self) -> Value {
-        let (target, mut failure) = (self.target, self.failure.clone());
+        self.data_with(&|_, _, _| None)
+    }
+
+    fn data_with(&self, name_in_trip: NameInTrip) -> Value {
+        let (target, failure) = (self.target, self.failure.as_ref());
         let mut data = json!({
             "title": self.title,
             "target": target.name,
@@ -80,30 +78,38 @@ impl Report<'_> {
             "budget": self.budget,
             "usable": target.memory.usable,
             "regions": [target.memory.executable, target.memory.interleaved],
+            "failure": failure,
         });
         if let Some((function, profile)) = self.program {
             let (package, events) = (function.package, function.events());
-            if let Some(failure) = &mut failure {
-                failure.step = memory::first_run_of(failure.step, &events);
-            }
-            data["memory"] = json!(memory::Memory::of(package, &events));
+            let names = layers::Names::of(package, name_in_trip);
+            let numbers = failure.map_or(&[][..], |it| &it.step_numbers);
+            let mut steps = steps::of(package, &events, &names, numbers);
+            data["failingStep"] =
+                json!(failure.map(|it| steps::find_failure(it, &mut steps, &events)));
+            let left_out = failure.map_or(&[][..], |it| &it.left_out);
+            data["memory"] = json!(Memory::of(package, &events, steps, &names, left_out));
             data["summary"] = summary::of(package, &events, profile);
             data["timeline"] = timeline::of(profile);
             data["ops"] = ops::of(function, profile);
-            data["kernels"] =
-                profile.table(&Filter::default(), Group::Kernel, Order::default()).to_json();
-        } else if let Some(failure) = failure.as_ref().filter(|it| !it.buffers.is_empty()) {
-            data["memory"] = json!(memory::Memory::of_suspects(failure, target));
+            data["kernels"] = kernels::of(function, profile);
+        } else if let Some(failure) = failure.filter(|it| !it.buffers.is_empty()) {
+            data["failingStep"] = failure.step.into();
+            data["memory"] = json!(Memory::of_suspects(failure, target));
         }
-        data["failure"] = json!(failure);
         data
     }
 
     /// One file that needs no other: the style, the scripts and the data are all inside.
     pub fn to_html(&self) -> String {
+        self.to_html_with(&|_, _, _| None)
+    }
+
+    /// The same, for a caller that has the model. Without it, later trips are named like their weights.
+    pub fn to_html_with(&self, name_in_trip: NameInTrip) -> String {
+        let data = self.data_with(name_in_trip).to_string();
         let mut packer = DeflateEncoder::new(Vec::new(), Compression::default());
-        let packed =
-            packer.write_all(self.data().to_string().as_bytes()).and_then(|()| packer.finish());
+        let packed = packer.write_all(data.as_bytes()).and_then(|()| packer.finish());
         include_str!("../page/page.html")
             .replace("/*STYLE*/", include_str!("../page/page.css"))
             .replace("/*SCRIPT*/", SCRIPT)

@@ -1,8 +1,10 @@
 //! What lies where on each tile, and when. A step here is an event of the run, so loops are unrolled.
 
-use crate::Failure;
+use crate::layers::Names;
+use crate::steps::{Step, trips};
+use crate::{Failure, LeftOut, Suspect};
 use ipu_machine::Target;
-use ipu_package::{Action, Event, Package};
+use ipu_package::{Event, Package};
 use ipu_tile::PerTile;
 use itertools::Itertools;
 use serde::Serialize;
@@ -14,13 +16,6 @@ pub(crate) struct Memory {
     blocks: Vec<Block>,
     /// For each run of tiles that hold the same: its first tile, its peak, and the step of that.
     peaks: Vec<(usize, u64, usize)>,
-}
-
-#[derive(Clone, Default, Serialize)]
-struct Step {
-    op: String,
-    action: String,
-    trip: Option<usize>,
 }
 
 /// Pairs of a first tile, and the value that holds from it on.
@@ -35,21 +30,45 @@ struct Block {
     tiles: Range<usize>,
     addresses: Runs,
     bytes: Runs,
-    lives: Vec<Range<usize>>,
+    lives: Vec<Life>,
+    /// Whether it found no room on the tile that fails.
+    #[serde(rename = "isLeftOut")]
+    is_left_out: bool,
+}
+
+#[derive(Serialize)]
+struct Life {
+    start: usize,
+    end: usize,
+    /// In a loop's later trip, if that has a name of its own for the block.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+}
+
+impl From<Range<usize>> for Life {
+    fn from(Range { start, end }: Range<usize>) -> Self {
+        Self { start, end, name: None }
+    }
 }
 
 fn runs(table: &PerTile) -> Runs {
     table.runs().iter().map(|&(tile, value)| (tile, value.into())).collect()
 }
 
-pub(crate) fn first_run_of(step: usize, events: &[Event]) -> usize {
-    let is_it = |event: &Event| matches!(event, Event::Step { index, .. } if *index >= step);
-    events.iter().position(is_it).unwrap_or(events.len().saturating_sub(1))
-}
-
 impl Memory {
-    pub fn of(package: &Package, events: &[Event]) -> Self {
-        let always = 0..events.len();
+    pub fn of(
+        package: &Package,
+        events: &[Event],
+        steps: Vec<Step>,
+        names: &Names,
+        left_out: &[LeftOut],
+    ) -> Self {
+        let always = || vec![Life::from(0..events.len())];
+        let trips = trips(events);
+        let named = |name: &str, life: Range<usize>| Life {
+            name: trips[life.start].and_then(|trip| names.in_trip(name, trip)),
+            ..life.into()
+        };
         let reserved = package.reservations.iter().map(|reservation| Block {
             name: reservation.purpose.to_string().replace('_', " "),
             role: "support",
@@ -57,7 +76,10 @@ impl Memory {
             tiles: 0..package.target.tiles,
             addresses: runs(&reservation.addresses),
             bytes: runs(&reservation.bytes),
-            lives: vec![always.clone()],
+            lives: always(),
+            is_left_out: left_out
+                .iter()
+                .any(|it| it.support == Some(reservation.purpose.to_string())),
         });
         let mut is_written = vec![false; package.buffers.len()];
         for buffer in package.steps.iter().flat_map(|step| step.action.accesses().1) {
@@ -76,29 +98,38 @@ impl Memory {
             tiles: 0..buffer.ty.layout.tiles(),
             addresses: runs(&buffer.addresses),
             bytes: vec![(0, buffer.ty.bytes_per_tile() as u64)],
-            lives: if is_written && !is_state(id) { lives } else { vec![always.clone()] },
+            lives: match is_written && !is_state(id) {
+                true => lives.into_iter().map(|life| named(&buffer.name, life)).collect(),
+                false => always(),
+            },
+            is_left_out: left_out.iter().any(|it| it.buffer == Some(id)),
         });
-        Self::new(steps(package, events), reserved.chain(tensors).collect(), package.target.tiles)
+        Self::new(steps, reserved.chain(tensors).collect(), package.target.tiles)
     }
 
     /// With no addresses to show, the buffers that are in each other's way lie end to end.
+    /// What found no room is on top.
     pub fn of_suspects(failure: &Failure, target: &Target) -> Self {
         let mut top = u64::from(target.memory.usable.start);
-        let blocks = failure.buffers.iter().rev().map(|suspect| {
-            let address = top;
-            top = top.saturating_add(suspect.size);
-            Block {
-                name: suspect.name.clone(),
-                role: "unplaced",
-                detail: String::new(),
-                tiles: failure.tile.map_or(0..target.tiles, |tile| tile..tile + 1),
-                addresses: vec![(0, address)],
-                bytes: vec![(0, suspect.size)],
-                lives: vec![suspect.live.clone()],
-            }
-        });
+        let is_left_out =
+            |suspect: &Suspect| failure.left_out.iter().any(|it| it.index == suspect.index);
+        let blocks =
+            failure.buffers.iter().rev().sorted_by_key(|it| is_left_out(it)).map(|suspect| {
+                let address = top;
+                top = top.saturating_add(suspect.size);
+                Block {
+                    name: suspect.name.clone(),
+                    role: "buffer",
+                    detail: String::new(),
+                    tiles: failure.tile.map_or(0..target.tiles, |tile| tile..tile + 1),
+                    addresses: vec![(0, address)],
+                    bytes: vec![(0, suspect.size)],
+                    lives: vec![suspect.live.clone().into()],
+                    is_left_out: is_left_out(suspect),
+                }
+            });
         let count = failure.buffers.iter().map(|it| it.live.end).fold(failure.step + 1, usize::max);
-        let mut steps = vec![Step::default(); count];
+        let mut steps = (0..count).map(|number| Step { number, ..Step::default() }).collect_vec();
         steps[failure.step].op = failure.op.clone().unwrap_or_default();
         Self::new(steps, blocks.collect(), target.tiles)
     }
@@ -131,27 +162,6 @@ impl Memory {
         let peaks = firsts.map(peak).collect();
         Self { steps, blocks, peaks }
     }
-}
-
-fn steps(package: &Package, events: &[Event]) -> Vec<Step> {
-    let mut current = None;
-    let describe = |event: &Event| match event {
-        Event::Trip { repeat, trip } => {
-            current = Some((repeat.steps.clone(), *trip));
-            Step { op: String::new(), action: "loop".into(), trip: Some(*trip) }
-        }
-        Event::Step { index, step, .. } => Step {
-            op: step.name.clone(),
-            action: match step.action {
-                Action::FromHost { .. } => "from the host".into(),
-                Action::ToHost { .. } => "to the host".into(),
-                Action::Exchange { .. } => "exchange".into(),
-                Action::Compute { vertex, .. } => package.vertices[vertex].name.clone(),
-            },
-            trip: current.as_ref().filter(|(body, _)| body.contains(index)).map(|it| it.1),
-        },
-    };
-    events.iter().map(describe).collect()
 }
 
 /// For each buffer that owns its bytes, the steps from each first use of its contents to the last.

@@ -4,8 +4,21 @@ use indexmap::IndexMap;
 use ipu_package::{Action, Function, Package, Step};
 use ipu_profile::{Filter, Group, Kind, Profile, Row};
 use itertools::Itertools;
+use serde::Serialize;
 use serde_json::{Value, json};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+
+/// What an op takes in one trip of its loop.
+#[derive(Default, Serialize)]
+struct Trip {
+    /// The first of its steps in the run, which has its name and its layer.
+    step: Option<usize>,
+    cycles: u64,
+    exchange: u64,
+    timeline: u64,
+    #[serde(skip)]
+    end: u64,
+}
 
 pub(crate) fn of(function: Function, profile: &Profile) -> Value {
     let package = function.package;
@@ -20,6 +33,7 @@ pub(crate) fn of(function: Function, profile: &Profile) -> Value {
             ops.entry(&step.name).or_default().push(index);
         }
     }
+    let trips = trips(profile);
     let nothing = Row::default();
     let describe = |(name, indices): (&str, Vec<usize>)| {
         let steps = || indices.iter().map(|&index| &package.steps[index]);
@@ -47,10 +61,36 @@ pub(crate) fn of(function: Function, profile: &Profile) -> Value {
             "cycles": critical.work_cycles,
             "exchange": critical.by_kind[Kind::Exchange as usize],
             "timeline": all.timeline_cycles,
+            "byTrip": trips.get(name).map_or(Vec::new(), |it| it.values().collect()),
             "useful": all.useful_percent,
         }))
     };
     ops.into_iter().filter_map(describe).collect()
+}
+
+/// By op. What is outside a loop counts as a trip.
+fn trips(profile: &Profile) -> HashMap<&str, BTreeMap<Option<usize>, Trip>> {
+    let mut places = IndexMap::new();
+    let mut of_phase = Vec::new();
+    for phase in profile.phases() {
+        let entry = places.entry((&*phase.op, phase.trip));
+        of_phase.push(entry.index());
+        entry.or_insert(Trip { step: phase.event, ..Trip::default() });
+    }
+    // Samples are in the order of their starts.
+    for sample in profile.samples() {
+        let trip = &mut places[of_phase[sample.phase as usize]];
+        trip.timeline += sample.end().saturating_sub(sample.start.max(trip.end));
+        trip.end = trip.end.max(sample.end());
+    }
+    for sample in profile.critical_path() {
+        let (trip, cycles) =
+            (&mut places[of_phase[sample.phase as usize]], u64::from(sample.cycles));
+        trip.cycles += cycles;
+        trip.exchange += if profile.phase_of(&sample).kind == Kind::Exchange { cycles } else { 0 };
+    }
+    let by_op = places.into_iter().map(|((op, number), trip)| (op, (number, trip)));
+    by_op.into_grouping_map().collect()
 }
 
 /// An op is shown by its product, or else by the step with the most real work. Where no
