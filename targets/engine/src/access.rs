@@ -1,9 +1,10 @@
 //! Loads and stores.
 
-use crate::decode::{Decoded, Field};
+use crate::decode::{Decoded, Field, SPARE};
 use crate::fault::{Stop, stop};
-use crate::memory::{Access, Bus};
-use crate::threads::{Threads, Word, lanes, members};
+use crate::memory::Bus;
+use crate::numbers::ones_if;
+use crate::threads::{Threads, Word, keep_whole, lanes, members};
 use ipu_isa::Op;
 
 /// The bits of each address that `tapack` packs.
@@ -12,8 +13,20 @@ const ADDRESS: u32 = (1 << ADDRESS_BITS) - 1;
 /// The bits of each of the three strides in a register.
 const STRIDE_BITS: u32 = 10;
 
+/// `$m13`, and `$m15`, which is always zero.
+const TABLE: u32 = 13;
+const ZERO: u32 = 15;
+
 /// Two load addresses, and the store address.
 type Pointers<const N: usize> = [Word<N>; 3];
+
+/// Of up to four bytes.
+#[inline(always)]
+fn word_of(bytes: &[u8]) -> u32 {
+    let mut word = [0; 4];
+    word[..bytes.len()].copy_from_slice(bytes);
+    u32::from_le_bytes(word)
+}
 
 impl<const N: usize> Threads<N> {
     /// Whether it was a load or a store.
@@ -22,50 +35,32 @@ impl<const N: usize> Threads<N> {
         let [data, base, delta, offset, _] = it.fields;
         let (to, op) = (data.value, it.op);
         match op {
-            Op::Ld64 | Op::Ld64step => {
-                let at = self.address(it, 8, op == Op::Ld64step);
-                self.load_into::<8>(bus, at, to)?;
-            }
-            Op::Ld32 | Op::Ld32step => {
-                let at = self.address(it, 4, op == Op::Ld32step);
-                self.load_into::<4>(bus, at, to)?;
-            }
-            Op::Ld128 | Op::Ld128step => {
-                let at = self.address(it, 16, op == Op::Ld128step);
-                self.load_into::<16>(bus, at, to)?;
-            }
+            Op::Ld64 | Op::Ld64step => self.load::<8>(it, bus, op == Op::Ld64step, |x| x)?,
+            Op::Ld32 | Op::Ld32step => self.load::<4>(it, bus, op == Op::Ld32step, |x| x)?,
+            Op::Ld128 | Op::Ld128step => self.load::<16>(it, bus, op == Op::Ld128step, |x| x)?,
             Op::Ldz16 | Op::Lds16 | Op::Ldb16 | Op::Ldz16step | Op::Lds16step | Op::Ldb16step => {
-                let at = self.address(it, 2, !matches!(op, Op::Ldz16 | Op::Lds16 | Op::Ldb16));
-                let [x, ..] = self.load::<2>(bus, at)?;
-                let extended = match op {
-                    Op::Lds16 | Op::Lds16step => lanes(|n| x[n] as i16 as u32),
-                    Op::Ldb16 | Op::Ldb16step => lanes(|n| x[n].wrapping_mul(0x1_0001)),
+                let steps = !matches!(op, Op::Ldz16 | Op::Lds16 | Op::Ldb16);
+                self.load::<2>(it, bus, steps, |x| match op {
+                    Op::Lds16 | Op::Lds16step => x as i16 as u32,
+                    Op::Ldb16 | Op::Ldb16step => x.wrapping_mul(0x1_0001),
                     _ => x,
-                };
-                self.set(to, extended);
+                })?;
             }
             Op::Ldz8 | Op::Lds8 | Op::Ldb8 | Op::Ldz8step | Op::Lds8step | Op::Ldb8step => {
-                let at = self.address(it, 1, !matches!(op, Op::Ldz8 | Op::Lds8 | Op::Ldb8));
-                let [x, ..] = self.load::<1>(bus, at)?;
-                let extended = match op {
-                    Op::Lds8 | Op::Lds8step => lanes(|n| x[n] as i8 as u32),
-                    Op::Ldb8 | Op::Ldb8step => lanes(|n| x[n].wrapping_mul(0x101_0101)),
+                let steps = !matches!(op, Op::Ldz8 | Op::Lds8 | Op::Ldb8);
+                self.load::<1>(it, bus, steps, |x| match op {
+                    Op::Lds8 | Op::Lds8step => x as i8 as u32,
+                    Op::Ldb8 | Op::Ldb8step => x.wrapping_mul(0x101_0101),
                     _ => x,
-                };
-                self.set(to, extended);
+                })?;
             }
-            Op::St64 | Op::St64step => {
-                let (words, at) = (self.read_pair(data), self.address(it, 8, op == Op::St64step));
-                self.store::<8>(bus, at, words)?;
-            }
-            Op::St32 | Op::St32step => {
-                let (word, at) = (self.get(to), self.address(it, 4, op == Op::St32step));
-                self.store::<4>(bus, at, [word; 2])?;
-            }
+            Op::St64 | Op::St64step => self.store::<8>(it, bus, op == Op::St64step)?,
+            Op::St32 | Op::St32step => self.store::<4>(it, bus, op == Op::St32step)?,
             Op::Stm32 | Op::Stm32step => {
-                let (word, start, index) = (self.get(to), self.read(base), self.read(delta));
+                let (start, index) = (self.read(base), self.read(delta));
                 let moved = lanes(|n| start[n].wrapping_add(index[n].wrapping_mul(4)));
-                self.store::<4>(bus, if op == Op::Stm32 { moved } else { start }, [word; 2])?;
+                let at = if op == Op::Stm32 { moved } else { start };
+                self.scatter::<4>(bus, &at, &[self.get(to); 2])?;
                 if op == Op::Stm32step {
                     self.set(base.value, moved);
                 }
@@ -81,68 +76,82 @@ impl<const N: usize> Threads<N> {
 
     /// A `step` form moves its delta on.
     #[inline(always)]
-    fn address(&mut self, it: &Decoded, size: u32, steps: bool) -> Word<N> {
+    fn address(&mut self, it: &Decoded, size: u32, steps: bool, at: &mut Word<N>) {
         let [_, base, delta, offset, _] = it.fields;
-        let (start, near, far) = (self.get(base.value), self.get(delta.value), self.read(offset));
+        let offset = self.place(offset, 0);
+        let (start, near, far) = (self.get(base.value), self.get(delta.value), self.get(offset));
         let moved: Word<N> = lanes(|n| near[n].wrapping_add(far[n].wrapping_mul(size)));
-        if steps {
-            self.set(delta.value, moved);
-        }
-        lanes(|n| start[n].wrapping_add(if steps { near[n] } else { moved[n] }))
+        let ahead = ones_if(!steps);
+        *at = lanes(|n| start[n].wrapping_add(moved[n] & ahead | near[n] & !ahead));
+        let register = if steps { delta.value } else { SPARE };
+        self.set(register, moved);
+        keep_whole(at);
     }
 
     #[inline(always)]
-    fn admit(&self, bus: &mut Bus, at: Word<N>, bytes: u32, is_store: bool) -> Result<(), Stop> {
-        let odd: Word<N> = lanes(|n| u32::from(!bus.is_plain(at[n], bytes)) & self.mask[n]);
-        if bus.is_strict() || odd != [0; N] {
-            for lane in members(self.active()) {
-                let access = Access { address: at[lane], bytes, is_store };
-                bus.admit(access).map_err(|problem| stop(lane, problem))?;
+    fn load<const BYTES: usize>(
+        &mut self,
+        it: &Decoded,
+        bus: &mut Bus,
+        steps: bool,
+        extend: impl Fn(u32) -> u32,
+    ) -> Result<(), Stop> {
+        let [data, base, delta, offset, _] = it.fields;
+        let is_of_table = base.value == TABLE && delta.value == ZERO && offset.kind.is_immediate();
+        if N > 1 && is_of_table && self.shares_table && !steps && !bus.is_strict() {
+            let at = self.lane(base.value, 0).wrapping_add(offset.value.wrapping_mul(BYTES as u32));
+            let bytes = bus.reach::<BYTES>(at, false).map_err(|problem| self.stop(problem))?;
+            for (word, bytes) in bytes.chunks(4).enumerate() {
+                self.set(data.value.wrapping_add(word as u32), [extend(word_of(bytes)); N]);
             }
+            return Ok(());
         }
-        Ok(())
+        let mut at = [0; N];
+        self.address(it, BYTES as u32, steps, &mut at);
+        self.gather::<BYTES>(bus, &at, data.value, extend)
     }
 
     #[inline(always)]
-    fn load<const BYTES: usize>(&self, bus: &mut Bus, at: Word<N>) -> Result<[Word<N>; 4], Stop> {
-        self.admit(bus, at, BYTES as u32, false)?;
-        // An idle lane loads from address 0, which spares a branch.
-        let mut words = [[0; N]; 4];
-        for n in 0..N {
-            let mut bytes = [0; 16];
-            bytes[..BYTES].copy_from_slice(bus.at::<BYTES>(at[n] & self.mask[n]));
-            for (word, bytes) in words.iter_mut().zip(bytes.as_chunks().0) {
-                word[n] = u32::from_le_bytes(*bytes);
-            }
-        }
-        Ok(words)
-    }
-
-    #[inline(always)]
-    fn load_into<const BYTES: usize>(
+    fn gather<const BYTES: usize>(
         &mut self,
         bus: &mut Bus,
-        at: Word<N>,
+        at: &Word<N>,
         first: u32,
+        extend: impl Fn(u32) -> u32,
     ) -> Result<(), Stop> {
-        let words = self.load::<BYTES>(bus, at)?;
-        for (register, &word) in (first..).zip(&words[..BYTES / 4]) {
-            self.set(register, word);
+        for n in members(self.active()) {
+            let bytes = *bus.reach::<BYTES>(at[n % N], false).map_err(|it| stop(n, it))?;
+            for (word, bytes) in bytes.chunks(4).enumerate() {
+                *self.lane(first.wrapping_add(word as u32), n) = extend(word_of(bytes));
+            }
         }
         Ok(())
     }
 
     #[inline(always)]
     fn store<const BYTES: usize>(
+        &mut self,
+        it: &Decoded,
+        bus: &mut Bus,
+        steps: bool,
+    ) -> Result<(), Stop> {
+        let (mut words, mut at) = (self.pair(it.fields[0].value), [0; N]);
+        keep_whole(&mut words[0]);
+        self.address(it, BYTES as u32, steps, &mut at);
+        self.scatter::<BYTES>(bus, &at, &words)
+    }
+
+    #[inline(always)]
+    fn scatter<const BYTES: usize>(
         &self,
         bus: &mut Bus,
-        at: Word<N>,
-        [low, high]: [Word<N>; 2],
+        at: &Word<N>,
+        [low, high]: &[Word<N>; 2],
     ) -> Result<(), Stop> {
-        self.admit(bus, at, BYTES as u32, true)?;
-        for n in (0..N).filter(|&n| self.mask[n] != 0) {
-            let bytes = (u64::from(high[n]) << 32 | u64::from(low[n])).to_le_bytes();
-            bus.at::<BYTES>(at[n]).copy_from_slice(&bytes[..BYTES]);
+        for n in members(self.active()) {
+            let bytes = (u64::from(high[n % N]) << 32 | u64::from(low[n % N])).to_le_bytes();
+            let place = bus.reach::<BYTES>(at[n % N], true).map_err(|it| stop(n, it))?;
+            place.copy_from_slice(&bytes[..BYTES]);
         }
         Ok(())
     }
@@ -176,7 +185,7 @@ impl<const N: usize> Threads<N> {
             Op::Ldst64pace => ([Some(first.value), None], Some(second)),
             _ => ([None, None], Some(first)),
         };
-        let (mut pointers, stored) = (self.unpack(pair), stored.map(|it| self.read_pair(it)));
+        let (mut pointers, stored) = (self.unpack(pair), stored.map(|it| self.pair(it.value)));
         // Each pointer that is used has a code, the first one's lowest.
         let mut advance = |pointer: &mut Word<N>| {
             let (old, code) = (*pointer, codes & 3);
@@ -192,11 +201,11 @@ impl<const N: usize> Threads<N> {
         };
         for (pointer, to) in pointers.iter_mut().zip(loads) {
             if let Some(to) = to {
-                self.load_into::<8>(bus, advance(pointer), to)?;
+                self.gather::<8>(bus, &advance(pointer), to, |x| x)?;
             }
         }
         if let Some(words) = stored {
-            self.store::<8>(bus, advance(&mut pointers[2]), words)?;
+            self.scatter::<8>(bus, &advance(&mut pointers[2]), &words)?;
         }
         self.pack(pair, pointers);
         Ok(())

@@ -12,7 +12,9 @@ use rustc_hash::FxHashMap;
 pub(crate) const FLOAT_FILE: u32 = 16;
 /// Where writes go that the chip ignores, such as that of `nop`.
 const DISCARDED: u32 = 32;
-/// Both files and the discarded quad, rounded up so that a mask bounds every index.
+/// Two more, in which immediates wait to be read.
+pub(crate) const SPARE: u32 = DISCARDED + 4;
+/// All of those, rounded up so that a mask bounds every index.
 pub(crate) const REGISTERS: usize = 64;
 const WRITABLE: [u32; 2] = [12, 8];
 /// The words of code that the cache spans before it wraps round.

@@ -4,9 +4,9 @@ use crate::Problem;
 use crate::amp::{Weights, f8_format};
 use crate::decode::Decoded;
 use crate::fault::Stop;
-use crate::numbers::{F8_143, F8_152, F16, Format, scale_factor, settled};
+use crate::numbers::{F8_143, F8_152, F16, Format, ones_if, scale_factor, settled};
 use crate::overflow::{Halves, Saturation};
-use crate::threads::{Threads, Word, lanes, members};
+use crate::threads::{Threads, Word, keep_whole, lanes, members};
 use ipu_isa::{Op, csr};
 use std::sync::LazyLock;
 
@@ -30,7 +30,7 @@ fn narrow(x: f32) -> u32 {
 
 /// One loop over every lane of both words, which fills the host's widest registers.
 #[inline(always)]
-fn both_words<const N: usize>(x: Pair<N>, y: Pair<N>, each: impl Fn(u32, u32) -> u32) -> Pair<N> {
+fn both_words<const N: usize>(x: &Pair<N>, y: &Pair<N>, each: impl Fn(u32, u32) -> u32) -> Pair<N> {
     let mut result = [[0; N]; 2];
     for lane in 0..2 * N {
         result.as_flattened_mut()[lane] = each(x.as_flattened()[lane], y.as_flattened()[lane]);
@@ -41,11 +41,6 @@ fn both_words<const N: usize>(x: Pair<N>, y: Pair<N>, each: impl Fn(u32, u32) ->
 #[inline(always)]
 fn clamp_half(half: Format, x: u32, bounds: u32) -> u32 {
     narrow(smaller(larger(half.widen(x), half.widen(bounds)), half.widen(bounds >> 16)))
-}
-
-#[inline(always)]
-fn ones_if(holds: bool) -> u32 {
-    u32::from(holds).wrapping_neg()
 }
 
 fn sigmoid(x: f32) -> f32 {
@@ -86,6 +81,11 @@ fn floats<const N: usize>(word: Word<N>) -> [f32; N] {
 }
 
 #[inline(always)]
+fn bits_of<const N: usize>(values: [f32; N]) -> Word<N> {
+    lanes(|n| values[n].to_bits())
+}
+
+#[inline(always)]
 fn from_floats<const N: usize>(values: [f32; N]) -> Word<N> {
     lanes(|n| settled(values[n]))
 }
@@ -95,7 +95,15 @@ impl<const N: usize> Threads<N> {
     #[inline(always)]
     pub fn compute(&mut self, it: &Decoded, weights: &mut Weights) -> Result<(), Stop> {
         use Op::*;
-        let (x, y) = (self.read_pair(it.fields[1]), self.read_pair(it.fields[2]));
+        // It is most of a sum's loop, and has no other operand.
+        if it.op == F16v4acc {
+            self.add_halves(0, it.fields[0].value);
+            return Ok(());
+        }
+        let [mut x, mut y] = [[[0; N]; 2]; 2];
+        self.read_pair(it.fields[1], &mut x);
+        self.read_pair(it.fields[2], &mut y);
+        let (x, y) = (&x, &y);
         let (kind, half) = (self.halves, self.halves.format());
         macro_rules! words {
             (|$word:ident| $value:expr) => {{
@@ -103,12 +111,12 @@ impl<const N: usize> Threads<N> {
                 for $word in 0..2 {
                     result[$word] = $value;
                 }
-                result
+                self.stage(result)
             }};
         }
         macro_rules! of_f32 {
             ($finish:expr, |$x:ident, $y:pat_param| $value:expr) => {
-                both_words(
+                self.stage(both_words(
                     x,
                     y,
                     #[inline(always)]
@@ -116,12 +124,12 @@ impl<const N: usize> Threads<N> {
                         let ($x, $y) = (f32::from_bits(x), f32::from_bits(y));
                         $finish($value)
                     },
-                )
+                ))
             };
         }
         macro_rules! of_f16 {
             ($finish:expr, |$x:ident, $y:ident| $value:expr) => {
-                both_words(
+                self.stage(both_words(
                     x,
                     y,
                     #[inline(always)]
@@ -132,7 +140,7 @@ impl<const N: usize> Threads<N> {
                         let ($x, $y) = (half.widen(low[0]), half.widen(low[1]));
                         $finish($value) & 0xffff | high << 16
                     },
-                )
+                ))
             };
         }
         macro_rules! by_table {
@@ -143,10 +151,10 @@ impl<const N: usize> Threads<N> {
                     Halves::Chip if bits & 0x7fff == 0x7c00 => narrow(f32::NAN),
                     _ => u32::from(table[bits as usize & 0xffff]),
                 };
-                [lanes(|n| of(x[0][n]) | of(x[0][n] >> 16) << 16); 2]
+                self.stage([lanes(|n| of(x[0][n]) | of(x[0][n] >> 16) << 16); 2])
             }};
         }
-        self.staged = match it.op {
+        match it.op {
             F16v2add | F16v4add => of_f16!(narrow, |x, y| x + y),
             F16v2sub | F16v4sub => of_f16!(narrow, |x, y| x - y),
             F16v2mul | F16v4mul => of_f16!(narrow, |x, y| x * y),
@@ -160,12 +168,12 @@ impl<const N: usize> Threads<N> {
             F16v2cmple | F16v4cmple => of_f16!(ones_if, |x, y| x <= y),
             F16v2cmpgt | F16v4cmpgt => of_f16!(ones_if, |x, y| x > y),
             F16v2cmpge | F16v4cmpge => of_f16!(ones_if, |x, y| x >= y),
-            F16v2clamp | F16v4clamp => both_words(
+            F16v2clamp | F16v4clamp => self.stage(both_words(
                 x,
                 y,
                 #[inline(always)]
                 |x, bounds| clamp_half(half, x, bounds) | clamp_half(half, x >> 16, bounds) << 16,
-            ),
+            )),
             F16v2exp => by_table!(libm::expf),
             F16v2exp2 => by_table!(libm::exp2f),
             F16v2ln => by_table!(libm::logf),
@@ -214,27 +222,29 @@ impl<const N: usize> Threads<N> {
                 _ => return Err(self.stop(Problem::NotSimulated(F32int))),
             },
 
-            F32fromi32 => [lanes(|n| (x[0][n] as i32 as f32).to_bits()); 2],
-            F32fromui32 => [lanes(|n| (x[0][n] as f32).to_bits()); 2],
+            F32fromi32 => self.stage([lanes(|n| (x[0][n] as i32 as f32).to_bits()); 2]),
+            F32fromui32 => self.stage([lanes(|n| (x[0][n] as f32).to_bits()); 2]),
             // What the chip gives out of range is not known, so nothing useful comes out here.
             F32toi32 => self.slowly(it, |x| to_integer(x, i32::MIN.into()..1 << 31)),
             F32toui32 => self.slowly(it, |x| to_integer(x, 0..1 << 32)),
             F16tof32 | F16v2tof32 => {
                 let [low, high] = halves(half, x[0]);
-                [from_floats(low), from_floats(high)]
+                self.stage([from_floats(low), from_floats(high)])
             }
-            F32tof16 | F32v2tof16 => [from_halves(kind, [floats(x[0]), floats(x[1])]); 2],
+            F32tof16 | F32v2tof16 => {
+                self.stage([from_halves(kind, [floats(x[0]), floats(x[1])]); 2])
+            }
             F32v4tof16 => {
                 let [third, fourth] = self.upper_pair(it, 1);
                 let low = from_halves(kind, [floats(x[0]), floats(x[1])]);
-                [low, from_halves(kind, [floats(third), floats(fourth)])]
+                self.stage([low, from_halves(kind, [floats(third), floats(fourth)])])
             }
             F16v2tof8 => {
                 let bytes = self.narrow_to_f8(x[0]);
-                [lanes(|n| bytes[n] | bytes[n] << 16); 2]
+                self.stage([lanes(|n| bytes[n] | bytes[n] << 16); 2])
             }
             F16v8tof8 => {
-                let quad = [x, self.upper_pair(it, 1)];
+                let quad = [*x, self.upper_pair(it, 1)];
                 words!(|word| {
                     let (low, high) =
                         (self.narrow_to_f8(quad[word][0]), self.narrow_to_f8(quad[word][1]));
@@ -253,9 +263,9 @@ impl<const N: usize> Threads<N> {
             Andc64 => words!(|word| lanes(|n| x[word][n] & !y[word][n])),
             Or64 => words!(|word| lanes(|n| x[word][n] | y[word][n])),
             Not64 => words!(|word| lanes(|n| !x[word][n])),
-            Roll32 => [x[1], y[0]],
-            Sort4x32lo => [x[0], y[0]],
-            Sort4x32hi => [x[1], y[1]],
+            Roll32 => self.stage([x[1], y[0]]),
+            Sort4x32lo => self.stage([x[0], y[0]]),
+            Sort4x32hi => self.stage([x[1], y[1]]),
 
             F16v4hihov4amp | F8v8hihov4amp | F16v4sisoamp | F32sisov2amp => {
                 let phase = (it.op, it.fields[3].value as usize);
@@ -270,20 +280,27 @@ impl<const N: usize> Threads<N> {
                 return Ok(());
             }
             Uget => match it.fields[1].value as u8 {
-                csr::FP_STS => [self.status; 2],
-                csr::FP_CTL => [self.float_control; 2],
-                csr::TAS => [self.mix_factors; 2],
-                csr::FP_NFMT => [self.f8_format; 2],
-                csr::FP_SCL => [self.f8_scale; 2],
+                csr::FP_STS => self.stage([self.status; 2]),
+                csr::FP_CTL => self.stage([self.float_control; 2]),
+                csr::TAS => self.stage([self.mix_factors; 2]),
+                csr::FP_NFMT => self.stage([self.f8_format; 2]),
+                csr::FP_SCL => self.stage([self.f8_scale; 2]),
                 other => return Err(self.stop(Problem::Control(other.into()))),
             },
             Uput => return self.set_control(it.fields[0].value as u8, x[0]),
             _ if self.accumulate(it, x, y) => return Ok(()),
-            op => match crate::integer::compute(op, x[0], y[0]) {
-                Some(word) => [word; 2],
-                None => return Err(self.stop(Problem::NotSimulated(op))),
-            },
-        };
+            op => {
+                let places = (self.place(it.fields[1], 0), self.place(it.fields[2], 1));
+                if !self.integer(
+                    op,
+                    places,
+                    #[inline(always)]
+                    |this, word| this.stage([word; 2]),
+                ) {
+                    return Err(self.stop(Problem::NotSimulated(op)));
+                }
+            }
+        }
         match it.op {
             F16v2add | F16v4add | F16v2sub | F16v4sub | F32tof16 | F32v2tof16 | F32v4tof16 => {
                 self.settle_halves(true)
@@ -301,10 +318,10 @@ impl<const N: usize> Threads<N> {
 
     /// A function of one f32 that the host has no vector instruction for.
     #[inline(never)]
-    fn slowly(&self, it: &Decoded, function: fn(f32) -> u32) -> Pair<N> {
+    fn slowly(&mut self, it: &Decoded, function: fn(f32) -> u32) {
         let mut x = self.read(it.fields[1]);
         members(self.active()).for_each(|n| x[n] = function(f32::from_bits(x[n])));
-        [x; 2]
+        self.staged = [x; 2];
     }
 
     #[inline(always)]
@@ -357,13 +374,14 @@ impl<const N: usize> Threads<N> {
     fn set_control(&mut self, register: u8, value: Word<N>) -> Result<(), Stop> {
         match register {
             csr::FP_CLR => {
-                let clears = |n: usize| value[n] & self.mask[n] & csr::FP_CLR_ACCUMULATORS != 0;
-                let clears: [bool; N] = lanes(clears);
+                let mut kept: Word<N> =
+                    lanes(|n| ones_if(value[n] & self.mask[n] & csr::FP_CLR_ACCUMULATORS == 0));
+                keep_whole(&mut kept);
                 for sums in &mut self.sums {
-                    *sums = lanes(|n| if clears[n] { 0.0 } else { sums[n] });
+                    *sums = lanes(|n| f32::from_bits(sums[n].to_bits() & kept[n]));
                 }
-                let pipelines = self.pipelines.iter_mut().zip(clears);
-                pipelines.filter(|it| it.1).for_each(|it| it.0.clear());
+                let pipelines = self.pipelines.iter_mut().zip(&kept);
+                pipelines.filter(|it| *it.1 == 0).for_each(|it| it.0.clear());
                 self.status = lanes(|n| self.status[n] & !(value[n] & self.mask[n]));
             }
             csr::FP_CTL if members(self.active()).all(|n| is_simulated(value[n])) => {
@@ -379,8 +397,8 @@ impl<const N: usize> Threads<N> {
 
     #[inline(always)]
     fn set_sum(&mut self, sum: usize, new: [f32; N]) {
-        let old = self.sums[sum];
-        self.sums[sum] = lanes(|n| if self.mask[n] == 0 { old[n] } else { new[n] });
+        self.sums[sum] = floats(self.blend(bits_of(self.sums[sum]), bits_of(new)));
+        keep_whole(&mut self.sums[sum]);
     }
 
     #[inline(always)]
@@ -390,20 +408,25 @@ impl<const N: usize> Threads<N> {
         }
     }
 
+    /// Adds the four f16 of a pair of registers.
+    #[inline(always)]
+    fn add_halves(&mut self, first: usize, register: u32) {
+        let half = self.halves.format();
+        self.add_to_sums(first, halves(half, self.get(register)));
+        self.add_to_sums(first + 2, halves(half, self.get(register.wrapping_add(1))));
+    }
+
     /// The instructions of the accumulators. Gives whether this is one.
     #[inline(always)]
-    fn accumulate(&mut self, it: &Decoded, x: Pair<N>, y: Pair<N>) -> bool {
-        let (first, held) = (self.read_pair(it.fields[0]), &self.sums);
+    fn accumulate(&mut self, it: &Decoded, x: &Pair<N>, y: &Pair<N>) -> bool {
+        let mut first = [[0; N]; 2];
+        self.read_pair(it.fields[0], &mut first);
+        let held = &self.sums;
         let half = self.halves.format();
         match it.op {
-            Op::F16v4acc | Op::F16v8acc => {
-                self.add_to_sums(0, halves(half, first[0]));
-                self.add_to_sums(2, halves(half, first[1]));
-                if it.op == Op::F16v8acc {
-                    let [third, fourth] = self.upper_pair(it, 0);
-                    self.add_to_sums(4, halves(half, third));
-                    self.add_to_sums(6, halves(half, fourth));
-                }
+            Op::F16v8acc => {
+                self.add_halves(0, it.fields[0].value);
+                self.add_halves(4, it.fields[0].value + 2);
             }
             Op::F32v4acc => {
                 let [third, fourth] = self.upper_pair(it, 0);
@@ -417,11 +440,11 @@ impl<const N: usize> Threads<N> {
                 }
             }
             Op::F16v4gacc => {
-                self.staged = as_halves(held);
+                self.stage(as_halves(held));
                 self.settle_halves(false);
             }
             Op::F16v4mix => {
-                self.staged = as_halves(held);
+                self.stage(as_halves(held));
                 self.settle_halves(false);
                 let [a, b] = halves(half, self.mix_factors);
                 for sum in 0..4 {
@@ -431,7 +454,7 @@ impl<const N: usize> Threads<N> {
                 }
             }
             Op::F32v2gina if it.fields[2].value == 0 => {
-                self.staged = [from_floats(held[0]), from_floats(held[1])];
+                self.stage([from_floats(held[0]), from_floats(held[1])]);
                 for sum in 0..8 {
                     self.set_sum(
                         sum,
@@ -448,11 +471,9 @@ impl<const N: usize> Threads<N> {
 /// The first four accumulators.
 #[inline(always)]
 fn as_halves<const N: usize>(sums: &[[f32; N]; 8]) -> Pair<N> {
-    let (low, high) = ([sums[0], sums[2]], [sums[1], sums[3]]);
-    let bits = |pair: [[f32; N]; 2]| pair.map(|sums| sums.map(f32::to_bits));
     both_words(
-        bits(low),
-        bits(high),
+        &[bits_of(sums[0]), bits_of(sums[2])],
+        &[bits_of(sums[1]), bits_of(sums[3])],
         #[inline(always)]
         |low, high| narrow(f32::from_bits(low)) | narrow(f32::from_bits(high)) << 16,
     )

@@ -26,6 +26,8 @@ pub(crate) struct Bus<'b, 'w> {
     pub watch: Option<&'b mut (dyn Watch + 'w)>,
     /// If clashes are faults: the address of the instruction, and of its accesses so far.
     in_this_cycle: Option<([u32; 4], usize)>,
+    /// The start and the length of the bytes that any aligned access of up to 8 may reach unseen.
+    plain: (u32, u32),
 }
 
 impl<'b, 'w> Bus<'b, 'w> {
@@ -35,7 +37,9 @@ impl<'b, 'w> Bus<'b, 'w> {
         watch: Option<&'b mut (dyn Watch + 'w)>,
     ) -> Self {
         let end = bytes.len().min(map.addresses().end as usize);
-        Self { bytes: &mut bytes[..end], map, watch, in_this_cycle: None }
+        let start = map.executable.range.start.next_multiple_of(8);
+        let plain = (start, if watch.is_some() { 0 } else { (end as u32).saturating_sub(start) });
+        Self { bytes: &mut bytes[..end], map, watch, in_this_cycle: None, plain }
     }
 
     pub fn code(&self) -> (&[u8], &Memory) {
@@ -44,7 +48,7 @@ impl<'b, 'w> Bus<'b, 'w> {
 
     /// From now on, no two of this fetch and the accesses after it may share a bank.
     pub fn start_cycle(&mut self, fetched: u32) {
-        self.in_this_cycle = Some(([fetched; 4], 1));
+        (self.in_this_cycle, self.plain.1) = (Some(([fetched; 4], 1)), 0);
     }
 
     /// Whether an access has more to meet than its range and its alignment.
@@ -87,10 +91,26 @@ impl<'b, 'w> Bus<'b, 'w> {
         self.watch.as_mut().map_or(Ok(()), |watch| watch.allow(access).map_err(Problem::Refused))
     }
 
+    /// The bytes of an access, if it is admitted.
+    #[inline(always)]
+    pub fn reach<const BYTES: usize>(
+        &mut self,
+        address: u32,
+        is_store: bool,
+    ) -> Result<&mut [u8; BYTES], Problem> {
+        // Rotated, an address that is not aligned is far out of range.
+        let place = address.wrapping_sub(self.plain.0).rotate_right(BYTES.ilog2());
+        if BYTES == 16 || place >= self.plain.1 / BYTES as u32 {
+            self.admit(Access { address, bytes: BYTES as u32, is_store })?;
+        }
+        Ok(self.at(address))
+    }
+
     /// The bytes of an access that is known to be sound.
     #[inline(always)]
     pub fn at<const BYTES: usize>(&mut self, address: u32) -> &mut [u8; BYTES] {
-        self.bytes[address as usize..].first_chunk_mut().expect("the access has been admitted")
+        let bytes = &mut self.bytes[address as usize..address as usize + BYTES];
+        bytes.try_into().expect("there are so many")
     }
 }
 

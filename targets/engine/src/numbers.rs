@@ -2,6 +2,8 @@
 //!
 //! The conversions have no branches, so that the host does many lanes at once.
 
+use std::hint::select_unpredictable;
+
 /// A float narrower than f32, by its constants.
 #[derive(Clone, Copy)]
 pub(crate) struct Format {
@@ -48,6 +50,11 @@ pub(crate) fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((exponent + 127) as u32) << 23)
 }
 
+#[inline(always)]
+pub(crate) fn ones_if(holds: bool) -> u32 {
+    u32::from(holds).wrapping_neg()
+}
+
 /// The factor that a scale register stands for. It holds a signed number of 6 bits.
 #[inline(always)]
 pub(crate) fn scale_factor(register: u32) -> f32 {
@@ -84,14 +91,14 @@ impl Format {
         let normal = f32::from_bits(magnitude.wrapping_add(self.rebias()));
         let subnormal = f32::from_bits(normal.to_bits().wrapping_add(1 << 23))
             - power_of_two(self.least_exponent);
-        let size = if magnitude < 1 << 23 { subnormal } else { normal };
-        let size = match self.has_negative_zero() {
-            true if normal > F16_INFINITY => f32::NAN,
-            true if normal == F16_INFINITY => self.infinity,
-            false if bits & (2 * self.sign - 1) == self.nan => f32::NAN,
-            _ => size,
-        };
-        f32::from_bits(size.to_bits() | (bits & self.sign) << self.sign.leading_zeros())
+        // Each formula gives too much where the other holds.
+        let size = if subnormal < normal { subnormal } else { normal }.to_bits();
+        let size = size
+            | match self.has_negative_zero() {
+                true => ones_if(normal >= F16_INFINITY) & self.infinity.to_bits(),
+                false => ones_if(bits & (2 * self.sign - 1) == self.nan) & f32::NAN.to_bits(),
+            };
+        f32::from_bits(size | (bits & self.sign) << self.sign.leading_zeros())
     }
 
     /// The exponent that `x` has in the format, where an f32 keeps its own.
@@ -123,10 +130,10 @@ impl Format {
         let half_less_one = (1 << (lost - 1)) - 1 + (bounded.to_bits() >> lost & 1);
         let normal = bounded.to_bits().wrapping_sub(self.rebias()).wrapping_add(half_less_one);
         let is_small = bounded < power_of_two(self.least_exponent);
-        let magnitude = if is_small { subnormal } else { normal >> lost };
+        let magnitude = select_unpredictable(is_small, subnormal, normal >> lost);
         let sign = x.to_bits() >> self.sign.leading_zeros() & self.sign;
         let sign = if self.has_negative_zero() || magnitude != 0 { sign } else { 0 };
         let has_value = if self.has_negative_zero() { !x.is_nan() } else { x.is_finite() };
-        if has_value { magnitude | sign } else { self.nan }
+        select_unpredictable(has_value, magnitude | sign, self.nan)
     }
 }

@@ -61,6 +61,11 @@ impl<const N: usize> Threads<N> {
     /// Treats each infinity among the staged f16 as an overflow.
     #[inline(always)]
     pub fn settle_halves(&mut self, may_mask: bool) {
+        // Only an infinity or a NaN has an exponent that carries.
+        let carries = |all, bits: &u32| all | ((bits & 0x7c00_7c00) + 0x0400_0400);
+        if self.staged.as_flattened().iter().fold(0, carries) & 0x8000_8000 == 0 {
+            return;
+        }
         // What turns the bits of an infinity into 65,504 or a NaN.
         let (step, may_fall) = match self.halves {
             Halves::Chip | Halves::Saturating => (u32::MAX, false),
@@ -82,8 +87,11 @@ impl<const N: usize> Threads<N> {
 
     /// The same for a staged f32, which stays infinite, unless an operand was infinite or zero.
     #[inline(always)]
-    pub fn settle_floats(&mut self, x: [Word<N>; 2], y: [Word<N>; 2]) {
+    pub fn settle_floats(&mut self, x: &[Word<N>; 2], y: &[Word<N>; 2]) {
         let is_infinite = |bits: u32| bits << 1 == 0xff00_0000;
+        if !self.staged.as_flattened().iter().fold(false, |any, &bits| any | is_infinite(bits)) {
+            return;
+        }
         let explains = |bits: u32| is_infinite(bits) || bits << 1 == 0;
         for word in 0..2 {
             let result = self.staged[word];

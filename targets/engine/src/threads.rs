@@ -3,7 +3,7 @@
 //! With one lane this is one thread. Every instruction is written once, for any number of lanes.
 
 use crate::amp::{Pipeline, Weights};
-use crate::decode::{Decoded, FLOAT_FILE, Field, REGISTERS, Step};
+use crate::decode::{Decoded, FLOAT_FILE, Field, REGISTERS, SPARE, Step};
 use crate::fault::{Stop, stop};
 use crate::memory::Bus;
 use crate::overflow::{Halves, Saturation};
@@ -53,23 +53,26 @@ pub(crate) struct Threads<const N: usize> {
     pub staged: [Word<N>; 2],
     /// Of the last branch or `rpt`.
     pub operand: Word<N>,
-    /// A bit for each lane that takes part.
-    active: u32,
-    /// All ones in those lanes.
+    /// All ones in the lanes that take part.
     pub mask: Word<N>,
-    /// The number of the worker in lane 0.
-    pub first: usize,
     /// The even accumulators, which are those that sums use.
     pub sums: [[f32; N]; 8],
-    pub pipelines: [Pipeline; N],
-    pub halves: Halves,
     /// `FP_STS`. Only its overflow flag is simulated.
     pub status: Word<N>,
-    pub saturation: Saturation,
     pub float_control: Word<N>,
     pub mix_factors: Word<N>,
     pub f8_format: Word<N>,
     pub f8_scale: Word<N>,
+    // Smaller fields come last, so that those above stay aligned as vectors.
+    /// A bit for each lane that takes part.
+    active: u32,
+    /// The number of the worker in lane 0.
+    pub first: usize,
+    /// Whether all have one `$m13`.
+    pub shares_table: bool,
+    pub halves: Halves,
+    pub saturation: Saturation,
+    pub pipelines: [Pipeline; N],
 }
 
 /// A plain loop, which the host's compiler turns into vector instructions.
@@ -80,6 +83,15 @@ pub(crate) fn lanes<T: Copy + Default, const N: usize>(of: impl Fn(usize) -> T) 
         *one = of(lane);
     }
     all
+}
+
+/// Makes the lanes be in memory here. Where branches meet, the host's compiler would otherwise
+/// take them apart, and then do all that leads there a lane at a time.
+#[inline(always)]
+pub(crate) fn keep_whole<T, const N: usize>(lanes: &mut [T; N]) {
+    if N > 1 {
+        std::hint::black_box(lanes);
+    }
 }
 
 /// The numbers of the bits that are set.
@@ -104,6 +116,7 @@ impl<const N: usize> Threads<N> {
             active: u32::MAX >> (32 - N),
             mask: [u32::MAX; N],
             first,
+            shares_table: false,
             sums: [[0.0; N]; 8],
             pipelines: [Pipeline::default(); N],
             halves: job.halves,
@@ -122,6 +135,7 @@ impl<const N: usize> Threads<N> {
             launch.vertex_base.wrapping_add(launch.vertex_bytes * (self.first + lane) as u32)
         };
         self.registers[Operand::VERTEX_BASE.value() as usize] = lanes(base);
+        self.shares_table = launch.vertex_bytes == 0;
         self.status = [0; N];
         self.float_control = [launch.float_control; N];
         self.f8_format = [launch.f8_format; N];
@@ -152,6 +166,26 @@ impl<const N: usize> Threads<N> {
     #[inline(always)]
     pub fn set(&mut self, register: u32, new: Word<N>) {
         self.registers[register as usize % REGISTERS] = self.blend(self.get(register), new);
+        keep_whole(&mut self.registers[register as usize % REGISTERS]);
+    }
+
+    /// One thread's register.
+    #[inline(always)]
+    pub fn lane(&mut self, register: u32, lane: usize) -> &mut u32 {
+        &mut self.registers[register as usize % REGISTERS][lane % N]
+    }
+
+    #[inline(always)]
+    pub fn stage(&mut self, result: [Word<N>; 2]) {
+        self.staged = result;
+        keep_whole(&mut self.staged[0]);
+    }
+
+    /// The register to read an operand from. An immediate is put in the spare one of that number.
+    #[inline(always)]
+    pub fn place(&mut self, field: Field, spare: u32) -> u32 {
+        self.registers[(SPARE + spare) as usize] = [field.value; N];
+        if field.kind.is_immediate() { SPARE + spare } else { field.value }
     }
 
     /// `new` in the active lanes, and `old` in the others.
@@ -168,14 +202,23 @@ impl<const N: usize> Threads<N> {
 
     /// An operand of the aux lane as two words, with any broadcast done.
     #[inline(always)]
-    pub fn read_pair(&self, field: Field) -> [Word<N>; 2] {
-        let first = self.read(field);
-        match field.kind {
-            Kind::APair | Kind::AQuad => [first, self.get(field.value + 1)],
-            Kind::BroadcastLower => [lanes(|n| first[n] & 0xffff | first[n] << 16); 2],
-            Kind::BroadcastUpper => [lanes(|n| first[n] >> 16 | first[n] & 0xffff_0000); 2],
-            _ => [first; 2],
+    pub fn read_pair(&mut self, field: Field, pair: &mut [Word<N>; 2]) {
+        let first = self.place(field, 0);
+        let is_pair = matches!(field.kind, Kind::APair | Kind::AQuad);
+        *pair = [self.get(first), self.get(first.wrapping_add(is_pair.into()))];
+        keep_whole(&mut pair[0]);
+        if matches!(field.kind, Kind::BroadcastLower | Kind::BroadcastUpper) {
+            let shift = if field.kind == Kind::BroadcastUpper { 16 } else { 0 };
+            let halves: Word<N> = lanes(|n| pair[0][n] >> shift & 0xffff);
+            *pair = [lanes(|n| halves[n] | halves[n] << 16); 2];
+            keep_whole(&mut pair[0]);
         }
+    }
+
+    /// Two registers in a row.
+    #[inline(always)]
+    pub fn pair(&self, first: u32) -> [Word<N>; 2] {
+        [self.get(first), self.get(first.wrapping_add(1))]
     }
 
     /// Both halves of a bundle read before either writes.
@@ -195,7 +238,7 @@ impl<const N: usize> Threads<N> {
         if let Some(aux) = step.aux.as_ref().filter(|aux| aux.result_words > 0) {
             self.set(aux.fields[0].value, self.staged[0]);
             if aux.result_words > 1 {
-                self.set(aux.fields[0].value + 1, self.staged[1]);
+                self.set(aux.fields[0].value.wrapping_add(1), self.staged[1]);
             }
         }
         Ok(flow)
@@ -212,9 +255,21 @@ impl<const N: usize> Threads<N> {
             return Ok(Flow::Next);
         }
         let [first, second, third, ..] = it.fields;
-        let x = self.read(first);
-        self.operand =
-            if matches!(it.op, Op::Br | Op::Bri | Op::Rpt) { x } else { [second.value; N] };
+        let (y, z) = (self.place(second, 0), self.place(third, 1));
+        if self.integer(
+            it.op,
+            (y, z),
+            #[inline(always)]
+            |this, result| this.set(first.value, result),
+        ) {
+            return Ok(Flow::Next);
+        }
+        let x = self.place(first, 0);
+        let is_own = matches!(it.op, Op::Br | Op::Bri | Op::Rpt);
+        let operand = if is_own { x } else { self.place(second, 1) };
+        self.operand = self.get(operand);
+        keep_whole(&mut self.operand);
+        let x = &self.registers[x as usize % REGISTERS];
         let jump_if = |holds: fn(i32) -> bool| {
             Flow::Jump((0..N).fold(0, |set, n| set | u32::from(holds(x[n] as i32)) << n))
         };
@@ -225,8 +280,9 @@ impl<const N: usize> Threads<N> {
             Op::Brneg => return Ok(jump_if(|x| x < 0)),
             Op::Brpos => return Ok(jump_if(|x| x >= 0)),
             Op::Brnzdec => {
+                let flow = jump_if(|x| x != 0);
                 self.set(first.value, lanes(|n| x[n].saturating_sub(1)));
-                return Ok(jump_if(|x| x != 0));
+                return Ok(flow);
             }
             Op::Call => {
                 self.set(first.value, [address + bytes; N]);
@@ -249,8 +305,7 @@ impl<const N: usize> Threads<N> {
                 let (condition, new) = (self.read(second), self.read(third));
                 lanes(|n| if condition[n] == 0 { x[n] } else { new[n] })
             }
-            op => crate::integer::compute(op, self.read(second), self.read(third))
-                .ok_or_else(|| self.stop(Problem::NotSimulated(op)))?,
+            op => return Err(self.stop(Problem::NotSimulated(op))),
         };
         self.set(first.value, result);
         Ok(Flow::Next)

@@ -50,13 +50,27 @@ pub(crate) fn run(
                 let source = sources[transfer.sender as usize];
                 for run in traffic.runs(transfer) {
                     let bytes = run.bytes as usize;
-                    target[run.to as usize..][..bytes]
-                        .copy_from_slice(&source[run.from as usize..][..bytes]);
+                    copy(
+                        &source[run.from as usize..][..bytes],
+                        &mut target[run.to as usize..][..bytes],
+                    );
                 }
             }
         });
     }
     Ok(())
+}
+
+/// Most runs are so short that a call of `memcpy` would cost more than they do.
+#[inline(always)]
+fn copy(from: &[u8], to: &mut [u8]) {
+    match from.len() {
+        4 => to[..4].copy_from_slice(&from[..4]),
+        8 => to[..8].copy_from_slice(&from[..8]),
+        16 => to[..16].copy_from_slice(&from[..16]),
+        32 => to[..32].copy_from_slice(&from[..32]),
+        _ => to.copy_from_slice(from),
+    }
 }
 
 /// Checks what is sent, and marks what is received.
