@@ -37,7 +37,7 @@ def cosine_row(name: str, module: Any, arguments: dict[str, Any], pick: Callable
         cosine = worst_cosine(*(pick(it(**arguments)).numpy() for it in (compiled, module)))
     is_met = cosine >= MIN_COSINE and "simulating" in activities
     return Row(
-        f"{name} in f16: cosine", f"{cosine:.5f}", "torch in f32", f">= {MIN_COSINE}", is_met
+        f"{name} in f16: cosine", f"{cosine:.6f}", "torch in f32", f">= {MIN_COSINE}", is_met
     )
 
 

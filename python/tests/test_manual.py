@@ -50,7 +50,7 @@ def given(tmp_path_factory):
     (folder / "ipu-stack").chmod(0o755)
     tools.call(tools.IPU, "import", model, "-o", folder / "model.mlir")
     tools.call(tools.IPU, "compile", model, "-o", folder / "model.ipu")
-    (folder / "decoder").mkdir()
+
     decoders.write("llama", folder / "decoder")
 
     # A small stand-in for the demo's MiniLM, with its open dimensions.

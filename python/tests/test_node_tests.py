@@ -26,12 +26,18 @@ SUITES = {
     "pytorch-operator": "PyTorchOperator",
 }
 OPTIONS = {"tiles": 5, "precision": "f32", "checked": True, "cache": False}
+# These do not fit on so few tiles.
+LARGE = [
+    "test_MaxPool1d_stride_padding_dilation",
+    "test_MaxPool2d_stride_padding_dilation",
+    "test_operator_conv",
+]
 # ONNX's own relative tolerance, but a float of 16 bits may be off by two of its steps.
 TOLERANCES = {"float64": 1e-3, "float32": 1e-3, "float16": 2e-3, "bfloat16": 2**-6}
 
 # A refusal names what is lacking: an op, an opset, a type, a mode or an infinite f16.
 NAMED_REFUSAL = re.compile(
-    r"unsupported ops: \w|uses opset \d+|not supported|only tensors are supported"
+    r"unsupported ops: \w|(uses|needs) opset \d+|not supported|only tensors are supported"
     r"|cannot take ui32|an integer base needs|has only (ai.onnx.ml )?ops|needs float64"
     r"|f16 has no infinity"
 )
@@ -39,8 +45,8 @@ NAMED_REFUSAL = re.compile(
 
 class Backend(ipu.backend.Backend):
     @classmethod
-    def prepare(cls, model, device):
-        return super().prepare(model, device, **OPTIONS)
+    def prepare(cls, model, device, **options):
+        return super().prepare(model, device, **OPTIONS | options)
 
 
 class Runner(BackendTest):
@@ -68,7 +74,7 @@ def outcome(test):
 
 def passed_among(*suites):
     """Any other must be refused by name."""
-    cases = Runner(Backend).test_cases
+    cases = Runner(Backend, test_kwargs={name: {"tiles": 512} for name in LARGE}).test_cases
     tests = {
         folder: cases[f"OnnxBackend{SUITES[suite]}ModelTest"](f"{folder.name}_cpu")
         for suite in suites

@@ -93,7 +93,14 @@ def _as_onnx(module: Any, tensors: tuple[Any, ...]) -> Any:
     names = [f"input_{place}" for place in range(len(tensors))]
     try:
         program = torch.onnx.export(
-            module, tensors, input_names=names, opset_version=_OPSET, dynamo=True, verbose=False
+            module,
+            tensors,
+            input_names=names,
+            opset_version=_OPSET,
+            dynamo=True,
+            verbose=False,
+            # We fold constants ourselves, and onnxscript 0.5's rewrites change ResNet-18's answer.
+            optimize=False,
         )
     except torch.onnx.OnnxExporterError as error:
         # A module that is training fails here, with no word of why.

@@ -1,7 +1,7 @@
 """An `onnx.backend`, on which ONNX's own test runner can run."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,6 +15,8 @@ from ipu._options import Options
 from ipu._session import Session
 
 _NOT_KNOWN = re.compile(r'"([^"]+)" must be known at compile time')
+# Of their other operands, these ops read only the shape or the type.
+_READ_OPERANDS = {"Shape": 0, "Size": 0, "CastLike": 1, "EyeLike": 0}
 # ONNX's runner knows only the CPU and CUDA, and the simulator runs on the first.
 _DEVICES = ("CPU", "IPU")
 
@@ -86,13 +88,22 @@ class BackendRep(base.BackendRep):
         return Session(model, **self._options)
 
 
+def _reads(graph: onnx.GraphProto) -> Iterator[tuple[str, Sequence[str]]]:
+    """Each value, in subgraphs too, with those whose elements it is computed from."""
+    for node in graph.node:
+        inner = [it.g for it in node.attribute if it.type == onnx.AttributeProto.GRAPH]
+        operands = node.input[: _READ_OPERANDS.get(node.op_type)]
+        operands += [output.name for it in inner for output in it.output]
+        yield from ((name, operands) for name in node.output)
+        for it in inner:
+            yield from _reads(it)
+
+
 def _sources(graph: onnx.GraphProto, value: str) -> set[str]:
-    """The values whose elements `value` is computed from."""
-    names = {value}
-    for node in reversed(graph.node):
-        if node.op_type not in ("Shape", "Size") and names.intersection(node.output):
-            names.update(node.input[:1] if node.op_type == "CastLike" else node.input)
-    return names
+    reads, found, latest = dict(_reads(graph)), {value}, {value}
+    while latest := {it for name in latest for it in reads.get(name, [])} - found:
+        found |= latest
+    return found
 
 
 class Backend(base.Backend):

@@ -9,7 +9,6 @@ use ipu_driver::npz::archive;
 use ipu_driver::{Compiled, Error, Listener, Session, Source};
 use ipu_package::{Function, Port};
 use ipu_profile::{Filter, Group, Order};
-use ipu_report::Report;
 use ipu_simulator::{Engine, Mode, Observer};
 use pyo3::prelude::*;
 use serde_json::Value;
@@ -198,13 +197,8 @@ impl Program {
         let (model, compiled) = (self.model.clone(), self.compiled.clone());
         Job::start(move |board| {
             board.activity("drawing");
-            let (function, target) = (function(&compiled, &entry)?, &compiled.package.target);
-            let profile = ipu_simulator::profile(function).map_err(Error::Fault)?;
-            let title = &model.source.path.file_name().unwrap_or_default().to_string_lossy();
-            let budget = compiled.origin.as_ref().map(|it| it.settings.budget);
-            let budget = budget.unwrap_or(target.memory.usable.len() as u64);
-            let program = Some((function, &profile));
-            let page = Report { title, target, budget, program, failure: None }.to_html();
+            let title = model.source.path.file_name().unwrap_or_default().to_string_lossy();
+            let page = compiled.report(&title, Some(&entry))?;
             path.iter()
                 .try_for_each(|it| ipu_files::write(it, page.as_bytes()))
                 .map_err(Error::File)?;
