@@ -37,6 +37,16 @@ def test_a_new_session_finds_it_on_disk_wherever_the_model_is(tmp_path, cache_fo
     assert session.compilations == 0
 
 
+def test_a_session_does_not_mix_two_versions_of_its_file(tmp_path):
+    session = ipu.Session(path := models.save(layer(), tmp_path), tiles=4)
+    session.run(None, rows(3))
+    models.save(layer({"w": -WEIGHTS["w"]}), tmp_path)
+    os.utime(path, (0, 0))
+    assert_as_onnx_runtime(session.run(None, rows(3)), layer(), rows(3))
+    with pytest.raises(ipu.FileError, match="has changed"):
+        session.run(None, rows(4))
+
+
 def test_the_key_covers_the_model_the_shape_the_options_and_the_compiler(monkeypatch):
     other_op = layer()
     other_op.graph.node[1].op_type = "Tanh"

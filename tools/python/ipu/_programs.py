@@ -4,10 +4,11 @@ import json
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
+from pathlib import Path
 
 from ipu import _arrays, _native, _ports
 from ipu._arrays import Arrays, Shapes
-from ipu._errors import InvalidError
+from ipu._errors import FileError, InvalidError
 from ipu._jobs import Listener, finish
 from ipu._ports import Ports
 
@@ -33,9 +34,22 @@ class Program:
         return fitting[0]
 
 
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """Without it, one session could run an old model for some shapes and a new one for others."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    # A folder's time moves with any file in it.
+    return None if path.is_dir() else (found.st_size, found.st_mtime_ns)
+
+
 class Programs:
-    def __init__(self, model: _native.Model, most: int, progress: bool | Listener | None) -> None:
+    def __init__(
+        self, model: _native.Model, path: Path, most: int, progress: bool | Listener | None
+    ) -> None:
         self._model, self._most, self._progress = model, most, progress
+        self._path, self._stamp = path, _stamp(path)
         self._loaded: OrderedDict[object, Program] = OrderedDict()
         self._lock = threading.Lock()
         self.compilations = 0
@@ -47,6 +61,8 @@ class Programs:
             if key not in self._loaded:
                 archive = None if feeds is None else _arrays.pack(feeds)
                 native = finish(self._model.load(archive), self._progress)
+                if _stamp(self._path) != self._stamp:
+                    raise FileError(f"{self._path} has changed since the session was made")
                 self.compilations += native.is_new
                 functions = {
                     it["name"]: Ports(_ports.read(it["inputs"]), _ports.read(it["outputs"]), [])

@@ -36,7 +36,7 @@ class Session:
         request = _options.request(model, given, self._scratch)
         native, self._progress = _native.Model(request), given.get("progress")
         loaded = count("loaded", given.get("loaded", _LOADED), least=1)
-        self._programs = Programs(native, loaded, self._progress)
+        self._programs = Programs(native, request.path, loaded, self._progress)
         self._dumps, self._buckets = request.dump, None
         self._declared: Ports | None = None
         self._latest: Program | None = None
