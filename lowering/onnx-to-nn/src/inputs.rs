@@ -7,7 +7,7 @@ use itertools::Itertools;
 use std::{collections::BTreeMap, fmt};
 
 #[derive(Clone, Copy)]
-enum Extent<'a> {
+pub enum Extent<'a> {
     Fixed(usize),
     Symbol(&'a str),
     Unnamed,
@@ -70,7 +70,7 @@ pub fn symbols(declared: &ValueInfo) -> Vec<&str> {
 }
 
 impl<'a> Extent<'a> {
-    fn read(dimension: &'a Dimension) -> Self {
+    pub fn read(dimension: &'a Dimension) -> Self {
         // Exporters also write an unknown extent as -1 or as "?".
         match (dimension.dim_value.map(usize::try_from), dimension.dim_param.as_str()) {
             (Some(Ok(extent)), _) => Self::Fixed(extent),

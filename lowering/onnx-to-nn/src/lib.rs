@@ -23,6 +23,7 @@ mod order;
 mod outside;
 mod proto;
 mod scope;
+mod signature;
 mod sliding;
 mod storage;
 #[cfg(test)]
@@ -32,6 +33,7 @@ pub use decoder::{Decoding, import_decoder};
 pub use element_type::{element_code, element_type};
 pub use one_node::{AttributeValue, OneNode, Operand};
 pub use outside::{Importer, OnnxNode};
+pub use signature::{Dimension, Parameter, Signature};
 
 use ipu_nn::{Error, Graph, Interface};
 use std::{collections::BTreeMap, path::Path};

@@ -4,6 +4,7 @@
 //! `docs/library.md` has an example.
 
 mod agreement;
+mod cache;
 pub mod calibrate;
 mod call;
 pub mod cases;
@@ -24,17 +25,19 @@ mod onnx;
 mod overflow;
 pub mod pipeline;
 pub mod reduce;
+mod report;
 mod session;
 mod source;
 
 pub use agreement::{Agreement, narrowest};
+pub use cache::Cache;
 pub use call::Call;
 pub use compiled::{Compiled, Origin, graph_of, interpret, tile_program};
 pub use compiler::{Compiler, Listener, only_unit};
 pub use departure::Departure;
 pub use error::{Error, Result};
+pub use ipu_onnx_to_nn::{Decoding, Dimension, Parameter, Signature};
 pub use generate::{Ending, Generated, GenerationConfig, Generator, Request, Sampling};
-pub use ipu_onnx_to_nn::Decoding;
 pub use ipu_simulator::States;
 pub use overflow::OverflowAdvice;
 pub use pipeline::Stage;
