@@ -24,29 +24,103 @@ def microsoft(op, x, **weights):
 
 
 def there_and_back(prefix, attributes, x, **weights):
-    body = f"q = {prefix}QuantizeLinear<{attributes}>(x, s, z)  y = {prefix}DequantizeLinear<{attributes}>(q, s, z)"
+    body = f"q = {prefix}QuantizeLinear<{attributes}>(x, s, z)"
+    body += f"  y = {prefix}DequantizeLinear<{attributes}>(q, s, z)"
     return Case(21, body, {"x": x}, weights, ("y", "q"))
 
 
 CASES = {
     "qdq_by_channel": there_and_back("", "axis = 1", normal(3, 5, 7) * 4, s=scales(5), z=signed(5)),
-    "qdq_in_blocks": there_and_back("", "axis = 1, block_size = 4", normal(3, 10), s=scales(3, 3), z=unsigned(3, 3)),
-    "qdq_of_microsoft": there_and_back("com.microsoft.", "axis = 0", normal(40), s=scales(), z=unsigned()),
-    "dynamic_quantize": Case(11, "q, s, z = DynamicQuantizeLinear(x)  y = MatMulInteger(q, w, z)", {"x": normal(5, 70)}, {"w": signed(70, 40)}),
-    "sums_past_a_float": Case(11, "y = MatMulInteger(a, b)", {"a": unsigned(3, 3000) | 129, "b": unsigned(3000, 5) | 129}),
-    "linear_conv": unary(
-        11, "QLinearConv<pads = [1, 1, 1, 1]>", unsigned(1, 4, 5, 6),
-        xs=scales(), xz=unsigned(), w=signed(3, 4, 3, 3), ws=scales(3), wz=np.zeros(3, np.int8), ys=scales() * 16, yz=unsigned(), b=ints(5, -900, 40).astype(np.int32),
+    "qdq_in_blocks": there_and_back(
+        "", "axis = 1, block_size = 4", normal(3, 10), s=scales(3, 3), z=unsigned(3, 3)
     ),
-    "dynamic_product": microsoft("DynamicQuantizeMatMul", normal(2, 3, 20), w=signed(20, 6), s=scales(6), z=signed(6), b=normal(6)),
-    "product_to_float": microsoft("MatMulIntegerToFloat", unsigned(3, 20), w=signed(20, 6), xs=scales(), ws=scales(6), xz=unsigned(), wz=signed(6), b=normal(6)),
-    "four_bits": microsoft("MatMulNBits<K = 40, N = 50, bits = 4, block_size = 16>", normal(2, 3, 40), w=unsigned(50, 3, 8), s=scales(50, 3), z=unsigned(50, 2)),
-    "eight_bits": microsoft("MatMulNBits<K = 32, N = 5, bits = 8, block_size = 32, accuracy_level = 1>", normal(3, 32), w=unsigned(5, 1, 32), s=scales(5, 1)),
-    "table_of_four_bits": Case(21, "y = com.microsoft.GatherBlockQuantized<block_size = 16>(t, i, s)", {"i": ints(3, 0, 8)}, {"t": unsigned(9, 16), "s": scales(9, 2)}),
+    "qdq_of_microsoft": there_and_back(
+        "com.microsoft.", "axis = 0", normal(40), s=scales(), z=unsigned()
+    ),
+    "dynamic_quantize": Case(
+        11,
+        "q, s, z = DynamicQuantizeLinear(x)  y = MatMulInteger(q, w, z)",
+        {"x": normal(5, 70)},
+        {"w": signed(70, 40)},
+    ),
+    "sums_past_a_float": Case(
+        11, "y = MatMulInteger(a, b)", {"a": unsigned(3, 3000) | 129, "b": unsigned(3000, 5) | 129}
+    ),
+    "linear_conv": unary(
+        11,
+        "QLinearConv<pads = [1, 1, 1, 1]>",
+        unsigned(1, 4, 5, 6),
+        xs=scales(),
+        xz=unsigned(),
+        w=signed(3, 4, 3, 3),
+        ws=scales(3),
+        wz=np.zeros(3, np.int8),
+        ys=scales() * 16,
+        yz=unsigned(),
+        b=ints(5, -900, 40).astype(np.int32),
+    ),
+    "dynamic_product": microsoft(
+        "DynamicQuantizeMatMul",
+        normal(2, 3, 20),
+        w=signed(20, 6),
+        s=scales(6),
+        z=signed(6),
+        b=normal(6),
+    ),
+    "dynamic_lstm": Case(
+        21,
+        'y = com.microsoft.DynamicQuantizeLSTM<hidden_size = 3, direction = "bidirectional">'
+        "(x, w, r, b, , , , , ws, wz, rs, rz)",
+        {"x": normal(4, 1, 5)},
+        {
+            "w": signed(2, 5, 12),
+            "r": signed(2, 3, 12),
+            "b": normal(2, 24),
+            "ws": scales(2, 12) / 4,
+            "wz": np.zeros((2, 12), np.int8),
+            "rs": scales(2) / 4,
+            "rz": signed(2),
+        },
+    ),
+    "product_to_float": microsoft(
+        "MatMulIntegerToFloat",
+        unsigned(3, 20),
+        w=signed(20, 6),
+        xs=scales(),
+        ws=scales(6),
+        xz=unsigned(),
+        wz=signed(6),
+        b=normal(6),
+    ),
+    "four_bits": microsoft(
+        "MatMulNBits<K = 40, N = 50, bits = 4, block_size = 16>",
+        normal(2, 3, 40),
+        w=unsigned(50, 3, 8),
+        s=scales(50, 3),
+        z=unsigned(50, 2),
+    ),
+    "eight_bits": microsoft(
+        "MatMulNBits<K = 32, N = 5, bits = 8, block_size = 32, accuracy_level = 1>",
+        normal(3, 32),
+        w=unsigned(5, 1, 32),
+        s=scales(5, 1),
+    ),
+    "table_of_four_bits": Case(
+        21,
+        "y = com.microsoft.GatherBlockQuantized<block_size = 16>(t, i, s)",
+        {"i": ints(3, 0, 8)},
+        {"t": unsigned(9, 16), "s": scales(9, 2)},
+    ),
     "quantised_attention": Case(
         21,
         "y = com.microsoft.QAttention<num_heads = 2>(x, w, b, xs, ws, , xz)",
         {"x": unsigned(2, 5, 8)},
-        {"w": signed(8, 24), "b": normal(24), "xs": scales() / 4, "ws": scales() / 4, "xz": np.array(128, np.uint8)},
+        {
+            "w": signed(8, 24),
+            "b": normal(24),
+            "xs": scales() / 4,
+            "ws": scales() / 4,
+            "xz": np.array(128, np.uint8),
+        },
     ),
 }

@@ -78,8 +78,8 @@ def test_a_malformed_option(refused, model):
 
 
 def test_unsupported_ops(refused, tmp_path):
-    proto = models.build(13, "a = Sin(offsets)  b = Atan(a)  y = Sin(b)", GOOD)
-    refused("compile", models.save(proto, tmp_path), naming=[r"Atan \(1\)", r"Sin \(2\)"])
+    proto = models.build(13, "a = Unique(offsets)  b = NonZero(a)  y = Unique(b)", GOOD)
+    refused("compile", models.save(proto, tmp_path), naming=[r"NonZero \(1\)", r"Unique \(2\)"])
 
 
 @pytest.mark.parametrize(

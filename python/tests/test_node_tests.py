@@ -1,4 +1,4 @@
-"""The node tests and the PyTorch models that ship in the `onnx` wheel, compiled and run on the checked simulator."""
+"""The node tests and the PyTorch models of the `onnx` wheel, on the checked simulator."""
 
 import os
 import re
@@ -11,9 +11,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from all_op_cases import CASES
 from harness import arrays, models
 from harness.tools import IPU
-from all_op_cases import CASES
 
 FOLDER = Path(onnx.__file__).parent / "backend" / "test" / "data"
 LEAST_PASSED = 1250
@@ -23,11 +23,12 @@ DISPUTED = {
     "test_resize_downsample_scales_cubic_align_corners",
     "test_resize_downsample_scales_linear_align_corners",
 }
-OPTIONS = ["--tiles", "5", "--precision", "f32", "--checked"]
+OPTIONS = ["--precision", "f32", "--checked"]
+FEW_TILES, ALL_TILES, DOES_NOT_FIT = "5", "1472", 3
 
 # A refusal names what is lacking: an op, an opset, a type, a mode or an infinite f16.
 NAMED_REFUSAL = re.compile(
-    r"unsupported ops: \w|uses opset \d+|not supported|only tensors are supported"
+    r"unsupported ops: \w|(uses|needs) opset \d+|not supported|only tensors are supported"
     r"|cannot take ui32|an integer base needs|has only (ai.onnx.ml )?ops|needs float64"
     r"|f16 has no infinity"
 )
@@ -39,6 +40,7 @@ SHAPE_LIKE = {
     "ConstantOfShape": [0],
     "CumProd": [1],
     "CumSum": [1],
+    "DFT": [1, 2],
     "Dropout": [1, 2],
     "Expand": [1],
     "HammingWindow": [0],
@@ -50,6 +52,7 @@ SHAPE_LIKE = {
     "Reduce": [1],
     "Reshape": [1],
     "Resize": [1, 2, 3],
+    "STFT": [1, 3],
     "Slice": [1, 2, 3, 4],
     "Split": [1],
     "Squeeze": [1],
@@ -60,10 +63,17 @@ SHAPE_LIKE = {
 }
 
 
-def shape_like_names(graph):
-    """The values that a shape-like operand is computed from."""
-    names = set()
+def subgraphs(node):
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def shape_like_names(graph, wanted=()):
+    """The values that a shape-like operand, or one of `wanted`, is computed from."""
+    names = set(wanted)
     for node in reversed(graph.node):
+        for body in subgraphs(node):
+            is_wanted = names.intersection(node.output)
+            names |= shape_like_names(body, [it.name for it in body.output if is_wanted])
         family = "Reduce" if node.op_type.startswith("Reduce") else node.op_type
         if node.op_type not in ("Shape", "Size") and names.intersection(node.output):
             names.update(node.input[:1] if node.op_type == "CastLike" else node.input)
@@ -102,7 +112,11 @@ def outcome(folder):
     with TemporaryDirectory() as scratch:
         given, found = arrays.save(Path(scratch, "in.npz"), inputs), Path(scratch, "out.npz")
         command = [IPU, "run", models.save(model, Path(scratch)), "--inputs", given, "-o", found]
-        result = subprocess.run([*command, *OPTIONS], capture_output=True, text=True)
+        for tiles in (FEW_TILES, ALL_TILES):
+            options = [*OPTIONS, "--tiles", tiles]
+            result = subprocess.run([*command, *options], capture_output=True, text=True)
+            if result.returncode != DOES_NOT_FIT:
+                break
         if result.returncode != 0:
             is_named = result.returncode == 1 and NAMED_REFUSAL.search(result.stderr)
             return "refused" if is_named else result.stderr
@@ -155,5 +169,7 @@ def test_each_node_test_passes_or_is_refused_by_name():
     # ONNX tests a few ops only in types that are not supported.
     graphs = [onnx.load(folder / "model.onnx").graph for folder in passed]
     graphs += [case.model().graph for case in CASES.values()]
-    tested = {f"{node.domain}.{node.op_type}".lstrip(".") for graph in graphs for node in graph.node}
+    tested = {
+        f"{node.domain}.{node.op_type}".lstrip(".") for graph in graphs for node in graph.node
+    }
     assert tested == set(re.findall(r"^\| `([\w.]+)`", page, re.MULTILINE))

@@ -4,6 +4,15 @@ use crate::{Fallible, builder::Builder};
 use ipu_nn::{Binary, DType, Einsum, NodeId, Op, Tensor, TensorType, Unary};
 use std::ops::RangeInclusive;
 
+/// The type of a product's sums and of its result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sums {
+    /// Its operands'.
+    Own,
+    /// f32, of operands of f16.
+    Wide,
+}
+
 impl Builder<'_> {
     pub fn integer(&mut self, dtype: DType, value: i64) -> Fallible<NodeId> {
         self.constant(Tensor::from_i64(TensorType::new(dtype, []), &[value]))
@@ -159,7 +168,18 @@ impl Builder<'_> {
     }
 
     pub fn contract(&mut self, a: NodeId, b: NodeId, axes: Einsum) -> Fallible<NodeId> {
-        let product = self.op(Op::contract(axes), &[a, b]);
+        self.contract_with(a, b, axes, Sums::Own)
+    }
+
+    pub fn contract_with(
+        &mut self,
+        a: NodeId,
+        b: NodeId,
+        axes: Einsum,
+        sums: Sums,
+    ) -> Fallible<NodeId> {
+        let wide = sums == Sums::Wide;
+        let product = self.op(Op::Contract { axes, partials: None, wide }, &[a, b]);
         product.map_err(|why| format!("cannot multiply {} by {}: {why}", self.ty(a), self.ty(b)))
     }
 }

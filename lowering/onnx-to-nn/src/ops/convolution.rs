@@ -1,7 +1,7 @@
 //! Convolution, as a contraction of the weights with the image's windows.
 
 use crate::sliding::{Slide, spatial_rank};
-use crate::{Fallible, builder::Builder, call::Call};
+use crate::{Fallible, arithmetic::Sums, builder::Builder, call::Call};
 use ipu_nn::{Einsum, NodeId, Op, Window};
 
 // The labels of a spatial axis's taps and positions follow from its number.
@@ -17,7 +17,7 @@ type Axes = Vec<(u8, usize)>;
 
 pub fn conv(builder: &mut Builder, call: &mut Call) -> Fallible<NodeId> {
     let (x, weights) = (call.operand(0)?, call.operand(1)?);
-    let y = convolve(builder, call, x, weights)?;
+    let y = convolve(builder, call, x, weights, Sums::Own)?;
     with_bias(builder, y, call.optional_operand(2)?)
 }
 
@@ -32,6 +32,7 @@ pub fn convolve(
     call: &mut Call,
     x: NodeId,
     weights: NodeId,
+    sums: Sums,
 ) -> Fallible<NodeId> {
     let (image, filters) = (builder.shape(x), builder.shape(weights));
     spatial_rank(&image)?;
@@ -62,7 +63,8 @@ pub fn convolve(
     let [lhs, rhs, result]: [(Vec<_>, Vec<_>); 3] =
         [lhs, rhs, result].map(|axes| axes.into_iter().unzip());
     let (patches, weights) = (builder.reshape(patches, lhs.1)?, builder.reshape(weights, rhs.1)?);
-    let product = builder.contract(patches, weights, Einsum::new(&lhs.0, &rhs.0, &result.0)?)?;
+    let product =
+        builder.contract_with(patches, weights, Einsum::new(&lhs.0, &rhs.0, &result.0)?, sums)?;
 
     let shape = [image[0], filters[0]].into_iter().chain(slides.iter().map(|one| one.positions));
     builder.reshape(product, shape.collect::<Vec<_>>())

@@ -8,6 +8,8 @@ mod control_flow;
 mod convolution;
 mod einsum;
 mod elementwise;
+mod exact;
+mod fourier;
 mod fused;
 mod fused_attention;
 mod grid;

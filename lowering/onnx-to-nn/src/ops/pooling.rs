@@ -1,5 +1,6 @@
 //! Pooling, one axis at a time.
 
+use super::lookup::row_major;
 use super::reduce::{self, Reducer};
 use super::{Results, one};
 use crate::call::{Call, absent};
@@ -7,6 +8,7 @@ use crate::movement::{along, with_extent};
 use crate::sliding::{Slide, spatial_rank};
 use crate::{Fallible, builder::Builder};
 use ipu_nn::{Binary, DType, NodeId, Op, TensorType, Window};
+use ipu_ops::check_unrolled;
 
 /// Up to this many taps are joined elementwise, which keeps the channels in their groups.
 const MOST_SEPARATE_TAPS: usize = 5;
@@ -19,10 +21,7 @@ pub fn global(builder: &mut Builder, call: &mut Call, reducer: Reducer) -> Resul
 }
 
 pub fn max_pool(builder: &mut Builder, call: &mut Call) -> Results {
-    if call.wants_result(1) {
-        return Err("the result Indices is not supported".into());
-    }
-    call.ignore("storage_order");
+    let is_column_major = call.flag("storage_order", false)?;
     let (x, slides) = read(builder, call)?;
     // An f32 holds any integer of 8 bits, and the padding's -∞.
     let (dtype, is_narrow) =
@@ -30,7 +29,48 @@ pub fn max_pool(builder: &mut Builder, call: &mut Call) -> Results {
     let x = if is_narrow { builder.cast(x, DType::F32)? } else { x };
     builder.float_type(x)?;
     let y = slides.iter().try_fold(x, |x, slide| pool(builder, x, slide, Binary::Max))?;
-    one(builder.cast(y, dtype)?)
+    let mut results = vec![builder.cast(y, dtype)?.into()];
+    if call.wants_result(1) {
+        results.push(places_of_maxima(builder, x, &slides, is_column_major)?.into());
+    }
+    Ok(results)
+}
+
+/// Where in the whole of `x` each window has its first maximum.
+fn places_of_maxima(
+    builder: &mut Builder,
+    mut x: NodeId,
+    slides: &[Slide],
+    is_column_major: bool,
+) -> Fallible<NodeId> {
+    let shape = builder.shape(x);
+    let mut axes = Vec::from_iter(0..shape.len());
+    if is_column_major {
+        axes[2..].reverse();
+    }
+    let counts =
+        |&axis: &usize| builder.counting(along(DType::I32, shape.len(), axis, shape[axis]));
+    let coordinates = axes.iter().map(counts).collect::<Fallible<Vec<_>>>()?;
+    let extents = Vec::from_iter(axes.iter().map(|&axis| shape[axis]));
+    let mut places = row_major(builder, &coordinates, &extents)?;
+    // The axis that is pooled last has the last word on ties, and a later tap must be greater.
+    for slide in slides.iter().rev() {
+        let mut best = None;
+        for index in 0..slide.taps {
+            let values = tap(builder, x, slide, index)?;
+            let mut values = without_padding(builder, values, slide, index)?;
+            let mut own = tap(builder, places, slide, index)?;
+            if let Some((largest, place)) = best {
+                let is_greater = builder.binary(Binary::Less, largest, values)?;
+                values = builder.select(is_greater, values, largest)?;
+                own = builder.select(is_greater, own, place)?;
+            }
+            best = Some((values, own));
+            check_unrolled(&builder.graph, 0)?;
+        }
+        (x, places) = best.expect("a kernel has a tap");
+    }
+    builder.cast(places, DType::I64)
 }
 
 pub fn lp_pool(builder: &mut Builder, call: &mut Call, is_global: bool) -> Results {

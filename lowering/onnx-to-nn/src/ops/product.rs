@@ -1,7 +1,7 @@
 //! Matrix products.
 
 use super::{Results, one};
-use crate::{Fallible, builder::Builder, call::Call};
+use crate::{Fallible, arithmetic::Sums, builder::Builder, call::Call};
 use ipu_nn::{Binary, Einsum, NodeId, broadcast_shapes};
 
 pub fn mat_mul(builder: &mut Builder, call: &mut Call) -> Results {
@@ -10,6 +10,10 @@ pub fn mat_mul(builder: &mut Builder, call: &mut Call) -> Results {
 
 /// As NumPy's `matmul`.
 pub fn multiply(builder: &mut Builder, a: NodeId, b: NodeId) -> Fallible<NodeId> {
+    multiply_with(builder, a, b, Sums::Own)
+}
+
+pub fn multiply_with(builder: &mut Builder, a: NodeId, b: NodeId, sums: Sums) -> Fallible<NodeId> {
     let (a_type, b_type) = (builder.ty(a), builder.ty(b));
     let mismatch = || format!("cannot multiply {a_type} by {b_type}");
     // A vector has no rows on the left, and no columns on the right.
@@ -27,7 +31,7 @@ pub fn multiply(builder: &mut Builder, a: NodeId, b: NodeId) -> Fallible<NodeId>
     let (a, lhs) = label(builder, a, a_batch, &batch, b"mk", [rows.unwrap_or(1), depth])?;
     let (b, rhs) = label(builder, b, b_batch, &batch, b"kn", [depth, columns.unwrap_or(1)])?;
     let result: Vec<_> = (0..batch.len() as u8).chain(*b"mn").collect();
-    let product = builder.contract(a, b, Einsum::new(&lhs, &rhs, &result)?)?;
+    let product = builder.contract_with(a, b, Einsum::new(&lhs, &rhs, &result)?, sums)?;
     builder.reshape(product, batch.into_iter().chain(rows).chain(columns).collect::<Vec<_>>())
 }
 

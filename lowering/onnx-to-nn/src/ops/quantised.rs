@@ -1,19 +1,15 @@
-//! Ops on quantised integers. The chip has no product of integers, so those are exact sums in f32.
+//! Ops on quantised integers.
 
 use super::convolution::{convolve, with_bias};
-use super::product::multiply;
+use super::exact::{BYTE, EXACT, Multiplier};
+use super::product::multiply_with;
 use super::{Results, activation::bounded, one, reduce};
 use crate::call::Call;
 use crate::foreign::{Foreign, held_as};
 use crate::movement::{along, with_extent};
 use crate::scope::Typed;
-use crate::{Fallible, builder::Builder};
+use crate::{Fallible, arithmetic::Sums, builder::Builder};
 use ipu_nn::{Binary, DType, NodeId};
-
-/// Every whole number up to this is an f32.
-const EXACT: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
-/// The most that a byte and its zero point can differ by.
-const BYTE: i64 = 255;
 
 /// Shapes a scale or a zero point to broadcast over `shape`: it has one value, or one for each
 /// index of `axis`, or one for each block of that.
@@ -153,38 +149,6 @@ pub fn dynamic_quantize(builder: &mut Builder, call: &mut Call) -> Results {
     ])
 }
 
-/// `product` of two tensors of centred bytes, exactly. It sums over the axes `summed` of `b`. Where a
-/// sum could outgrow an f32, `a` is multiplied digit by digit.
-fn exactly(
-    builder: &mut Builder,
-    [a, b]: [NodeId; 2],
-    summed: &[usize],
-    mut product: impl FnMut(&mut Builder, NodeId, NodeId) -> Fallible<NodeId>,
-) -> Fallible<NodeId> {
-    let (shape, b) = (builder.shape(b), builder.cast(b, DType::F32)?);
-    let sizes = reduce::l1(builder, b, summed)?;
-    let worst = BYTE as f32 * summed.iter().map(|&axis| shape[axis] as f32).product::<f32>();
-    let bound =
-        builder.evaluate(sizes)?.map_or(worst, |all| all.to_f32().into_iter().fold(0.0, f32::max));
-    let base = [256, 16, 4, 2].into_iter().find(|&base| (base - 1) as f32 * bound < EXACT);
-    let base = base.ok_or("sums this long are not supported")?;
-    let (mut rest, mut worth, mut total) = (a, 1, None);
-    while worth <= BYTE {
-        let mut digit = rest;
-        if worth * base <= BYTE {
-            rest = builder.with_integer(Binary::Div, digit, base)?;
-            let whole = builder.with_integer(Binary::Mul, rest, base)?;
-            digit = builder.sub(digit, whole)?;
-        }
-        let sums = builder.cast(digit, DType::F32).and_then(|it| product(builder, it, b))?;
-        let sums = builder.cast(sums, DType::I32)?;
-        let term =
-            if worth == 1 { sums } else { builder.with_integer(Binary::Mul, sums, worth)? };
-        (total, worth) = (Some(builder.plus(term, total)?), worth * base);
-    }
-    Ok(total.expect("there is a digit"))
-}
-
 /// A vector of the left operand's has a value for each of its rows.
 fn by_rows(builder: &mut Builder, values: NodeId) -> Fallible<NodeId> {
     match builder.shape(values)[..] {
@@ -194,7 +158,7 @@ fn by_rows(builder: &mut Builder, values: NodeId) -> Fallible<NodeId> {
     }
 }
 
-fn require_bytes(call: &mut Call, indices: &[usize]) -> Fallible<()> {
+pub fn require_bytes(call: &mut Call, indices: &[usize]) -> Fallible<()> {
     let mut types = indices.iter().map(|&index| call.typed(index).and_then(|it| it.foreign));
     types
         .all(|it| matches!(it, Some(Foreign::Integer { bits: 8, .. })))
@@ -202,16 +166,22 @@ fn require_bytes(call: &mut Call, indices: &[usize]) -> Fallible<()> {
         .ok_or_else(|| "operands other than int8 and uint8 are not supported".into())
 }
 
+/// The right operand of a `MatMul`.
+fn matrix(builder: &mut Builder, bytes: NodeId, zero: Option<NodeId>) -> Fallible<Multiplier> {
+    let last = builder.ty(bytes).rank().checked_sub(1).ok_or("cannot multiply by a scalar")?;
+    let centred = centred(builder, bytes, zero)?;
+    Multiplier::new(builder, centred, &[last.saturating_sub(1)])
+}
+
 fn integer_product(
     builder: &mut Builder,
-    [a, b]: [NodeId; 2],
-    [a_zero, b_zero]: [Option<NodeId>; 2],
+    bytes: NodeId,
+    zero: Option<NodeId>,
+    matrix: &Multiplier,
 ) -> Fallible<NodeId> {
-    let a_zero = a_zero.map(|it| by_rows(builder, it)).transpose()?;
-    let operands = [centred(builder, a, a_zero)?, centred(builder, b, b_zero)?];
-    let depth =
-        builder.ty(b).rank().checked_sub(1).ok_or("cannot multiply by a scalar")?.saturating_sub(1);
-    exactly(builder, operands, &[depth], multiply)
+    let zero = zero.map(|it| by_rows(builder, it)).transpose()?;
+    let centred = centred(builder, bytes, zero)?;
+    matrix.apply(builder, centred, |builder, a, b| multiply_with(builder, a, b, Sums::Wide))
 }
 
 /// `operands` are the places of the two matrices, and `zeros` those of their zero points.
@@ -222,8 +192,8 @@ fn given_product(
     zeros: [usize; 2],
 ) -> Fallible<NodeId> {
     require_bytes(call, &operands)?;
-    let zeros = [call.optional_operand(zeros[0])?, call.optional_operand(zeros[1])?];
-    integer_product(builder, [call.operand(operands[0])?, call.operand(operands[1])?], zeros)
+    let matrix = matrix(builder, call.operand(operands[1])?, call.optional_operand(zeros[1])?)?;
+    integer_product(builder, call.operand(operands[0])?, call.optional_operand(zeros[0])?, &matrix)
 }
 
 fn given_convolution(
@@ -242,7 +212,8 @@ fn given_convolution(
         sides[side] = centred(builder, x, zero.transpose()?)?;
     }
     let summed = Vec::from_iter(1..builder.ty(sides[1]).rank());
-    exactly(builder, sides, &summed, |builder, x, weights| convolve(builder, call, x, weights))
+    let filters = Multiplier::new(builder, sides[1], &summed)?;
+    filters.apply(builder, sides[0], |builder, x, w| convolve(builder, call, x, w, Sums::Wide))
 }
 
 pub fn mat_mul_integer(builder: &mut Builder, call: &mut Call) -> Results {
@@ -311,12 +282,33 @@ pub fn mat_mul_integer_to_float(builder: &mut Builder, call: &mut Call) -> Resul
     call.give(vec![y.into()])
 }
 
+/// A matrix of bytes that multiplies floats, which are quantised for each product.
+pub struct DynamicProduct {
+    multiplier: Multiplier,
+    scale: NodeId,
+}
+
+impl DynamicProduct {
+    pub fn new(
+        builder: &mut Builder,
+        bytes: NodeId,
+        scale: NodeId,
+        zero: Option<NodeId>,
+    ) -> Fallible<Self> {
+        Ok(Self { multiplier: matrix(builder, bytes, zero)?, scale })
+    }
+
+    pub fn apply(&self, builder: &mut Builder, x: NodeId) -> Fallible<NodeId> {
+        let [bytes, scale, zero] = dynamically(builder, x)?;
+        let sums = integer_product(builder, bytes, Some(zero), &self.multiplier)?;
+        let scale = builder.mul(scale, self.scale)?;
+        real(builder, sums, scale, None)
+    }
+}
+
 pub fn dynamic_mat_mul(builder: &mut Builder, call: &mut Call) -> Results {
     require_bytes(call, &[1])?;
-    let [a, a_scale, a_zero] = dynamically(builder, call.operand(0)?)?;
-    let sums =
-        integer_product(builder, [a, call.operand(1)?], [Some(a_zero), call.optional_operand(3)?])?;
-    let scale = builder.mul(a_scale, call.operand(2)?)?;
-    let y = real(builder, sums, scale, None)?;
+    let (bytes, scale, zero) = (call.operand(1)?, call.operand(2)?, call.optional_operand(3)?);
+    let y = DynamicProduct::new(builder, bytes, scale, zero)?.apply(builder, call.operand(0)?)?;
     one(builder.plus(y, call.optional_operand(4)?)?)
 }

@@ -2,24 +2,36 @@
 
 use super::Results;
 use super::activation::{Activation, bounded};
+use super::quantised::{DynamicProduct, require_bytes};
 use crate::call::Call;
 use crate::movement::along;
 use crate::{Fallible, builder::Builder};
 use ipu_nn::{Binary, DType, NodeId};
 use ipu_ops::check_unrolled;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
+use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Plain,
     Gru,
     Lstm,
+    /// ONNX Runtime's, whose weights are bytes and are transposed.
+    QuantisedLstm,
+}
+
+/// One direction's weights for the input, or for the state.
+enum Weights {
+    /// Gates, results and features.
+    Floats(NodeId),
+    /// An LSTM's.
+    Bytes(DynamicProduct),
 }
 
 /// One direction's weights and functions. Gates are the first axis of each weight.
 struct Cell {
     kind: Kind,
-    recurrence: NodeId,
+    recurrence: Weights,
     /// For a GRU whose reset gate scales it too.
     inner_bias: Option<NodeId>,
     peepholes: Option<NodeId>,
@@ -34,7 +46,7 @@ impl Kind {
         match self {
             Self::Plain => 1,
             Self::Gru => 3,
-            Self::Lstm => 4,
+            Self::Lstm | Self::QuantisedLstm => 4,
         }
     }
 
@@ -42,7 +54,7 @@ impl Kind {
         let usual: &[_] = match self {
             Self::Plain => &["Tanh"],
             Self::Gru => &["Sigmoid", "Tanh"],
-            Self::Lstm => &["Sigmoid", "Tanh", "Tanh"],
+            Self::Lstm | Self::QuantisedLstm => &["Sigmoid", "Tanh", "Tanh"],
         };
         let names = call
             .strings("activations")?
@@ -60,14 +72,64 @@ impl Kind {
     }
 }
 
+impl Weights {
+    /// Operand `index`, for each direction.
+    fn read(
+        builder: &mut Builder,
+        call: &mut Call,
+        kind: Kind,
+        index: usize,
+        [directions, width, features]: [usize; 3],
+    ) -> Fallible<Vec<Self>> {
+        let (all, results) = (call.operand(index)?, kind.gates() * width);
+        let is_quantised = kind == Kind::QuantisedLstm;
+        let wanted = match is_quantised {
+            true => [directions, features, results],
+            false => [directions, results, features],
+        };
+        if builder.shape(all) != wanted {
+            return Err(format!("needs weights of {wanted:?}, not {}", builder.ty(all)));
+        }
+        let of_direction = |direction| {
+            let own = builder.at_index(all, 0, direction)?;
+            if !is_quantised {
+                return builder.reshape(own, [kind.gates(), width, features]).map(Self::Floats);
+            }
+            require_bytes(call, &[index])?;
+            let [scale, zero] = [6, 7]
+                .map(|first| builder.at_index(call.operand(first + 2 * index)?, 0, direction));
+            DynamicProduct::new(builder, own, scale?, Some(zero?)).map(Self::Bytes)
+        };
+        (0..directions).map(of_direction).collect()
+    }
+
+    /// From steps, batch and features to steps, `gates`, batch and results.
+    fn apply(&self, builder: &mut Builder, x: NodeId, gates: Range<usize>) -> Fallible<NodeId> {
+        match self {
+            Self::Floats(all) => {
+                let weights = builder.part(*all, 0, gates)?;
+                builder.contract(x, weights, "tbi,gwi->tgbw".parse()?)
+            }
+            Self::Bytes(product) => {
+                let joined = product.apply(builder, x)?;
+                let [steps, batch, results] = builder.extents(joined)?;
+                let apart =
+                    builder.reshape(joined, [steps, batch, gates.len(), results / gates.len()])?;
+                builder.move_axis(apart, 2, 1)
+            }
+        }
+    }
+}
+
 pub fn recurrent(builder: &mut Builder, call: &mut Call, kind: Kind) -> Results {
     let is_batch_first = call.opset >= 14 && call.flag("layout", false)?;
     let time_first =
         |builder: &mut Builder, x| if is_batch_first { builder.move_axis(x, 0, 1) } else { Ok(x) };
-    let (x, weights, recurrence) =
-        (time_first(builder, call.operand(0)?)?, call.operand(1)?, call.operand(2)?);
-    let ([steps, batch, features], [_, _, width]) =
-        (builder.extents(x)?, builder.extents(recurrence)?);
+    let x = time_first(builder, call.operand(0)?)?;
+    let ([steps, batch, features], [_, rows, columns]) =
+        (builder.extents(x)?, builder.extents(call.operand(2)?)?);
+    let width = if kind == Kind::QuantisedLstm { rows } else { columns };
+    let has_cell = matches!(kind, Kind::Lstm | Kind::QuantisedLstm);
     let reversals: &[_] = match call.string("direction")?.as_deref() {
         None | Some("forward") => &[false],
         Some("reverse") => &[true],
@@ -79,10 +141,10 @@ pub fn recurrent(builder: &mut Builder, call: &mut Call, kind: Kind) -> Results 
     let is_variant = match kind {
         Kind::Plain => false,
         Kind::Gru => call.flag("linear_before_reset", false)?,
-        Kind::Lstm => call.flag("input_forget", false)?,
+        Kind::Lstm | Kind::QuantisedLstm => call.flag("input_forget", false)?,
     };
-    let weights = builder.reshape(weights, [directions, gates, width, features])?;
-    let recurrence = builder.reshape(recurrence, [directions, gates, width, width])?;
+    let weights = Weights::read(builder, call, kind, 1, [directions, width, features])?;
+    let recurrences = Weights::read(builder, call, kind, 2, [directions, width, width])?;
     let biases = call
         .optional_operand(3)?
         .map(|it| builder.reshape(it, [directions, 2, gates, 1, width]))
@@ -97,25 +159,26 @@ pub fn recurrent(builder: &mut Builder, call: &mut Call, kind: Kind) -> Results 
         steps_left = Some(builder.sub(lengths, times)?);
     }
     let mut starts = Vec::new();
-    for index in 5..if kind == Kind::Lstm { 7 } else { 6 } {
+    for index in 5..if has_cell { 7 } else { 6 } {
         let given = call.optional_operand(index)?.map(|it| time_first(builder, it));
         let start = given.unwrap_or_else(|| builder.zeros(dtype, &[directions, batch, width]))?;
         starts.push(builder.reshape(start, [directions, batch, width])?);
     }
-    let peepholes = if kind == Kind::Lstm { call.optional_operand(7)? } else { None };
+    let peepholes = if has_cell { call.optional_operand(7)? } else { None };
     let peepholes = peepholes.map(|it| builder.reshape(it, [directions, 3, width])).transpose()?;
 
     let (activations, clip) = (kind.activations(call, directions)?, call.float("clip")?);
     let mut results = vec![Vec::new(); 1 + starts.len()];
-    for (direction, (&is_reversed, activations)) in reversals.iter().zip(activations).enumerate() {
+    for (direction, &is_reversed, activations, weights, recurrence) in
+        izip!(0.., reversals, activations, weights, recurrences)
+    {
         let mut own = |x| builder.at_index(x, 0, direction);
-        let (weights, recurrence, state) =
-            (own(weights)?, own(recurrence)?, starts.iter().map(|&it| own(it)).try_collect()?);
+        let state = starts.iter().map(|&it| own(it)).try_collect()?;
         let (biases, peepholes) =
             (biases.map(&mut own).transpose()?, peepholes.map(own).transpose()?);
         let mut cell =
             Cell { kind, recurrence, inner_bias: None, peepholes, activations, clip, is_variant };
-        let mut inputs = builder.contract(x, weights, "tbi,gwi->tgbw".parse()?)?;
+        let mut inputs = weights.apply(builder, x, 0..gates)?;
         if let Some(biases) = biases {
             let (mut outer, inner) =
                 (builder.at_index(biases, 0, 0)?, builder.at_index(biases, 0, 1)?);
@@ -186,10 +249,11 @@ impl Cell {
         &self,
         builder: &mut Builder,
         hidden: NodeId,
-        gates: std::ops::Range<usize>,
+        gates: Range<usize>,
     ) -> Fallible<NodeId> {
-        let weights = builder.part(self.recurrence, 0, gates)?;
-        builder.contract(hidden, weights, "bh,gwh->gbw".parse()?)
+        let step = builder.unsqueeze(hidden, 0)?;
+        let product = self.recurrence.apply(builder, step, gates)?;
+        builder.at_index(product, 0, 0)
     }
 
     fn step(

@@ -2,9 +2,9 @@
 
 use super::{
     Entry, Handler, activation, attention, bits, constant, control_flow, convolution, einsum,
-    elementwise, fused, fused_attention, grid, indexing, logic, lookup, losses, norms, one,
-    packed_weights, pooling, product, quantised, recurrent, reduce, resize, rotary, rows, scatter,
-    shape, top_k, transposed_convolution,
+    elementwise, fourier, fused, fused_attention, grid, indexing, logic, lookup, losses, norms,
+    one, packed_weights, pooling, product, quantised, recurrent, reduce, resize, rotary, rows,
+    scatter, shape, top_k, transposed_convolution,
 };
 use ipu_nn::{Binary, Unary};
 use ipu_ops::nn::formulas;
@@ -59,6 +59,9 @@ pub const OPS: &[Entry] = &[
         "Takes a step for each doubling of an axis. Static: axis."),
     op("CumSum", 11, |b, call| reduce::cumulative(b, call, Binary::Add),
         "Takes a step for each doubling of an axis. Static: axis."),
+    op("DFT", 17, fourier::dft,
+        "A product with a table, which grows with the square of the length. Static: the length, \
+         axis."),
     op("DepthToSpace", 6, shape::depth_to_space, ""),
     op("DequantizeLinear", 10, quantised::dequantize, "From integers."),
     op("Div", 6, elementwise::div,
@@ -122,7 +125,7 @@ pub const OPS: &[Entry] = &[
     op("MatMul", 6, product::mat_mul, "Floats only."),
     op("MatMulInteger", 10, quantised::mat_mul_integer, ""),
     op("Max", 6, |b, call| one(elementwise::variadic(b, call, Binary::Max)?), "Keeps a NaN."),
-    op("MaxPool", 6, pooling::max_pool, "Without the result `Indices`."),
+    op("MaxPool", 6, pooling::max_pool, "The result `Indices` takes a step for each tap."),
     op("Mean", 6, elementwise::mean, "Floats only."),
     op("MeanVarianceNormalization", 9, norms::mean_variance, ""),
     op("Min", 6, |b, call| one(elementwise::variadic(b, call, Binary::Min)?), "Keeps a NaN."),
@@ -175,6 +178,7 @@ pub const OPS: &[Entry] = &[
     op("ReverseSequence", 10, lookup::reverse_sequence, ""),
     op("RotaryEmbedding", 23, rotary::rotary_embedding, ""),
     op("Round", 11, |b, call| one(b.round(call.operand(0)?)?), "Floats only."),
+    op("STFT", 17, fourier::stft, "As for `DFT`. Static: frame_step, frame_length."),
     op("Scan", 9, control_flow::scan, "At most 65,536 trips."),
     op("Scatter", 9, scatter::scatter_elements, "As `ScatterElements`."),
     op("ScatterElements", 11, scatter::scatter_elements,
@@ -225,6 +229,8 @@ pub const OPS: &[Entry] = &[
         "No rotation, and no buffer that past and present share."),
     op("com.microsoft.BiasGelu", 6, |b, call| fused::biased_gelu(b, call, Unary::Gelu), ""),
     op("com.microsoft.DequantizeLinear", 6, quantised::dequantize, ""),
+    op("com.microsoft.DynamicQuantizeLSTM", 6,
+        |b, call| recurrent::recurrent(b, call, recurrent::Kind::QuantisedLstm), ""),
     op("com.microsoft.DynamicQuantizeMatMul", 6, quantised::dynamic_mat_mul, ""),
     op("com.microsoft.EmbedLayerNormalization", 6, fused::embed_norm, ""),
     op("com.microsoft.FastGelu", 6, |b, call| fused::biased_gelu(b, call, Unary::GeluTanh), ""),

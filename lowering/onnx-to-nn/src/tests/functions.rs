@@ -58,7 +58,7 @@ fn recursion_depth_and_growth_are_refused() {
     let calls = |name: &str, callee| function(name, vec![node(callee, "a", "c", &[])]);
     calling(vec![calls("f", "g"), calls("g", "f")], &[]).fails_with("the function f calls itself");
     calling(vec![calls("f", "Relu"); 2], &[]).fails_with("\"f\": the function is defined twice");
-    calling(vec![calls("f", "Sin")], &[]).fails_with("unsupported ops: Sin (1)");
+    calling(vec![calls("f", "Unique")], &[]).fails_with("unsupported ops: Unique (1)");
     nested(64, 1).gives(&[2], &[0., 1.]);
     nested(65, 1).fails_with("functions nest more than 64 deep");
     nested(5000, 1).fails_with("functions nest more than 64 deep");

@@ -4,6 +4,7 @@
 
 use super::support::*;
 use crate::import;
+use crate::model::OPSETS;
 use crate::ops::{Entry, OPS};
 use crate::proto::{Attribute, AttributeType};
 use ipu_nn::{DType, Tensor, TensorType};
@@ -21,8 +22,9 @@ const FLOATS: [f32; 9] = [0.0, 0.5, 1.0, 2.0, 3.0, -1.0, 1e30, f32::INFINITY, f3
 
 const INTS: &str = "allowzero antialias axis axis axis batch_dims ceil_mode count_include_pad end exclude_outside \
     exclusive fmod group is_causal keepdims kv_num_heads noop_with_empty_axes num_outputs q_num_heads \
-    qk_matmul_output_mode reverse select_last_index start to transA transB upper value_int";
-const LISTS: &str = "axes dilations ends kernel_shape pads perm split starts strides value_ints";
+    qk_matmul_output_mode reverse select_last_index start to transA transB upper value_int \
+    bits block_size blocksize hidden_size ignore_index inverse k largest num_groups num_heads onesided p size";
+const LISTS: &str = "axes dilations ends kernel_shape output_padding output_shape pads perm split starts strides value_ints";
 const REALS: &str = "alpha beta cubic_coeff_a epsilon max min scale softcap value value_float";
 const TEXTS: [(&str, &str); 6] = [
     ("approximate", "tanh none"),
@@ -130,14 +132,18 @@ impl Sample {
             (0..rng.random_range(0..3)).map(|_| Some((others.choose(rng).unwrap().clone(), false))),
         );
         let needed = match op.name {
-            "AveragePool" | "MaxPool" => {
+            "AveragePool" | "LpPool" | "MaxPool" => {
                 Some(int_list("kernel_shape", &vec![2; rank.saturating_sub(2)]))
             }
             "Cast" => Some(int("to", 1)),
+            "DepthToSpace" | "SpaceToDepth" => Some(int("blocksize", 1)),
+            "Einsum" => Some(text("equation", "...i,...i")),
+            "GroupNormalization" => Some(int("num_groups", 2)),
+            "LRN" => Some(int("size", 2)),
             "Concat" => Some(int("axis", 0)),
             _ => None,
         };
-        let opset = rng.random_range(op.since..=25);
+        let opset = rng.random_range(op.since..=*OPSETS.end());
         Self { opset, operands, attributes: Vec::from_iter(needed), results: 1 }
     }
 
@@ -151,7 +157,7 @@ impl Sample {
                 .next()
                 .map_or(vec![2, 2, 3], |it| it.0.ty().shape.clone());
             match rng.random_range(0..12) {
-                0 => next.opset = rng.random_range(op.since..=25),
+                0 => next.opset = rng.random_range(op.since..=*OPSETS.end()),
                 1 => next.results = rng.random_range(1..=3),
                 2 => drop(next.operands.pop()),
                 3 => drop(next.attributes.pop()),
@@ -207,7 +213,7 @@ impl Sample {
 /// A random walk that keeps what is accepted.
 #[test]
 fn no_node_causes_a_panic() {
-    let seeds = std::env::var("IPU_SEEDS").unwrap_or("0..200".into());
+    let seeds = std::env::var("IPU_SEEDS").unwrap_or(format!("0..{}", 2 * OPS.len()));
     let (first, end): (usize, usize) =
         seeds.split("..").map(|it| it.parse().unwrap()).collect_tuple().unwrap();
     let (mut accepted, mut panicked) = (Vec::new(), Vec::new());
@@ -240,5 +246,5 @@ fn no_node_causes_a_panic() {
         panicked.len()
     );
     assert!(panicked.is_empty(), "these ops panic: {:?}", panicked.iter().counts());
-    assert!(end - first < 200 || 2 * reached > OPS.len(), "only {reached} ops were accepted");
+    assert!(end - first < OPS.len() || 2 * reached > OPS.len(), "only {reached} ops were accepted");
 }

@@ -1,6 +1,7 @@
 use super::support::*;
-use crate::{import, ops::OPS};
+use crate::{import, model::OPSETS, ops::OPS, proto::AttributeType};
 use ipu_nn::{DType, Tensor};
+use prost::Message;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
@@ -30,19 +31,29 @@ fn a_large_fill_is_described_and_not_computed() {
 }
 
 #[test]
-fn subgraphs_are_refused_by_name_however_deep_they_nest() {
+fn subgraphs_that_nest_too_deep_are_refused() {
     let field = |tag, content: &[u8]| {
         let mut bytes = Vec::new();
         prost::encoding::bytes::encode(tag, &content.to_vec(), &mut bytes);
         bytes
     };
     // A graph has a node, which is an `If` and has an attribute, which has a graph.
-    let nest =
-        |inner: Vec<u8>, _| field(1, &[field(4, b"If"), field(5, &field(6, &inner))].concat());
+    let branch = attribute("then_branch", AttributeType::Graph).encode_to_vec();
+    let nest = |inner: Vec<u8>, _| {
+        let attribute = [branch.clone(), field(6, &inner)].concat();
+        field(1, &[field(4, b"If"), field(5, &attribute)].concat())
+    };
     let case = Case::new(13);
     let bytes = [case.bytes(), field(7, &(0..3000).fold(Vec::new(), nest))].concat();
     let error = import(&case.write(&bytes), &case.options).unwrap_err();
-    assert!(error.message.ends_with("unsupported ops: If (1)"), "{error}");
+    assert!(error.message.ends_with("subgraphs nest more than 8 deep"), "{error}");
+}
+
+#[test]
+fn a_transform_whose_table_would_be_too_large_is_refused() {
+    let length = ints(&[], &[HUGE]);
+    Case::single(17, "DFT", &[&counting(&[1, 2, 1])], &[&length], &[]).fails_with("DFT: ");
+    Case::single(17, "DFT", &[&counting(&[1, 4096, 1])], &[], &[]).fails_with("needs a table");
 }
 
 #[test]
@@ -97,8 +108,13 @@ fn no_op_panics_on_operands_and_attributes_of_the_wrong_kind() {
         }
         let operands: Vec<_> = operands.iter().collect();
         let (inputs, constants) = operands.split_at(rng.random_range(0..2));
-        let case =
-            Case::single(rng.random_range(op.since..=25), op.name, inputs, constants, &attributes);
+        let case = Case::single(
+            rng.random_range(op.since..=*OPSETS.end()),
+            op.name,
+            inputs,
+            constants,
+            &attributes,
+        );
         imported += usize::from(import(&case.write(&case.bytes()), &case.options).is_ok());
     }
     assert!(imported > 100, "only {imported} models were sound");

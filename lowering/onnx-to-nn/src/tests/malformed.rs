@@ -20,8 +20,8 @@ fn files_that_are_not_models_are_named() {
 
 #[test]
 fn opsets_and_outputs_are_checked() {
-    Case::new(6).fails_with("uses opset 6; opsets 7 to 25");
-    Case::new(26).fails_with("uses opset 26");
+    Case::new(5).fails_with("uses opset 5; opsets 6 to 27");
+    Case::new(28).fails_with("uses opset 28");
     let mut case = with_input();
     case.graph.output.clear();
     case.fails_with("has no outputs");
@@ -31,12 +31,12 @@ fn opsets_and_outputs_are_checked() {
 fn unsupported_ops_are_counted_before_dimensions_are_missed() {
     let mut case = Case::new(13)
         .declared_input("x", "n", &counting(&[2]))
-        .node("Sin", "x", "a", &[])
-        .node("Cos", "a", "b", &[])
-        .node("Sin", "b", "c", &[])
+        .node("Unique", "x", "a", &[])
+        .node("NonZero", "a", "b", &[])
+        .node("Unique", "b", "c", &[])
         .node("Relu", "c", "y", &[]);
     case.graph.node[3].domain = "com.example".into();
-    case.fails_with("unsupported ops: Cos (1), Sin (2), com.example.Relu (1)");
+    case.fails_with("unsupported ops: NonZero (1), Unique (2), com.example.Relu (1)");
 }
 
 #[test]
