@@ -509,3 +509,27 @@ func.func @random_integers() {
   %0 = nn.random seed 1 deviation 1.0 : tensor<8xi32>
   return
 }
+
+// -----
+
+func.func @unknown_stored_type() {
+  // expected-error @below {{cannot be stored as "i3"}}
+  %0 = nn.weight "w" offset 0 hash "0" {nn.stored_as = "i3"} : tensor<8xi32>
+  return
+}
+
+// -----
+
+func.func @bytes_read_as_floats() {
+  // expected-error @below {{reads ui8 as i32, not f32}}
+  %0 = nn.weight "w" offset 0 hash "0" {nn.stored_as = "ui8"} : tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @bfloats_read_as_halves() {
+  // expected-error @below {{reads bf16 as f32, not f16}}
+  %0 = nn.weight "w" offset 0 hash "0" {nn.stored_as = "bf16"} : tensor<8xf16>
+  return
+}

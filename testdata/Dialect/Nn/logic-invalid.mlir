@@ -37,3 +37,19 @@ func.func @condition_of_another_shape(%c: tensor<3xi1>, %x: tensor<4xf32>) {
   %0 = nn.select %c, %x, %x : tensor<3xi1>, tensor<4xf32>, tensor<4xf32> -> tensor<4xf32>
   return
 }
+
+// -----
+
+func.func @bits_of_floats(%x: tensor<4xf32>) {
+  // expected-error @below {{needs integers, not f32}}
+  %0 = nn.and %x, %x : tensor<4xf32>, tensor<4xf32> -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @bits_of_bools(%x: tensor<4xi1>) {
+  // expected-error @below {{cannot take i1; cast it to i32 or i64 first}}
+  %0 = nn.and %x, %x : tensor<4xi1>, tensor<4xi1> -> tensor<4xi1>
+  return
+}
