@@ -132,6 +132,7 @@ need_models() {
     cp "$requirements" "$torch/export.txt"
   fi
   run "$torch/bin/python" -m harness.export_networks "$models"
+  run "$torch/bin/python" -m harness.export_stock "$models" || say "going on without some stock models"
   run "$torch/bin/python" -m harness.export "$models" || say "going on with those that were exported"
 }
 
@@ -280,6 +281,7 @@ x_bench() {
   if need_models; then
     python_module harness.everyday "$models"
     python_module harness.networks "$models"
+    python_module harness.stock "$models"
     python_module harness.large "$models"
   fi
   if (($#)); then

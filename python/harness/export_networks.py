@@ -23,14 +23,26 @@ def _convolutions(channels: int, filters: int) -> Any:
     return nn.Sequential(*layers)
 
 
-class UNet(nn.Module):  # type: ignore[misc]
-    """Ronneberger, Fischer and Brox's, with padding and bilinear upsampling."""
+def _bilinear(_channels: int) -> Any:
+    return nn.Upsample(scale_factor=2, mode="bilinear", align_corners=True)
 
-    def __init__(self, widths: tuple[int, ...] = (64, 128, 256, 512, 512)) -> None:
+
+def _transposed(channels: int) -> Any:
+    return nn.ConvTranspose2d(channels, channels // 2, 2, stride=2)
+
+
+class UNet(nn.Module):  # type: ignore[misc]
+    """Ronneberger, Fischer and Brox's, with padding. It upsamples bilinearly, or as they do."""
+
+    def __init__(self, is_transposed: bool) -> None:
         super().__init__()
+        widths = (64, 128, 256, 512, 1024 if is_transposed else 512)
         self.down = nn.ModuleList(map(_convolutions, (3, *widths), widths))
         skipped = widths[-2::-1]
-        joined = [a + b for a, b in zip((widths[-1], *skipped), skipped, strict=False)]
+        below = widths[:0:-1]
+        self.enlarge = nn.ModuleList(map(_transposed if is_transposed else _bilinear, below))
+        enlarged = skipped if is_transposed else below
+        joined = [a + b for a, b in zip(enlarged, skipped, strict=True)]
         self.up = nn.ModuleList(map(_convolutions, joined, skipped))
         self.classes = nn.Conv2d(widths[0], 2, 1)
 
@@ -40,16 +52,18 @@ class UNet(nn.Module):  # type: ignore[misc]
             skips.append(block(x))
             x = nn.functional.max_pool2d(skips[-1], 2)
         x = self.down[-1](x)
-        for block in self.up:
-            x = nn.functional.interpolate(x, scale_factor=2, mode="bilinear", align_corners=True)
-            x = block(torch.cat([skips.pop(), x], 1))
+        for enlarge, block in zip(self.enlarge, self.up, strict=True):
+            x = block(torch.cat([skips.pop(), enlarge(x)], 1))
         return self.classes(x)
 
 
 def seeded(architecture: str, shape: tuple[int, ...]) -> Any:
     """Its batch norms are fitted to noise, and no residual branch is scaled to nothing."""
     torch.manual_seed(0)
-    network = UNet() if architecture == "unet" else torchvision.models.get_model(architecture)
+    if architecture in ("unet", "transposed_unet"):
+        network = UNet(is_transposed=architecture != "unet")
+    else:
+        network = torchvision.models.get_model(architecture)
     for module in network.eval().modules():
         if isinstance(module, nn.BatchNorm2d):
             module.train().momentum = None

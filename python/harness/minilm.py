@@ -18,6 +18,10 @@ def model() -> Path:
     return _fetch("onnx/model.onnx")
 
 
+def int8_model() -> Path:
+    return _fetch("onnx/model_quantized.onnx")
+
+
 def tokenizer() -> Path:
     return _fetch("tokenizer.json")
 

@@ -13,7 +13,7 @@ _HEAD_WIDTH = 16
 _CLASSES = 10
 
 
-class _Writer:
+class Writer:
     """Collects nodes in ONNX's text syntax. Each method gives the name of its result."""
 
     def __init__(self) -> None:
@@ -79,7 +79,7 @@ class _Writer:
 
 def vision_transformer(folder: Path, layers: int = 2, width: int = 64) -> tuple[Path, Arrays]:
     """Patches, a class token, pre-norm layers with DINOv2's layer scale, and a classifier."""
-    w, tokens = _Writer(), 17
+    w, tokens = Writer(), 17
     x = w.op("Conv<strides = [4, 4]>", "x", w.weight(width, 3, 4, 4), w.weight(width))
     x = w.op("Transpose<perm = [0, 2, 1]>", w.reshape(x, 1, width, tokens - 1))
     x = w.op("Add", w.op("Concat<axis = 1>", w.weight(1, 1, width), x), w.weight(1, tokens, width))
@@ -107,7 +107,7 @@ def siglip(
     patch: int = 14,
 ) -> tuple[Path, Arrays]:
     """SigLIP's vision tower: patches, pre-norm layers, and pooling by attention from a probe."""
-    w, tokens = _Writer(), (image // patch) ** 2
+    w, tokens = Writer(), (image // patch) ** 2
 
     def attend(queries: str, x: str) -> str:
         projections = [w.linear(source, width, width) for source in (queries, x, x)]
@@ -131,7 +131,7 @@ def siglip(
 
 def decoder(folder: Path, layers: int = 2, width: int = 64) -> tuple[Path, Arrays]:
     """As in GPT-2, Q, K and V are one product, and both the mask and GELU's cube overflow f16."""
-    w, tokens, words = _Writer(), 12, 50
+    w, tokens, words = Writer(), 12, 50
     x = w.op("Add", w.op("Gather", w.weight(words, width), "x"), w.weight(tokens, width))
     earlier = w.constant(np.tri(tokens, dtype=bool))
     mask = w.op("Where", earlier, w.constant(0.0), w.constant(np.finfo(np.float32).min))
@@ -149,7 +149,7 @@ def decoder(folder: Path, layers: int = 2, width: int = 64) -> tuple[Path, Array
 
 def residual_network(folder: Path, layers: int = 2, width: int = 32) -> tuple[Path, Arrays]:
     """A stem and bottleneck blocks, with their batch norms still in place."""
-    w = _Writer()
+    w = Writer()
     x = w.op("Relu", w.normalised_conv("x", 3, width, 7, 2))
     x = w.op("MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [2, 2]>", x)
     for _ in range(layers):
