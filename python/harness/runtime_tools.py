@@ -36,8 +36,8 @@ def quantised_dynamically(model: Path, result: Path) -> Path:
     return result
 
 
-def quantised_statically(model: Path, result: Path, sample: Arrays) -> Path:
-    """In the QDQ form."""
+def quantised_statically(model: Path, result: Path, sample: Arrays, form: str) -> Path:
+    """`form` is `QDQ` or `QOperator`."""
 
     class Samples:
         left: Iterator[Arrays] = iter([sample])
@@ -45,5 +45,13 @@ def quantised_statically(model: Path, result: Path, sample: Arrays) -> Path:
         def get_next(self) -> Arrays | None:
             return next(self.left, None)
 
-    quantization.quantize_static(model, result, Samples(), per_channel=True, reduce_range=True)
+    quantization.quantize_static(
+        model,
+        result,
+        Samples(),
+        quantization.QuantFormat[form],
+        per_channel=True,
+        reduce_range=True,
+        activation_type=quantization.QuantType.QUInt8,
+    )
     return result

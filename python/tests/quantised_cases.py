@@ -29,6 +29,43 @@ def there_and_back(prefix, attributes, x, **weights):
     return Case(21, body, {"x": x}, weights, ("y", "q"))
 
 
+def steps(name, scale=None):
+    """A scale, and a zero point near the middle."""
+    zero = np.array(_random.integers(100, 156), np.uint8)
+    return {
+        f"{name}s": scales() if scale is None else np.array(scale, np.float32),
+        f"{name}z": zero,
+    }
+
+
+def on_bytes(op, shape, result_scale):
+    return microsoft(op, unsigned(*shape), **steps("x"), **steps("y", result_scale))
+
+
+def on_two(op, result_scale):
+    operands = steps("x") | {"w": unsigned(7)} | steps("w") | steps("y", result_scale)
+    return microsoft(op, unsigned(5, 7), **operands)
+
+
+def gemm(attributes, **result):
+    weights = {"w": signed(6, 20), "ws": scales(6), "wz": np.zeros(6, np.int8)}
+    bias = signed(6).astype(np.int32) * 50
+    return microsoft(
+        f"QGemm<{attributes}>", unsigned(20, 20), **steps("x"), **weights, b=bias, **result
+    )
+
+
+def embedding():
+    shapes = {"words": (9, 12), "places": (5, 12), "kinds": (2, 12), "gain": (12,), "shift": (12,)}
+    tables = {name: unsigned(*shape) for name, shape in shapes.items()}
+    each = {key: value for name in shapes for key, value in steps(name).items()}
+    operands = ", ".join([*tables, "m", *(name + kind for kind in "sz" for name in shapes)])
+    mask = np.array([[1, 1, 0]], np.int32)
+    inputs = {"t": np.array([[4, 0, 8]], np.int32), "s": 1 - mask, "m": mask}
+    body = f"y, n = com.microsoft.QEmbedLayerNormalization(t, s, {operands})"
+    return Case(21, body, inputs, tables | each, ("y", "n"))
+
+
 CASES = {
     "qdq_by_channel": there_and_back("", "axis = 1", normal(3, 5, 7) * 4, s=scales(5), z=signed(5)),
     "qdq_in_blocks": there_and_back(
@@ -123,4 +160,20 @@ CASES = {
             "xz": np.array(128, np.uint8),
         },
     ),
+    "sum_of_bytes": on_two("QLinearAdd", 0.07),
+    "product_of_bytes": on_two("QLinearMul", 0.3),
+    "sigmoid_of_bytes": on_bytes("QLinearSigmoid", (3, 40), 0.007),
+    "leaky_bytes": on_bytes("QLinearLeakyRelu<alpha = 0.1>", (3, 40), 0.03),
+    "softmax_of_bytes": on_bytes("QLinearSoftmax<axis = 1, opset = 13>", (2, 5, 3), 1 / 256),
+    "pooled_bytes": on_bytes("QLinearAveragePool<kernel_shape = [2, 3]>", (1, 3, 4, 5), 0.03),
+    "mean_of_bytes": on_bytes("QLinearGlobalAveragePool", (2, 9, 4, 5), 0.01),
+    "joined_bytes": Case(
+        21,
+        "y = com.microsoft.QLinearConcat<axis = 1>(ys, yz, a, as, az, b, bs, bz)",
+        {"a": unsigned(3, 4), "b": unsigned(3, 2)},
+        steps("a") | steps("b") | steps("y"),
+    ),
+    "gemm_to_bytes": gemm("transB = 1", **steps("y", 0.4)),
+    "gemm_to_floats": gemm("transA = 1, transB = 1, alpha = 0.5"),
+    "quantised_embedding": embedding(),
 }

@@ -59,8 +59,13 @@ def dynamic_and_fused(model, inputs):
     return runtime_tools.optimised(dynamic(model, inputs), model.with_name("fused.onnx"))
 
 
-def static(model, inputs):
-    return runtime_tools.quantised_statically(model, model.with_name("static.onnx"), inputs)
+def qdq(model, inputs):
+    return runtime_tools.quantised_statically(model, model.with_name("qdq.onnx"), inputs, "QDQ")
+
+
+def operators(model, inputs):
+    result = model.with_name("operators.onnx")
+    return runtime_tools.quantised_statically(model, result, inputs, "QOperator")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +75,8 @@ def static(model, inputs):
         (stock_relatives.text_encoder, dynamic_and_fused, "DynamicQuantizeMatMul"),
         (stock_relatives.unet, dynamic, "ConvInteger"),
         (stock_relatives.lstm, dynamic, "DynamicQuantizeLSTM"),
-        (stock_relatives.unet, static, "QuantizeLinear"),
+        (stock_relatives.unet, qdq, "QuantizeLinear"),
+        (relatives.residual_network, operators, "QLinearAdd"),
     ],
 )
 def test_a_quantised_file_gives_its_own_results_and_not_the_floats(

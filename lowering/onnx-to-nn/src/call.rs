@@ -47,6 +47,11 @@ impl<'a> Call<'a> {
         Ok(self.given.insert(results).iter().map(|it| it.value.clone()).collect())
     }
 
+    /// For the handler of another op, once this one's own operands have been read.
+    pub fn replace_operands(&mut self, operands: Vec<Option<NodeId>>) {
+        self.operands = operands.into_iter().map(|it| it.map(Typed::from)).collect();
+    }
+
     /// Imports the subgraph `name`, and gives its outputs.
     pub fn body(
         &mut self,

@@ -22,6 +22,7 @@ mod packed_weights;
 mod pooling;
 mod product;
 mod quantised;
+mod quantised_layers;
 mod recurrent;
 mod reduce;
 mod resize;

@@ -54,7 +54,7 @@ fn scale_and_zero(
 }
 
 /// Rounds f32 steps, adds the zero point, and saturates.
-fn as_integers(
+pub fn as_integers(
     builder: &mut Builder,
     steps: NodeId,
     zero: Option<NodeId>,
@@ -117,11 +117,22 @@ pub fn dequantize(builder: &mut Builder, call: &mut Call) -> Results {
     call.give(vec![y.into()])
 }
 
+/// The largest element of all. One tile reduces a row, so long rows are cut to give more tiles work.
+fn largest(builder: &mut Builder, x: NodeId) -> Fallible<NodeId> {
+    const SHORT_ROW: usize = 128;
+    let mut shape = builder.shape(x);
+    let length = shape.pop().unwrap_or(1);
+    let mut widths = (SHORT_ROW / 4..=SHORT_ROW).rev();
+    let width = widths.find(|&it| length.is_multiple_of(it)).unwrap_or(length);
+    let rows = builder.reshape(x, [shape.iter().product(), length / width, width])?;
+    reduce::max(builder, rows, &[0, 1, 2]).and_then(|it| builder.reshape(it, []))
+}
+
 /// `x` as bytes that span its range, their scale, and their zero point.
 fn dynamically(builder: &mut Builder, x: NodeId) -> Fallible<[NodeId; 3]> {
-    let (x, axes) = (builder.widened(x)?, Vec::from_iter(0..builder.ty(x).rank()));
+    let x = builder.widened(x)?;
     let extreme = |builder: &mut Builder, x| {
-        let largest = reduce::max(builder, x, &axes).and_then(|it| builder.reshape(it, []))?;
+        let largest = largest(builder, x)?;
         builder.with_float(Binary::Max, largest, 0.0)
     };
     let negated = builder.negate(x)?;
@@ -167,13 +178,13 @@ pub fn require_bytes(call: &mut Call, indices: &[usize]) -> Fallible<()> {
 }
 
 /// The right operand of a `MatMul`.
-fn matrix(builder: &mut Builder, bytes: NodeId, zero: Option<NodeId>) -> Fallible<Multiplier> {
+pub fn matrix(builder: &mut Builder, bytes: NodeId, zero: Option<NodeId>) -> Fallible<Multiplier> {
     let last = builder.ty(bytes).rank().checked_sub(1).ok_or("cannot multiply by a scalar")?;
     let centred = centred(builder, bytes, zero)?;
     Multiplier::new(builder, centred, &[last.saturating_sub(1)])
 }
 
-fn integer_product(
+pub fn integer_product(
     builder: &mut Builder,
     bytes: NodeId,
     zero: Option<NodeId>,

@@ -1,10 +1,11 @@
 //! Every supported op. `docs/onnx-ops.md` is generated from this table.
 
+use super::quantised_layers::in_floats;
 use super::{
     Entry, Handler, activation, attention, bits, constant, control_flow, convolution, einsum,
     elementwise, fourier, fused, fused_attention, grid, indexing, logic, lookup, losses, norms,
-    one, packed_weights, pooling, product, quantised, recurrent, reduce, resize, rotary, rows,
-    scatter, shape, top_k, transposed_convolution,
+    one, packed_weights, pooling, product, quantised, quantised_layers, recurrent, reduce, resize,
+    rotary, rows, scatter, shape, top_k, transposed_convolution,
 };
 use ipu_nn::{Binary, Unary};
 use ipu_ops::nn::formulas;
@@ -249,6 +250,26 @@ pub const OPS: &[Entry] = &[
         "Separate queries, keys and values, and no shared buffer."),
     op("com.microsoft.QAttention", 6, fused_attention::quantised,
         "As for `com.microsoft.Attention`."),
+    op("com.microsoft.QEmbedLayerNormalization", 6, quantised_layers::embed_norm, ""),
+    op("com.microsoft.QGemm", 6, quantised_layers::gemm, ""),
+    op("com.microsoft.QLinearAdd", 6,
+        |b, call| in_floats(b, call, &[0, 3], 6, |b, it| elementwise::binary(b, it, Binary::Add)),
+        ""),
+    op("com.microsoft.QLinearAveragePool", 6,
+        |b, call| quantised_layers::pool(b, call, pooling::average_pool), "Channels first."),
+    op("com.microsoft.QLinearConcat", 6, quantised_layers::concat, ""),
+    op("com.microsoft.QLinearGlobalAveragePool", 6,
+        |b, call| quantised_layers::pool(b, call, |b, it| pooling::global(b, it, reduce::mean)),
+        "Channels first."),
+    op("com.microsoft.QLinearLeakyRelu", 6,
+        |b, call| in_floats(b, call, &[0], 3, |b, it| activation::by_name(b, it, "LeakyRelu")), ""),
+    op("com.microsoft.QLinearMul", 6,
+        |b, call| in_floats(b, call, &[0, 3], 6, |b, it| elementwise::binary(b, it, Binary::Mul)),
+        ""),
+    op("com.microsoft.QLinearSigmoid", 6,
+        |b, call| in_floats(b, call, &[0], 3, |b, it| elementwise::unary(b, it, Unary::Sigmoid)),
+        ""),
+    op("com.microsoft.QLinearSoftmax", 6, quantised_layers::softmax, ""),
     op("com.microsoft.QuantizeLinear", 6, quantised::quantize, ""),
     op("com.microsoft.QuickGelu", 6, |b, call| activation::swish(b, call, 1.702), ""),
     op("com.microsoft.RotaryEmbedding", 6, rotary::fused_rotary_embedding, ""),
