@@ -138,6 +138,7 @@ need_models() {
   local torch=$target/torch
   need_torch || return
   run "$torch/bin/python" -m harness.export_networks "$models"
+  run "$torch/bin/python" -m harness.export_stock "$models" || say "going on without some stock models"
   run "$torch/bin/python" -m harness.export "$models" || say "going on with those that were exported"
 }
 
@@ -326,6 +327,7 @@ x_bench() {
     run "$target/torch/bin/python" -m harness.torch_modules
     python_module harness.everyday "$models"
     python_module harness.networks "$models"
+    python_module harness.stock "$models"
     python_module harness.large "$models"
   fi
   if is_debian_12; then install_debian_packages espeak-ng; fi
