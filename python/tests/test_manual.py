@@ -51,7 +51,8 @@ def given(tmp_path_factory):
     tools.call(tools.IPU, "import", model, "-o", folder / "model.mlir")
     tools.call(tools.IPU, "compile", model, "-o", folder / "model.ipu")
 
-    decoders.write("llama", folder / "decoder")
+    for name in ("decoder", "target/models/smollm2"):
+        decoders.write("llama", folder / name)
 
     # A small stand-in for the demo's MiniLM, with its open dimensions.
     demo = folder / "target/demo"
