@@ -67,11 +67,18 @@ def test_both_engines_give_the_same_text(llama):
     assert run("instructions") == run("fast")
 
 
-def test_layers_with_their_own_cache_are_one_loop_over_one_copy_of_the_weights(llama):
+def test_layers_with_their_own_cache_are_one_loop(llama):
     result = ipu("compile", llama, "--context", CONTEXT, *CHIP, "--emit", "tile")
-    assert "stored again" not in result.stderr
     step = result.stdout.split("func.func")[1]
     assert f"tile.repeat {decoders.LAYERS}" in step
+
+
+@pytest.mark.parametrize("kind", decoders.KINDS)
+def test_no_weight_is_stored_twice_to_suit_a_plan(kind, tmp_path):
+    options = ["--context", 32, "--chunk", 8, "--emit", "planned", *CHIP]
+    result = ipu("compile", decoders.write(kind, tmp_path), *options)
+    assert result.returncode == 0
+    assert "stored again" not in result.stderr
 
 
 def test_sampling_follows_its_seed_and_stays_among_the_top_k(llama):

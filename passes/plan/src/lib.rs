@@ -96,9 +96,11 @@ impl<'a> Plans<'a> {
         options.lowering.check(graph)?;
         let mut space = Space::new(Types::new(options.target, options.lowering, options.host));
         let mut forms = Vec::<Tasks>::new();
+        let shares_weights = options.residents.is_some_and(|it| !it.is_empty());
         for graph in forms::of(&graph.pruned(), options.target)? {
             let is_alike = |first: &Tasks| {
                 options.pins.iter().all(|pin| pin.means_the_same(&first.graph, &graph))
+                    && !(shares_weights && bytes_stored_again(&[&first.graph, &graph]) > 0)
             };
             if forms.first().is_none_or(is_alike) {
                 forms.push(Tasks::of(graph, options.pins, options.residents, &mut space)?);

@@ -40,6 +40,11 @@ impl Residents {
         Self { layouts: weights.duplicates().map(|digest| (digest, None)).collect() }
     }
 
+    /// Whether no weight is shared.
+    pub fn is_empty(&self) -> bool {
+        self.layouts.is_empty()
+    }
+
     /// Takes the layouts that a plan has picked.
     pub fn adopt(&mut self, planned: &Graph) {
         if self.layouts.is_empty() {

@@ -25,7 +25,7 @@ const RULES_THAT_CHANGE_WEIGHTS: [&str; 8] = [
 pub(crate) fn rewrite(jobs: &[Job], invocation: &Invocation) -> Result<Vec<Body>, Error> {
     let stored_again = |graphs: &[Graph]| ipu_plan::bytes_stored_again(&Vec::from_iter(graphs));
     let written = jobs.iter().map(|it| crate::pipeline::graph(it.body)).collect::<Vec<_>>();
-    let shares_weights = ipu_plan::Residents::of(&written) != Default::default();
+    let shares_weights = !ipu_plan::Residents::of(&written).is_empty();
     let graphs = jobs.iter().map(|it| {
         let mut settings = it.settings.clone();
         settings.rewrite.shares_weights = shares_weights;
