@@ -49,7 +49,7 @@ class Writer:
         results = [f"{self.prefix}v{len(self.graph.node)}_{index}" for index in range(count)]
         domain, _, kind = op.rpartition(".")
         node = helper.make_node(kind, names, results, domain=domain)
-        node.attribute.extend(helper.make_attribute(*it) for it in attributes.items())  # type: ignore[arg-type]
+        node.attribute.extend(helper.make_attribute(*it) for it in attributes.items())
         self.graph.node.append(node)
         return results
 
@@ -112,8 +112,8 @@ def _text(w: Writer, mask: str = "attention_mask", length: str = "total") -> tup
 
 def _pasts(w: Writer, heads: int, kind: str = "", length: str = "past") -> dict[str, str]:
     places = [f"{layer}.{kind}{part}" for layer in range(LAYERS) for part in ("key", "value")]
-    shape = ["batch", heads, length, FEATURES]
-    return {it: w.input(f"past_key_values.{it}", shape) for it in places}  # type: ignore[arg-type]
+    shape: list[int | str] = ["batch", heads, length, FEATURES]
+    return {it: w.input(f"past_key_values.{it}", shape) for it in places}
 
 
 def _appended(w: Writer, pasts: dict[str, str], place: str, new: str) -> str:
