@@ -176,4 +176,5 @@ CASES = {
     "gemm_to_bytes": gemm("transB = 1", **steps("y", 0.4)),
     "gemm_to_floats": gemm("transA = 1, transB = 1, alpha = 0.5"),
     "quantised_embedding": embedding(),
+    "softmax_in_uneven_steps": on_bytes("QLinearSoftmax<opset = 11>", (4, 5, 3), 0.0213),
 }

@@ -4,7 +4,8 @@ use super::quantised::{as_integers, integer_product, matrix, real, require_bytes
 use super::{Handler, Results, fused, one};
 use crate::call::Call;
 use crate::{Fallible, builder::Builder};
-use ipu_nn::NodeId;
+use ipu_nn::{NodeId, Unary};
+use ipu_ops::{OpDefinition, nn::Softmax};
 
 /// The places of some bytes, their scale and their zero point among the operands.
 type Places = [usize; 3];
@@ -56,8 +57,17 @@ pub fn concat(builder: &mut Builder, call: &mut Call) -> Results {
 
 /// Its `opset` is that of the `Softmax` that it stands for.
 pub fn softmax(builder: &mut Builder, call: &mut Call) -> Results {
-    call.opset = call.int("opset")?.unwrap_or(call.opset);
-    in_floats(builder, call, &[0], 3, super::rows::softmax)
+    let x = floats(builder, call, [0, 1, 2])?;
+    let (shape, axis) = (builder.shape(x), call.axis(-1, builder.ty(x).rank())?);
+    let rows = if call.count("opset")? < 13 { builder.merge_from(x, axis)? } else { x };
+    let shares = builder.op(Softmax::along(axis).into_op(), &[rows])?;
+    let shares = builder.reshape(shares, shape)?;
+    // ONNX Runtime divides 1 into a whole number of steps.
+    let (unit, scale) = (builder.float_like(x, 1.0)?, builder.reshape(call.operand(3)?, [])?);
+    let count = builder.div(unit, scale).and_then(|it| builder.unary(Unary::Floor, it))?;
+    let (steps, zero) = (builder.mul(shares, count)?, scalar(builder, call, 4)?);
+    let y = as_integers(builder, steps, zero, call.typed(0).and_then(|it| it.foreign))?;
+    call.give(vec![y])
 }
 
 /// Its operands 2 to 6 are those of the float op as bytes. Scales and zero points follow the mask.
