@@ -18,8 +18,8 @@ func.func @element_type(%x: tensor<4xf32>) -> tensor<4xbf16> {
 
 func.func @in_a_body(%x: tensor<4xf32>) -> tensor<4xf32> {
   %0 = linalg.map ins(%x : tensor<4xf32>) outs(%x : tensor<4xf32>) (%in: f32, %out: f32) {
-    // expected-error @+1 {{'math.sin' op is not supported: no nn op computes it}}
-    %1 = math.sin %in : f32
+    // expected-error @+1 {{'math.cbrt' op is not supported: no nn op computes it}}
+    %1 = math.cbrt %in : f32
     linalg.yield %1 : f32
   }
   return %0 : tensor<4xf32>
