@@ -9,7 +9,7 @@ class Stock:
     name: str
     title: str
     outputs: tuple[str, ...]
-    """The first that it gives, which are those that are compared."""
+    """Names for the first of them. The exporter names any others."""
 
     def onnx(self, folder: Path) -> Path:
         return folder / f"{self.name}.stock.onnx"
