@@ -34,9 +34,10 @@ def token_row(
 
 
 def decoder_rows(folder: Path) -> Iterator[Row]:
-    for precision, most in (("f32", 0.0), ("f16", MAX_REGRET)):
-        options = ("--context", CONTEXT, "--new-tokens", NEW_TOKENS, "--precision", precision)
-        result = generate(folder, STORY, *options)
+    for precision, most, more in (("f32", 0.0, ()), ("f16", MAX_REGRET, ("--context", CONTEXT))):
+        result = generate(
+            folder, STORY, "--new-tokens", NEW_TOKENS, "--precision", precision, *more
+        )
         yield token_row(f"{folder.name} in {precision}", folder, result, most)
     for key, most in (
         ("cycles_per_token", MAX_STEP_CYCLES[folder.name]),

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from command import ipu
@@ -123,6 +124,38 @@ def test_a_merged_decoder_and_a_padded_prompt_give_the_same_text(tmp_path):
     assert "13 tokens, but the encoder holds 12" in refused.stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "config"),
+    [("config.json", lambda it: it), ("genai_config.json", lambda it: {"model": it})],
+)
+def test_the_hubs_layout_gives_the_end_token_and_the_positions(llama, tmp_path, name, config):
+    tokens = generate(llama / "m.ipu", words(3))["tokens"]
+    (tmp_path / "onnx").mkdir()
+    shutil.copy(llama / "model.onnx", tmp_path / "onnx")
+    shutil.copy(llama / "tokenizer.json", tmp_path)
+    (tmp_path / name).write_text(json.dumps(config({"eos_token_id": tokens[0]})))
+    assert generate(tmp_path / "onnx/model.onnx", words(3), *CHIP)["tokens"] == tokens[:1]
+    (tmp_path / name).write_text(json.dumps(config({"n_positions": 6})))
+    assert generate(tmp_path, words(3), *CHIP)["tokens"] == tokens[:4]
+
+
+def test_a_decoder_for_later_tokens_is_given_one_at_a_time(llama, tmp_path):
+    model = shutil.copy(llama / "model.onnx", tmp_path / "decoder_with_past_model.onnx")
+    compiled = ipu("compile", model, "--context", CONTEXT, "--emit", "nn", *CHIP)
+    assert "@step" in compiled.stdout
+    assert "@prefill" not in compiled.stdout
+
+
+def test_a_decoder_that_onnx_runtime_has_optimised_gives_the_same_text(llama, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "model.onnx")
+    onnxruntime.InferenceSession(llama / "model.onnx", options)
+    assert "FusedMatMul" in {it.op_type for it in onnx.load(tmp_path / "model.onnx").graph.node}
+    options = ["--tokenizer", llama / "tokenizer.json", "--new-tokens", 6, *CHIP]
+    assert_greedy(llama, generate(tmp_path, words(9), *options))
+
+
 def test_the_user_can_pair_a_past_with_its_output(tmp_path):
     folder = decoders.write("llama", tmp_path)
     model = onnx.load(folder / "model.onnx")
@@ -160,6 +193,7 @@ def test_an_op_that_would_see_the_padding_is_refused_by_name(tmp_path):
         ("m.ipu", ["--prompt", "w1", "--context", 99], "has a context of 24, not 99"),
         ("m.ipu", ["--prompt", "w1", "--top-k", 99], "compile it with --top-k 99"),
         ("m.ipu", ["--prompt", "w1", "--stop-token", "w1 w2"], "is 2 tokens"),
+        ("m.ipu", ["--prompt", "w1", "--stop-token", "nosuchword"], "not in the vocabulary"),
         ("m.ipu", ["--prompt", "w1", "--tokenizer", "model.onnx"], "is not a tokenizer.json"),
         ("model.onnx", ["--prompt", "w1", "--context", 10**9], "the context must be from"),
         ("model.onnx", ["--prompt", "w1", "--cache", "a=b"], "no such past"),

@@ -27,10 +27,6 @@ impl Chip<'_> {
     ) -> Cost {
         match op {
             Op::Input { .. } | Op::Weight(_) | Op::Constant(_) => 0,
-            // A matrix keeps no axis for a batch or a token of one, so that functions agree on its shape.
-            Op::Reshape { shape } if known_ahead && is_padded_matrix(shape) => {
-                (4.0 * RENAMING_CYCLES * UNITS_PER_CYCLE) as Cost
-            }
             // Free, but of two equal graphs the one with less to package wins.
             _ if known_ahead => 1,
             _ => (self.cycles(op, operands, result) * UNITS_PER_CYCLE) as Cost,
@@ -128,6 +124,9 @@ fn depth(axes: &Einsum, lhs: &[usize]) -> usize {
     summed.map(|(_, extent)| extent).product()
 }
 
-fn is_padded_matrix(shape: &[usize]) -> bool {
-    shape.contains(&1) && shape.iter().filter(|&&extent| extent > 1).count() > 1
+/// A shared matrix keeps no axis for a batch or a token of one, so that all functions agree on its shape.
+pub(crate) fn cost_of_sharing(op: &Op) -> Cost {
+    let is_padded = matches!(op, Op::Reshape { shape }
+        if shape.contains(&1) && shape.iter().filter(|&&extent| extent > 1).count() > 1);
+    Cost::from(is_padded) * (4.0 * RENAMING_CYCLES * UNITS_PER_CYCLE) as Cost
 }

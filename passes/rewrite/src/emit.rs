@@ -1,6 +1,7 @@
 //! Turns the e-graph back into a graph.
 
-use crate::Chip;
+use crate::Scope;
+use crate::cost::cost_of_sharing;
 use crate::egraph::{Equalities, Origin};
 use crate::extract::{self, Choice, Problem};
 use crate::term::{self, Term};
@@ -17,7 +18,7 @@ struct Candidate<'a> {
 }
 
 /// The cheapest graph that extraction finds, in nearly the order of `input`.
-pub fn cheapest(equalities: &Equalities, input: &Graph, chip: &Chip) -> Result<Graph, Error> {
+pub fn cheapest(equalities: &Equalities, input: &Graph, scope: &Scope) -> Result<Graph, Error> {
     let egraph = &equalities.egraph;
     let tensors = egraph.classes().filter(|class| class.data.is_some());
     let mut classes: IndexSet<Id> = tensors.map(|class| class.id).collect();
@@ -30,8 +31,10 @@ pub fn cheapest(equalities: &Equalities, input: &Graph, chip: &Chip) -> Result<G
         let result = term::facts(egraph, class);
         let types: Vec<_> =
             candidate.operands.iter().map(|&operand| &term::facts(egraph, operand).ty).collect();
+        let is_shared = scope.shares_weights && result.known_ahead;
         Choice {
-            cost: chip.cost_of_op(&candidate.op, &types, &result.ty, result.known_ahead),
+            cost: scope.chip.cost_of_op(&candidate.op, &types, &result.ty, result.known_ahead)
+                + if is_shared { cost_of_sharing(&candidate.op) } else { 0 },
             operands: candidate.operands.iter().map(|&operand| index(operand)).collect(),
         }
     };

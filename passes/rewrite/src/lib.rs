@@ -133,7 +133,7 @@ pub fn rewrite(graph: &Graph, options: &Options, chip: Chip) -> Result<(Graph, R
         &mut fired,
     )?;
     let rewritten =
-        transform(emit::cheapest(&equalities, &prepared, &chip)?, Rule::after, &mut fired)?;
+        transform(emit::cheapest(&equalities, &prepared, &scope)?, Rule::after, &mut fired)?;
 
     let ops_before = run_time_ops(&graph);
     let is_better =

@@ -36,7 +36,9 @@ pub use compiled::{Compiled, Origin, graph_of, interpret, tile_program};
 pub use compiler::{Compiler, Listener, only_unit};
 pub use departure::Departure;
 pub use error::{Error, Result};
-pub use generate::{Ending, Generated, GenerationConfig, Generator, Request, Sampling};
+pub use generate::{
+    Ending, Generated, GenerationConfig, Generator, Request, Sampling, file_beside,
+};
 pub use ipu_onnx_to_nn::{Decoding, Dimension, Parameter, Signature};
 pub use ipu_simulator::States;
 pub use overflow::OverflowAdvice;

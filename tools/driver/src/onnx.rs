@@ -51,7 +51,8 @@ impl Compiler {
             options,
             &Decoding { has_narrow_cache, ..decoding.clone() },
         )?;
-        let GenerationConfig { start_token, stop_tokens } = GenerationConfig::beside(&source.path)?;
+        let GenerationConfig { start_token, stop_tokens, .. } =
+            GenerationConfig::beside(&source.path)?;
         let generation = Some(Generation { context: decoding.context, start_token, stop_tokens });
         let interface = Interface { generation, ..Interface::default() };
         Ok(functions

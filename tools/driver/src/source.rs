@@ -126,6 +126,10 @@ impl Compiler {
         let path = source.path.display();
         self.listener.activity(&format!("reading {path}"));
         require!(
+            source.is_model() || !source.path.is_dir(),
+            "{path} is a folder; if it holds a decoder, give --context"
+        );
+        require!(
             source.is_model(),
             "{path} is not a model: its name must end in .onnx, .mlir or .mlirbc"
         );

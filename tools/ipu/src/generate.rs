@@ -8,7 +8,7 @@ use clap::Args;
 use ipu_driver::npz::Arrays;
 use ipu_driver::{
     Compiled, Compiler, Decoding, Ending, Generated, GenerationConfig, Generator, Request,
-    Sampling, Session, Source,
+    Sampling, Session, Source, file_beside,
 };
 use ipu_nn::{Generation, Interface};
 use ipu_simulator::Mode;
@@ -18,8 +18,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 use tokenizers::{DecodeOptions, EncodeOptions, Override, Tokenizer};
 
-/// A default context has room for a start token, and is never too short to compile.
-const SPARE_TOKENS: usize = 3;
+const SHORTEST_CONTEXT: usize = 4;
 
 #[derive(Args)]
 pub struct Job {
@@ -73,14 +72,7 @@ struct Text(Tokenizer);
 
 impl Text {
     fn read(job: &Job) -> Result<Self> {
-        let model = &job.model.path;
-        let beside = || {
-            if model.is_dir() {
-                model.join("tokenizer.json")
-            } else {
-                model.with_file_name("tokenizer.json")
-            }
-        };
+        let beside = || file_beside(&job.model.path, "tokenizer.json");
         let path = job.tokenizer.clone().unwrap_or_else(beside);
         let bytes = files::read(&path).context("--tokenizer must name a tokenizer.json")?;
         let tokenizer = tokenizers::from_str(&encoding_rs::UTF_8.decode(&bytes).0);
@@ -104,7 +96,16 @@ impl Text {
 
     fn stop_token(&self, given: &str) -> Result<u32> {
         match (given.parse().ok().or(self.0.token_to_id(given)), &self.tokens(given, false)?[..]) {
-            (Some(token), _) | (None, &[token]) => Ok(token),
+            (Some(token), _) => Ok(token),
+            (None, &[token]) => {
+                let mut stream = self.0.decode_stream(Vec::new(), DecodeOptions::default());
+                let spelt = stream.step(&[token]).ok().flatten().unwrap_or_default();
+                ensure!(
+                    spelt.trim() == given.trim(),
+                    "--stop-token {given:?} is not in the vocabulary"
+                );
+                Ok(token)
+            }
             (None, several) => {
                 bail!("--stop-token {given:?} is {} tokens, and not one", several.len())
             }
@@ -127,11 +128,9 @@ fn compiled(
     let is_ir = source.is_model()
         && !source.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx"));
     if source.is_model() && !is_ir || source.path.is_dir() {
-        let usual = job.model.decoding(
-            job.model
-                .context
-                .unwrap_or(tokens.saturating_add(job.new_tokens).saturating_add(SPARE_TOKENS)),
-        );
+        let positions = GenerationConfig::beside(&job.model.path)?.positions.unwrap_or(usize::MAX);
+        let enough = tokens.saturating_add(job.new_tokens).min(positions).max(SHORTEST_CONTEXT);
+        let usual = job.model.decoding(job.model.context.unwrap_or(enough));
         let decoding = Decoding {
             chunk: if tokens > 2 { usual.chunk } else { Some(1) },
             candidates: request.sampling.map(|it| it.top_k),

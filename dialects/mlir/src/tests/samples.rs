@@ -82,7 +82,9 @@ pub fn graph() -> Graph {
     add(weight(TensorType::new(DType::I32, [2]), Some(7)), &[]);
     constants().into_iter().for_each(|tensor| _ = add(Op::Constant(tensor), &[]));
     Unary::iter().for_each(|function| _ = add(Op::Unary(function), &[x]));
-    Binary::iter().for_each(|function| _ = add(Op::Binary(function), &[x, row]));
+    for function in Binary::iter() {
+        add(Op::Binary(function), &if function == Binary::And { [ids, ids] } else { [x, row] });
+    }
     Reduction::iter().for_each(|kind| _ = add(Reduce { kind, axis: 1 }.into_op(), &[x]));
     for partials in [None, Some(1), Some(2)] {
         add(Op::Contract { axes: "mk,nk->nm".parse().unwrap(), partials, wide: false }, &[x, x]);

@@ -16,8 +16,14 @@ pub struct Files {
 }
 
 impl Files {
+    pub fn is_for_later_tokens(&self) -> bool {
+        self.decoder.file_name().is_some_and(|it| it.to_string_lossy().contains("with_past"))
+    }
+
     pub fn find(path: &Path, encoder: Option<&Path>) -> Result<Self, Error> {
-        let found = || DECODERS.iter().map(|name| path.join(name)).find(|file| file.is_file());
+        let folders = [path.to_owned(), path.join("onnx")];
+        let files = folders.iter().flat_map(|folder| DECODERS.map(|name| folder.join(name)));
+        let found = || files.into_iter().find(|file| file.is_file());
         let decoder = if path.is_dir() { found() } else { Some(path.into()) };
         let decoder = decoder.ok_or_else(|| {
             invalid(format!("{} has no decoder: none of {}", path.display(), DECODERS.join(", ")))

@@ -27,7 +27,7 @@ pub struct Decoding {
     /// How many tokens the cache holds.
     pub context: usize,
     /// How many tokens `prefill` takes at once: by default 64, and at most half of the context.
-    /// With 1 there is no such function.
+    /// With 1 there is no such function, which is the default if the model has a decoder for its first run.
     pub chunk: Option<usize>,
     /// How many tokens `candidates` gives. With none there is no such function.
     pub candidates: Option<usize>,
@@ -90,8 +90,11 @@ pub fn import_decoder(
     let (vocabulary, location) = (step[logits].ty.clone(), step[logits].location.clone());
     let mut functions = vec![(Generation::STEP, choosing((step, logits), decoding)?)];
 
-    let chunk = decoding.chunk.unwrap_or(DEFAULT_CHUNK).min(decoding.context / 2);
-    // Such a decoder starts from a few tokens, and is often traced with one and no causal mask.
+    // A decoder that has another for its first run is often traced with one token, and no causal mask.
+    let has_first_run =
+        files.is_for_later_tokens() || ordered.inputs.iter().any(|it| it.name == run::BRANCH);
+    let usual = if has_first_run { 1 } else { DEFAULT_CHUNK };
+    let chunk = decoding.chunk.unwrap_or(usual).min(decoding.context / 2);
     if chunk > 1 && encoded.is_none() && run.takes_chunks() {
         functions.push((Generation::PREFILL, choosing(run.with_cache(chunk)?, decoding)?));
     }

@@ -48,7 +48,7 @@ impl<'s> Site<'s, '_> {
             "Transpose" => self.transpose(),
             "Concat" => self.concat(),
             "Gather" => self.gather(),
-            "MatMul" => self.product(),
+            "MatMul" | "com.microsoft.FusedMatMul" => self.product(),
             "Softmax" => self.softmax(),
             "ReduceSum" => self.sum(),
             "ScatterND" => self.overwritten(),
@@ -256,7 +256,8 @@ impl<'s> Site<'s, '_> {
                 (0..2).all(|it| (at(past)[it] - first[it]) * most == (last[it] - first[it]) * past)
             };
             if !(0..most).all(is_even) || last[1] == 0 {
-                return Err(unsupported());
+                let hint = "if the model has fewer positions, give a smaller --context";
+                return Err(format!("{}; {hint}", unsupported()));
             }
             extents[axis] = self.extent_of_span(last[1] - first[1])?;
             x = if first[0] == last[0] {
@@ -341,8 +342,16 @@ impl<'s> Site<'s, '_> {
         else {
             return Err(unsupported());
         };
+        let mut call = self.call();
+        if call.flag("transBatchA", false)? || call.flag("transBatchB", false)? {
+            return Err(unsupported());
+        }
+        let (turns_a, turns_b) = (call.flag("transA", false)?, call.flag("transB", false)?);
+        let summed = [columns - usize::from(turns_a), rows + usize::from(turns_b)];
+        a.swap(columns, summed[0]);
+        b.swap(rows, summed[1]);
         if a[columns].min(b[rows]) == Padded {
-            for (index, axis) in [columns, rows].into_iter().enumerate() {
+            for (index, axis) in summed.into_iter().enumerate() {
                 let cleared = filled(self.builder, self.operand_node(index)?, axis, 0.0)?;
                 self.set(index, cleared);
             }

@@ -5,7 +5,7 @@
 mod config;
 mod sampling;
 
-pub use config::GenerationConfig;
+pub use config::{GenerationConfig, file_beside};
 pub use sampling::Sampling;
 
 use crate::Session;
@@ -197,7 +197,12 @@ impl<'s> Generator<'s> {
         let values = [tokens, vec![position as i64], vec![last]];
         let inputs: Vec<_> =
             ports.iter().zip(values).map(|(port, values)| padded(port, values)).collect();
-        self.run(function, &inputs)
+        self.run(function, &inputs).map_err(|error| match error {
+            Error::Fault(why) if why.contains("out of range for a table") => Error::Fault(format!(
+                "{why}; the tokenizer may be another model's, or --context past the model's positions"
+            )),
+            other => other,
+        })
     }
 
     fn encode(&mut self, request: &Request) -> Result<()> {

@@ -63,9 +63,10 @@ fn within_budget<'a>(body: &'a Body, settings: &'a Settings) -> Result<(Frontier
 pub(crate) fn plan(jobs: &[Job], invocation: &Invocation) -> Result<Vec<Body>, Error> {
     let mut budgets = jobs.iter().map(|it| it.settings.budget).collect_vec();
     let mut plans = plan_in_turn(jobs, &budgets, invocation)?;
-    for _ in (0..MOST_ROUNDS).take_while(|_| jobs.len() > 1) {
+    for round in (0..MOST_ROUNDS).take_while(|_| jobs.len() > 1) {
         let Some(short) = bytes_short_together(jobs, &plans)? else { break };
-        let smaller = plans.iter().map(|it| it.peak.saturating_sub(short)).collect_vec();
+        // What one function saves may not be where they are short together.
+        let smaller = plans.iter().map(|it| it.peak.saturating_sub(short << round)).collect_vec();
         if smaller == budgets {
             break;
         }

@@ -41,6 +41,9 @@ pub(crate) fn with_remedies(error: Error, graph: &Graph, settings: &Settings) ->
             remedies.push("it fits with --precision f8".into());
         }
     }
+    if graph.states().next().is_some() {
+        remedies.push("a decoder needs less with a smaller --context or --chunk".into());
+    }
     remedies.into_iter().fold(error, offering)
 }
 

@@ -226,12 +226,15 @@ impl Generator {
         let axis = (!shape.is_empty()).then(|| self.rng.random_range(0..shape.len()));
         Some(match self.rng.random_range(0..self.kinds) {
             0 | 1 => {
-                use Unary::{Erf, Exp, Gelu, GeluTanh, Log, Relu, Sigmoid, Sqrt, Tanh};
-                let function = *[Sqrt, Erf, Tanh, Relu, Gelu, GeluTanh, Exp, Log, Sigmoid]
-                    .choose(&mut self.rng)?;
+                use Unary::{
+                    Atan, Cos, Erf, Exp, Gelu, GeluTanh, Log, Relu, Sigmoid, Sin, Sqrt, Tanh,
+                };
+                let function =
+                    *[Sqrt, Erf, Tanh, Relu, Gelu, GeluTanh, Exp, Log, Sigmoid, Sin, Cos, Atan]
+                        .choose(&mut self.rng)?;
                 let x = match function {
                     Sqrt | Log => self.positive(x),
-                    Exp => self.push(Op::Unary(Tanh), &[x]),
+                    Exp | Sin | Cos => self.push(Op::Unary(Tanh), &[x]),
                     _ => x,
                 };
                 self.push(Op::Unary(function), &[x])
@@ -428,6 +431,10 @@ impl Generator {
         if stored == DType::F32 {
             let halved = self.with_scalar(Binary::Mul, x, -0.5);
             x = self.push(Op::Unary(Unary::Floor), &[halved]);
+        } else if stored == DType::I64 {
+            let bits =
+                self.push(Op::Constant(Tensor::from_i64(TensorType::new(stored, []), &[6])), &[]);
+            x = self.push(Op::Binary(Binary::And), &[x, bits]);
         }
         self.push(Op::Cast(dtype), &[x])
     }
