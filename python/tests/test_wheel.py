@@ -50,7 +50,7 @@ def test_a_fresh_environment_runs_the_readme_and_both_commands(tmp_path, minilm_
     arrays.save(tmp_path / "in.npz", feeds)
     (tmp_path / "model.onnx").symlink_to(minilm_model)
     lines = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[0]
-    assert len(lines.splitlines()) == 3
+    assert len([line for line in lines.splitlines() if line]) == 3
     then = "numpy.save('out.npy', outputs[0]); print(open('/proc/self/maps').read())"
     assert not re.search("lib(LLVM|MLIR)", run("python", "-c", lines + then))
     expected = Oracle(minilm_model).run(feeds)[minilm.OUTPUT]

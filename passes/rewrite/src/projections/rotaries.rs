@@ -5,7 +5,7 @@ use crate::copier::Copier;
 use ipu_nn::{Error, Graph, NodeId, Op};
 use ipu_ops::{Definitions, nn::Rotary};
 use itertools::Itertools;
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 /// The new graph, and how many groups were joined.
 pub fn merge_rotaries(graph: &Graph, scope: &Scope) -> Result<(Graph, usize), Error> {
@@ -25,9 +25,9 @@ pub fn merge_rotaries(graph: &Graph, scope: &Scope) -> Result<(Graph, usize), Er
     let (mut copier, mut joined) = (Copier::new(graph), HashMap::new());
     for (id, node) in graph.nodes().iter().enumerate() {
         if let Some(operands) = of_whole(id).filter(|it| sizes[it] > 1) {
-            if !joined.contains_key(&operands) {
+            if let Entry::Vacant(first) = joined.entry(operands) {
                 let copies: Vec<_> = operands.iter().map(|&it| copier.copy(it)).try_collect()?;
-                joined.insert(operands, copier.push(node.op.clone(), &copies, id)?);
+                first.insert(copier.push(node.op.clone(), &copies, id)?);
             }
             let slice = graph[node.operands[0]].op.clone();
             copier.copies[id] = Some(copier.push(slice, &[joined[&operands]], id)?);

@@ -35,6 +35,7 @@ pub(crate) fn rewrite(jobs: &[Job], invocation: &Invocation) -> Result<Vec<Body>
     if stored_again(&graphs) > 0 {
         let sparing = jobs.iter().map(|it| {
             let mut settings = Settings { confirm: Some(false), ..it.settings.clone() };
+            settings.rewrite.shares_weights = shares_weights;
             settings.rewrite.disabled.extend(RULES_THAT_CHANGE_WEIGHTS.map(String::from));
             rewritten(it.body, &settings, &Invocation::default())
         });
