@@ -1,3 +1,4 @@
+import signal
 from functools import partial
 from uuid import uuid4
 
@@ -36,3 +37,11 @@ def cache_folder(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def minilm_model():
     return minilm.model()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """A shell starts a job in the background with SIGINT ignored, and children inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -60,15 +60,6 @@ def test_a_forked_child_can_use_its_parent_s_session():
     assert_as_onnx_runtime(session.run(None, rows(5)), layer(), rows(5))
 
 
-@pytest.fixture
-def interruptible():
-    """A shell starts a job in the background with SIGINT ignored, and children inherit that."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-@pytest.mark.usefixtures("interruptible")
 def test_an_interrupted_run_leaves_the_session_sound():
     (model, feeds), shares = slow_model(), []
 
@@ -85,7 +76,6 @@ def test_an_interrupted_run_leaves_the_session_sound():
     assert_as_onnx_runtime(session.run(None, feeds), model, feeds, tolerance=1e-4)
 
 
-@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize(("handler", "status"), [("raise", -signal.SIGINT), ("pass", 0)])
 def test_ctrl_c_ends_a_compile_and_the_process_ends_well(
     handler, status, minilm_model, cache_folder
