@@ -1,8 +1,8 @@
 //! Attention over a cache, where the keys and values are many and the queries few.
 
-use super::fold::MILD;
+use super::fold::shrunk;
 use crate::matching::{Expr, Match};
-use ipu_nn::{Binary, Einsum, Op, TensorType, broadcast_shapes};
+use ipu_nn::{Einsum, Op, broadcast_shapes};
 use ipu_ops::{OpDefinition, nn::Rotary};
 
 pub fn rotary(at: &Match) -> Option<Expr> {
@@ -29,13 +29,6 @@ pub fn scale_of_keys(at: &Match) -> Option<Expr> {
         return None;
     }
     Some(Expr::op(at.op("?axes")?.clone(), [shrunk(at, "?x")?, at.value("?y")?]))
-}
-
-/// `variable` times `?scale`, if that is one number which can make nothing overflow.
-fn shrunk(at: &Match, variable: &str) -> Option<Expr> {
-    let scale = at.scalar("?scale").filter(|scale| (*MILD.start()..1.0).contains(&scale.abs()))?;
-    let scale = Expr::filled(TensorType::new(at.result().dtype, []), scale);
-    Some(Expr::binary(Binary::Mul, at.value(variable)?, scale))
 }
 
 /// `?y` is repeated along one axis, which then merges into the one before: each head of keys is

@@ -45,13 +45,17 @@ pub fn scale_of_operand(at: &Match) -> Option<Expr> {
 
 /// Attention scales its scores. Its queries are fewer, and their weights can take the scale.
 pub fn attention_scale(at: &Match) -> Option<Expr> {
-    let scale = at.scalar("?scale").filter(|scale| (*MILD.start()..1.0).contains(&scale.abs()))?;
     if at.weight("?x").or(at.weight("?y")).is_some() {
         return None;
     }
+    Some(Expr::op(at.op("?axes")?.clone(), [shrunk(at, "?x")?, at.value("?y")?]))
+}
+
+/// `variable` times `?scale`, if that is one number which can make nothing overflow.
+pub fn shrunk(at: &Match, variable: &str) -> Option<Expr> {
+    let scale = at.scalar("?scale").filter(|scale| (*MILD.start()..1.0).contains(&scale.abs()))?;
     let scale = Expr::filled(TensorType::new(at.result().dtype, []), scale);
-    let queries = Expr::binary(Binary::Mul, at.value("?x")?, scale);
-    Some(Expr::op(at.op("?axes")?.clone(), [queries, at.value("?y")?]))
+    Some(Expr::binary(Binary::Mul, at.value(variable)?, scale))
 }
 
 /// `x·W + a ± b` is `x·W + (a ± b)`.
