@@ -43,7 +43,7 @@ impl Program {
             return pairs.any(|(from, to)| shares(from, to));
         };
         let keeps_in_step = match &self.vertices[*vertex].kernel {
-            Kernel::Map(_) => true,
+            Kernel::Map(_) | Kernel::SumThen { packs: false, .. } => true,
             Kernel::Copy(_) => *geometry == Geometry::Local(View::Same),
             Kernel::Rows(rows) => !reads_after_storing(&rows.program),
             _ => false,

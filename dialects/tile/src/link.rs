@@ -169,7 +169,7 @@ impl Linked {
     }
 }
 
-fn renumbered(
+pub(crate) fn renumbered(
     action: &Action,
     first_node: NodeId,
     vertices: &[usize],

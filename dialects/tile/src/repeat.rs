@@ -1,5 +1,6 @@
 //! Steps that run several times over, from one copy of their code.
 
+use crate::link::renumbered;
 use crate::{Action, BufferId, Kernel, Program, Storage};
 use ipu_nn::{Error, F8_SCALES, Location};
 use itertools::Itertools;
@@ -74,6 +75,46 @@ impl Program {
         let uses =
             move |action: &Action| action.buffers().iter().any(|&it| self.owner(it) == owner);
         self.steps.iter().positions(move |step| uses(&step.action))
+    }
+
+    /// Moves some steps of a loop's body to just before it, with the buffers that they write.
+    /// `steps` must be rising, and have no scales.
+    pub fn hoist(&mut self, repeat: usize, steps: &[usize]) {
+        let written = steps.iter().flat_map(|&it| self.steps[it].action.writes());
+        let owners = written.map(|it| self.owner(it)).collect_vec();
+        let (mut order, body) = ((0..self.buffers.len()).collect_vec(), &self.repeats[repeat]);
+        let is_hoisted = |buffer: &BufferId| owners.contains(&self.owner(*buffer));
+        let count = body.buffers.clone().filter(is_hoisted).count();
+        order[body.buffers.clone()].sort_by_key(|it| !is_hoisted(it));
+        self.reorder_buffers(&order);
+
+        let body = &mut self.repeats[repeat];
+        for (step, _) in &mut body.scales {
+            *step -= steps.partition_point(|&it| it < body.steps.start + *step);
+        }
+        for &step in steps {
+            self.steps[body.steps.start..=step].rotate_right(1);
+            body.steps.start += 1;
+        }
+        body.buffers.start += count;
+    }
+
+    /// Buffer `order[n]` becomes buffer `n`.
+    fn reorder_buffers(&mut self, order: &[BufferId]) {
+        let new = (0..order.len()).sorted_by_key(|&it| order[it]).collect_vec();
+        self.buffers = order.iter().map(|&old| self.buffers[old].clone()).collect();
+        for buffer in &mut self.buffers {
+            if let Storage::View(base) = &mut buffer.storage {
+                *base = new[*base];
+            }
+        }
+        let vertices = (0..self.vertices.len()).collect_vec();
+        self.steps.iter_mut().for_each(|it| it.action = renumbered(&it.action, 0, &vertices, &new));
+        let of_repeats = self.repeats.iter_mut().flat_map(|it| {
+            let carried = it.carried.iter_mut().flat_map(|it| [&mut it.initial, &mut it.next]);
+            it.sequences.iter_mut().flatten().chain(carried)
+        });
+        of_repeats.chain(self.states.iter_mut().map(|it| &mut it.1)).for_each(|it| *it = new[*it]);
     }
 
     /// Checks the rules of `tile.repeat` that only the whole program shows.

@@ -27,7 +27,7 @@ mod timing;
 
 pub use subroutine::MOST_ROW_OPERANDS;
 pub use templates::{LONGEST_PACED_STEP, paced_steps};
-pub use templates::{ProductEntry, UNROLLED, load_weights_name, product_worker_name};
+pub use templates::{ProductEntry, ProductShare, UNROLLED, load_weights_name, product_worker_name};
 pub use timing::{ENDLESS, Timing};
 
 use inkwell::module::Module;
@@ -49,6 +49,8 @@ pub const JOIN_WORKERS: &str = "ipu.join_workers";
 pub const OWN_WORD: &str = "ipu.own_word";
 /// The same as a `ptr`.
 pub const OWN_ADDRESS: &str = "ipu.own_address";
+/// `i32(i32 place, i32 bytes)`: the word of the table that lies so many bytes after a place.
+pub const WORD_AFTER: &str = "ipu.word_after";
 /// `void(i32 low, i32 high)`: stops the tile at [`BAD_INDEX_TRAP`](ipu_isa::convention::BAD_INDEX_TRAP).
 pub const BAD_INDEX: &str = "ipu.bad_index";
 /// `void(ptr to, ptr from, i32 last, i32 load_step, i32 store_step)`: casts `last + 1` times eight

@@ -6,10 +6,12 @@
 
 mod accumulator;
 mod builder;
+mod clears;
 mod epilogues;
 mod fusion;
 mod kernels;
 mod repeat;
+mod room;
 mod state;
 
 use builder::Builder;
@@ -76,7 +78,8 @@ pub fn lower(graph: &Graph, target: &Target) -> Result<Program, Error> {
             .builder
             .step(Action::ToHost { from, name: output.name.clone() }, &graph[output.node].location);
     }
-    let program = lowering.builder.finish();
+    let mut program = lowering.builder.finish();
+    clears::hoist(&mut program, target);
     program.check_on(target)?;
     Ok(program)
 }

@@ -1,7 +1,7 @@
 //! Lowers a loop's body once, and brings each carried value back to where the body reads it.
 //!
 //! The next value takes the old one's address if it is written after that is last read, or by a
-//! `map` or an accumulating product that is its last reader. Otherwise a copy ends the body.
+//! `map`, a `sum_map` or an accumulating product that is its last reader. Otherwise a copy ends the body.
 
 use crate::{Lowering, Value, buffer_type, fusion};
 use ipu_nn::{Argument, Error, Loop, NodeId};
@@ -148,7 +148,7 @@ impl Lowering<'_> {
             return false;
         };
         let mut overwritten = inputs.iter().filter(|&&input| program.owner(input) == owner);
-        matches!(program.vertices[*vertex].kernel, Kernel::Map(_))
+        matches!(program.vertices[*vertex].kernel, Kernel::Map(_) | Kernel::SumThen { packs: false, .. })
             && overwritten
                 .all(|&input| program.buffers[input].ty.lies_as(&program.buffers[*output].ty))
     }

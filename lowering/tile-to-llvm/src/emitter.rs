@@ -11,7 +11,7 @@ use inkwell::values::{
     BasicValue, BasicValueEnum, FunctionValue, IntValue, PointerValue, VectorValue,
 };
 use ipu_layout::GROUP;
-use ipu_llvm_to_ipu21::{JOIN_WORKERS, OWN_ADDRESS, OWN_WORD, START_WORKERS};
+use ipu_llvm_to_ipu21::{JOIN_WORKERS, OWN_ADDRESS, OWN_WORD, START_WORKERS, WORD_AFTER};
 use ipu_nn::DType;
 use ipu_tile::Kernel;
 use std::cell::{Cell, RefCell};
@@ -151,6 +151,21 @@ impl<'c, 'v> Emitter<'c, 'v> {
         self.word(self.context.i32_type(), name, Word::Derived(Box::new(derive))).into_int_value()
     }
 
+    /// One of two [arguments](Self::argument), by a number that is 0 or 1.
+    pub fn either_argument(
+        &self,
+        name: &str,
+        which: IntValue<'c>,
+        derive: impl Fn(&Walk, i64) -> i64 + Copy + Send + Sync + 'static,
+    ) -> IntValue<'c> {
+        let [first, _] = [0, 1].map(|it| {
+            let word = Word::Derived(Box::new(move |walk| derive(walk, it)));
+            self.vertex.table.borrow_mut().place(&format!("{name}.{it}"), word)
+        });
+        let inputs = [self.int(first), self.multiply(which, self.int(WORD_BYTES))].map(Into::into);
+        self.call_for(self.context.i32_type(), WORD_AFTER, &inputs).into_int_value()
+    }
+
     /// The table has one for each worker.
     fn own_word(
         &self,
@@ -179,8 +194,9 @@ impl<'c, 'v> Emitter<'c, 'v> {
 
     /// Where this worker's first trip lies in an operand.
     pub fn own_address(&self, operand: usize) -> PointerValue<'c> {
-        let (name, word) =
-            (format!("address{operand}"), |worker| Word::OwnAddress { operand, worker });
+        let word =
+            |worker| Word::Within(operand, Box::new(move |it| it.worker_offset(worker, operand)));
+        let name = format!("address{operand}");
         self.own_word((OWN_ADDRESS, self.pointer_type()), &name, word).into_pointer_value()
     }
 

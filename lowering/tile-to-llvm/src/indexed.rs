@@ -82,7 +82,7 @@ pub(crate) fn lookup(e: &Emitter, table: DType, index_type: DType) {
     e.on_workers(|e| {
         let (b, rows) = (&e.builder, Axis::read(e));
         let zeros = e.scratch("zeros", GROUP * table.bytes() / WORD_BYTES, 0);
-        e.each_share(|first, last| {
+        e.each_share(3, |first, last| {
             e.plain_trips(last, (&first, &e.steps_by([WIDE_BYTES, 1, WORD_BYTES])), |at| {
                 let index = rows.load_index(e, index_type, at[2]);
                 let is_row = b.build_and(index.is_short, e.compare(ULT, index.place, rows.all), "");
@@ -90,7 +90,7 @@ pub(crate) fn lookup(e: &Emitter, table: DType, index_type: DType) {
                     e.call(BAD_INDEX, &index.words.map(Into::into));
                 });
                 copy_group(e, table, [at[0], rows.locate(e, (index.place, None), at[1], zeros)]);
-            });
+            })
         });
     });
 }
@@ -111,9 +111,9 @@ pub(crate) fn one_hot(e: &Emitter, value: DType, index_type: DType) {
     });
     e.on_workers(|e| {
         let mark = marker(e, value, index_type);
-        e.each_share(|first, last| {
+        e.each_share(INDICES + 1, |first, last| {
             let steps = e.steps_by([1, WORD_BYTES]);
-            e.plain_trips(last, (&first[..=INDICES], &steps), |at| mark(at[OUTPUT], at[INDICES]));
+            e.plain_trips(last, (&first, &steps), |at| mark(at[OUTPUT], at[INDICES]))
         });
     });
 }
@@ -123,8 +123,8 @@ pub(crate) fn in_columns(e: &Emitter, value: DType, index_type: DType) {
     e.on_workers(|e| {
         let (mark, unit) = (marker(e, value, index_type), alignment(value, false));
         let off = e.splat(e.load_element(value, e.address(OFF)));
-        e.each_share(|first, last| {
-            e.plain_trips(last, (&first[..=INDICES], &e.steps_by([1, 1])), |at| {
+        e.each_share(INDICES + 1, |first, last| {
+            e.plain_trips(last, (&first, &e.steps_by([1, 1])), |at| {
                 let last_place = e.argument("last_place", |walk| walk.extra(1) - 1);
                 let step = e.argument("place_step", move |walk| walk.extra(3) / unit as i64);
                 e.plain_trips(last_place, (&[at[OUTPUT]], &[(step, unit)]), |place| {
@@ -136,7 +136,7 @@ pub(crate) fn in_columns(e: &Emitter, value: DType, index_type: DType) {
                     };
                     mark(of(OUTPUT, value), of(INDICES, index_type));
                 }
-            });
+            })
         });
     });
 }

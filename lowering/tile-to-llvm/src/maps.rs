@@ -1,6 +1,7 @@
 //! The vertices that evaluate an expression for each group.
 
 use crate::emitter::{Emitter, alignment};
+use crate::nest::Pointers;
 use crate::terms::{TERMS, Terms};
 use crate::walk::{INNER, WIDE_BYTES, Walk};
 use inkwell::values::{IntValue, PointerValue};
@@ -11,7 +12,7 @@ use ipu_tile::Expr;
 pub(crate) fn map(e: &Emitter, expr: &Expr, terms: Option<Terms>) {
     e.on_workers(|e| {
         e.prepare_f8(&e.conversions_in(expr));
-        e.each_share(|first, last| groups(e, expr, terms, &first, last));
+        e.each_share(e.operands().len(), |first, last| groups(e, expr, terms, &first, last));
     });
 }
 
@@ -21,7 +22,7 @@ fn groups<'c>(
     terms: Option<Terms>,
     first: &[PointerValue<'c>],
     last: IntValue<'c>,
-) {
+) -> Pointers<'c> {
     let step = |(operand, (dtype, is_single))| match terms {
         Some(terms) if operand == TERMS => terms.step(e),
         _ => e.step(operand, alignment(dtype, is_single)),
@@ -33,14 +34,14 @@ fn groups<'c>(
             loaded[0] = Some(terms.sum(e, &mut at[TERMS]));
         }
         e.store_group(expr.dtype(), at[0], e.evaluate(expr, &at[1..], &mut loaded));
-    });
+    })
 }
 
 /// A cast to f8 that takes two groups a trip, where the call's strides allow that.
 pub(crate) fn cast_to_f8(e: &Emitter, expr: &Expr, is_paced: bool) {
     e.on_workers(|e| {
         e.prepare_f8(&e.conversions_in(expr));
-        e.each_share(|first, last| {
+        e.each_share_from_its_start(|first, last| {
             let pairs = || {
                 let step = |walk: &Walk, operand| {
                     walk.team_size * walk.stride(INNER, operand) / WIDE_BYTES as i64
@@ -57,11 +58,12 @@ pub(crate) fn cast_to_f8(e: &Emitter, expr: &Expr, is_paced: bool) {
                 };
                 let [to, from] = [first[0].into(), first[1].into()];
                 e.call(name, &[to, from, last.into(), load_step.into(), steps.into()]);
+                Vec::new()
             };
             e.branch(
                 e.is_joined(),
                 ("pairs", pairs),
-                ("groups", || groups(e, expr, None, &first, last)),
+                ("groups", || groups(e, expr, None, first, last)),
             );
         });
     });

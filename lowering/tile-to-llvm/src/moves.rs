@@ -1,6 +1,7 @@
 //! The vertices that move bits and compute nothing.
 
 use crate::emitter::{Built, Emitter, alignment};
+use crate::nest::Pointers;
 use crate::walk::{WIDE_BYTES, WORD_BYTES, Walk};
 use inkwell::types::BasicTypeEnum;
 use inkwell::values::{BasicValueEnum, IntValue, PointerValue};
@@ -13,12 +14,12 @@ fn in_accesses<'c>(
     dtype: DType,
     (first, last): (&[PointerValue<'c>], IntValue<'c>),
     body: impl Fn(&[PointerValue<'c>], usize),
-) {
+) -> Pointers<'c> {
     let trips = |bytes: usize| {
         let unit = bytes.min(WIDE_BYTES);
         e.plain_trips(last, (first, &e.steps_by(vec![unit; first.len()])), |at| {
             each_part(e, at, bytes, &body);
-        });
+        })
     };
     match GROUP * dtype.bytes() {
         WORD_BYTES => e.branch(
@@ -60,8 +61,8 @@ fn copy_part<'c>(e: &Emitter<'c, '_>, at: &[PointerValue<'c>], bytes: usize) {
 
 pub(crate) fn copy(e: &Emitter, dtype: DType) {
     e.on_workers(|e| {
-        e.each_share(|first, last| {
-            in_accesses(e, dtype, (&first, last), |at, bytes| copy_part(e, at, bytes));
+        e.each_share(2, |first, last| {
+            in_accesses(e, dtype, (&first, last), |at, bytes| copy_part(e, at, bytes))
         });
     });
 }
@@ -71,7 +72,7 @@ pub(crate) fn shuffle(e: &Emitter, dtype: DType) {
     // The float registers load 16 or 32 bits, and store twice as much at once as the others.
     let carrier = if size == 4 { DType::F32 } else { dtype };
     e.on_workers(|e| {
-        e.each_share(|first, last| {
+        e.each_share(2, |first, last| {
             let groups = || {
                 let apart = e.argument("lane_step", move |walk| {
                     walk.joined.as_ref().map_or(0, |strides| strides[1] / size as i64)
@@ -94,7 +95,7 @@ pub(crate) fn shuffle(e: &Emitter, dtype: DType) {
                             e.builder.build_insert_element(group, element, e.int(lane), "").built();
                     }
                     e.store_group(carrier, at[0], group);
-                });
+                })
             };
             let elements = || {
                 let ty = match size {
@@ -103,33 +104,33 @@ pub(crate) fn shuffle(e: &Emitter, dtype: DType) {
                 };
                 e.plain_trips(last, (&first, &e.steps_by([size; 2])), |at| {
                     e.store(at[0], e.load(ty, at[1], size), size);
-                });
+                })
             };
-            e.branch(e.is_joined(), ("groups", groups), ("elements", elements));
+            e.branch(e.is_joined(), ("groups", groups), ("elements", elements))
         });
     });
 }
 
 pub(crate) fn zero(e: &Emitter, dtype: DType) {
     e.on_workers(|e| {
-        e.each_share(|first, last| {
+        e.each_share(1, |first, last| {
             let whole = || {
                 in_accesses(e, dtype, (&first, last), |at, bytes| {
                     e.store(at[0], bits(e, bytes).const_zero(), bytes);
-                });
+                })
             };
             let keeps_lanes = e.is_set(e.extra("kept_lanes", 0));
             e.branch(
                 keeps_lanes,
                 ("lanes", || zero_lanes(e, dtype, first[0], last)),
                 ("whole", whole),
-            );
+            )
         });
     });
 }
 
 /// Clears all but the first few lanes of each group.
-fn zero_lanes<'c>(e: &Emitter<'c, '_>, dtype: DType, first: PointerValue<'c>, last: IntValue<'c>) {
+fn zero_lanes<'c>(e: &Emitter<'c, '_>, dtype: DType, first: PointerValue<'c>, last: IntValue<'c>) -> Pointers<'c> {
     let (b, size, unit) = (&e.builder, dtype.bytes(), alignment(dtype, false));
     let words = e.context.i32_type().vec_type((GROUP * size / WORD_BYTES) as u32);
     let mask = (0..words.get_size() as usize).fold(words.get_poison(), |mask, word| {
@@ -146,5 +147,5 @@ fn zero_lanes<'c>(e: &Emitter<'c, '_>, dtype: DType, first: PointerValue<'c>, la
             _ => b.build_and(group.into_vector_value(), mask, "").built().into(),
         };
         e.store(at[0], kept, unit);
-    });
+    })
 }

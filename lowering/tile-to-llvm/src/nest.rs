@@ -2,10 +2,11 @@
 //!
 //! Of the last, worker `w` of a [team](crate::sharing) of `n` takes trips `w`, `w + n` and so on.
 
-use crate::emitter::Emitter;
+use crate::emitter::{Built, Emitter};
 use crate::loops::State;
 use crate::walk::{INNER, Walk};
 use inkwell::values::{BasicValueEnum, IntValue, PointerValue};
+use ipu_tile::LOOPS;
 
 /// An address for each operand.
 pub(crate) type Pointers<'c> = Vec<PointerValue<'c>>;
@@ -31,7 +32,7 @@ pub(crate) fn to_pointers<'c>(state: &[BasicValueEnum<'c>]) -> Pointers<'c> {
 }
 
 impl<'c> Emitter<'c, '_> {
-    fn operands(&self) -> std::ops::Range<usize> {
+    pub fn operands(&self) -> std::ops::Range<usize> {
         0..self.vertex.kernel.operands().len()
     }
 
@@ -49,48 +50,80 @@ impl<'c> Emitter<'c, '_> {
         })
     }
 
-    /// Runs the loops from `level` up to `end`, with one set of pointers for all of them.
+    /// Runs the loops from `level` up to `end`, with one set of pointers for all of them. `jump`
+    /// gives what takes an operand from where `body` left it to a level's next trip.
     fn loops(
         &self,
         (level, end): (usize, usize),
-        first: State<'c>,
-        body: impl FnOnce(Pointers<'c>),
-    ) -> State<'c> {
+        first: Pointers<'c>,
+        jump: &dyn Fn(usize, usize) -> IntValue<'c>,
+        body: impl FnOnce(Pointers<'c>) -> Pointers<'c>,
+    ) -> Pointers<'c> {
         if level == end {
-            body(to_pointers(&first));
-            return first;
+            return body(first);
         }
-        let advance = |(operand, pointer): (usize, PointerValue<'c>)| {
-            // The loops inside have left the pointer at their last trips.
-            let jump = self.argument(&format!("jump{level}.{operand}"), move |walk| {
-                let walked = |inner| (walk.count(inner) - 1) * walk.stride(inner, operand);
-                walk.stride(level, operand) - (level + 1..end).map(walked).sum::<i64>()
-            });
-            self.offset(pointer, jump, 1).into()
-        };
-        self.count_down_with(
+        let advance = |(operand, pointer)| self.offset(pointer, jump(level, operand), 1).into();
+        to_pointers(&self.count_down_with(
             ["outer", "middle", "inner"][level],
             self.argument(&format!("last{level}"), move |walk| walk.count(level) - 1),
-            first,
-            |_, state| self.loops((level + 1, end), state, body),
+            to_state(&first),
+            |_, state| to_state(&self.loops((level + 1, end), to_pointers(&state), jump, body)),
             |state| to_pointers(&state).into_iter().enumerate().map(advance).collect(),
-        )
+        ))
     }
 
     /// Runs every trip of all three loops.
-    pub fn every_trip(&self, body: impl FnOnce(Pointers<'c>)) {
-        let first = self.operands().map(|operand| self.address(operand).into()).collect();
-        self.loops((0, INNER + 1), first, body);
+    pub fn every_trip(&self, body: impl FnOnce(&Pointers<'c>)) {
+        let first = self.operands().map(|operand| self.address(operand)).collect();
+        self.loops((0, LOOPS), first, &|level, operand| self.jump((level, LOOPS), operand), |at| {
+            body(&at);
+            at
+        });
     }
 
-    /// Runs the outer loops. `body` gets the worker's first trip of the last, and one less
-    /// than the number that it has.
-    pub fn each_share(&self, body: impl FnOnce(Pointers<'c>, IntValue<'c>)) {
+    fn jump(&self, levels: (usize, usize), operand: usize) -> IntValue<'c> {
+        self.argument(&format!("jump{}.{operand}", levels.0), move |it| it.jump(levels, operand))
+    }
+
+    /// Runs the outer loops over the first `operands`. `body` gets the worker's first trip of the
+    /// last, and one less than the number that it has. It gives the pointers past those trips, so
+    /// no register has to keep where they began.
+    pub fn each_share(
+        &self,
+        operands: usize,
+        body: impl FnOnce(Pointers<'c>, IntValue<'c>) -> Pointers<'c>,
+    ) {
+        // Workers differ by one trip at most, so the table has a jump for an even `last` and an odd.
+        let jump = |last: IntValue<'c>, level: usize, operand: usize| {
+            let is_odd = self.builder.build_and(last, self.int(1), "").built();
+            self.either_argument(&format!("jump{level}.{operand}"), is_odd, move |walk, is_odd| {
+                let most = walk.trips_of(0);
+                let trips = most - (most - 1 + is_odd) % 2;
+                walk.jump((level, INNER), operand)
+                    - trips * walk.team_size * walk.stride(INNER, operand)
+            })
+        };
+        self.with_trips(operands, |first, last| {
+            let jump = &|level, operand| jump(last, level, operand);
+            self.loops((0, INNER), first, jump, |at| body(at, last));
+        });
+    }
+
+    /// The same for a `body` that leaves the pointers as they are.
+    pub fn each_share_from_its_start(&self, body: impl FnOnce(&Pointers<'c>, IntValue<'c>)) {
+        self.with_trips(self.operands().len(), |first, last| {
+            self.loops((0, INNER), first, &|level, it| self.jump((level, INNER), it), |at| {
+                body(&at, last);
+                at
+            });
+        });
+    }
+
+    fn with_trips(&self, operands: usize, body: impl FnOnce(Pointers<'c>, IntValue<'c>)) {
         let trips = self.own_argument("trips", |walk, worker| walk.trips_of(worker));
         self.when("share", self.is_set(trips), Vec::new(), |nothing| {
-            let first = self.operands().map(|operand| self.own_address(operand).into()).collect();
-            let last = self.subtract(trips, self.int(1));
-            self.loops((0, INNER), first, |at| body(at, last));
+            let first = (0..operands).map(|operand| self.own_address(operand)).collect();
+            body(first, self.subtract(trips, self.int(1)));
             nothing
         });
     }
@@ -146,11 +179,12 @@ impl<'c> Emitter<'c, '_> {
         last: IntValue<'c>,
         pointers: (&[PointerValue<'c>], &[Step<'c>]),
         body: impl FnOnce(&mut Pointers<'c>),
-    ) {
-        self.trips(("trip", last), pointers, Vec::new(), |at, nothing| {
+    ) -> Pointers<'c> {
+        let body = |at: &mut _, nothing| {
             body(at);
             nothing
-        });
+        };
+        self.trips(("trip", last), pointers, Vec::new(), body).0
     }
 
     /// Whether a trip of this call does the work of several.

@@ -10,12 +10,18 @@ use crate::walk::Walk;
 use inkwell::IntPredicate;
 use inkwell::values::PointerValue;
 use ipu_isa::convention::{ProductWord, ScaleForm};
-use ipu_isa::{Op, csr};
-use ipu_llvm_to_ipu21::{ProductEntry, UNROLLED, load_weights_name, product_worker_name};
+use ipu_isa::{AmpFlags, Op, csr};
+use ipu_llvm_to_ipu21::{ProductEntry, ProductShare, UNROLLED, load_weights_name, product_worker_name};
 use ipu_nn::{DType, F8Format};
 use ipu_tile::{LOOPS, Matrices};
+use itertools::Itertools;
+use strum::VariantArray;
 
+const SUMS: usize = 0;
+const INPUT: usize = 1;
 const WEIGHTS: usize = 2;
+/// Of one row of a panel.
+const INPUT_BYTES: i64 = 32;
 
 /// The matrix unit's instruction for these types.
 pub fn amp_instruction(matrices: Matrices) -> Op {
@@ -41,8 +47,8 @@ pub(crate) fn product(e: &Emitter, matrices: Matrices, interleaved_start: u32) {
     let address = e.builder.build_ptr_to_int(weights, e.context.i32_type(), "").built();
     e.branch(
         e.compare(IntPredicate::ULT, address, e.int(interleaved_start as usize)),
-        ("standard", || panels(e, product, weights, false)),
-        ("interleaved", || panels(e, product, weights, true)),
+        ("standard", || vec![panels(e, product, weights, false)]),
+        ("interleaved", || vec![panels(e, product, weights, true)]),
     );
 }
 
@@ -76,9 +82,32 @@ fn lay_out_table(e: &Emitter, product: Op) {
         };
         e.vertex.table.borrow_mut().place(&name, word);
     }
+    let sums_bytes = 8 * AmpFlags::STAND_INS.phases(product).len() as i64;
+    for (share, worker) in ProductShare::VARIANTS.iter().cartesian_product(0..workers) {
+        // Workers take whole runs of rows, and the first few take one more.
+        let row = move |walk: &Walk, worker: i64| {
+            worker * (walk.extra(0) / workers) + worker.min(walk.extra(0) % workers)
+        };
+        let word = match share {
+            ProductShare::Rows => derived(Box::new(move |walk| {
+                row(walk, worker + 1) - row(walk, worker) - UNROLLED as i64
+            })),
+            ProductShare::Sums => {
+                Word::Within(SUMS, Box::new(move |walk| row(walk, worker) * sums_bytes))
+            }
+            ProductShare::Input => Word::Within(
+                INPUT,
+                Box::new(move |walk| {
+                    let back = i64::from(walk.extra(1) != 0) * walk.stride(LOOPS - 1, INPUT);
+                    row(walk, worker) * INPUT_BYTES - back
+                }),
+            ),
+        };
+        e.vertex.table.borrow_mut().place(&format!("{share}.w{worker}"), word);
+    }
 }
 
-fn panels<'c>(e: &Emitter<'c, '_>, product: Op, first: PointerValue<'c>, is_fast: bool) {
+fn panels<'c>(e: &Emitter<'c, '_>, product: Op, first: PointerValue<'c>, is_fast: bool) -> PointerValue<'c> {
     let entry = |entry: ProductEntry| {
         e.declare(&product_worker_name(product, entry), None, &[])
             .as_global_value()
@@ -94,7 +123,7 @@ fn panels<'c>(e: &Emitter<'c, '_>, product: Op, first: PointerValue<'c>, is_fast
         depth.built().into_pointer_value(),
     ];
     let load = load_weights_name(product, is_fast);
-    level(e, 0, [first, entry(ProductEntry::First)], &entries, &load);
+    level(e, 0, [first, entry(ProductEntry::First)], &entries, &load)
 }
 
 /// Says where the next panel is loaded from.

@@ -31,7 +31,7 @@ pub(crate) fn rows(e: &Emitter, kernel: &RowKernel) {
 fn row_per_worker(e: &Emitter, kernel: &RowKernel) {
     e.on_workers(|e| {
         e.prepare_f8(&conversions(e, kernel, kernel.program.passes()));
-        e.each_share(|first, last| {
+        e.each_share(e.operands().len(), |first, last| {
             e.plain_trips(last, (&first, &e.steps_by(vec![1; first.len()])), |at| {
                 let mut row = Row::new(e, kernel, at.clone(), None);
                 for (index, pass) in kernel.program.passes().iter().enumerate() {
@@ -39,7 +39,7 @@ fn row_per_worker(e: &Emitter, kernel: &RowKernel) {
                         row.add_statistics(pass, e.splat(total.into()));
                     }
                 }
-            });
+            })
         });
     });
 }
@@ -165,7 +165,8 @@ impl<'c, 'e> Row<'c, 'e> {
 
     /// Runs a pass, and gives this worker's total in f32 unless it is the last.
     fn walk(&self, index: usize) -> Option<FloatValue<'c>> {
-        let (e, pass) = (self.e, &self.kernel.program.passes()[index]);
+        let (e, program) = (self.e, &self.kernel.program);
+        let pass = &program.passes()[index];
         if !is_walk(self.kernel, pass) {
             self.on_group(pass, &self.starts, Vec::new(), None);
             return None;
@@ -176,7 +177,8 @@ impl<'c, 'e> Row<'c, 'e> {
             walked(e, self.kernel, pass),
             self.parts.clone(),
             pass.fold.is_some(),
-        );
+        )
+        .rereading(pass.store.is_some() && program.loads(pass).contains(&program.out()));
         let first = match &pass.fold {
             None => Vec::new(),
             Some((Fold::Sum, _)) => {
@@ -223,7 +225,9 @@ impl<'c, 'e> Row<'c, 'e> {
             values[0] = Some(e.evaluate(of, &at[1..=of_first], &mut vec![None; of_first]));
         }
         // The first parameter and `width` need none, so any will do.
-        let addresses = [&at[of_first..], &[at[0]; 2]].concat();
+        let operands = e.operands().len();
+        let stored = at.get(operands).unwrap_or(&at[0]);
+        let addresses = [&at[of_first..operands], &[*stored; 2]].concat();
         if let Some(expr) = &pass.store {
             let value = e.evaluate(expr, &addresses, &mut values);
             let stored = match to_f8(e, self.kernel, expr) {

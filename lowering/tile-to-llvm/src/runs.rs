@@ -117,6 +117,7 @@ pub(crate) struct Runs<'c, 'e> {
     name: String,
     shape: Shape,
     parts: Option<Parts>,
+    rereads: bool,
 }
 
 impl<'c, 'e> Runs<'c, 'e> {
@@ -129,7 +130,13 @@ impl<'c, 'e> Runs<'c, 'e> {
         leaves_ragged: bool,
     ) -> Self {
         let shape = Shape { operands: Operand::all(e, walked), leaves_ragged };
-        Self { e, name: format!("pass{pass}"), shape, parts }
+        Self { e, name: format!("pass{pass}"), shape, parts, rereads: false }
+    }
+
+    /// A pass that loads its output too gets one more address for that, after all operands'. With
+    /// one for both, a trip's load would have to wait for the last one's store.
+    pub fn rereading(self, rereads: bool) -> Self {
+        Self { rereads, ..self }
     }
 
     /// The [`share_word`] by which the runs divide this worker's groups.
@@ -162,6 +169,7 @@ impl<'c, 'e> Runs<'c, 'e> {
     ) -> Pointers<'c> {
         let mut all = starts.to_vec();
         self.shape.operands.iter().zip(walked).for_each(|(own, &at)| all[own.number] = at);
+        all.extend(walked.get(self.shape.operands.len()));
         all
     }
 
@@ -188,8 +196,9 @@ impl<'c, 'e> Runs<'c, 'e> {
                     });
                     (step, own.unit)
                 };
+                let again = operands.first().filter(|_| self.rereads);
                 let (first, steps): (Vec<_>, Vec<_>) =
-                    operands.iter().map(|it| (start(it), step(it))).unzip();
+                    operands.iter().chain(again).map(|it| (start(it), step(it))).unzip();
                 let on_group =
                     |at: &mut Pointers<'c>, state| body(&self.with_walked(starts, at), state);
                 e.trips((&self.name, last), (&first, &steps), state, on_group).1

@@ -7,16 +7,15 @@ use crate::walk::Walk;
 use indexmap::IndexMap;
 use ipu_isa::convention::{Binding, ScaleForm};
 
+type Derivation = Box<dyn Fn(&Walk) -> i64 + Send + Sync>;
+
 /// How the compiler fills one word.
 pub(crate) enum Word {
     /// Where this operand starts. The loader adds its buffer's address.
     Address(usize),
-    /// The same, for the first trip of this worker.
-    OwnAddress {
-        operand: usize,
-        worker: i64,
-    },
-    Derived(Box<dyn Fn(&Walk) -> i64 + Send + Sync>),
+    /// The same, so many bytes on.
+    Within(usize, Derivation),
+    Derived(Derivation),
     /// It follows from the call's f8 scale with this number, which a repeat may change.
     Scale(usize, ScaleForm),
     /// It starts as this. The vertex may write it.
@@ -50,9 +49,7 @@ impl Table {
     pub fn word(&self, place: usize, walk: &Walk) -> u32 {
         match &self.words[place] {
             Word::Address(operand) => walk.starts[*operand] as u32,
-            &Word::OwnAddress { operand, worker } => {
-                (walk.starts[operand] + walk.worker_offset(worker, operand)) as u32
-            }
+            Word::Within(operand, derive) => (walk.starts[*operand] + derive(walk)) as u32,
             Word::Derived(derive) => derive(walk) as u32,
             Word::Scale(number, form) => form.of(walk.extras[self.first_scale + number] as i8),
             Word::Scratch(first) => *first,
@@ -61,7 +58,7 @@ impl Table {
 
     pub fn binding(&self, place: usize) -> Option<Binding> {
         match self.words[place] {
-            Word::Address(operand) | Word::OwnAddress { operand, .. } => {
+            Word::Address(operand) | Word::Within(operand, _) => {
                 Some(Binding::Address(operand))
             }
             Word::Scale(number, form) => Some(Binding::Scale(number, form)),

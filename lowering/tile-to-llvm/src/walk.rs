@@ -41,6 +41,12 @@ impl Walk<'_> {
         self.loops[level].strides[operand]
     }
 
+    /// To the next trip of a level, from the last trips of the loops inside it, up to `end`.
+    pub fn jump(&self, (level, end): (usize, usize), operand: usize) -> i64 {
+        let walked = |inner| (self.count(inner) - 1) * self.stride(inner, operand);
+        self.stride(level, operand) - (level + 1..end).map(walked).sum::<i64>()
+    }
+
     pub fn extra(&self, index: usize) -> i64 {
         self.extras[index].into()
     }

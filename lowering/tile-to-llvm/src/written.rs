@@ -27,7 +27,7 @@ pub(crate) fn written(e: &Emitter, kernel: &WrittenKernel) -> Result<(), String>
     };
     let group_bytes = (GROUP * kernel.result.bytes()) as i64;
     e.on_workers(|e| {
-        e.each_share(|first, last| {
+        e.each_share(e.operands().len(), |first, last| {
             e.plain_trips(last, (&first, &e.steps_by(vec![1; first.len()])), |at| {
                 // Other vertices load whole groups, so the lanes past the end need a value too.
                 let end = e.argument("last_group", move |walk| {
@@ -41,7 +41,7 @@ pub(crate) fn written(e: &Emitter, kernel: &WrittenKernel) -> Result<(), String>
                 let widths = (0..at.len()).map(|it| e.extra(&format!("width{it}"), it).into());
                 let arguments: Vec<_> = at.iter().map(|&it| it.into()).chain(widths).collect();
                 e.builder.build_call(row, &arguments, "").built();
-            });
+            })
         });
     });
     Ok(())

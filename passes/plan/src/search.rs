@@ -120,7 +120,11 @@ impl<'s, 'a> Search<'s, 'a> {
     fn repeat(&mut self, beam: Vec<Partial>, one: &Loop) -> Result<Vec<Partial>, Error> {
         let (entry, close) = (one.body.start - one.carried, one.body.end - one.carried);
         let to_come = self.tasks.list[close - 1].later_weights;
-        let free = self.steps(beam.clone(), entry..close, &[])?;
+        let entering = self.tasks.list[entry..one.body.start].iter().filter_map(|it| it.result);
+        let entering = entering.collect_vec();
+        let mut loose = self.steps(beam.clone(), entry..one.body.start, &[])?;
+        loose.iter_mut().for_each(|it| it.state.loosen(&entering));
+        let free = self.steps(loose, one.body.start..close, &[])?;
         let ends = free.iter().map(|end| self.fed_back(end, one)).collect_vec();
         let tries = if one.body.len() <= SHORT_BODY { SHORT_BODY_TRIES } else { 1 };
         let best = self.prices.iter().flat_map(|price| {
@@ -288,7 +292,7 @@ impl<'s, 'a> Search<'s, 'a> {
         let mut waiting = Vec::new();
         for (parent, Partial { state, .. }) in beam.iter().enumerate() {
             let cuts = |one: &Use| {
-                state.find(one.value).map(|live| {
+                state.find(one.value).filter(|live| !live.is_loose).map(|live| {
                     [live.ty, live.converted.unwrap_or(live.ty)]
                         .map(|ty| self.space.types.traits(ty).cut)
                 })

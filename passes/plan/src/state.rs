@@ -25,6 +25,8 @@ pub(crate) struct Live {
     chain: Option<ChainId>,
     /// As [`Choice::owed_cycles`].
     owed_cycles: u32,
+    /// Whether a loop carries it, in a layout that is still open. Elementwise ops find it anywhere.
+    pub is_loose: bool,
 }
 
 /// Two states with the same `live` have the same future.
@@ -142,6 +144,11 @@ impl State {
         self.live.iter_mut().for_each(|live| live.converted = None);
     }
 
+    /// See [`Live::is_loose`].
+    pub fn loosen(&mut self, values: &[Value]) {
+        self.live.iter_mut().for_each(|live| live.is_loose = values.contains(&live.value));
+    }
+
     /// Runs `task` as `choice`, with each operand in turn supplied as is best at `price`.
     pub fn decide(
         &self,
@@ -161,6 +168,12 @@ impl State {
             released: 0.0,
             phases: 0.0,
         };
+        // What a sum's vertex reads besides arrives in one phase with its terms.
+        let follows_a_sum = task.operands.iter().zip(&choice.inputs).any(|(one, need)| {
+            let chain = self.find(one.value).filter(|it| it.ty == need.ty).and_then(|it| it.chain);
+            chain.is_some_and(|it| choice.op.is_elementwise() && space.chains.starts_with_a_sum(it))
+        });
+        tally.phases = follows_a_sum.into();
         let mut supplies: SmallVec<[_; 3]> = task.operands.iter().map(|_| None).collect();
         let mut before = None;
         // A weight goes last, to take the memory that is left.
@@ -183,6 +196,8 @@ impl State {
                 before = before.or(held.chain.map(|chain| (index, chain)));
                 tally = tally.freeing(dying, true);
                 tally.before.cycles += owed;
+            } else if held.is_some_and(|held| held.is_loose) && choice.op.is_elementwise() {
+                tally = tally.freeing(dying, true);
             } else if let Some(place) =
                 place.filter(|&place| is_whole && self.live[place].converted == Some(need.ty))
             {
@@ -246,7 +261,7 @@ impl State {
             if let Some(place) = next.live.iter().position(|live| live.value == one.value) {
                 (next.live[place].converted, next.fullest[place]) = (converted, 0.0);
             } else if let Some(ty) = supply.home.filter(|_| one.origin == Origin::PlainInput) {
-                next.push(Live { value: one.value, ty, converted, chain: None, owed_cycles: 0 });
+                next.push(Live { value: one.value, ty, converted, chain: None, owed_cycles: 0, is_loose: false });
             }
         }
         for place in (0..next.live.len()).rev() {
@@ -258,7 +273,8 @@ impl State {
         }
         if let Some(value) = task.result.filter(|result| !task.expiring.contains(result)) {
             let (ty, owed_cycles) = (choice.output, choice.owed_cycles.unwrap_or(0));
-            next.push(Live { value, ty, converted: None, chain: decision.chain, owed_cycles });
+            let is_loose = false;
+            next.push(Live { value, ty, converted: None, chain: decision.chain, owed_cycles, is_loose });
         }
         next
     }

@@ -6,7 +6,7 @@ use crate::ir::{Arg, Code, File, Inst, imm};
 use crate::source::{Opcode, Type};
 use crate::templates::{Template, parse_name};
 use crate::{
-    BAD_INDEX, JOIN_WORKERS, OWN_ADDRESS, OWN_WORD, PACED_CAST, ROW, START_WORKERS, WIDE_CAST,
+    BAD_INDEX, JOIN_WORKERS, OWN_ADDRESS, OWN_WORD, PACED_CAST, ROW, START_WORKERS, WIDE_CAST, WORD_AFTER,
 };
 use ipu_isa::{Op, csr};
 use itertools::Itertools;
@@ -16,6 +16,10 @@ impl Selector<'_> {
         let found = match name.split('.').collect_vec()[..] {
             _ if ty.lanes == 0 => self.effect(name, inputs).map(|()| None),
             _ if [OWN_WORD, OWN_ADDRESS].contains(&name) => self.own_word(inputs).map(Some),
+            _ if name == WORD_AFTER && inputs.len() == 2 => {
+                let bytes = self.word_in_register(&inputs[1]);
+                self.word_after(&inputs[0], bytes).map(Some)
+            }
             ["llvm", "fptosi" | "fptoui", "sat", ..] => {
                 self.float_to_integer(&inputs[0], ty, name.contains("fptosi")).map(Some)
             }
@@ -29,8 +33,11 @@ impl Selector<'_> {
     }
 
     fn own_word(&mut self, inputs: &[Value]) -> Option<Value> {
-        let (place, own) = (inputs.first()?.number()?, self.parameters.get(2)?.lanes.as_ref()?[0]);
-        let address = [self.table(), own, imm(place as u32)];
+        self.word_after(inputs.first()?, self.parameters.get(2)?.lanes.as_ref()?[0])
+    }
+
+    fn word_after(&mut self, place: &Value, bytes: Arg) -> Option<Value> {
+        let address = [self.table(), bytes, imm(place.number()? as u32)];
         Some(Value::word(self.emit(Code::Op(Op::Ld32), (File::M, 1), &address).into()))
     }
 

@@ -2,7 +2,7 @@
 
 mod product;
 
-pub use product::{ProductEntry, UNROLLED, load_weights_name, product_worker_name};
+pub use product::{ProductEntry, ProductShare, UNROLLED, load_weights_name, product_worker_name};
 pub(crate) use product::{ProductTurns, parse_name, product_workers};
 
 use ipu_isa::{Op, Role};

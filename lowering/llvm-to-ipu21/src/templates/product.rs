@@ -38,8 +38,20 @@ pub enum ProductEntry {
     Tall,
 }
 
+/// The words that follow every [`ProductWord`] in the table. There is one of each for every worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum ProductShare {
+    /// Its rows, less [`UNROLLED`].
+    Rows,
+    /// Where its input starts: a panel sooner, if the first adds to the sums.
+    Input,
+    /// Where its sums start.
+    Sums,
+}
+
 /// The function that a supervisor starts its workers on, for products by this instruction.
-/// Its table must begin with every [`ProductWord`].
+/// Its table must begin with every [`ProductWord`] and [`ProductShare`].
 pub fn product_worker_name(op: Op, entry: ProductEntry) -> String {
     format!("{PREFIX}{op}.{entry}")
 }
@@ -135,31 +147,22 @@ pub(crate) fn product_workers(op: Op, vertex: &str, workers: usize) -> (String, 
         }
     };
     let mut code = Lines { text: "    .worker\n".into(), turns: 0 };
-    // Workers take whole runs of rows, and the first few take one more.
+    let own = |register: u8, word: ProductShare| {
+        let place = ProductWord::all().count() + word as usize * workers;
+        format!("ld32 $m{register}, $mvertex_base, $m0, {place}")
+    };
     let first = code.add(
         &format!("{vertex}.first"),
         &lines! {
             "get $m0, $WSR";
             "and $m0, $m0, {}", workers.next_power_of_two().max(8) - 1;
-            "{}", load(4, ProductWord::RowsEach);
-            "{}", load(1, ProductWord::RowsOver);
-            "mul $m2, $m0, $m4";
-            "cmpult $m3, $m0, $m1";
-            "add $m4, $m4, $m3";
-            "min $m1, $m0, $m1";
-            "add $m2, $m2, $m1";
-            "{}", load(6, ProductWord::Address(1));
-            "shl $m1, $m2, 5";
-            "add $m6, $m6, $m1";
-            "{}", load(7, ProductWord::Address(0));
-            "mul $m1, $m2, {}", 8 * phases;
-            "add $m7, $m7, $m1";
+            "shl $m0, $m0, 2";
+            "{}", own(4, ProductShare::Rows);
+            "{}", own(6, ProductShare::Input);
+            "{}", own(7, ProductShare::Sums);
             "{}", load(5, stride(1, 2));
             "{}", load(11, stride(0, 1));
             "{}", load(9, ProductWord::Continues);
-            "mul $m1, $m5, $m9";
-            "sub $m6, $m6, $m1";
-            "add $m4, $m4, -{UNROLLED}";
             "brneg $m4, .L{vertex}.few";
         },
     );
