@@ -7,6 +7,7 @@
 pub mod derive;
 mod movement;
 mod pairing;
+mod reshape;
 pub mod splits;
 mod view;
 mod window;
@@ -17,5 +18,6 @@ pub use ipu_tensor::{
 };
 pub use movement::{Message, Messages, Movement, Run, keeps_groups};
 pub use pairing::reshape_groups;
+pub use reshape::reshaped;
 pub use view::View;
 pub use window::Window;

@@ -73,8 +73,17 @@ impl<'a> Movement<'a> {
         let lanes = if keeps_groups(from, view, to) { GROUP } else { 1 };
         let (pairings, receivers) = (pairings.collect(), to.copy_offsets());
         let movement = Self { from, to, pairings, lanes, receivers, sends_all: false };
-        let sends_all = from.layout.copies() > 1 && lanes == GROUP && movement.has_messages();
-        Self { sends_all, ..movement }
+        Self { sends_all: movement.can_send_all() && movement.has_messages(), ..movement }
+    }
+
+    /// The move as an exchange makes it, even if it needs none.
+    pub fn exchanged(self) -> Self {
+        Self { sends_all: self.can_send_all(), ..self }
+    }
+
+    /// Whether each piece has a second holder, which can send it to the first.
+    pub fn can_send_all(&self) -> bool {
+        self.from.layout.copies() > 1 && self.lanes == GROUP
     }
 
     /// Every piece that is not local, with its runs.

@@ -154,7 +154,7 @@ impl<'p> Dataflow<'p> {
         }
         let movement = Movement::new(from.sharded(), view, to.sharded());
         let rule = match half.is_exchange {
-            true if movement.has_local_pieces() => {
+            true if !movement.can_send_all() && movement.has_local_pieces() => {
                 "part of this exchange stays on its tile, and needs a local copy"
             }
             false if movement.has_messages() => {

@@ -11,6 +11,8 @@ use std::collections::{HashMap, HashSet};
 
 /// Clearing all of a smaller shard takes less than a call for each of its gaps.
 const LEAST_BYTES_FOR_GAPS: usize = 3072;
+/// To receive so much takes less than to launch a copy.
+const MOST_JOINING_BYTES: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct Builder {
@@ -28,6 +30,8 @@ struct Pieces {
     in_place: bool,
     remote: bool,
     local: bool,
+    /// Whether it is all local, but would rather join an exchange that happens anyway.
+    may_join: bool,
     /// Whether it has gaps that are still to be cleared.
     gaps: bool,
 }
@@ -70,10 +74,28 @@ impl Builder {
     }
 
     pub fn step(&mut self, action: Action, location: &Location) {
-        if !matches!(action, Action::Preload { .. } | Action::FromHost { .. }) {
+        if !self.may_come_first(&action) {
             self.exchange_pending();
         }
         self.program.steps.push(Step { action, location: location.clone() });
+    }
+
+    /// Whether a step can run before the pending moves, so that later moves may still join them.
+    fn may_come_first(&self, action: &Action) -> bool {
+        let is_pending = |buffer: &BufferId| {
+            self.pending.iter().any(|(one, ..)| one.to == self.program.owner(*buffer))
+        };
+        match action {
+            Action::Preload { .. } | Action::FromHost { .. } => true,
+            Action::Compute { vertex, geometry, .. } => {
+                let starts_a_move = matches!(
+                    (&self.program.vertices[*vertex].kernel, geometry),
+                    (Kernel::Shuffle(_), _) | (Kernel::Zero(_), Geometry::Aligned)
+                );
+                starts_a_move && !action.buffers().iter().any(is_pending)
+            }
+            _ => false,
+        }
     }
 
     pub fn distribute(
@@ -244,6 +266,7 @@ impl Builder {
                 in_place: matches!(view, View::Same | View::Reshape) && movement.is_in_place(),
                 remote: movement.has_messages(),
                 local: movement.has_local_pieces(),
+                may_join: movement.can_send_all() && to.bytes_per_tile() <= MOST_JOINING_BYTES,
                 gaps: false,
             }
         }))
@@ -257,7 +280,12 @@ impl Builder {
     }
 
     pub fn exchange_pending(&mut self) {
-        let pending = std::mem::take(&mut self.pending);
+        let mut pending = std::mem::take(&mut self.pending);
+        if pending.iter().any(|(_, pieces, _)| pieces.remote) {
+            for (_, pieces, _) in pending.iter_mut().filter(|(_, pieces, _)| pieces.may_join) {
+                (pieces.remote, pieces.local) = (true, false);
+            }
+        }
         let remote = || pending.iter().filter(|(_, pieces, _)| pieces.remote);
         if let Some((.., location)) = remote().next_back() {
             self.step(Action::Exchange(remote().map(|(one, ..)| one.clone()).collect()), location);

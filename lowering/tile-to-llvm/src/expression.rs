@@ -54,9 +54,15 @@ impl<'c> Emitter<'c, '_> {
                 let [a, b] = self.operands_of(expr, inputs);
                 self.binary(*function, x.dtype(), a, b)
             }
-            Expr::Select(_) => {
+            Expr::Select(operands) => {
                 let [condition, yes, no] = self.operands_of(expr, inputs);
-                self.select(self.is_true(DType::Bool, condition), yes, no)
+                let mask = match (&operands[0], expr.dtype()) {
+                    (Expr::Input { splat: true, .. }, dtype @ (DType::F16 | DType::F32)) => {
+                        self.are_all_true(condition, dtype)
+                    }
+                    _ => self.is_true(DType::Bool, condition),
+                };
+                self.select(mask, yes, no)
             }
             Expr::Cast(to, x) => self.cast_of(*to, x, false, inputs),
         }

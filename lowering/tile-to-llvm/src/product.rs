@@ -4,7 +4,8 @@
 //! next, and so have an entry for each loop that may just have advanced.
 
 use crate::emitter::{Built, Emitter};
-use crate::nest::to_pointers;
+use crate::loops::State;
+use crate::nest::{to_pointers, to_state};
 use crate::table::Word;
 use crate::walk::Walk;
 use inkwell::IntPredicate;
@@ -141,25 +142,33 @@ fn level<'c>(
     load: &str,
 ) -> PointerValue<'c> {
     let last = e.argument(&format!("last{at}"), move |walk| walk.count(at) - 1);
-    // Each loop moves on in every trip, which spares the supervisor a branch.
-    let jump = e.argument(&format!("jump{at}"), move |walk| {
-        let walked = (at + 1 < LOOPS).then(|| walk.count(at + 1) * walk.stride(at + 1, WEIGHTS));
-        walk.stride(at, WEIGHTS) - walked.unwrap_or(0)
-    });
-    let name = ["batch", "column", "depth"][at];
-    let end = e.count_down(name, last, first.map(Into::into).into(), |_, state| {
-        let [mut weights, entry] = to_pointers(&state)[..] else { unreachable!("it has two") };
-        if at + 1 < LOOPS {
-            weights = level(e, at + 1, [weights, entry], entries, load);
-        }
-        let next = e.offset(weights, jump, 1);
-        if at + 1 < LOOPS {
+    let jump = || {
+        e.argument(&format!("jump{at}"), move |walk| {
+            // The innermost loop moves on while the workers start, and so after its last trip too.
+            let past = if at + 1 < LOOPS { walk.stride(LOOPS - 1, WEIGHTS) } else { 0 };
+            walk.jump((at, LOOPS), WEIGHTS) - past
+        })
+    };
+    let (name, first) = (["batch", "column", "depth"][at], to_state(&first));
+    let end = if at + 1 < LOOPS {
+        let trip = |_, state: State<'c>| {
+            let [weights, entry] = to_pointers(&state)[..] else { unreachable!("it has two") };
+            to_state(&[level(e, at + 1, [weights, entry], entries, load)])
+        };
+        e.count_down_with(name, last, first, trip, |state| {
+            let next = e.offset(state[0].into_pointer_value(), jump(), 1);
             point_at(e, next);
-        } else {
+            to_state(&[next, entries[at]])
+        })
+    } else {
+        let jump = jump();
+        e.count_down(name, last, first, |_, state| {
+            let [weights, entry] = to_pointers(&state)[..] else { unreachable!("it has two") };
+            let next = e.offset(weights, jump, 1);
             e.call(load, &[]);
             e.run_workers(entry, || point_at(e, next));
-        }
-        vec![next.into(), entries[at].into()]
-    });
+            to_state(&[next, entries[at]])
+        })
+    };
     end[0].into_pointer_value()
 }

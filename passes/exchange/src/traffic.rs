@@ -25,7 +25,7 @@ pub fn traffic_between(
     // The copies of a replicated source take turns to send it.
     let senders = from.sharded().copy_offsets();
     let mut turns = vec![0; from.layout.tiles()];
-    let messages = Movement::new(from.sharded(), view, to.sharded()).messages();
+    let messages = Movement::new(from.sharded(), view, to.sharded()).exchanged().messages();
     let transfers = messages.list.iter().map(|message| {
         let mut next = || {
             turns[message.from] += 1;

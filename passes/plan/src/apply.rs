@@ -14,9 +14,6 @@ use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-/// A value that all trips read is converted before the loop, if the copy is no larger than this on a tile.
-const MOST_HOISTED_BYTES: f64 = 1024.0;
-
 struct Planned {
     op: Op,
     operands: Vec<NodeId>,
@@ -169,21 +166,18 @@ impl Writer<'_, '_> {
 
     /// Such as those of a mask, or of the angles of a position.
     fn hoist_conversions(&mut self, decisions: &[Decision], one: &Loop) {
-        let (tasks, first) = (self.tasks, &one.trips[0]);
+        let tasks = self.tasks;
         let body = tasks.list[one.body.clone()].iter().zip(&decisions[one.body.clone()]);
         for (task, decision) in body.filter(|(task, _)| task.goal == Goal::Compute) {
-            let (node, op) = (&tasks.graph[task.node], first.partition_point(|&it| it < task.node));
+            let node = &tasks.graph[task.node];
             for (index, supply) in decision.supplies.iter().enumerate() {
                 let (old, value, need) = (
                     node.operands[index],
                     task.operands[index].value,
                     decision.choice.inputs[index],
                 );
-                let is_hoisted =
-                    one.trips.iter().all(|it| tasks.graph[it[op]].operands[index] == old)
-                        && self.made.get(&value).is_some_and(|it| !self.waiting.contains(&it.0))
-                        && need.passes.is_none()
-                        && self.space.types.bytes(need.ty) <= MOST_HOISTED_BYTES;
+                let is_hoisted = task.operands[index].is_hoisted(need, &self.space.types)
+                    && self.made.get(&value).is_some_and(|it| !self.waiting.contains(&it.0));
                 if let Some(supply) = supply.as_ref().filter(|it| is_hoisted && it.home.is_none()) {
                     let converted = self.supply(value, old, need, supply, &node.location);
                     self.hoisted.insert((value, need.ty), converted);
@@ -266,6 +260,11 @@ impl Writer<'_, '_> {
         } else {
             user
         };
+        if let Some(gathered) = supply.gathered {
+            for (id, ty) in [(self.nodes[node].operands[0], gathered), (node, need.ty)] {
+                self.nodes[id].layout = Some(self.space.types.ty(ty).layout.clone());
+            }
+        }
         let mut hops = supply.hops.iter().copied();
         if self.waiting.remove(&node) && supply.can_slice {
             let first = hops.next().expect("an exchange is a hop");

@@ -3,7 +3,7 @@
 use crate::cost::Cost;
 use crate::supply::Need;
 use crate::types::{Origin, TypeId, Types};
-use ipu_layout::Layout;
+use ipu_layout::{Layout, View};
 use ipu_nn::{Op, TensorType};
 use ipu_tile::{BufferType, Compute};
 use itertools::Itertools;
@@ -30,15 +30,29 @@ pub(crate) struct Choice {
     pub clearing: [f64; 2],
     /// For a slice that is left to its user's exchange, what it takes if there turns out to be none.
     pub owed_cycles: Option<u32>,
+    /// Whether the op is a move between tiles.
+    pub is_exchange: bool,
 }
 
 /// One exchange of partial results, and the sum over their leading axis.
-#[derive(Clone)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Round {
     /// The same bytes as came before, with this round's terms as the leading axis.
     pub terms: TypeId,
     pub gathered: TypeId,
     pub sum: TypeId,
+}
+
+impl Round {
+    /// Terms that take longer to arrive than a second exchange would are not sent to many tiles.
+    pub const MOST_REPEATED_BYTES: f64 = 2048.0;
+
+    pub fn cost(self, types: &Types) -> Option<Cost> {
+        let Self { terms, gathered, sum } = self;
+        let summing = types.kernel_cost(&Op::SumPartials, &[gathered], sum)?;
+        let gathering = types.move_cost(terms, &View::Same, gathered);
+        Some(gathering.beside(types.bytes(terms)) + summing.beside(types.bytes(gathered)))
+    }
 }
 
 pub(crate) type Choices = Rc<[Rc<Choice>]>;
@@ -85,6 +99,7 @@ impl Choice {
             later: 0.0,
             clearing: [0.0; 2],
             owed_cycles: None,
+            is_exchange: false,
         }
     }
 

@@ -54,11 +54,13 @@ impl Types<'_> {
             _ => keeps_groups(source, view, target),
         };
         let local = |cycles| Hop { cost: self.local_cost(cycles, to), is_exchange: false };
+        let is_aligned = *view == View::Same && source.on_same_tiles(target);
+        let is_everywhere = source.layout.copies() >= source.layout.tiles().max(target.layout.tiles());
         if !keeps_groups {
             local(self.shuffle_cycles(to))
-        } else if *view != View::Same || !source.on_same_tiles(target) {
+        } else if *view != View::Same || !(is_aligned || is_everywhere) {
             self.exchange(from, view, to)
-        } else if self.traits(from).levels == made.levels {
+        } else if is_aligned && self.traits(from).levels == made.levels {
             Hop { cost: Cost::default(), is_exchange: false }
         } else {
             let run = run_length((source, self.traits(from)), view, (target, made));

@@ -4,11 +4,14 @@
 //! A state's layout follows from its shape, so all agree on that.
 
 use ipu_layout::derive::{plain, spread};
-use ipu_layout::{Layout, MemoryClass};
+use ipu_layout::{GROUP, Layout, MemoryClass};
 use ipu_nn::{Graph, MAX_INLINE_BYTES, NodeId, Op, TensorType};
 use ipu_ops::{Definitions, nn::Random};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
+
+/// Padding such an axis to whole groups wastes little.
+const LONG_AXIS: usize = 16 * GROUP;
 
 /// The weights that several functions use, by their [digests](Graph::digests).
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -70,9 +73,13 @@ impl Residents {
     }
 }
 
-/// Row-major, in equal shares.
+/// Row-major, in equal shares. A long axis is cut at whole groups, so that a tile can turn its
+/// shard to have that as the vector axis.
 pub(crate) fn state_layout(ty: &TensorType, tiles: usize) -> Layout {
-    spread(&plain(&ty.shape), &ty.shape, tiles, None)
+    let mut layout = plain(&ty.shape);
+    let long = ty.shape.iter().positions(|&extent| extent >= LONG_AXIS);
+    long.for_each(|axis| layout.grain[axis] = GROUP);
+    spread(&layout, &ty.shape, tiles, None)
 }
 
 /// The bytes that functions would store again, because they compute something else ahead from a

@@ -1,6 +1,6 @@
 //! A plan so far, and what one more decision adds to it.
 
-use crate::choice::{Choice, Current};
+use crate::choice::{Choice, Current, Round};
 use crate::cost::{Budget, Cost, Price};
 use crate::fusion::{ChainId, may_fuse};
 use crate::moves::phase_cycles;
@@ -27,6 +27,17 @@ pub(crate) struct Live {
     owed_cycles: u32,
     /// Whether a loop carries it, in a layout that is still open. Elementwise ops find it anywhere.
     pub is_loose: bool,
+    /// Whether it comes from an exchange that no vertex has followed yet, and that others can join.
+    is_arriving: bool,
+    /// As [`Source::Sum`].
+    round: Option<Round>,
+}
+
+impl Live {
+    fn new(value: Value, ty: TypeId) -> Self {
+        let (converted, chain, is_loose, is_arriving) = (None, None, false, false);
+        Self { value, ty, converted, chain, owed_cycles: 0, is_loose, is_arriving, round: None }
+    }
 }
 
 /// Two states with the same `live` have the same future.
@@ -50,6 +61,7 @@ pub(crate) struct Decision {
     /// The most bytes in use during it, weights apart.
     pub working: f64,
     chain: Option<ChainId>,
+    round: Option<Round>,
 }
 
 /// A decision while its operands are added to it. The three sizes are the bytes in
@@ -144,6 +156,10 @@ impl State {
         self.live.iter_mut().for_each(|live| live.converted = None);
     }
 
+    fn reads_an_arrival(&self, task: &Task) -> bool {
+        task.operands.iter().filter_map(|one| self.find(one.value)).any(|live| live.is_arriving)
+    }
+
     /// See [`Live::is_loose`].
     pub fn loosen(&mut self, values: &[Value]) {
         self.live.iter_mut().for_each(|live| live.is_loose = values.contains(&live.value));
@@ -217,9 +233,14 @@ impl State {
                         .find_map(|supply: &Rc<Supply>| supply.home)
                 });
                 let on_tiles = held.map(|held| held.ty).or(arrived);
-                let ways = space.supplies(on_tiles.map_or(one.source, Source::Tiles), need);
+                let sum = held.and_then(|held| held.round).map(Source::Sum);
+                let ways = space.supplies(sum.or(on_tiles.map(Source::Tiles)).unwrap_or(one.source), need);
+                let is_hoisted = held.is_some() && one.is_hoisted(need, &space.types);
                 let scored = ways.iter().map(|supply| {
-                    let mut with = tally.with(supply, one, on_tiles, task.trips, space);
+                    let mut with = match is_hoisted {
+                        true => Tally { phases: tally.phases, ..tally.with(supply, one, on_tiles, 1.0, space) },
+                        false => tally.with(supply, one, on_tiles, task.trips, space),
+                    };
                     with.before.cycles += if supply.can_slice { 0.0 } else { owed };
                     (
                         price.score(&with.total())
@@ -232,6 +253,14 @@ impl State {
                     scored.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is always a way");
                 (tally, supplies[index]) = (with, Some(supply.clone()));
             }
+        }
+        let mut firsts = supplies.iter().flatten().filter_map(|it| it.hops.first().map(|_| it.can_slice));
+        let starts_with_exchange = firsts.next().unwrap_or(choice.is_exchange);
+        if starts_with_exchange
+            && self.live.iter().any(|live| live.is_arriving)
+            && !self.reads_an_arrival(task)
+        {
+            tally.before.cycles -= phase_cycles(space.types.target) * task.trips;
         }
         for (clearing, supply) in choice.clearing.iter().zip(&supplies) {
             let is_as_sent = supply.as_ref().is_some_and(|it| it.home.is_some() && it.held == 0.0);
@@ -247,12 +276,19 @@ impl State {
         }
         let (total, working, chain) =
             (tally.total(), tally.working(), chain.filter(|_| task.feeds_a_vertex));
-        Decision { choice: choice.clone(), supplies, total, working, chain }
+        let is_small = |it: &Round| space.types.bytes(it.gathered) <= Round::MOST_REPEATED_BYTES;
+        let round = choice.rounds.last().copied().filter(|it| task.feeds_a_product && is_small(it));
+        Decision { choice: choice.clone(), supplies, total, working, chain, round }
     }
 
     pub fn after(&self, task: &Task, decision: &Decision) -> Self {
         let (mut next, choice) = (Self { cost: decision.total, ..self.clone() }, &decision.choice);
         next.fullest.iter_mut().for_each(|fullest| *fullest = fullest.max(decision.working));
+        let is_arriving =
+            choice.is_exchange || choice.op.is_movement() && self.reads_an_arrival(task);
+        if !choice.op.is_movement() {
+            next.live.iter_mut().for_each(|live| live.is_arriving = false);
+        }
         for ((one, need), supply) in
             task.operands.iter().zip(&choice.inputs).zip(&decision.supplies)
         {
@@ -261,7 +297,7 @@ impl State {
             if let Some(place) = next.live.iter().position(|live| live.value == one.value) {
                 (next.live[place].converted, next.fullest[place]) = (converted, 0.0);
             } else if let Some(ty) = supply.home.filter(|_| one.origin == Origin::PlainInput) {
-                next.push(Live { value: one.value, ty, converted, chain: None, owed_cycles: 0, is_loose: false });
+                next.push(Live { converted, ..Live::new(one.value, ty) });
             }
         }
         for place in (0..next.live.len()).rev() {
@@ -272,9 +308,9 @@ impl State {
             }
         }
         if let Some(value) = task.result.filter(|result| !task.expiring.contains(result)) {
-            let (ty, owed_cycles) = (choice.output, choice.owed_cycles.unwrap_or(0));
-            let is_loose = false;
-            next.push(Live { value, ty, converted: None, chain: decision.chain, owed_cycles, is_loose });
+            let (chain, owed_cycles) = (decision.chain, choice.owed_cycles.unwrap_or(0));
+            let live = Live::new(value, choice.output);
+            next.push(Live { chain, owed_cycles, is_arriving, round: decision.round, ..live });
         }
         next
     }

@@ -5,6 +5,8 @@
 //! source, at the destination or on a grid between. A replicated operand may be assembled once and
 //! then multicast whole, which takes a second phase and far less exchange program.
 
+use crate::choice::Round;
+use crate::choices::stack;
 use crate::cost::Cost;
 use crate::passes::Passes;
 use crate::route::paths;
@@ -23,6 +25,8 @@ pub(crate) enum Source {
     /// A state, or a weight that an earlier function has stored.
     Resident(TypeId),
     Tiles(TypeId),
+    /// A small sum that nothing else reads. Its terms could as well be gathered elsewhere.
+    Sum(Round),
 }
 
 /// An operand as an op wants it.
@@ -58,6 +62,8 @@ pub(crate) struct Supply {
     pub phases: f64,
     /// Whether its first hop is an exchange, which can also take a slice of its source.
     pub can_slice: bool,
+    /// The sum that gives the operand is made where it is wanted, from terms gathered as this.
+    pub gathered: Option<TypeId>,
 }
 
 /// The answers so far.
@@ -81,6 +87,11 @@ impl Supplier<'_, '_> {
         let mut all = match (source, need.passes) {
             (Source::Tiles(from), None) => self.routes(from, need.ty),
             (Source::Tiles(from), Some(passes)) => self.streams(from, need.ty, passes),
+            (Source::Sum(round), passes) => {
+                let moved = self.supplies(Source::Tiles(round.sum), need);
+                let direct = passes.is_none().then(|| self.summed_as(round, need.ty)).flatten();
+                moved.iter().map(|it| Supply::clone(it)).chain(direct).collect()
+            }
             (Source::Host(Origin::Weight), Some(passes)) => self.stored_pieces(need.ty, passes),
             (Source::Host(origin), _) => self.deliveries(origin, need),
             (Source::Shared, _) => self.deliveries(Origin::Weight, need),
@@ -129,6 +140,19 @@ impl Supplier<'_, '_> {
             supply
         };
         paths.into_iter().map(price).collect()
+    }
+
+    /// Every tile that wants a part of the sum gathers its terms, and adds them for itself.
+    fn summed_as(&mut self, old: Round, sum: TypeId) -> Option<Supply> {
+        let (terms, wanted) = (self.types.ty(old.terms), self.types.ty(sum));
+        let gathered = self.types.intern(&terms.tensor, stack(&wanted.layout, 1));
+        let keeps_lanes = wanted.sharded().lane_axis() == self.types.ty(old.sum).sharded().lane_axis();
+        if !keeps_lanes || self.types.bytes(gathered) > Round::MOST_REPEATED_BYTES {
+            return None;
+        }
+        let (new, old) = (Round { gathered, sum, ..old }.cost(self.types)?, old.cost(self.types)?);
+        let cost = Cost { cycles: new.cycles - old.cycles, program: new.program - old.program, ..new };
+        Some(Supply { cost, held: self.types.bytes(sum), gathered: Some(gathered), ..Supply::default() })
     }
 
     /// Layouts with no copies, from which the whole of `ty` is multicast in long runs.

@@ -7,14 +7,16 @@ use crate::fusion::may_fuse;
 use crate::pins::{Pin, Pinned};
 use crate::residents::{Residents, state_layout};
 use crate::space::Space;
-use crate::supply::Source;
-use crate::types::HostLayout;
-use crate::types::{Origin, TypeId};
+use crate::supply::{Need, Source};
+use crate::types::{HostLayout, Origin, TypeId, Types};
 use ipu_layout::derive::on_grid;
 use ipu_nn::{DType, Error, Graph, NodeId, Op, Repeat};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+
+/// A value that all trips read is converted before the loop, if the copy is no larger than this on a tile.
+const MOST_HOISTED_BYTES: f64 = 1024.0;
 
 /// A node of the graph or, past those, a value that a loop carries.
 pub(crate) type Value = usize;
@@ -42,6 +44,15 @@ pub(crate) struct Use {
     pub is_last: bool,
     /// How many weights it stands for: a loop has one for each trip.
     pub weights: f64,
+    /// Whether it is in a loop, all of whose trips read this value.
+    pub is_invariant: bool,
+}
+
+impl Use {
+    /// Whether its conversion is made once, before the loop.
+    pub fn is_hoisted(&self, need: Need, types: &Types) -> bool {
+        self.is_invariant && need.passes.is_none() && types.bytes(need.ty) <= MOST_HOISTED_BYTES
+    }
 }
 
 pub(crate) struct Task {
@@ -55,6 +66,8 @@ pub(crate) struct Task {
     pub expiring: Vec<Value>,
     /// Whether its only user could share its vertex.
     pub feeds_a_vertex: bool,
+    /// Whether its only user is a product, and comes next.
+    pub feeds_a_product: bool,
     pub trips: f64,
     /// The least that its own weights take on a tile, and those of all later tasks.
     pub own_weights: f64,
@@ -176,7 +189,11 @@ impl Tasks {
                 let read = self.list[one.body.clone()].iter().flat_map(|task| &task.operands);
                 read.map(|one| one.value).filter(|value| !own.contains(value)).collect()
             });
+            let is_product = |it: &&Task| it.goal == Goal::Compute && matches!(self.graph[it.node].op, Op::Contract { .. });
+            let next = self.list.get(index + 1).filter(is_product).filter(|it| it.trips == self.list[index].trips);
+            let multiplied = next.iter().flat_map(|it| &it.operands).map(|it| it.value).collect_vec();
             let task = &mut self.list[index];
+            task.feeds_a_product = task.result.is_some_and(|it| multiplied.contains(&it) && uses[&it].len() == 1);
             task.expiring = invariants.into_iter().filter(|&value| needed.insert(value)).collect();
             task.expiring.extend(task.result.filter(|result| !needed.remove(result)));
             for one in &mut task.operands {
@@ -266,6 +283,7 @@ impl Lister<'_, '_> {
             source: self.sources[node],
             is_last: false,
             weights: 1.0,
+            is_invariant: false,
         }
     }
 
@@ -285,6 +303,7 @@ impl Lister<'_, '_> {
                 let Ok(op) = first.binary_search(later) else {
                     return Use {
                         weights: if start == *later { 1.0 } else { count },
+                        is_invariant: start == *later,
                         ..self.usage(start)
                     };
                 };
@@ -403,6 +422,7 @@ impl Lister<'_, '_> {
             result,
             expiring: Vec::new(),
             feeds_a_vertex: false,
+            feeds_a_product: false,
             trips,
             own_weights,
             later_weights: 0.0,

@@ -2,7 +2,7 @@ use crate::{Attributes, Lowering, OpDefinition, Placement, Site, Work, require_f
 use ipu_layout::GROUP;
 use ipu_machine::ACCESS_BYTES;
 use ipu_nn::{
-    Binary, DType, Error, Graph, Location, NodeId, Op, Tensor, TensorType, broadcast_shapes,
+    Binary, DType, Error, Graph, Location, MAX_RANK, NodeId, Op, Tensor, TensorType, broadcast_shapes,
 };
 
 /// `nn.rotary`: `x·cosines + [-second half of x, first half of x]·sines`, along the last axis.
@@ -108,7 +108,7 @@ impl OpDefinition for Rotary {
         let ([x, cosines, sines], ty) =
             ([0, 1, 2].map(|it| operands[it]), graph[operands[0]].ty.clone());
         let (axis, width) = (ty.rank() - 1, ty.shape[ty.rank() - 1]);
-        if ty.elements() > FEW_ROWS * width || width * ty.dtype.bytes() > ipu_nn::MAX_INLINE_BYTES {
+        if ty.elements() > FEW_ROWS * width || ty.rank() == MAX_RANK || width * ty.dtype.bytes() > ipu_nn::MAX_INLINE_BYTES {
             return Ok(None);
         }
         let mut push = |op, operands: &[NodeId]| graph.push(op, operands, location);
@@ -118,10 +118,12 @@ impl OpDefinition for Rotary {
             &[],
         )?;
         let sines = push(Op::Binary(Binary::Mul), &[sines, signs])?;
-        let [second, first] =
-            [width / 2..width, 0..width / 2].map(|it| Op::slice_along(&ty.shape, axis, it));
-        let halves = [push(second, &[x])?, push(first, &[x])?];
-        let swapped = push(Op::Concat { axis }, &halves)?;
+        let shape = [&ty.shape[..axis], &[2, width / 2]].concat();
+        let starts = (0..shape.len()).map(|it| usize::from(it == axis)).collect();
+        let steps = (0..shape.len()).map(|it| if it == axis { -1 } else { 1 }).collect();
+        let halves = push(Op::Reshape { shape: shape.clone() }, &[x])?;
+        let swapped = push(Op::Slice { starts, steps, shape }, &[halves])?;
+        let swapped = push(Op::Reshape { shape: ty.shape }, &[swapped])?;
         let terms = [[x, cosines], [swapped, sines]];
         let terms =
             [push(Op::Binary(Binary::Mul), &terms[0])?, push(Op::Binary(Binary::Mul), &terms[1])?];

@@ -8,6 +8,7 @@ mod placed;
 mod product;
 mod quantise;
 
+pub(crate) use partials::stack;
 pub(crate) use product::Allowance;
 
 use crate::choice::{Choice, Choices, Current, Kind, KindId, Operand};

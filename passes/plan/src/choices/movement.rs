@@ -8,7 +8,7 @@ use crate::cost::Cost;
 use crate::moves::window;
 use crate::types::Types;
 use ipu_layout::derive::{along, following, may_twin, plain, rotated, spread, spreads, twinned};
-use ipu_layout::{Layout, Sharded, View, Window, keeps_groups, reshape_groups};
+use ipu_layout::{Layout, Sharded, View, Window, keeps_groups, reshaped};
 use ipu_nn::{Op, TensorType};
 use itertools::Itertools;
 
@@ -67,12 +67,10 @@ pub(super) fn choices(
             .map(|(operand, source)| types.intern(&operand.ty, source))
             .collect_vec();
         let output = types.intern(result, layout);
-        let cost = inputs
-            .iter()
-            .zip(&views)
-            .map(|(&input, view)| types.move_cost(input, view, output))
-            .sum();
-        Some(Choice::new(op, inputs, output, cost))
+        let hops = inputs.iter().zip(&views).map(|(&input, view)| types.hop(input, view, output));
+        let hops = hops.collect_vec();
+        let moving = Choice::new(op, inputs, output, hops.iter().map(|hop| hop.cost).sum());
+        Some(Choice { is_exchange: hops.iter().any(|hop| hop.is_exchange), ..moving })
     };
     kept.into_iter().chain(fresh).unique().filter_map(choice).chain(halo).chain(renamings).collect()
 }
@@ -137,24 +135,6 @@ fn renamed(op: &Op, layout: &Layout, from: &[usize], to: &[usize]) -> Option<Lay
         Op::Reshape { .. } => reshaped(Sharded { shape: from, layout }, to),
         _ => None,
     }
-}
-
-/// Axes of extent 1 come and go freely. Others merge if they are whole, and lie side by side in order.
-fn reshaped(from: Sharded, to: &[usize]) -> Option<Layout> {
-    let (layout, groups) = (from.layout, reshape_groups(from.shape, to));
-    let order = layout.order.iter().copied().filter(|&axis| from.shape[axis] > 1).collect_vec();
-    let is_dense = |&axis: &usize| {
-        layout.parts(axis) == 1
-            && from.shape[axis].is_multiple_of(layout.grain[axis])
-            && (layout.panel_width().is_none() || layout.vector_axis() != Some(axis))
-    };
-    let merges =
-        |axes: &[usize]| axes.iter().all(is_dense) && order.windows(axes.len()).contains(axes);
-    let new_axis =
-        |axis: usize| groups.iter().find(|it| it.0.last() == Some(&axis)).map(|it| it.1[0]);
-    let moves_nothing =
-        groups.iter().all(|(from, to)| to.len() == 1 && (from.len() == 1 || merges(from)));
-    moves_nothing.then(|| following(layout, to.len(), new_axis))
 }
 
 fn views(op: &Op, operands: &[Operand]) -> Vec<View> {

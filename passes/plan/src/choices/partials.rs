@@ -4,9 +4,9 @@ use crate::choice::{Choice, Round};
 use crate::cost::Cost;
 use crate::moves::{CONTENTION, phase_cycles};
 use crate::types::{TypeId, Types};
-use ipu_layout::derive::{following, may_twin, rotated, shared_out, spread, twinned};
-use ipu_layout::{GridDim, Layout, Sharded, View};
-use ipu_nn::{MAX_RANK, Op, TensorType};
+use ipu_layout::derive::{along, following, may_twin, rotated, shared_out, spread, twinned};
+use ipu_layout::{GROUP, GridDim, Layout, Sharded};
+use ipu_nn::{MAX_RANK, TensorType};
 use itertools::Itertools;
 
 /// Below this many bytes, a message costs more in control and program than in payload.
@@ -55,11 +55,12 @@ impl Terms<'_> {
         let (shape, rows) = (&self.result.shape, self.block.vector_axis());
         // Each block is shared out among the tiles that made it, with or without
         // cutting its vector axis; or the sums go to whole rows, as a row op wants them.
-        let layouts = [
+        let mut layouts = vec![
             shared_out(&self.block, shape, None),
             shared_out(&self.block, shape, rows),
             spread(&self.block, shape, types.target.tiles, rows),
         ];
+        layouts.extend(self.in_half_panels(types.target.tiles));
         let twins =
             layouts.iter().filter(|it| may_twin(it, types.target.tiles)).map(twinned).collect_vec();
         let made = types.ty(start.computed);
@@ -92,14 +93,7 @@ impl Terms<'_> {
             }
         }
         let choice = |rounds: Vec<Round>| {
-            let mut summing = Cost::default();
-            for Round { terms, gathered, sum } in rounds.iter().cloned() {
-                summing = summing
-                    + types.move_cost(terms, &View::Same, gathered).beside(types.bytes(terms))
-                    + types
-                        .kernel_cost(&Op::SumPartials, &[gathered], sum)?
-                        .beside(types.bytes(gathered));
-            }
+            let summing: Cost = rounds.iter().map(|it| it.cost(types)).sum::<Option<_>>()?;
             Some(Choice {
                 op: start.op.clone(),
                 inputs: start.inputs.clone(),
@@ -111,6 +105,14 @@ impl Terms<'_> {
             })
         };
         ways.into_iter().filter_map(choice).collect()
+    }
+
+    /// A result of so few panels that most tiles would be idle can be cut within them.
+    fn in_half_panels(&self, tiles: usize) -> Option<Layout> {
+        let (shape, axis) = (&self.result.shape, self.block.vector_axis()?);
+        let mut rows = along(shape.len(), Some(axis));
+        rows.grain[axis] = (self.block.panel_width()? / 2).next_multiple_of(GROUP);
+        Some(spread(&rows, shape, tiles, None)).filter(|it| may_twin(it, tiles))
     }
 
     /// Groups of tiles first add their own terms, so that each tile meets few
@@ -139,7 +141,7 @@ impl Terms<'_> {
 }
 
 /// `layout` with more axes in front, which stay whole.
-pub(super) fn stack(layout: &Layout, axes: usize) -> Layout {
+pub(crate) fn stack(layout: &Layout, axes: usize) -> Layout {
     following(layout, layout.rank() + axes, |axis| Some(axis + axes))
 }
 

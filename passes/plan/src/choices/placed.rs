@@ -2,11 +2,14 @@
 
 use crate::choice::{Choice, Kind, Operand};
 use crate::types::Types;
-use ipu_layout::GridDim;
+use ipu_layout::{GridDim, Layout};
 use ipu_layout::derive::{following, may_twin, plain, rotated, spreads, twinned};
 use ipu_nn::Op;
 use ipu_ops::{Definitions, Placement, Site};
 use itertools::Itertools;
+
+/// A larger row takes longer to reach every tile than a second exchange does.
+const MOST_REPEATED_BYTES: usize = 8192;
 
 pub(super) fn choices(
     types: &mut Types,
@@ -37,7 +40,14 @@ pub(super) fn choices(
             operands: operands.iter().map(|it| rotated(it, 0)).collect(),
             result: rotated(result, 0),
         });
-        twin.into_iter().chain(turned)
+        // If every tile does a small op for itself, the next needs no exchange.
+        let repeated = |layout: &Layout| layout.clone().with_grid([GridDim::Copies(site.target.tiles)]);
+        let is_small = op.is_row_op() && result.tiles() == 1 && kind.result.bytes() <= MOST_REPEATED_BYTES;
+        let everywhere = is_small.then(|| Placement {
+            operands: operands.iter().map(repeated).collect(),
+            result: repeated(result),
+        });
+        twin.into_iter().chain(turned).chain(everywhere)
     };
     if kind.grid.is_none() && kind.layout.is_none() && site.is_fresh() {
         placements.extend(placements.iter().flat_map(variants).collect_vec());
@@ -45,7 +55,7 @@ pub(super) fn choices(
     let choice = |Placement { operands: layouts, result }| {
         let tensors = operands.iter().map(|one| &one.ty).chain([&kind.result]);
         let is_whole = layouts.len() == operands.len();
-        let intern = |(tensor, layout): (&ipu_nn::TensorType, ipu_layout::Layout)| {
+        let intern = |(tensor, layout): (&ipu_nn::TensorType, Layout)| {
             let is_sound =
                 layout.check(&tensor.shape).is_ok() && layout.tiles() <= site.target.tiles;
             (is_whole && is_sound).then(|| types.intern(tensor, layout))
