@@ -37,7 +37,8 @@ pub(crate) fn pipeline(function: &mut Function, options: crate::Options) {
         let longest = plain.len() - plain.len().div_ceil(LEAST_GAIN);
         let Some((length, times)) = are_independent.then(|| overlap(&insts, longest)).flatten()
         else {
-            before.push(Inst::new(Code::Op(Op::Add), &[counter, counter, imm(1)]));
+            let last = without_copy(before, counter);
+            before.push(Inst::new(Code::Op(Op::Add), &[counter, last, imm(1)]));
             function.blocks[one.header].end =
                 End::Repeat { count: counter, body: plain, overlaps: false, exit };
             continue;

@@ -119,7 +119,7 @@ impl Spiller {
         }
     }
 
-    /// Nothing can follow a branch, so one on a spilled value gets a copy, and counts beforehand.
+    /// Nothing can follow a branch, so one on a spilled value gets a copy, and counts apart.
     fn free_the_end(
         &mut self,
         function: &mut Function,
@@ -132,9 +132,23 @@ impl Spiller {
         let copy = self.short_value(function, tested);
         let edges = [0, 1].map(|edge| end.edges()[edge].clone());
         function.blocks[block].end = End::Branch(copy.into(), edges);
-        let count =
-            |next: Reg| Inst::new(Code::Op(Op::Add), &[next.into(), copy.into(), imm(u32::MAX)]);
-        std::iter::once(Inst::copy(copy, tested)).chain(end.writes().map(count)).collect()
+        let count = |next: Reg, from: Reg| {
+            Inst::new(Code::Op(Op::Add), &[next.into(), from.into(), imm(u32::MAX)])
+        };
+        // If the way back has a block of its own, the last trip need not count.
+        let edges = || function.blocks.iter().flat_map(|it| it.end.edges());
+        let is_private = |&to: &usize| to > block && edges().filter(|it| it.to == to).count() == 1;
+        let again = Some(end.edges()[1].to).filter(is_private);
+        match (again, end.writes()) {
+            (Some(again), Some(next)) => {
+                function.blocks[again].insts.insert(0, count(next, tested));
+                vec![Inst::copy(copy, tested)]
+            }
+            (_, next) => {
+                let counted = next.map(|next| count(next, copy));
+                std::iter::once(Inst::copy(copy, tested)).chain(counted).collect()
+            }
+        }
     }
 
     /// An instruction, between the loads and the stores of its spilled operands.

@@ -32,9 +32,8 @@ impl<'c> Emitter<'c, '_> {
     /// The same for four equal bools, as a mask for floats. Read as a float they are zero only if
     /// they are false, so the mask need not cross from the integer registers.
     pub fn are_all_true(&self, bools: Group<'c>, dtype: DType) -> Group<'c> {
-        let float = self.element_type(dtype).into_float_type();
-        let floats = self.builder.build_bit_cast(bools, float.vec_type(4 / dtype.bytes() as u32), "");
-        self.is_true(dtype, self.splat(self.lane(floats.built().into_vector_value(), 0)))
+        let name = format!("repeated_byte.{dtype}");
+        self.is_true(dtype, self.instruction(dtype, &name, &[self.lane(bools, 0)]))
     }
 
     pub fn bools(&self, mask: Group<'c>) -> Group<'c> {

@@ -1,10 +1,9 @@
 //! Counted loops and branches, in the shapes that the chip has instructions for.
 
 use crate::emitter::{Built, Emitter};
-use crate::nest::Pointers;
 use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
-use inkwell::values::{BasicValueEnum, IntValue, PointerValue};
+use inkwell::values::{BasicValueEnum, IntValue};
 
 /// The values that a loop or a branch changes.
 pub(crate) type State<'c> = Vec<BasicValueEnum<'c>>;
@@ -85,31 +84,27 @@ impl<'c> Emitter<'c, '_> {
         state.into_iter().zip(changed).map(join).collect()
     }
 
-    /// Runs one of two pieces of code, with these names, and gives the pointers that it gave.
+    /// Runs one of two pieces of code, with these names.
     pub fn branch(
         &self,
         condition: IntValue<'c>,
-        (yes, then): (&str, impl FnOnce() -> Pointers<'c>),
-        (no, otherwise): (&str, impl FnOnce() -> Pointers<'c>),
-    ) -> Pointers<'c> {
+        (yes, then): (&str, impl FnOnce()),
+        (no, otherwise): (&str, impl FnOnce()),
+    ) {
         let (b, before) = (&self.builder, self.current_block());
         let yes = self.block(yes);
         b.position_at_end(yes);
-        let (first, yes_end, no) = (then(), self.current_block(), self.block(no));
+        then();
+        let (yes_end, no) = (self.current_block(), self.block(no));
         b.position_at_end(no);
-        let (second, no_end, after) = (otherwise(), self.current_block(), self.block("end"));
+        otherwise();
+        let after = self.block("end");
         b.build_unconditional_branch(after).built();
         b.position_at_end(yes_end);
         b.build_unconditional_branch(after).built();
         b.position_at_end(before);
         b.build_conditional_branch(condition, yes, no).built();
         b.position_at_end(after);
-        let join = |(first, second): (PointerValue<'c>, PointerValue<'c>)| {
-            let phi = b.build_phi(self.pointer_type(), "").built();
-            phi.add_incoming(&[(&first, yes_end), (&second, no_end)]);
-            phi.as_basic_value().into_pointer_value()
-        };
-        first.into_iter().zip(second).map(join).collect()
     }
 
     /// If the condition holds, `report` must stop the tile.

@@ -58,12 +58,11 @@ pub(crate) fn cast_to_f8(e: &Emitter, expr: &Expr, is_paced: bool) {
                 };
                 let [to, from] = [first[0].into(), first[1].into()];
                 e.call(name, &[to, from, last.into(), load_step.into(), steps.into()]);
-                Vec::new()
             };
             e.branch(
                 e.is_joined(),
                 ("pairs", pairs),
-                ("groups", || groups(e, expr, None, first, last)),
+                ("groups", || drop(groups(e, expr, None, first, last))),
             );
         });
     });

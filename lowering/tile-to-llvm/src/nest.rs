@@ -109,7 +109,18 @@ impl<'c> Emitter<'c, '_> {
         });
     }
 
-    /// The same for a `body` that leaves the pointers as they are.
+    /// Runs `body` on each of this worker's trips, with every operand's pointer.
+    pub fn each_trip(
+        &self,
+        steps: impl FnOnce() -> Vec<Step<'c>>,
+        body: impl FnOnce(&mut Pointers<'c>),
+    ) {
+        self.each_share(self.operands().len(), |first, last| {
+            self.plain_trips(last, (&first, &steps()), body)
+        });
+    }
+
+    /// As [`Self::each_share`], for a `body` that leaves the pointers as they are.
     pub fn each_share_from_its_start(&self, body: impl FnOnce(&Pointers<'c>, IntValue<'c>)) {
         self.with_trips(self.operands().len(), |first, last| {
             self.loops((0, INNER), first, &|level, it| self.jump((level, INNER), it), |at| {

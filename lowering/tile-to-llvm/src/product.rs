@@ -48,8 +48,8 @@ pub(crate) fn product(e: &Emitter, matrices: Matrices, interleaved_start: u32) {
     let address = e.builder.build_ptr_to_int(weights, e.context.i32_type(), "").built();
     e.branch(
         e.compare(IntPredicate::ULT, address, e.int(interleaved_start as usize)),
-        ("standard", || vec![panels(e, product, weights, false)]),
-        ("interleaved", || vec![panels(e, product, weights, true)]),
+        ("standard", || panels(e, product, weights, false)),
+        ("interleaved", || panels(e, product, weights, true)),
     );
 }
 
@@ -108,7 +108,7 @@ fn lay_out_table(e: &Emitter, product: Op) {
     }
 }
 
-fn panels<'c>(e: &Emitter<'c, '_>, product: Op, first: PointerValue<'c>, is_fast: bool) -> PointerValue<'c> {
+fn panels<'c>(e: &Emitter<'c, '_>, product: Op, first: PointerValue<'c>, is_fast: bool) {
     let entry = |entry: ProductEntry| {
         e.declare(&product_worker_name(product, entry), None, &[])
             .as_global_value()
@@ -124,7 +124,7 @@ fn panels<'c>(e: &Emitter<'c, '_>, product: Op, first: PointerValue<'c>, is_fast
         depth.built().into_pointer_value(),
     ];
     let load = load_weights_name(product, is_fast);
-    level(e, 0, [first, entry(ProductEntry::First)], &entries, &load)
+    level(e, 0, [first, entry(ProductEntry::First)], &entries, &load);
 }
 
 /// Says where the next panel is loaded from.

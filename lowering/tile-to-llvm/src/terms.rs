@@ -21,7 +21,7 @@ impl Terms {
     /// The step to the next trip's first term, from the end of this trip's.
     pub fn step<'c>(self, e: &Emitter<'c, '_>) -> Step<'c> {
         let moved = move |walk: &Walk| walk.extra(self.extra) * walk.extra(self.extra + 1);
-        e.step_after("step_after_terms", TERMS, alignment(self.dtype, false), moved)
+        e.step_after("step_after_terms", TERMS, 1, moved)
     }
 
     /// Floats are added in f32 and rounded once, whatever is then done with the sum.

@@ -24,6 +24,10 @@ impl Selector<'_> {
                 self.float_to_integer(&inputs[0], ty, name.contains("fptosi")).map(Some)
             }
             ["llvm", function, ..] => self.intrinsic(function, inputs).map(Some),
+            ["ipu", "repeated_byte", _] if inputs.len() == 1 && inputs[0].ty.bytes() == 1 => {
+                let word = self.packed(&inputs[0]).all(1)[0];
+                Some(Some(Value::packed(ty, Packed::uniform(word, ty.bits))))
+            }
             ["ipu", mnemonic] => {
                 self.instruction(mnemonic, ty, inputs).map(|it| Some(Value::packed(ty, it)))
             }
