@@ -17,12 +17,15 @@ pub fn reshaped(from: Sharded, to: &[usize]) -> Option<Layout> {
         units[1].iter().find(|it| it.0 == *place).map(|it| it.1)
     };
     let own_axis = |axis| last_of(axis).and_then(|it| it.1.last().copied()).or(unit_of(axis));
-    let mut new = following(old, to.len(), |axis| own_axis(axis).filter(|_| from.shape[axis] > 1 || old.vector_axis() != Some(axis)));
+    let mut new = following(old, to.len(), |axis| {
+        own_axis(axis).filter(|_| from.shape[axis] > 1 || old.vector_axis() != Some(axis))
+    });
     let mut grid = old.grid.clone();
     // What takes the place of each run of the old grid.
     let mut cuts = Vec::new();
     for (olds, news) in &groups {
-        let places = old.grid.iter().positions(|dim| split_of(dim).is_some_and(|it| olds.contains(&it.0)));
+        let places =
+            old.grid.iter().positions(|dim| split_of(dim).is_some_and(|it| olds.contains(&it.0)));
         let places = places.collect_vec();
         let mut parts = olds.iter().map(|&axis| old.parts(axis)).product::<usize>();
         let dims = if olds.len() + news.len() == 2 {
@@ -60,7 +63,10 @@ pub fn reshaped(from: Sharded, to: &[usize]) -> Option<Layout> {
 /// The axes of extent 1, each with its place: the elements outside it, and the like axes before it there.
 fn unit_axes(shape: &[usize]) -> Vec<([usize; 2], usize)> {
     let place = |axis: usize| {
-        [shape[..axis].iter().product(), shape[..axis].iter().rev().take_while(|&&it| it == 1).count()]
+        [
+            shape[..axis].iter().product(),
+            shape[..axis].iter().rev().take_while(|&&it| it == 1).count(),
+        ]
     };
     shape.iter().positions(|&extent| extent == 1).map(|axis| (place(axis), axis)).collect()
 }
@@ -76,8 +82,10 @@ fn exact_quotient(whole: usize, part: usize) -> Option<usize> {
 /// Whether `axes`, which the grid cuts at `places`, lie as one axis in equal parts would.
 fn is_one_axis(Sharded { shape, layout }: Sharded, axes: &[usize], places: &[usize]) -> bool {
     let order = layout.order.iter().copied().filter(|&axis| shape[axis] > 1).collect_vec();
-    let is_even = |&axis: &usize| shape[axis].is_multiple_of(layout.grain[axis] * layout.parts(axis));
-    let has_panels = |&axis: &usize| matches!(layout.lanes, Lanes::Panels { axis: it, .. } if it == axis);
+    let is_even =
+        |&axis: &usize| shape[axis].is_multiple_of(layout.grain[axis] * layout.parts(axis));
+    let has_panels =
+        |&axis: &usize| matches!(layout.lanes, Lanes::Panels { axis: it, .. } if it == axis);
     // A tile's elements are consecutive only if it has one index of each axis before a cut one.
     let mut inner = axes.iter().skip_while(|&&axis| layout.parts(axis) == shape[axis]).skip(1);
     let cut = places.iter().filter_map(|&place| split_of(&layout.grid[place]));

@@ -27,7 +27,7 @@ def Tile_KernelAttr : Ipu_TextAttr<Tile_Dialect, "Kernel", "kernel"> {
     | `pack EXPR` | the same, into panels of 32 from rows or from panels of 16 | `aligned` |
     | `sum_map EXPR`, `sum_pack EXPR` | the same two, where input 0 holds partial results and `$0` is their sum | `aligned` |
     | `paced_map EXPR`, `paced_pack EXPR` | a plain cast from f16 to f8, between separate memory elements | `aligned` |
-    | `NAME f16 by worker of EXPR where PROGRAM` | a [row program](../dialects.md#row-programs), whose first parameter is `EXPR`. With `by tile`, all workers share each row. | `aligned` |
+    | `NAME f16 by worker of EXPR where PROGRAM` | a [row program](../dialects.md#row-programs), whose first parameter is `EXPR`. With `by tile`, all workers share each row. `by part` is that for an output whose rows are cut: each tile has whole rows of the inputs, and stores its own part. | `aligned` |
     | `NAME f32 from f32 f32 in llvm SOURCE`, or `in asm` | [a function of one row](../dialects.md#written-kernels), with the types of its output and inputs | `aligned` |
     | `sum f16` | the sum of partial results | `aligned` |
     | `lookup f16 by i64` | the table rows that the tile has, and zeros for others | `gather d0` |

@@ -3,7 +3,7 @@
 //! A call is loops over its operands. The vertex generator turns each into tables of arguments.
 
 use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
-use crate::{Geometry, Kernel, Launch, gaps, product};
+use crate::{Geometry, Kernel, Launch, Team, gaps, product};
 use indexmap::IndexSet;
 use ipu_layout::{Follower, GROUP, Loop, Movement, Nest, PerOperand, Shard};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -27,7 +27,7 @@ pub struct Call {
     /// | kernel | extras |
     /// | --- | --- |
     /// | `amp` | rows; whether to add to the output from the first panel on; for f8, the sum of the scales |
-    /// | row kernels | width; each operand's stride for 16 elements of a row, or 32 of an f8 result |
+    /// | row kernels | width; each operand's stride for 16 elements of a row, or 32 of an f8 result; `by part`, where the part starts, and its width |
     /// | `pack`, `paced_pack` | elements in a trip; each operand's stride for 16 of them |
     /// | `sum`, `sum_map` | terms; their stride |
     /// | `sum_pack` | those of `pack`, and then those of `sum` |
@@ -53,6 +53,7 @@ impl Kernel {
             Self::Amp(_) | Self::Sum(_) => 2,
             Self::Lookup { .. } => 4,
             Self::OneHot { .. } => 5,
+            Self::Rows(rows) if rows.team == Team::Part => of_rows + 2,
             Self::Rows(_) | Self::Pack(_) => of_rows,
         }
     }
@@ -91,10 +92,11 @@ impl<'a> Compute<'a> {
             if let Geometry::Gaps(_) = self.geometry {
                 return variants.insert_full(self.calls_on(&shards)).0 as u32;
             }
-            // Otherwise only a look-up or a one-hot cares where in its tensor a shard starts.
+            // Otherwise only a look-up, a one-hot or a part of a row cares where in its tensor a shard starts.
             let first_row = match *self.geometry {
                 Geometry::Gather { axis } => shards[1].ranges[axis].start,
                 Geometry::OneHot { axis } => shards[0].ranges[axis].start,
+                _ if self.is_by_part() => shards[0].ranges[self.row_axis()].start,
                 _ => 0,
             };
             let extents = shards.iter().flat_map(|shard| &shard.ranges).map(|range| range.len());
@@ -216,7 +218,10 @@ impl<'a> Compute<'a> {
     fn row_calls(self, output: &Shard, followers: &[Follower]) -> Vec<Call> {
         let axis = self.row_axis();
         let panel = result_panel(self.output.tensor.dtype);
-        let extras = self.row_extras(self.extent(axis), (output, panel), followers);
+        let mut extras = self.row_extras(self.extent(axis), (output, panel), followers);
+        if self.is_by_part() {
+            extras.extend([output.ranges[axis].start, output.extent(axis)]);
+        }
         self.launch(self.each_row(output, followers), &extras)
     }
 

@@ -1,6 +1,6 @@
 //! How a compute step's operands line up.
 
-use crate::{BufferType, Geometry, Kernel};
+use crate::{BufferType, Geometry, Kernel, Team};
 use ipu_layout::PerAxis;
 use ipu_nn::DType;
 
@@ -82,6 +82,11 @@ impl<'a> Compute<'a> {
 
     pub(crate) fn is_reduction(self) -> bool {
         matches!(self.kernel, Kernel::Rows(rows) if rows.program.is_reduction())
+    }
+
+    /// Whether a row kernel stores only a part of each row.
+    pub(crate) fn is_by_part(self) -> bool {
+        matches!(self.kernel, Kernel::Rows(rows) if rows.team == Team::Part)
     }
 
     /// The extent that the kernel runs over along an axis of the output. It is

@@ -89,6 +89,11 @@ impl RowKernel {
                 "a row kernel needs a name, and an expression of its first parameter's type".into(),
             );
         }
+        if self.team == Team::Part
+            && (self.program.is_reduction() || self.program.scratch().is_some())
+        {
+            return Err("a row program `by part` stores elements, and only in its last pass".into());
+        }
         let stored = self.program.passes().iter().filter_map(|pass| pass.store.as_ref());
         let can_write = match stored.map(Expr::dtype).next_back() {
             _ if self.program.scratch().is_some() => self.program.scratch() == Some(self.result),
@@ -111,6 +116,8 @@ pub enum Team {
     Worker,
     /// Several share each row: all, or fewer where that lets two or three rows go at once.
     Tile,
+    /// The same, where each tile has whole rows of the inputs, and stores only its part of the output's.
+    Part,
 }
 
 /// How a compute step's operands line up with its output.

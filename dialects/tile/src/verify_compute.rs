@@ -128,14 +128,18 @@ impl Compute<'_> {
         if let Kernel::Rows(rows) = self.kernel {
             rows.check()?;
             let panel = result_panel(output.dtype);
-            let is_whole =
-                |axis| layout.parts(axis) == 1 && (output.shape[axis] == 1 || !self.is_reduction());
+            let is_whole = |axis: usize| match self.is_by_part() {
+                true => layout.grain[axis].is_multiple_of(panel),
+                false => {
+                    layout.parts(axis) == 1 && (output.shape[axis] == 1 || !self.is_reduction())
+                }
+            };
             require(
                 layout.vector_axis().is_some_and(is_whole)
                     && layout.panel_width().is_none_or(|width| width == panel),
                 || {
                     format!(
-                        "a row is the vector axis, whole, and contiguous or in panels of {panel}; a reduction leaves 1 of it"
+                        "a row is the vector axis, whole, and contiguous or in panels of {panel}; a reduction leaves 1 of it, and `by part` whole panels"
                     )
                 },
             )?;
@@ -205,16 +209,20 @@ impl Compute<'_> {
     fn check_follows(self, input: usize, splat: bool, summed: Option<usize>) -> Result<(), String> {
         let (own, output, axes) =
             (self.inputs[input].sharded(), self.output.sharded(), self.axes_of(input));
-        let is_reduced = |axis| self.is_reduction() && axis == self.row_axis();
+        let is_whole = |axis| (self.is_reduction() || self.is_by_part()) && axis == self.row_axis();
         let is_cut_alike =
             |axis: usize| match axes.iter().position(|&partner| partner == Some(axis)) {
-                Some(partner) if !is_reduced(partner) => own.cut_like(axis, output, partner),
+                Some(partner) if !is_whole(partner) => own.cut_like(axis, output, partner),
                 _ => Some(axis) == summed || own.layout.parts(axis) == 1,
             };
-        require(
-            own.layout.tiles() == output.layout.tiles() && (0..own.shape.len()).all(is_cut_alike),
-            || format!("input {input} is not cut like the output, onto the same tiles"),
-        )?;
+        let tiles = if self.is_by_part() {
+            own.layout.tiles().min(output.layout.tiles())
+        } else {
+            own.layout.tiles()
+        };
+        require(tiles == output.layout.tiles() && (0..own.shape.len()).all(is_cut_alike), || {
+            format!("input {input} is not cut like the output, onto the same tiles")
+        })?;
         let lane_axis = output.layout.vector_axis().filter(|&axis| self.extent(axis) > 1);
         let partner = lane_axis.and_then(|axis| axes[axis]);
         let panels = own.lane_axis().and(own.layout.panel_width());

@@ -55,8 +55,8 @@ fn lasting_clear(program: &Program, repeat: &Repeat, step: usize) -> Option<Buff
         }
         _ => true,
     };
-    let is_scratch = repeat.buffers.contains(&owner)
-        && !repeat.carried.iter().any(|it| is_own(it.next));
+    let is_scratch =
+        repeat.buffers.contains(&owner) && !repeat.carried.iter().any(|it| is_own(it.next));
     (is_scratch && body.iter().all(|it| keeps_zeros(&it.action))).then_some(owner)
 }
 

@@ -2,11 +2,11 @@
 
 use crate::buffer_type;
 use crate::epilogues::Epilogues;
-use crate::kernels::{apply, expression_kernels};
+use crate::kernels::{apply, expression_kernels, select};
 use ipu_machine::Target;
 use ipu_nn::{DType, Float, Graph, Node, NodeId, Op};
 use ipu_ops::{Definitions, Lowering};
-use ipu_tile::{BufferType, Expr, Geometry, PACKED_PANEL, ROW_PANEL, check_compute};
+use ipu_tile::{BufferType, Expr, Geometry, Kernel, PACKED_PANEL, ROW_PANEL, Team, check_compute};
 use itertools::Itertools;
 
 /// Bounds the chains that the planner has to price.
@@ -69,6 +69,12 @@ pub(crate) fn fused_into_user(graph: &Graph, target: &Target) -> Vec<bool> {
     let mut sizes: Vec<Option<usize>> = vec![None; uses.len()];
     for (id, node) in graph.nodes().iter().enumerate() {
         let Some(result) = &types[id] else { continue };
+        if node.op == Op::Relayout && graph[node.operands[0]].op.is_row_op() {
+            let rows = node.operands[0];
+            fused[rows] = uses[rows] == 1
+                && Fused::ending_at(rows, graph, &fused).stores_a_part(&types, result, target);
+            continue;
+        }
         let operands = if node.op.is_row_op() { &node.operands[..1] } else { &node.operands[..] };
         let mut size = 1;
         let is_private = |&operand: &NodeId| {
@@ -128,6 +134,19 @@ impl<'g> Fused<'g> {
         };
         let op = &sum.unwrap_or(node).op;
         Self { op, expr, inputs: [&tree.inputs, plain_operands].concat() }
+    }
+
+    /// Whether a row op can store just the part of each row that a tile of `output` wants.
+    fn stores_a_part(
+        self,
+        types: &[Option<BufferType>],
+        output: &BufferType,
+        target: &Target,
+    ) -> bool {
+        let inputs: Option<Vec<_>> = self.inputs.iter().map(|&id| types[id].as_ref()).collect();
+        let kernel =
+            inputs.and_then(|inputs| select(self.op, self.expr, &inputs, output, target).ok());
+        matches!(kernel, Some((Kernel::Rows(rows), _)) if rows.team == Team::Part)
     }
 
     /// Whether its vertex has code for the target. `types` are those of all nodes.

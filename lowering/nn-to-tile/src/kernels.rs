@@ -151,7 +151,12 @@ fn defined_kernels(
             let rows =
                 RowKernel { name: op.mnemonic().into(), result, team: Team::Tile, of, program };
             let by = |team| Kernel::Rows(Box::new(RowKernel { team, ..rows.clone() }));
-            vec![by(Team::Tile), by(Team::Worker)]
+            let is_cut =
+                |ty: &BufferType| ty.layout.vector_axis().is_some_and(|it| ty.layout.parts(it) > 1);
+            match is_cut(output) && !inputs.iter().any(|it| is_cut(it)) {
+                true => vec![by(Team::Part)],
+                false => vec![by(Team::Tile), by(Team::Worker)],
+            }
         }
         _ => return Err("must lower to a row program if it has a row axis, and only then".into()),
     };

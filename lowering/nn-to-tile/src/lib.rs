@@ -188,7 +188,7 @@ impl Lowering<'_> {
                 return self.builder.concat(&parts, *axis, ty, location);
             }
             Op::Windows { windows, .. } => View::Windows(windows.clone()),
-            Op::Relayout => View::Same,
+            Op::Relayout if !self.fused_into_user[node.operands[0]] => View::Same,
             Op::Reshape { .. } => View::Reshape,
             Op::Slice { starts, steps, .. } => {
                 View::Slice { starts: starts.clone(), steps: steps.clone() }

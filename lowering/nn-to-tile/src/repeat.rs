@@ -148,9 +148,11 @@ impl Lowering<'_> {
             return false;
         };
         let mut overwritten = inputs.iter().filter(|&&input| program.owner(input) == owner);
-        matches!(program.vertices[*vertex].kernel, Kernel::Map(_) | Kernel::SumThen { packs: false, .. })
-            && overwritten
-                .all(|&input| program.buffers[input].ty.lies_as(&program.buffers[*output].ty))
+        matches!(
+            program.vertices[*vertex].kernel,
+            Kernel::Map(_) | Kernel::SumThen { packs: false, .. }
+        ) && overwritten
+            .all(|&input| program.buffers[input].ty.lies_as(&program.buffers[*output].ty))
     }
 
     fn scale_tables(&self, rolled: &Loop, repeat: &Repeat) -> Vec<(usize, Vec<i8>)> {

@@ -60,7 +60,10 @@ pub(crate) fn shuffle(e: &Emitter, dtype: DType) {
         let elements = || {
             let (size, half) = (dtype.bytes(), e.context.i16_type().into());
             let ty = if size == 2 { half } else { e.element_type(dtype) };
-            e.each_trip(|| e.steps_by([size; 2]), |at| e.store(at[0], e.load(ty, at[1], size), size));
+            e.each_trip(
+                || e.steps_by([size; 2]),
+                |at| e.store(at[0], e.load(ty, at[1], size), size),
+            );
         };
         e.branch(e.is_joined(), ("groups", || collect_groups(e, dtype)), ("elements", elements));
     });
@@ -111,12 +114,15 @@ fn zero_lanes(e: &Emitter, dtype: DType) {
         });
         b.build_insert_element(mask, kept, e.int(word), "").built()
     });
-    e.each_trip(|| e.steps_by([unit]), |at| {
-        let group = e.load(words, at[0], unit);
-        let kept: BasicValueEnum = match unit {
-            WIDE_BYTES => e.call_for(words, "ipu.and64", &[group, mask.into()]),
-            _ => b.build_and(group.into_vector_value(), mask, "").built().into(),
-        };
-        e.store(at[0], kept, unit);
-    });
+    e.each_trip(
+        || e.steps_by([unit]),
+        |at| {
+            let group = e.load(words, at[0], unit);
+            let kept: BasicValueEnum = match unit {
+                WIDE_BYTES => e.call_for(words, "ipu.and64", &[group, mask.into()]),
+                _ => b.build_and(group.into_vector_value(), mask, "").built().into(),
+            };
+            e.store(at[0], kept, unit);
+        },
+    );
 }

@@ -12,7 +12,9 @@ use inkwell::IntPredicate;
 use inkwell::values::PointerValue;
 use ipu_isa::convention::{ProductWord, ScaleForm};
 use ipu_isa::{AmpFlags, Op, csr};
-use ipu_llvm_to_ipu21::{ProductEntry, ProductShare, UNROLLED, load_weights_name, product_worker_name};
+use ipu_llvm_to_ipu21::{
+    ProductEntry, ProductShare, UNROLLED, load_weights_name, product_worker_name,
+};
 use ipu_nn::{DType, F8Format};
 use ipu_tile::{LOOPS, Matrices};
 use itertools::Itertools;

@@ -24,7 +24,7 @@ use itertools::Itertools;
 pub(crate) fn rows(e: &Emitter, kernel: &RowKernel) {
     match kernel.team {
         Team::Worker => row_per_worker(e, kernel),
-        Team::Tile => row_per_tile(e, kernel),
+        Team::Tile | Team::Part => row_per_tile(e, kernel),
     }
 }
 
@@ -48,9 +48,17 @@ fn row_per_worker(e: &Emitter, kernel: &RowKernel) {
 /// worker its total of each pass.
 fn row_per_tile(e: &Emitter, kernel: &RowKernel) {
     let passes = kernel.program.passes();
-    let walked =
-        passes.iter().filter(|it| is_walk(kernel, it)).flat_map(|it| walked(e, kernel, it));
-    let parts = Parts::new(e, walked.unique().collect());
+    let parts_of = |passes: &[RowPass], stretch| {
+        let walks = passes.iter().filter(|it| is_walk(kernel, it));
+        Parts::new(e, walks.flat_map(|it| walked(e, kernel, it)).unique().collect(), stretch)
+    };
+    let (folds, last) = passes.split_at(passes.len() - 1);
+    let parts = match kernel.team {
+        Team::Part => {
+            [parts_of(folds, None), parts_of(last, Some(e.vertex.kernel.first_scale_extra() - 2))]
+        }
+        _ => [(); 2].map(|()| parts_of(passes, None)),
+    };
     e.every_trip(|at| {
         let place = |e: &Emitter<'_, '_>| e.vertex.table.borrow_mut().scratch("row", at.len(), 0);
         for (operand, &address) in at.iter().enumerate() {
@@ -59,6 +67,7 @@ fn row_per_tile(e: &Emitter, kernel: &RowKernel) {
         for (index, pass) in passes.iter().enumerate() {
             e.on_workers(|e| {
                 e.prepare_f8(&conversions(e, kernel, &passes[index..=index]));
+                let parts = &parts[usize::from(index == folds.len())];
                 let start = |operand| {
                     let row = e.load(e.pointer_type(), e.in_table(place(e) + operand), WORD_BYTES);
                     e.offset(row.into_pointer_value(), parts.offset(e, operand), 1)

@@ -61,27 +61,40 @@ fn widest_panel(operands: &[Operand]) -> i64 {
 
 /// The workers' parts of a row, which all its passes keep to.
 #[derive(Clone)]
-pub(crate) struct Parts(Vec<Operand>);
+pub(crate) struct Parts {
+    operands: Vec<Operand>,
+    /// If only a stretch of the row is walked, the place of its start among the call's extras.
+    /// Its width follows. The output holds nothing else.
+    stretch: Option<usize>,
+}
 
 impl Parts {
     /// `walked` are the operands that any pass walks.
-    pub fn new(e: &Emitter, walked: Vec<usize>) -> Self {
-        Self(Operand::all(e, walked))
+    pub fn new(e: &Emitter, walked: Vec<usize>, stretch: Option<usize>) -> Self {
+        Self { operands: Operand::all(e, walked), stretch }
+    }
+
+    /// The place of its width among the call's extras.
+    fn width(&self) -> usize {
+        self.stretch.map_or(0, |start| start + 1)
     }
 
     /// The first group of a part. The last part is the shortest.
     fn first(&self, walk: &Walk, part: i64) -> i64 {
-        let groups = div_ceil(walk.extra(0), GROUP as i64);
-        let is_contiguous = self.0.iter().all(|own| own.is_contiguous(walk, groups));
-        let grain = if is_contiguous { 1 } else { widest_panel(&self.0) };
+        let groups = div_ceil(walk.extra(self.width()), GROUP as i64);
+        let is_contiguous = self.operands.iter().all(|own| own.is_contiguous(walk, groups));
+        let grain = if is_contiguous { 1 } else { widest_panel(&self.operands) };
         div_ceil(part * div_ceil(groups, grain), walk.team_size) * grain
     }
 
     /// From the start of the first team's row to that of this worker's part.
     pub fn offset<'c>(&self, e: &Emitter<'c, '_>, operand: usize) -> IntValue<'c> {
-        let (parts, own) = (self.clone(), self.0.iter().copied().find(|it| it.number == operand));
-        e.own_argument(&format!("part{operand}"), move |walk, worker| {
-            let first = parts.first(walk, worker % walk.team_size);
+        let (parts, own) =
+            (self.clone(), self.operands.iter().copied().find(|it| it.number == operand));
+        let name = if self.stretch.is_some() { "stretch" } else { "part" };
+        e.own_argument(&format!("{name}{operand}"), move |walk, worker| {
+            let start = parts.stretch.filter(|_| operand > 0).map_or(0, |it| walk.extra(it));
+            let first = start / GROUP as i64 + parts.first(walk, worker % walk.team_size);
             walk.team_offset(worker, operand) + own.map_or(0, |own| own.offset(walk, first))
         })
     }
@@ -93,11 +106,14 @@ struct Shape {
     operands: Vec<Operand>,
     /// Whether a last group that is not full is left to [`Runs::ragged_group`].
     leaves_ragged: bool,
+    /// As [`Parts::width`].
+    width: usize,
 }
 
 impl Shape {
     fn groups(&self, walk: &Walk) -> i64 {
-        (walk.extra(0) + if self.leaves_ragged { 0 } else { GROUP as i64 - 1 }) / GROUP as i64
+        (walk.extra(self.width) + if self.leaves_ragged { 0 } else { GROUP as i64 - 1 })
+            / GROUP as i64
     }
 
     fn is_contiguous(&self, walk: &Walk) -> bool {
@@ -129,7 +145,8 @@ impl<'c, 'e> Runs<'c, 'e> {
         parts: Option<Parts>,
         leaves_ragged: bool,
     ) -> Self {
-        let shape = Shape { operands: Operand::all(e, walked), leaves_ragged };
+        let width = parts.as_ref().map_or(0, Parts::width);
+        let shape = Shape { operands: Operand::all(e, walked), leaves_ragged, width };
         Self { e, name: format!("pass{pass}"), shape, parts, rereads: false }
     }
 

@@ -58,9 +58,7 @@ impl Table {
 
     pub fn binding(&self, place: usize) -> Option<Binding> {
         match self.words[place] {
-            Word::Address(operand) | Word::Within(operand, _) => {
-                Some(Binding::Address(operand))
-            }
+            Word::Address(operand) | Word::Within(operand, _) => Some(Binding::Address(operand)),
             Word::Scale(number, form) => Some(Binding::Scale(number, form)),
             _ => None,
         }

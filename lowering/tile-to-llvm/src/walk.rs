@@ -98,7 +98,7 @@ pub(crate) fn each_walk(
             Fitter { kernel, extras, workers, visit }.fit_elements(nest(), element);
         }
         Kernel::Amp(_) => (fitter.visit)(&walk),
-        Kernel::Rows(rows) if rows.team == Team::Tile => {
+        Kernel::Rows(rows) if rows.team != Team::Worker => {
             walk.share_rows(workers);
             (fitter.visit)(&walk);
         }

@@ -55,7 +55,8 @@ impl Types<'_> {
         };
         let local = |cycles| Hop { cost: self.local_cost(cycles, to), is_exchange: false };
         let is_aligned = *view == View::Same && source.on_same_tiles(target);
-        let is_everywhere = source.layout.copies() >= source.layout.tiles().max(target.layout.tiles());
+        let is_everywhere =
+            source.layout.copies() >= source.layout.tiles().max(target.layout.tiles());
         if !keeps_groups {
             local(self.shuffle_cycles(to))
         } else if *view != View::Same || !(is_aligned || is_everywhere) {

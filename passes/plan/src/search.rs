@@ -364,7 +364,9 @@ impl<'s, 'a> Search<'s, 'a> {
             let pieces =
                 need.passes.map_or(1.0, |(_, passes)| (passes.extent / passes.longest()) as f64);
             let times = if one.is_hoisted(need, &space.types) { 1.0 } else { pieces * trips };
-            floor.receiving.push((traits.cut, f64::from(is_new) * traits.receiving_cycles() * times));
+            floor
+                .receiving
+                .push((traits.cut, f64::from(is_new) * traits.receiving_cycles() * times));
             floor.working += f64::from(is_new) * traits.bytes;
             if one.origin == Origin::Weight {
                 let phase = phase_cycles(space.types.target);

@@ -234,11 +234,15 @@ impl State {
                 });
                 let on_tiles = held.map(|held| held.ty).or(arrived);
                 let sum = held.and_then(|held| held.round).map(Source::Sum);
-                let ways = space.supplies(sum.or(on_tiles.map(Source::Tiles)).unwrap_or(one.source), need);
+                let ways =
+                    space.supplies(sum.or(on_tiles.map(Source::Tiles)).unwrap_or(one.source), need);
                 let is_hoisted = held.is_some() && one.is_hoisted(need, &space.types);
                 let scored = ways.iter().map(|supply| {
                     let mut with = match is_hoisted {
-                        true => Tally { phases: tally.phases, ..tally.with(supply, one, on_tiles, 1.0, space) },
+                        true => Tally {
+                            phases: tally.phases,
+                            ..tally.with(supply, one, on_tiles, 1.0, space)
+                        },
                         false => tally.with(supply, one, on_tiles, task.trips, space),
                     };
                     with.before.cycles += if supply.can_slice { 0.0 } else { owed };
@@ -254,7 +258,8 @@ impl State {
                 (tally, supplies[index]) = (with, Some(supply.clone()));
             }
         }
-        let mut firsts = supplies.iter().flatten().filter_map(|it| it.hops.first().map(|_| it.can_slice));
+        let mut firsts =
+            supplies.iter().flatten().filter_map(|it| it.hops.first().map(|_| it.can_slice));
         let starts_with_exchange = firsts.next().unwrap_or(choice.is_exchange);
         if starts_with_exchange
             && self.live.iter().any(|live| live.is_arriving)

@@ -146,13 +146,20 @@ impl Supplier<'_, '_> {
     fn summed_as(&mut self, old: Round, sum: TypeId) -> Option<Supply> {
         let (terms, wanted) = (self.types.ty(old.terms), self.types.ty(sum));
         let gathered = self.types.intern(&terms.tensor, stack(&wanted.layout, 1));
-        let keeps_lanes = wanted.sharded().lane_axis() == self.types.ty(old.sum).sharded().lane_axis();
+        let keeps_lanes =
+            wanted.sharded().lane_axis() == self.types.ty(old.sum).sharded().lane_axis();
         if !keeps_lanes || self.types.bytes(gathered) > Round::MOST_REPEATED_BYTES {
             return None;
         }
         let (new, old) = (Round { gathered, sum, ..old }.cost(self.types)?, old.cost(self.types)?);
-        let cost = Cost { cycles: new.cycles - old.cycles, program: new.program - old.program, ..new };
-        Some(Supply { cost, held: self.types.bytes(sum), gathered: Some(gathered), ..Supply::default() })
+        let cost =
+            Cost { cycles: new.cycles - old.cycles, program: new.program - old.program, ..new };
+        Some(Supply {
+            cost,
+            held: self.types.bytes(sum),
+            gathered: Some(gathered),
+            ..Supply::default()
+        })
     }
 
     /// Layouts with no copies, from which the whole of `ty` is multicast in long runs.

@@ -189,11 +189,19 @@ impl Tasks {
                 let read = self.list[one.body.clone()].iter().flat_map(|task| &task.operands);
                 read.map(|one| one.value).filter(|value| !own.contains(value)).collect()
             });
-            let is_product = |it: &&Task| it.goal == Goal::Compute && matches!(self.graph[it.node].op, Op::Contract { .. });
-            let next = self.list.get(index + 1).filter(is_product).filter(|it| it.trips == self.list[index].trips);
-            let multiplied = next.iter().flat_map(|it| &it.operands).map(|it| it.value).collect_vec();
+            let is_product = |it: &&Task| {
+                it.goal == Goal::Compute && matches!(self.graph[it.node].op, Op::Contract { .. })
+            };
+            let next = self
+                .list
+                .get(index + 1)
+                .filter(is_product)
+                .filter(|it| it.trips == self.list[index].trips);
+            let multiplied =
+                next.iter().flat_map(|it| &it.operands).map(|it| it.value).collect_vec();
             let task = &mut self.list[index];
-            task.feeds_a_product = task.result.is_some_and(|it| multiplied.contains(&it) && uses[&it].len() == 1);
+            task.feeds_a_product =
+                task.result.is_some_and(|it| multiplied.contains(&it) && uses[&it].len() == 1);
             task.expiring = invariants.into_iter().filter(|&value| needed.insert(value)).collect();
             task.expiring.extend(task.result.filter(|result| !needed.remove(result)));
             for one in &mut task.operands {

@@ -2,7 +2,8 @@ use crate::{Attributes, Lowering, OpDefinition, Placement, Site, Work, require_f
 use ipu_layout::GROUP;
 use ipu_machine::ACCESS_BYTES;
 use ipu_nn::{
-    Binary, DType, Error, Graph, Location, MAX_RANK, NodeId, Op, Tensor, TensorType, broadcast_shapes,
+    Binary, DType, Error, Graph, Location, MAX_RANK, NodeId, Op, Tensor, TensorType,
+    broadcast_shapes,
 };
 
 /// `nn.rotary`: `x·cosines + [-second half of x, first half of x]·sines`, along the last axis.
@@ -108,7 +109,10 @@ impl OpDefinition for Rotary {
         let ([x, cosines, sines], ty) =
             ([0, 1, 2].map(|it| operands[it]), graph[operands[0]].ty.clone());
         let (axis, width) = (ty.rank() - 1, ty.shape[ty.rank() - 1]);
-        if ty.elements() > FEW_ROWS * width || ty.rank() == MAX_RANK || width * ty.dtype.bytes() > ipu_nn::MAX_INLINE_BYTES {
+        if ty.elements() > FEW_ROWS * width
+            || ty.rank() == MAX_RANK
+            || width * ty.dtype.bytes() > ipu_nn::MAX_INLINE_BYTES
+        {
             return Ok(None);
         }
         let mut push = |op, operands: &[NodeId]| graph.push(op, operands, location);

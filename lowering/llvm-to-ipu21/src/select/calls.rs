@@ -6,7 +6,8 @@ use crate::ir::{Arg, Code, File, Inst, imm};
 use crate::source::{Opcode, Type};
 use crate::templates::{Template, parse_name};
 use crate::{
-    BAD_INDEX, JOIN_WORKERS, OWN_ADDRESS, OWN_WORD, PACED_CAST, ROW, START_WORKERS, WIDE_CAST, WORD_AFTER,
+    BAD_INDEX, JOIN_WORKERS, OWN_ADDRESS, OWN_WORD, PACED_CAST, ROW, START_WORKERS, WIDE_CAST,
+    WORD_AFTER,
 };
 use ipu_isa::{Op, csr};
 use itertools::Itertools;

@@ -166,41 +166,36 @@ pub(crate) fn product_workers(op: Op, vertex: &str, workers: usize) -> (String, 
             "brneg $m4, .L{vertex}.few";
         },
     );
-    let looping = code.add(&format!(".L{vertex}.many"), &choose(UNROLLED));
-    let start = code.add(&format!(".L{vertex}.start"), &lines! { "sub $m3, $m7, $m11"; });
-    let column = code.add(
-        &format!("{vertex}.column"),
-        &lines! {
-            "add $m3, $m3, $m11";
+    let begin = |sums: &str| {
+        lines! {
+            "{sums}";
             "add $m9, $m3, {}", 8 * phases;
             "mov $m2, $m6";
             "br $m10";
-        },
-    );
+        }
+    };
+    let start = begin("mov $m3, $m7");
+    let choice = |code: &mut Lines, rows: usize| {
+        code.add(&format!(".L{vertex}.rows{rows}"), &[choose(rows), start.clone()].concat())
+    };
+    let many = choice(&mut code, UNROLLED);
+    let tests = lines! {
+        "add $m4, $m4, {}", UNROLLED - 1;
+        "brz $m4, .L{vertex}.rows1";
+        "brneg $m4, .L{vertex}.rows0";
+    };
+    let tests = code.add(&format!(".L{vertex}.few"), &tests);
+    let [two, one, none] = [2, 1, 0].map(|rows| tests + choice(&mut code, rows));
+    let firsts = [none, one - 1, two, many].map(|turns| first + turns);
+    let column = code.add(&format!("{vertex}.column"), &begin("add $m3, $m3, $m11"));
     let depth = code.add(&format!("{vertex}.depth"), &lines! { "br $m8"; });
-    let batch = code.add(
-        &format!("{vertex}.batch"),
-        &lines! {
-            "{}", load(0, stride(1, 0));
-            "add $m6, $m6, $m0";
-            "{}", load(0, stride(0, 0));
-            "add $m7, $m7, $m0";
-            "bri .L{vertex}.start";
-        },
-    );
-    let (mut firsts, mut tests) = ([first + looping + start + column; UNROLLED + 1], 0);
-    for rows in (0..UNROLLED).rev() {
-        let label = format!(
-            ".L{vertex}.few{}",
-            if rows == UNROLLED - 1 { String::new() } else { rows.to_string() }
-        );
-        let test =
-            lines! { "add $m4, $m4, 1"; "brnz $m4, .L{vertex}.few{}", rows.saturating_sub(1); };
-        tests += code.add(&label, if rows > 0 { &test } else { &[] });
-        let chosen = [choose(rows), lines! { "bri .L{vertex}.start"; }].concat();
-        firsts[rows] =
-            first + tests + code.add(&format!(".L{vertex}.rows{rows}"), &chosen) + start + column;
-    }
+    let advance = lines! {
+        "{}", load(0, stride(1, 0));
+        "add $m6, $m6, $m0";
+        "{}", load(0, stride(0, 0));
+        "add $m7, $m7, $m0";
+    };
+    let batch = code.add(&format!("{vertex}.batch"), &[advance, start].concat());
     let panels = [false, true].map(|adds| {
         std::array::from_fn(|rows| {
             if adds && rows == UNROLLED {
@@ -209,7 +204,7 @@ pub(crate) fn product_workers(op: Op, vertex: &str, workers: usize) -> (String, 
             code.add(&panel_label(adds, rows), &Panel { op, phases, adds, rows }.lines())
         })
     });
-    let later = [batch + start + column, column, depth, 0].map(|turns| [turns; UNROLLED + 1]);
+    let later = [batch, column, depth, 0].map(|turns| [turns; UNROLLED + 1]);
     let entries = [firsts, later[0], later[1], later[2], later[3]];
     (code.text, ProductTurns { entries, panels, phases: phases as u64 })
 }

@@ -2,8 +2,8 @@
 
 use crate::choice::{Choice, Kind, Operand};
 use crate::types::Types;
-use ipu_layout::{GridDim, Layout};
 use ipu_layout::derive::{following, may_twin, plain, rotated, spreads, twinned};
+use ipu_layout::{GridDim, Layout};
 use ipu_nn::Op;
 use ipu_ops::{Definitions, Placement, Site};
 use itertools::Itertools;
@@ -41,8 +41,10 @@ pub(super) fn choices(
             result: rotated(result, 0),
         });
         // If every tile does a small op for itself, the next needs no exchange.
-        let repeated = |layout: &Layout| layout.clone().with_grid([GridDim::Copies(site.target.tiles)]);
-        let is_small = op.is_row_op() && result.tiles() == 1 && kind.result.bytes() <= MOST_REPEATED_BYTES;
+        let repeated =
+            |layout: &Layout| layout.clone().with_grid([GridDim::Copies(site.target.tiles)]);
+        let is_small =
+            op.is_row_op() && result.tiles() == 1 && kind.result.bytes() <= MOST_REPEATED_BYTES;
         let everywhere = is_small.then(|| Placement {
             operands: operands.iter().map(repeated).collect(),
             result: repeated(result),
