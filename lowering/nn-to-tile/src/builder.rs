@@ -154,6 +154,13 @@ impl Builder {
         }
     }
 
+    pub fn zeros(&mut self, ty: BufferType, location: &Location) -> BufferId {
+        let kernel = Kernel::Zero(ty.tensor.dtype.unscaled());
+        let to = self.buffer(ty, Storage::Own(None), location);
+        self.run(kernel, Geometry::Aligned, Vec::new(), to, location);
+        to
+    }
+
     pub fn copy(&mut self, from: BufferId, location: &Location) -> BufferId {
         let to = self.buffer(self.type_of(from).clone(), Storage::Own(None), location);
         self.copy_into(from, to, location);

@@ -22,6 +22,14 @@ pub(crate) fn hoist(program: &mut Program, target: &Target) {
         });
         let has_room = |&(bytes, owner, _): &_| room.extend((owner, bytes), &repeat.steps);
         let steps = clears.sorted().filter(has_room).map(|it| it.2).sorted().collect_vec();
+        for &step in &steps {
+            // To clear some lanes of a group is to read it, and nothing has been written yet.
+            if let Action::Compute { geometry: cleared @ Geometry::Padding, .. } =
+                &mut program.steps[step].action
+            {
+                *cleared = Geometry::Aligned;
+            }
+        }
         if !steps.is_empty() {
             program.hoist(place, &steps);
         }

@@ -145,7 +145,10 @@ impl Lowering<'_> {
                 .push(node.op.clone(), &operands, &node.location)
                 .map(Value::Host);
         }
-        if self.fused_into_user[id] || fusion::scalar(self.graph, id).is_some() {
+        if self.fused_into_user[id]
+            || fusion::scalar(self.graph, id).is_some()
+            || self.starts_as_zeros(id)
+        {
             return Ok(Value::Deferred);
         }
         self.produce(id).map(Value::Buffer)

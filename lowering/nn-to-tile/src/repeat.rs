@@ -4,7 +4,8 @@
 //! `map`, a `sum_map` or an accumulating product that is its last reader. Otherwise a copy ends the body.
 
 use crate::{Lowering, Value, buffer_type, fusion};
-use ipu_nn::{Argument, Error, Loop, NodeId};
+use ipu_nn::{Argument, Error, Loop, NodeId, Op};
+use ipu_ops::nn::Splat;
 use ipu_tile::{Action, BufferId, Carried, Kernel, Repeat, Storage};
 use itertools::Itertools;
 use std::collections::HashMap;
@@ -51,6 +52,18 @@ impl Lowering<'_> {
         }
     }
 
+    /// Whether a node is zeros that only a loop carries. They are made in each run, and not stored.
+    pub(crate) fn starts_as_zeros(&self, id: NodeId) -> bool {
+        let (graph, node) = (self.graph, &self.graph[id]);
+        let is_carried = |(it, argument): &(NodeId, Argument)| {
+            *argument == Argument::Carried && graph[*it].operands[0] == id
+        };
+        node.op == Op::Distribute
+            && Splat::is_zeros(&graph[node.operands[0]].op)
+            && self.loops.iter().flat_map(|it| &it.arguments).any(is_carried)
+            && graph.use_counts()[id] == 1
+    }
+
     /// Gives each argument its buffer. Returns a repeat with no body yet, and the carried buffers.
     fn enter(&mut self, rolled: &Loop) -> Result<(Repeat, Vec<BufferId>), Error> {
         let (graph, uses) = (self.graph, self.graph.use_counts());
@@ -64,6 +77,12 @@ impl Lowering<'_> {
         let (mut initials, mut sequences) = (Vec::new(), Vec::new());
         for (id, argument) in &rolled.arguments {
             let from = graph[*id].operands[0];
+            if self.starts_as_zeros(from) {
+                let zeros = self.builder.zeros(buffer_type(&graph[from])?, &graph[*id].location);
+                initials.push(zeros);
+                self.values.push(Value::Buffer(zeros));
+                continue;
+            }
             let mut buffer = self.buffer(from)?;
             match argument {
                 Argument::Carried => {

@@ -110,8 +110,9 @@ impl Budget {
 
     /// Stacks, and the whole elements that code and `program` fill.
     pub fn support(&self, program: f64) -> f64 {
-        self.stacks
-            + ((self.code + Self::PROGRAM_MARGIN * program) / self.element).ceil() * self.element
+        // The search's hottest line. `ceil` would be a call on the oldest x86-64.
+        let elements = (self.code + Self::PROGRAM_MARGIN * program) / self.element;
+        self.stacks + (elements as i64 as f64 + 1.0) * self.element
     }
 
     pub fn peak(&self, cost: &Cost) -> f64 {

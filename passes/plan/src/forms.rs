@@ -2,6 +2,7 @@
 
 use crate::Pin;
 use crate::channel_products::by_channel;
+use crate::hidden_pieces::by_hidden_columns;
 use crate::large_windows::in_pieces;
 use crate::long_rows::split_long_rows;
 use crate::scans::as_scans;
@@ -62,6 +63,9 @@ pub(crate) fn of(graph: &Graph, pins: &[Pin], target: &Target) -> Result<Vec<Gra
     let first = prepared(graph, row_bytes)?;
     let mut smaller = Vec::from_iter(parted(&first)?);
     smaller.extend(in_pieces(graph, target.tiles)?.map(|it| prepared(&it, row_bytes)).transpose()?);
+    // A pin would name several ops there.
+    let hidden = by_hidden_columns(graph, target.tiles)?.filter(|_| pins.is_empty());
+    smaller.extend(hidden.map(|it| prepared(&it, row_bytes)).transpose()?);
     let streamed = streamed(&first, target.tiles)?;
     if streamed.is_empty() {
         smaller

@@ -47,6 +47,7 @@ pub(crate) fn descend(
     space: &mut Space,
     forms: &[Tasks],
     chip: Budget,
+    mut on_found: impl FnMut(&Space, &Found),
 ) -> Result<(Vec<Found>, usize), Error> {
     let (mut found, mut priced): (Vec<Found>, _) = (Vec::new(), 0);
     let (mut budget, mut prices, mut raises) = (chip, PRICES.map(Price), 0..RAISES);
@@ -73,6 +74,7 @@ pub(crate) fn descend(
             let cost = decisions.last().map_or(Cost::default(), |last| last.total);
             found.push(Found { form, decisions, cost, budget, price: prices[0] });
             if budget.excess(&cost, 0.0) == 0.0 {
+                on_found(space, &found[found.len() - 1]);
                 let is_tight = chip.peak(&cost) > TIGHT * chip.bytes;
                 budget = chip.limited_to(if is_tight {
                     (TIGHT * chip.bytes).floor()

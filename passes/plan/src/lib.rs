@@ -14,6 +14,7 @@ mod explain;
 mod forms;
 mod frontier;
 mod fusion;
+mod hidden_pieces;
 mod large_windows;
 mod long_rows;
 mod moves;
@@ -93,6 +94,16 @@ pub struct Plans<'a> {
 impl<'a> Plans<'a> {
     /// Plans `graph`, which has no layouts yet. There is at least one plan, though none may fit.
     pub fn search(graph: &Graph, options: Options<'a>) -> Result<Self, Error> {
+        Self::search_showing(graph, options, 0, |_| {})
+    }
+
+    /// The same, showing `preview` the first `count` plans as soon as each is found. Some may be dropped later.
+    pub fn search_showing(
+        graph: &Graph,
+        options: Options<'a>,
+        count: usize,
+        preview: impl Fn(Graph),
+    ) -> Result<Self, Error> {
         let graph = &forms::expanded(graph, !options.pins.is_empty())?;
         options.lowering.check(graph)?;
         let mut space = Space::new(Types::new(options.target, options.lowering, options.host));
@@ -107,8 +118,14 @@ impl<'a> Plans<'a> {
                 forms.push(Tasks::of(graph, options.pins, options.residents, &mut space)?);
             }
         }
+        let mut shown = 0..count;
+        let show = |space: &Space, found: &frontier::Found| {
+            let (tasks, weights) = (&forms[found.form], MemoryClass::Interleaved);
+            let graph = shown.next().map(|_| apply::apply(space, tasks, &found.decisions, weights));
+            graph.into_iter().flatten().for_each(&preview);
+        };
         let (found, priced) =
-            frontier::descend(&mut space, &forms, chip(&forms[0], options.target))?;
+            frontier::descend(&mut space, &forms, chip(&forms[0], options.target), show)?;
         Ok(Self { space, forms, found, priced })
     }
 

@@ -8,28 +8,22 @@
 //! A repeat's body is searched once, with its cycles and weights counted for every trip. A carried
 //! value leaves it in the layout in which it entered: one of the best that a free search ends in.
 
+mod best;
+mod floor;
+
 use crate::choice::{Choice, Choices};
 use crate::choices::Allowance;
 use crate::cost::{Budget, Cost, Price};
-use crate::fusion::may_fuse;
-use crate::moves::phase_cycles;
 use crate::space::Space;
 use crate::state::{Decision, State};
-use crate::supply::{Source, Supply};
-use crate::tasks::{Goal, Loop, Task, Tasks, Use};
-use crate::types::{Origin, TypeId};
+use crate::supply::Source;
+use crate::tasks::{Goal, Loop, Task, Tasks};
+use crate::types::TypeId;
 use ipu_nn::{Error, Node};
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
-
-/// Each layout of the newest tensor gets this many places in the beam before any
-/// gets more, so that one that only pays off later is not crowded out.
-const STATES_PER_LAYOUT: usize = 2;
 
 /// Up to this many tasks and tiles, a step with at most so many ways to go on drops none
 /// that could win.
@@ -57,14 +51,6 @@ pub(crate) struct Search<'s, 'a> {
     history: Vec<(Decision, Option<usize>)>,
     /// The decisions that have been priced in full.
     pub priced: usize,
-}
-
-/// No less than what a choice adds to any state.
-struct Floor {
-    score: f64,
-    working: f64,
-    /// For each operand, how it is cut and what it takes to receive it from elsewhere.
-    receiving: SmallVec<[(u64, f64); 3]>,
 }
 
 /// The choices of a task that do not depend on the state.
@@ -229,7 +215,7 @@ impl<'s, 'a> Search<'s, 'a> {
             ways.extend(if is_exact {
                 self.all(beam, task, &choices, options, price)
             } else {
-                self.best(beam, task, &choices, options, price)
+                self.best(beam, task, (&choices, &fresh, &own), price)
             });
         }
         ways.sort_by(|a, b| a.1.total.cycles.total_cmp(&b.1.total.cycles));
@@ -274,118 +260,6 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         self.priced += all.len();
         all
-    }
-
-    /// The best ways to go on at `price`. Pairs of a state and a choice wait in order
-    /// of a floor on their score, so only a few need their relayouts priced.
-    fn best<Options: Iterator<Item = usize>>(
-        &mut self,
-        beam: &[Partial],
-        task: &Task,
-        choices: &[Rc<Choice>],
-        options: impl Fn(usize) -> Options,
-        price: Price,
-    ) -> Vec<(usize, Decision, State)> {
-        let floors = choices.iter().map(|choice| self.floor(task, choice, price)).collect_vec();
-        // Scores are not negative, so their bits are in their order.
-        let key = |score: f64| Reverse(score.max(0.0).to_bits());
-        let mut waiting = Vec::new();
-        for (parent, Partial { state, .. }) in beam.iter().enumerate() {
-            let cuts = |one: &Use| {
-                state.find(one.value).filter(|live| !live.is_loose).map(|live| {
-                    [live.ty, live.converted.unwrap_or(live.ty)]
-                        .map(|ty| self.space.types.traits(ty).cut)
-                })
-            };
-            let cuts: SmallVec<[_; 3]> = task.operands.iter().map(cuts).collect();
-            let (score, fixed) = (
-                price.score(&Cost { working: 0.0, ..state.cost }),
-                Cost { working: 0.0, ..state.cost },
-            );
-            let spare = self.budget.bytes - self.budget.peak(&fixed) - task.later_weights;
-            waiting.extend(options(parent).map(|choice| {
-                let floor = &floors[choice];
-                let moved = floor
-                    .receiving
-                    .iter()
-                    .zip(&cuts)
-                    .filter(|((cut, _), cuts)| cuts.is_some_and(|cuts| !cuts.contains(cut)));
-                let working = floor.working.max(state.cost.working);
-                let score = score
-                    + floor.score
-                    + moved.map(|((_, cycles), _)| cycles).sum::<f64>()
-                    + price.0 * state.cost.working
-                    + Budget::PENALTY * (working - spare).max(0.0);
-                (key(score), Reverse((parent, choice)), None)
-            }));
-        }
-        let mut waiting = BinaryHeap::from(waiting);
-        let (mut decisions, mut best, mut spare) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut seen, mut with_layout) = (FxHashSet::default(), FxHashMap::default());
-        while let Some((_, pair @ Reverse((parent, choice)), decided)) =
-            waiting.pop().filter(|_| best.len() < self.beam)
-        {
-            let (state, choice) = (&beam[parent].state, &choices[choice]);
-            let sharing = with_layout.entry(choice.output).or_insert(0);
-            if *sharing == STATES_PER_LAYOUT && spare.len() == self.beam {
-                continue;
-            }
-            let Some(index) = decided else {
-                let decision = state.decide(self.space, task, choice, price, &self.budget);
-                let score = price.score(&decision.total)
-                    + self.budget.penalty(&decision.total, task.later_weights);
-                waiting.push((key(score), pair, Some(decisions.len())));
-                decisions.push(decision);
-                continue;
-            };
-            let decision: &Decision = &decisions[index];
-            let next = state.after(task, decision);
-            if seen.insert(next.live.clone()) {
-                let list = if *sharing < STATES_PER_LAYOUT { &mut best } else { &mut spare };
-                list.push((parent, decision.clone(), next));
-                *sharing = STATES_PER_LAYOUT.min(*sharing + 1);
-            }
-        }
-        self.priced += decisions.len();
-        best.into_iter().chain(spare).take(self.beam).collect()
-    }
-
-    fn floor(&mut self, task: &Task, choice: &Choice, price: Price) -> Floor {
-        let (space, trips) = (&mut *self.space, task.trips);
-        let cycles = if may_fuse(&choice.op) { 0.0 } else { choice.cost.cycles * trips };
-        let mut floor = Floor {
-            score: price.score(&Cost { cycles, working: 0.0, ..choice.cost }),
-            working: choice.cost.working,
-            receiving: SmallVec::new(),
-        };
-        for (index, (one, &need)) in task.operands.iter().zip(&choice.inputs).enumerate() {
-            let traits = space.types.traits(need.ty);
-            let is_new = task.operands[..index].iter().all(|other| other.value != one.value);
-            let pieces =
-                need.passes.map_or(1.0, |(_, passes)| (passes.extent / passes.longest()) as f64);
-            let times = if one.is_hoisted(need, &space.types) { 1.0 } else { pieces * trips };
-            floor
-                .receiving
-                .push((traits.cut, f64::from(is_new) * traits.receiving_cycles() * times));
-            floor.working += f64::from(is_new) * traits.bytes;
-            if one.origin == Origin::Weight {
-                let phase = phase_cycles(space.types.target);
-                let score = |supply: &Rc<Supply>| {
-                    let (cycles, resident) = (
-                        (supply.cost.cycles - supply.phases * phase) * trips,
-                        supply.cost.resident * one.weights,
-                    );
-                    price.score(&Cost { cycles, resident, working: 0.0, ..supply.cost })
-                };
-                floor.score += space
-                    .supplies(one.source, need)
-                    .iter()
-                    .map(score)
-                    .fold(f64::INFINITY, f64::min);
-            }
-        }
-        floor.working = floor.working.max(choice.later);
-        floor
     }
 }
 

@@ -7,7 +7,7 @@ use crate::moves::phase_cycles;
 use crate::space::Space;
 use crate::supply::{Source, Supply};
 use crate::tasks::{Task, Use, Value};
-use crate::types::{Origin, TypeId};
+use crate::types::{Origin, TypeId, Types};
 use smallvec::SmallVec;
 use std::rc::Rc;
 
@@ -22,7 +22,7 @@ pub(crate) struct Live {
     /// What it was last converted to, which the next user may want as well.
     pub converted: Option<TypeId>,
     /// The ops that gave it, if their vertex could also do its user's work.
-    chain: Option<ChainId>,
+    pub chain: Option<ChainId>,
     /// As [`Choice::owed_cycles`].
     owed_cycles: u32,
     /// Whether a loop carries it, in a layout that is still open. Elementwise ops find it anywhere.
@@ -104,7 +104,12 @@ impl Tally {
         self.fetching += supply.cost.working - reused;
         self.released -= reused;
         self.computing += supply.held;
-        let input = supply.home.filter(|_| one.origin != Origin::Weight);
+        let mut input = supply.home.filter(|_| one.origin != Origin::Weight);
+        // Every trip reads it, so it stays as a weight does.
+        if let Some(home) = input.take_if(|_| one.is_invariant && one.origin == Origin::PackedInput)
+        {
+            self.before.resident += space.types.bytes(home);
+        }
         if let Some(home) = input {
             // Inputs arrive before anything runs.
             for bytes in
@@ -154,6 +159,19 @@ impl State {
     /// A loop's trips must be alike, so none uses a conversion from before it.
     pub fn forget_conversions(&mut self) {
         self.live.iter_mut().for_each(|live| live.converted = None);
+    }
+
+    /// The cycles that it takes at least to send an operand to other tiles, and to wait at the barrier.
+    pub fn least_leaving(&self, live: &Live, task: &Task, types: &Types) -> [f64; 2] {
+        let is_invariant = task.operands.iter().any(|it| it.value == live.value && it.is_invariant);
+        let (copies, target) = (types.ty(live.ty).layout.copies(), types.target);
+        if is_invariant || live.round.is_some() || copies == target.tiles {
+            return [0.0; 2];
+        }
+        let may_share = self.live.iter().any(|it| it.is_arriving || it.chain.is_some());
+        let sending =
+            types.traits(live.ty).filled / (copies * target.exchange.word_bytes as usize) as f64;
+        [sending, if may_share { 0.0 } else { phase_cycles(target) }].map(|it| it * task.trips)
     }
 
     fn reads_an_arrival(&self, task: &Task) -> bool {

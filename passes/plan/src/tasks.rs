@@ -11,6 +11,7 @@ use crate::supply::{Need, Source};
 use crate::types::{HostLayout, Origin, TypeId, Types};
 use ipu_layout::derive::on_grid;
 use ipu_nn::{DType, Error, Graph, NodeId, Op, Repeat};
+use ipu_ops::nn::Splat;
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -317,13 +318,10 @@ impl Lister<'_, '_> {
                 };
                 if !carried.iter().any(|(key, _)| *key == (op, start)) {
                     let value = self.new_value();
-                    self.push(
-                        Goal::Carry(carried.len()),
-                        start,
-                        vec![self.usage(start)],
-                        Some(value),
-                        1.0,
-                    );
+                    // Zeros are not stored, but made as the loop starts.
+                    let is_stored = !Splat::is_zeros(&self.tasks.graph[start].op);
+                    let first = Use { weights: is_stored.into(), ..self.usage(start) };
+                    self.push(Goal::Carry(carried.len()), start, vec![first], Some(value), 1.0);
                     carried.push(((op, start), value));
                 }
                 let (_, value) = *carried

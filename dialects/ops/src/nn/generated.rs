@@ -1,6 +1,6 @@
 //! Weights that need no file.
 
-use crate::{Attribute, Attributes, OpDefinition};
+use crate::{Attribute, Attributes, Definitions, OpDefinition};
 use ipu_nn::{Op, Tensor, TensorType};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
@@ -32,6 +32,11 @@ impl Random {
 }
 
 impl Splat {
+    /// Whether an op is one whose bytes are all zero.
+    pub fn is_zeros(op: &Op) -> bool {
+        op.get::<Self>().is_some_and(|it| it.value.to_bits() == 0)
+    }
+
     /// The op.
     pub fn of(value: f32, ty: &TensorType) -> Op {
         Self { value, ty: ty.clone() }.into_op()

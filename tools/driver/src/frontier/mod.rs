@@ -24,6 +24,9 @@ const LEAST_SHARE: f64 = 0.8;
 /// Plans that are tried at once. It does not change which is chosen.
 const SIDE_BY_SIDE: usize = 2;
 
+/// Plans whose trials are prepared while the search goes on. Nor does this.
+const PREPARED: usize = 2;
+
 /// A plan that has been placed and timed.
 #[derive(Clone, Copy, Debug)]
 pub struct Fit {
@@ -63,7 +66,13 @@ impl<'a> Frontier<'a> {
     ) -> Result<Self, Error> {
         let trials = Trials::new(options.target, effort);
         ipu_memory::check_chip(graph, ipu_plan::MOST_PIECES, trials.memory(u64::MAX))?;
-        let plans = Plans::search(graph, options)?;
+        // The search keeps one thread busy, so the others get ahead with the likeliest trials.
+        let count = if rayon::current_num_threads() > 1 { PREPARED } else { 0 };
+        let plans = rayon::in_place_scope(|scope| {
+            let target = options.target;
+            let prepare = |plan: Graph| scope.spawn(move |_| trial::prepare(&plan, target));
+            Plans::search_showing(graph, options, count, prepare)
+        })?;
         Ok(Self { estimates: plans.estimates(), plans, trials })
     }
 

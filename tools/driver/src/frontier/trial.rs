@@ -60,6 +60,15 @@ impl Trial {
     }
 }
 
+/// Does the slow part of a trial, whose results are remembered: code, and schedules. A fault is
+/// left for the trial to report.
+pub(crate) fn prepare(plan: &Graph, target: &Target) {
+    if let Ok(program) = ipu_nn_to_tile::lower(plan, target) {
+        drop(ipu_tile_to_llvm::codes_of(&program, target));
+        ipu_exchange::Phases::of(&program, target);
+    }
+}
+
 pub(crate) struct Trials<'a> {
     target: &'a Target,
     effort: u64,

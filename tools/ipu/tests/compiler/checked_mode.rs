@@ -28,9 +28,10 @@ fn shift(package: &mut Package, family: &str, operand: usize, bytes: i32) {
         panic!("no {family} step")
     };
     let bindings = &package.vertices[vertex].bindings;
-    let (word, _) = *bindings.iter().find(|it| it.1 == Binding::Address(operand)).unwrap();
-    for call in package.launches[launch].variants.iter_mut().flatten() {
-        call.table[word] = call.table[word].wrapping_add_signed(bytes);
+    for &(word, _) in bindings.iter().filter(|it| it.1 == Binding::Address(operand)) {
+        for call in package.launches[launch].variants.iter_mut().flatten() {
+            call.table[word] = call.table[word].wrapping_add_signed(bytes);
+        }
     }
 }
 
@@ -60,7 +61,11 @@ fn an_exchange_of_bytes_nobody_wrote() {
 #[test]
 fn a_read_of_bytes_that_another_buffer_has_taken() {
     assert_faults("reads dead bytes", |package| {
-        let (sums, mask) = (operands_of(package, "amp")[0], operands_of(package, "softmax")[2]);
+        let mask = package.steps.iter().rev().find_map(|step| match step.action {
+            Action::FromHost { buffer, .. } => Some(buffer),
+            _ => None,
+        });
+        let (sums, mask) = (operands_of(package, "lookup")[0], mask.unwrap());
         [sums, mask].into_iter().for_each(|buffer| move_buffer(package, buffer, 0xd0000));
     });
 }

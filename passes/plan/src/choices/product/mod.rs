@@ -36,6 +36,8 @@ pub(super) struct Grids {
     wanted: Option<ipu_layout::Layout>,
     known: FxHashMap<(Parts, Roles, usize), Choices>,
     inherited: FxHashMap<TypeId, Vec<Rc<Choice>>>,
+    /// A loop's body is searched several times with one allowance.
+    latest: Option<(Allowance, Vec<Rc<Choice>>)>,
 }
 
 impl Grids {
@@ -67,19 +69,23 @@ impl Grids {
                     wanted: kind.layout.clone(),
                     known: FxHashMap::default(),
                     inherited: FxHashMap::default(),
+                    latest: None,
                 }
             };
         sides.into_iter().cartesian_product(column_grains).map(grids).collect()
     }
 
     pub fn fresh(&mut self, types: &mut Types, allowance: Allowance) -> Vec<Rc<Choice>> {
+        if let Some((_, known)) = self.latest.as_ref().filter(|it| it.0 == allowance) {
+            return known.clone();
+        }
         let mut choices = Vec::new();
         for (parts, passes) in self.pool.shortlist(&self.product, allowance) {
             for order in self.tile_orders(&parts) {
                 choices.extend(self.on_grid(types, &parts, order, passes).iter().cloned());
             }
         }
-        choices
+        self.latest.insert((allowance, choices)).1.clone()
     }
 
     /// Grids that cut the streamed operand as it is cut now, with the columns whole

@@ -25,7 +25,7 @@ const MOST_PASSES: usize = 32;
 const PRICE: Price = Price(1.0 / 16.0);
 
 /// The memory that one product may use.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Allowance {
     pub bytes: f64,
     /// How many weights of its size a loop holds.
@@ -41,6 +41,7 @@ struct Rough {
     work: Cost,
     inputs: [f64; 2],
     output: f64,
+    most_passes: usize,
 }
 
 pub(super) struct Pool {
@@ -73,6 +74,7 @@ impl Rough {
         let mut work = partials::rough_cost(types, output, tiles[DEPTH]);
         work.cycles += types.rates.product(product.matrices()).cycles(panels as f64, rows as f64);
         Self {
+            most_passes: product.deepest(&parts).1.min(MOST_PASSES),
             parts,
             tiles,
             work,
@@ -187,11 +189,10 @@ impl Pool {
             .map(|(bytes, pairs)| if pairs { *bytes } else { 0.0 })
             .fold(0.0, f64::max);
         let left = budget - kept - rough.output;
-        let most = product.deepest(&rough.parts).1.min(MOST_PASSES);
         let passes = if all_moved <= left {
             1
         } else {
-            ((all_moved / left.max(1.0)).ceil() as usize).clamp(1, most)
+            (all_moved as usize).div_ceil(left.max(1.0) as usize).clamp(1, rough.most_passes)
         };
         let peak = kept + (rough.output + all_moved / passes as f64).max(rough.work.working);
         let words = (all_moved - paired / 2.0) / self.word_bytes;
