@@ -7,6 +7,7 @@ mod collisions;
 mod overlay;
 mod pairs;
 mod phases;
+mod rounds;
 mod schedule;
 mod traffic;
 

@@ -1,5 +1,6 @@
 //! List scheduling: whenever a sender is free, it takes the transfer that can
-//! start first, and among those the one whose receivers have the most still to get.
+//! start first, and among those the one whose receivers have the most still to get. Where tiles
+//! trade with a few others, as for partial sums, [rounds](crate::rounds) are often shorter.
 //!
 //! Times are those at which words pass along the fabric. That takes the rows out of every route,
 //! and leaves a table of columns. A multicast's receivers lie in several columns, so between two
@@ -7,8 +8,10 @@
 
 use crate::collisions::Marks;
 use crate::pairs;
+use crate::rounds::rounds;
 use ipu_machine::{COLUMNS, Physical, Target};
 use ipu_package::exchange::{Phase, Traffic, Transfer};
+use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::sync::LazyLock;
@@ -17,6 +20,10 @@ use std::sync::LazyLock;
 const WINDOW: usize = 32;
 /// Between two paired transfers the format goes off and on again.
 const PAIRED_GAP: i64 = 3;
+/// With more transfers than this on a tile, a few that wait at the end matter little.
+const MOST_ROUNDS: usize = 64;
+/// Roughly what the routes add to any schedule.
+const ROUTE_CYCLES: i64 = 64;
 const WIDTH: usize = COLUMNS as usize;
 
 /// For each sender's column: its mean delay, and what each receiver's column adds to that.
@@ -49,7 +56,7 @@ fn schedule(moves: &mut [Traffic], owed: &[i64], target: &Target) {
     for (traffic, paired) in moves.iter_mut().zip(paired) {
         let paired = paired.map(|mut traffic| {
             let mut ports = ports.clone();
-            ports.schedule(&mut traffic);
+            ports.schedule(&mut traffic, Ports::greedily);
             (traffic, ports)
         });
         // No unpaired schedule is shorter than its fullest inbox.
@@ -57,7 +64,7 @@ fn schedule(moves: &mut [Traffic], owed: &[i64], target: &Target) {
         let inboxes = traffic.inboxes().map(|inbox| inbox.iter().map(|it| durations.of(it)).sum());
         let mut unpaired_end = inboxes.max().unwrap_or(0);
         if paired.as_ref().is_none_or(|(_, paired)| paired.end() >= unpaired_end) {
-            ports.schedule(traffic);
+            ports.schedule_unpaired(traffic);
             unpaired_end = ports.end();
         }
         if let Some(shorter) = paired.filter(|(_, paired)| paired.end() < unpaired_end) {
@@ -99,6 +106,13 @@ struct Inbox {
 
 /// For each set of receivers' columns, the gap from one sender's column to another's, once known.
 type Gaps = Vec<Box<[[Option<i8>; WIDTH]; WIDTH]>>;
+
+/// The move that is being scheduled.
+struct Move<'m> {
+    traffic: &'m mut Traffic,
+    inboxes: Vec<Inbox>,
+    gaps: Gaps,
+}
 
 struct Waiting {
     transfer: usize,
@@ -163,25 +177,80 @@ impl<'t> Ports<'t> {
         end + i64::from(gap) + self.pause(was_paired, is_paired)
     }
 
-    fn schedule(&mut self, traffic: &mut Traffic) {
-        let (mut inboxes, mut sets) = (Vec::new(), HashMap::new());
-        let mut queues: Vec<Vec<Waiting>> = self.tiles.iter().map(|_| Vec::new()).collect();
-        let (mut numbers, durations) = (0.., traffic.durations(&self.target.exchange));
+    /// Rounds suit transfers of like lengths. Unless they leave next to no pause, both ways are tried.
+    fn schedule_unpaired(&mut self, traffic: &mut Traffic) {
+        let durations = traffic.durations(&self.target.exchange);
+        // The count and the cycles of each sender's transfers, and of each inbox's.
+        let mut loads = [(); 2].map(|()| vec![(0, 0); self.tiles.len()]);
+        for one in &traffic.transfers {
+            for (side, tile) in loads.iter_mut().zip([one.sender, one.receiver]) {
+                let load = &mut side[tile as usize];
+                *load = (load.0 + 1, load.1 + durations.of(one));
+            }
+        }
+        let counts = loads.each_ref().map(|side| side.iter().map(|it| it.0).max().unwrap_or(0));
+        if !counts.iter().all(|count| (2..=MOST_ROUNDS).contains(count)) {
+            return self.schedule(traffic, Self::greedily);
+        }
+        let least = loads.iter().flatten().map(|it| it.1).max().unwrap_or(0);
+        let (mut in_rounds, mut ports) = (traffic.clone(), self.clone());
+        ports.schedule(&mut in_rounds, Self::in_rounds);
+        let is_tight = ports.finish() <= least + least / 32 + ROUTE_CYCLES;
+        if !is_tight {
+            self.schedule(traffic, Self::greedily);
+        }
+        if is_tight || ports.finish() < self.finish() {
+            (*traffic, *self) = (in_rounds, ports);
+        }
+    }
+
+    /// When the last tile has also done what it owes.
+    fn finish(&self) -> i64 {
+        self.tiles.iter().map(|it| it.receive[0].min(it.receive[1]) + it.owed).max().unwrap_or(0)
+    }
+
+    fn schedule(&mut self, traffic: &mut Traffic, order: fn(&mut Self, &mut Move, Vec<Waiting>)) {
+        let (mut inboxes, mut sets, mut all) = (Vec::new(), HashMap::new(), Vec::new());
+        let durations = traffic.durations(&self.target.exchange);
         for (inbox, transfers) in traffic.inboxes().enumerate() {
             inboxes.push(self.inbox(traffic.receivers(&transfers[0]), &mut sets));
             inboxes[inbox].remaining = self.tiles[transfers[0].receiver as usize].owed;
-            for (one, transfer) in transfers.iter().zip(&mut numbers) {
+            for one in transfers {
                 let (cycles, lanes) = (durations.of(one), one.lanes());
                 inboxes[inbox].remaining += cycles;
-                queues[one.sender as usize].push(Waiting { transfer, inbox, cycles, lanes });
+                all.push(Waiting { transfer: all.len(), inbox, cycles, lanes });
             }
         }
+        let gaps = vec![Box::new([[None; WIDTH]; WIDTH]); sets.len()];
+        let mut one = Move { traffic, inboxes, gaps };
+        order(self, &mut one, all);
+        for (inbox, transfers) in one.inboxes.iter().zip(one.traffic.inboxes()) {
+            let (column, end, was_paired) = inbox.last.expect("an inbox has a transfer");
+            let pauses = [false, true].map(|is_paired| self.pause(was_paired, is_paired));
+            for tile in one.traffic.receivers(&transfers[0]) {
+                let port = &mut self.tiles[tile];
+                port.receive = pauses.map(|pause| end + DELAYS[column].1[port.column] + pause);
+            }
+        }
+    }
+
+    fn in_rounds(&mut self, one: &mut Move, mut all: Vec<Waiting>) {
+        all.sort_by_key(|it| Reverse(it.cycles));
+        let rounds = rounds(&all.iter().map(|it| [it.lanes[0], it.inbox]).collect_vec());
+        for (_, next) in rounds.into_iter().zip(all).sorted_by_key(|it| it.0) {
+            let start = self.first_chance(one, &next);
+            self.send(one, &next, start);
+        }
+    }
+
+    fn greedily(&mut self, one: &mut Move, all: Vec<Waiting>) {
+        let mut queues: Vec<Vec<Waiting>> = self.tiles.iter().map(|_| Vec::new()).collect();
+        all.into_iter().for_each(|it| queues[it.lanes[0]].push(it));
         // Senders with long queues would otherwise all see the same receivers first.
         for (sender, queue) in queues.iter_mut().enumerate().filter(|(_, it)| !it.is_empty()) {
             let turn = sender * WINDOW % queue.len();
             queue.rotate_left(turn);
         }
-        let gaps = &mut vec![Box::new([[None; WIDTH]; WIDTH]); sets.len()];
         let mut loads: Vec<i64> = queues
             .iter()
             .zip(&self.tiles)
@@ -191,12 +260,9 @@ impl<'t> Ports<'t> {
             .map(|sender| (Reverse(self.tiles[sender].send), loads[sender], sender))
             .collect();
         while let Some((Reverse(now), _, sender)) = ready.pop() {
-            let Port { column, lead, .. } = self.tiles[sender];
-            let rank = |(index, one): (usize, &Waiting)| {
-                let (inbox, [own, borrowed]) = (&inboxes[one.inbox], one.lanes);
-                let lanes = self.tiles[own].send.max(self.tiles[borrowed].send);
-                let start = self.earliest(inbox, (column, own != borrowed), gaps);
-                (start.max(lanes).max(now), Reverse(inbox.remaining), index)
+            let rank = |(index, it): (usize, &Waiting)| {
+                let start = self.first_chance(one, it).max(now);
+                (start, Reverse(one.inboxes[it.inbox].remaining), index)
             };
             let Some((mut next, _, index)) =
                 queues[sender].iter().enumerate().rev().take(WINDOW).map(rank).min()
@@ -205,25 +271,32 @@ impl<'t> Ports<'t> {
             };
             if next == now {
                 let chosen = queues[sender].swap_remove(index);
-                let start = self.book(traffic, &traffic.transfers[chosen.transfer], now - lead);
-                let transfer = &mut traffic.transfers[chosen.transfer];
-                (transfer.start, next) = (start as u32, start + lead + chosen.cycles);
-                let inbox = &mut inboxes[chosen.inbox];
-                inbox.last = Some((column, next, transfer.paired));
-                inbox.remaining -= chosen.cycles;
+                next = self.send(one, &chosen, now);
                 loads[sender] -= chosen.cycles;
-                chosen.lanes.iter().for_each(|&lane| self.tiles[lane].send = next);
             }
             ready.push((Reverse(next), loads[sender], sender));
         }
-        for (inbox, transfers) in inboxes.iter().zip(traffic.inboxes()) {
-            let (column, end, was_paired) = inbox.last.expect("an inbox has a transfer");
-            let pauses = [false, true].map(|is_paired| self.pause(was_paired, is_paired));
-            for tile in traffic.receivers(&transfers[0]) {
-                let port = &mut self.tiles[tile];
-                port.receive = pauses.map(|pause| end + DELAYS[column].1[port.column] + pause);
-            }
-        }
+    }
+
+    fn first_chance(&self, one: &mut Move, waiting: &Waiting) -> i64 {
+        let [own, borrowed] = waiting.lanes.map(|it| &self.tiles[it]);
+        let sender = (own.column, waiting.lanes[0] != waiting.lanes[1]);
+        let start = self.earliest(&one.inboxes[waiting.inbox], sender, &mut one.gaps);
+        start.max(own.send).max(borrowed.send)
+    }
+
+    /// Starts a transfer at that time or just after, and gives its end.
+    fn send(&mut self, one: &mut Move, waiting: &Waiting, time: i64) -> i64 {
+        let Port { column, lead, .. } = self.tiles[waiting.lanes[0]];
+        let start = self.book(one.traffic, &one.traffic.transfers[waiting.transfer], time - lead);
+        let (transfer, end) =
+            (&mut one.traffic.transfers[waiting.transfer], start + lead + waiting.cycles);
+        transfer.start = start as u32;
+        let inbox = &mut one.inboxes[waiting.inbox];
+        inbox.last = Some((column, end, transfer.paired));
+        inbox.remaining -= waiting.cycles;
+        waiting.lanes.iter().for_each(|&lane| self.tiles[lane].send = end);
+        end
     }
 
     fn book(&mut self, traffic: &Traffic, transfer: &Transfer, start: i64) -> i64 {
