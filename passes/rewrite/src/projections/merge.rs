@@ -120,7 +120,14 @@ fn pays(survey: &Survey, group: &Group, scope: &Scope, room: f64) -> bool {
     let saving = |it: &Projection| {
         let part = &graph[it.node].ty;
         let slice = Op::Slice { starts: Vec::new(), steps: Vec::new(), shape: Vec::new() };
-        cost(&graph[it.weight].ty, part) - chip.cost_of_op(&slice, &[&result], part, false)
+        // If the part is moved to its user anyway, that move takes the slice.
+        let moves_it = |&id: &NodeId| !graph[id].op.is_elementwise();
+        let is_moved = survey.users[it.node].iter().all(|user| {
+            moves_it(user)
+                || survey.biased(*user).is_some() && survey.users[*user].iter().all(moves_it)
+        });
+        let slicing = if is_moved { 0 } else { chip.cost_of_op(&slice, &[&result], part, false) };
+        cost(&graph[it.weight].ty, part) - slicing
     };
     ROOM_PER_RESULT * chip.bytes_per_tile(&result) <= room
         && weight.check().and(result.check()).is_ok()
