@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from harness import decoders, relatives, small_vit, tools
+from harness import decoders, mlp, relatives, small_vit, tools
 
 SNAPSHOT = Path(__file__).with_name("ratchet.txt")
 
@@ -24,6 +24,14 @@ CASES = {
     "Llama, a step": (
         lambda folder: (decoders.write("llama", folder / "llama"), None),
         ["--tiles=64", "--context=64", "--entry=step", *tools.F16],
+    ),
+    "Llama, all tiles": (
+        lambda folder: (decoders.write("llama", folder / "wide"), None),
+        ["--context=256", "--entry=step", *tools.F16],
+    ),
+    "MLP in pieces": (
+        lambda folder: mlp.generate(folder, shape=mlp.Shape(1024, 32, 1024)),
+        ["--tiles=16", "--budget=100k", *tools.F16],
     ),
     "ViT, 2 chips": (
         lambda folder: relatives.vision_transformer(folder, 4),

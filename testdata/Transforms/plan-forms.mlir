@@ -38,7 +38,8 @@ func.func @three_channels_are_gathered_as_a_whole_group(%x: !image) -> !result {
 
 // CHECK-LABEL: @a_rotary_of_few_rows_swaps_its_halves_in_an_exchange
 // CHECK-NOT: nn.rotary
-// CHECK: nn.concat
+// CHECK: nn.slice {{.*}} steps [1, -1, 1]
+// CHECK-NOT: nn.concat
 func.func @a_rotary_of_few_rows_swaps_its_halves_in_an_exchange(%x: tensor<4x64xf32>, %t: tensor<64xf32>) -> tensor<4x64xf32> {
   %0 = nn.rotary %x, %t, %t : tensor<4x64xf32>, tensor<64xf32>, tensor<64xf32> -> tensor<4x64xf32>
   return %0 : tensor<4x64xf32>

@@ -1,6 +1,6 @@
 //! Random layouts and views, checked element by element.
 
-use ipu_layout::{GROUP, GridDim, Lanes, Layout, Movement, Sharded, View, Window, keeps_groups};
+use ipu_layout::{GROUP, GridDim, Lanes, Layout, Movement, Sharded, View, Window, keeps_groups, reshaped};
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng as Rng;
@@ -197,6 +197,7 @@ fn a_movement_delivers_every_element_and_disturbs_no_other() {
             scatter(from, &(1..=from_shape.iter().product::<usize>() as u32).collect_vec());
         let mut target = scatter(to, &vec![u32::MAX; sources.len()]);
         let movement = Movement::new(from, &view, to);
+        let movement = if rng.random() { movement.exchanged() } else { movement };
         let lanes = if keeps_groups(from, &view, to) { GROUP } else { 1 };
         let mut copy = |from: (usize, usize), to: (usize, usize), length: usize| {
             assert!([from.1, to.1, length].iter().all(|n| n.is_multiple_of(lanes)), "{context}");
@@ -234,6 +235,42 @@ fn a_movement_delivers_every_element_and_disturbs_no_other() {
         whole_groups += usize::from(lanes == GROUP);
     }
     assert!(whole_groups > 1000 && in_place > 50, "{whole_groups} {in_place}");
+}
+
+#[test]
+fn a_reshaped_layout_leaves_every_element_where_it_is() {
+    let (rng, mut regridded) = (&mut Rng::seed_from_u64(4), 0);
+    for _ in 0..20_000 {
+        // Both shapes group the same factors.
+        let factors = [(); 4].map(|()| [1, 2, 2, 3, 4, 8][rng.random_range(0..6)]);
+        let [from, to] = [(); 2].map(|()| {
+            let merge = |a, b| if rng.random() { Ok(a * b) } else { Err((a, b)) };
+            factors.into_iter().coalesce(merge).collect_vec()
+        });
+        let vector_axis = from.len().checked_sub(rng.random_range(1..4));
+        let mut layout = random_layout(rng, &from, vector_axis);
+        if rng.random() {
+            layout.order.sort_by_key(|&axis| (layout.lanes == Lanes::Rows && Some(axis) == vector_axis, axis));
+        }
+        let old = Sharded { shape: &from, layout: &layout };
+        let Some(renamed) = reshaped(old, &to) else { continue };
+        let context = format!("{from:?} <{layout}> to {to:?} <{renamed}>");
+        renamed.check(&to).expect(&context);
+        let values = (1..=from.iter().product::<usize>() as u32).collect_vec();
+        let sides = [old, Sharded { shape: &to, layout: &renamed }];
+        // An axis of extent 1 takes its padding with it, and the move is then a copy on each tile.
+        let keeps_padding = sides.map(|it| it.largest_shard().size).iter().all_equal();
+        let [before, after] = sides.map(|side| {
+            let elements = |stored: &Vec<u8>| {
+                let words = stored.chunks(4).map(|it| u32::from_le_bytes(it.try_into().unwrap()));
+                words.filter(|it| keeps_padding || values.contains(it)).collect_vec()
+            };
+            scatter(side, &values).iter().map(elements).collect_vec()
+        });
+        assert_eq!(before, after, "{context}");
+        regridded += usize::from(renamed.grid.len() != layout.grid.len());
+    }
+    assert!(regridded > 20, "only {regridded} had cuts that split or merged");
 }
 
 #[test]

@@ -51,8 +51,10 @@ pub(crate) fn allocate(function: &mut Function) -> u32 {
 
 fn by_priority(function: &Function, flow: &Flow, live: &Liveness, spiller: &Spiller) -> Vec<Reg> {
     let mut weights = vec![0; function.values.len()];
+    let mut frequencies = Vec::new();
     for (index, block) in function.blocks.iter().enumerate() {
         let frequency = flow.frequency(index);
+        frequencies.resize(live.blocks[index].end, frequency);
         for inst in &block.insts {
             inst.reads().for_each(|reg| weights[reg.index()] += frequency);
             // A constant that is spilled is only loaded again.
@@ -63,9 +65,11 @@ fn by_priority(function: &Function, flow: &Flow, live: &Liveness, spiller: &Spil
     }
     let used = function.values.iter().copied().filter(|value| weights[value.index()] > 0);
     let priority = |&value: &Reg| {
-        let length = live.of_reg(value).iter().map(|word| word.count_ones(..)).max().unwrap_or(0);
+        // A register that is held in a loop is missed in every trip.
+        let held = |word: &FixedBitSet| word.ones().map(|point| frequencies[point]).sum::<u64>();
+        let length = live.of_reg(value).iter().map(held).max().unwrap_or(0);
         match spiller.can_spill(value) {
-            true => (0, (weights[value.index()] << 12) / length.max(1) as u64),
+            true => (0, (weights[value.index()] << 24) / length.max(1)),
             false => (value.words, 0),
         }
     };

@@ -131,6 +131,20 @@ fn a_program_that_is_one_cycle_late_gets_wrong_words_or_a_fault() {
 }
 
 #[test]
+fn an_all_to_all_takes_little_more_than_its_words() {
+    let target = Target::named("ipu21", Some(420)).unwrap();
+    for terms in [5, 6, 7, 10] {
+        let blocks = GridDim::Split { axis: 1, parts: 420 / terms };
+        let shape = [terms, 420 * 1024];
+        let from = buffer(shape, &[GridDim::Split { axis: 0, parts: terms }, blocks]);
+        let to = buffer(shape, &[GridDim::Split { axis: 1, parts: 420 }]);
+        let phase = scheduled(&[(from, to)], &target);
+        let (cycles, words) = (*phase.sizes(&target).cycles.iter().max().unwrap(), terms * 512);
+        assert!((cycles as usize) < words + 256, "{cycles} cycles for {words} words");
+    }
+}
+
+#[test]
 fn only_copies_that_are_neighbours_receive_in_pairs() {
     let target = Target::named("ipu21", Some(8)).unwrap();
     let (rows, copies) = (GridDim::Split { axis: 0, parts: 2 }, GridDim::Copies(4));

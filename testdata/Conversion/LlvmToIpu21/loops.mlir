@@ -27,6 +27,14 @@ tile.vertex @product #tile.kernel<amp f16>
 // CHECK: { ld32 $m{{[0-9]+}}, $m13,
 tile.vertex @many #tile.kernel<map add($0:f16, add($1:f16, add($2:f16, add($3:f16, $4:f16))))>
 
+// A condition that all lanes share becomes a mask in the float lane.
+// CHECK: .Lchoose.worker0.trip: // loop: {{[45]}} bundles
+tile.vertex @choose #tile.kernel<map select(splat $0:i1, $1:f16, $2:f16)>
+
+// The pass that reads its own output has a pointer for that, so its trips overlap.
+// CHECK: .Lscale.worker1.pass1: // loop: 2 bundles
+tile.vertex @scale #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {out = exp(x); top = peak(out); out = mul(out, top)}>
+
 // Floats that find no register go to the worker's stack.
 // CHECK-LABEL: {{^}}erf.worker0:
 // CHECK: st{{32|64}} $a{{[0-9:]+}}, $m12,

@@ -35,6 +35,16 @@ tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {count = sum(i
 
 // -----
 
+// expected-error @+1 {{`by part` stores elements, and only in its last pass}}
+tile.vertex @v #tile.kernel<f f16 by part of $0:f16 where (x:f16) {out = x; top = peak(out); out = mul(out, top)}>
+
+// -----
+
+// expected-error @+1 {{`by part` stores elements, and only in its last pass}}
+tile.vertex @v #tile.kernel<f f16 by part of $0:f16 where (x:f16) {top = peak(x); out = top}>
+
+// -----
+
 // expected-error @+1 {{a pass stores once}}
 tile.vertex @v #tile.kernel<f f16 by tile of $0:f16 where (x:f16) {out = x; out = x}>
 
@@ -129,3 +139,36 @@ tile.vertex @v #tile.kernel<f f32 from f32 in llvm define void @"row"()>
 
 // expected-error @+1 {{a kernel's name has letters}}
 tile.vertex @v #tile.kernel<f+g f32 from f32 in llvm>
+
+// -----
+
+#in = #nn.layout<grid [*:2], grain [4], order [d0]>
+#out = #nn.layout<grid [d0:2], grain [4], order [d0]>
+tile.vertex @v #tile.kernel<f f16 by part of $0:f16 where (x:f16) {top = peak(x); out = sub(x, top)}>
+func.func @a_part_of_a_panel(%a: memref<64xf16, #in>, %out: memref<64xf16, #out>) {
+  // expected-error @below {{`by part` whole panels}}
+  tile.compute @v ins(%a : memref<64xf16, #in>) outs(%out : memref<64xf16, #out>)
+  return
+}
+
+// -----
+
+#in = #nn.layout<grid [d0:2], grain [16], order [d0]>
+#out = #nn.layout<grid [d0:2], grain [16], order [d0]>
+tile.vertex @v #tile.kernel<f f16 by part of $0:f16 where (x:f16) {top = peak(x); out = sub(x, top)}>
+func.func @a_part_of_the_input(%a: memref<64xf16, #in>, %out: memref<64xf16, #out>) {
+  // expected-error @below {{input 0 is not cut like the output}}
+  tile.compute @v ins(%a : memref<64xf16, #in>) outs(%out : memref<64xf16, #out>)
+  return
+}
+
+// -----
+
+#in = #nn.layout<grid [*:2], grain [4], order [d0]>
+#out = #nn.layout<grid [d0:4], grain [16], order [d0]>
+tile.vertex @v #tile.kernel<f f16 by part of $0:f16 where (x:f16) {top = peak(x); out = sub(x, top)}>
+func.func @a_tile_without_the_row(%a: memref<64xf16, #in>, %out: memref<64xf16, #out>) {
+  // expected-error @below {{input 0 is not cut like the output}}
+  tile.compute @v ins(%a : memref<64xf16, #in>) outs(%out : memref<64xf16, #out>)
+  return
+}

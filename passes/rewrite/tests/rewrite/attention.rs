@@ -92,6 +92,16 @@ fn three_products(rows: usize) -> Graph {
 }
 
 #[test]
+fn products_whose_parts_are_moved_anyway_merge_at_any_size() {
+    let mut b = Builder::new(0);
+    let x = b.input(&[1024, 64]);
+    let outputs = [(); 3].map(|()| b.linear(x, 64)).map(|it| b.softmax(it));
+    let few_tiles = Target::named(DEFAULT_TARGET, Some(16)).unwrap();
+    let rewritten = ipu_rewrite::rewrite(&b.finish(&outputs), &Options::default(), Chip::whole(&few_tiles));
+    assert_eq!(fired(&rewritten.unwrap().1, "merge-products"), 1);
+}
+
+#[test]
 fn products_merge_only_where_that_pays_and_there_is_room() {
     let merges = |rows, chip| {
         let report = ipu_rewrite::rewrite(&three_products(rows), &Options::default(), chip);

@@ -64,6 +64,14 @@ fn compiled(types: &str, first: &str, chain: &[&str]) -> Package {
     compile(parse(&text), "").unwrap_or_else(|error| panic!("{error}\n{text}"))
 }
 
+fn random_inputs(package: &Package, rng: &mut ChaCha8Rng) -> Vec<Tensor> {
+    let random = |port: &ipu_package::Port| {
+        let values: Vec<_> = (0..port.ty.elements()).map(|_| rng.random_range(-3.0..3.0)).collect();
+        Tensor::from_f32(port.ty.clone(), &values)
+    };
+    package.inputs.iter().map(random).collect()
+}
+
 /// Gives the fused package, which must compute the same bytes in no more cycles.
 fn agrees_with_its_parts(
     types: &str,
@@ -75,13 +83,7 @@ fn agrees_with_its_parts(
     let barrier = "nn.relayout %_ : !x -> !x";
     let fused = compiled(types, first, chain);
     let apart = compiled(types, first, &[&[barrier], chain].concat());
-    let inputs: Vec<_> = (fused.inputs.iter())
-        .map(|port| {
-            let values: Vec<_> =
-                (0..port.ty.elements()).map(|_| rng.random_range(-3.0..3.0)).collect();
-            Tensor::from_f32(port.ty.clone(), &values)
-        })
-        .collect();
+    let inputs = random_inputs(&fused, rng);
     let run = |package| Simulator::load(package, Mode::CHECKED).unwrap().run(&inputs).unwrap();
     assert!(run(&fused) == run(&apart), "{types}\n{first}\n{chain:?}");
     let cycles = [&fused, &apart].map(|it| timing(it).cycles);
@@ -136,5 +138,44 @@ fn a_paced_cast_may_not_share_an_element_with_its_input() {
         assert!(package.verify().unwrap_err().contains("is cast from the memory element"));
         let mut simulator = Simulator::load(&package, Mode::CHECKED).unwrap();
         assert!(simulator.run(&ones(&package)).unwrap_err().to_string().contains("bank conflict"));
+    }
+}
+
+#[test]
+fn a_norm_that_stores_a_part_agrees_with_the_whole() {
+    let rng = &mut ChaCha8Rng::seed_from_u64(0);
+    for case in 0..24 {
+        let (rows, width) = (*[1, 2, 5].choose(rng).unwrap(), *[33, 48, 70, 400].choose(rng).unwrap());
+        let dtype = ["f16", "f32"].choose(rng).unwrap();
+        let [whole, cut] = [(); 2].map(|()| ["d0, d1", "d1/16, d0"].choose(rng).unwrap());
+        let cut = if whole.contains('/') { whole } else { cut };
+        let norm = ["nn.standardise %x mean 0.25 epsilon 1.0e-5 : !x -> !x", NORM][case % 2];
+        let lanes = if whole.contains('/') { "d0/16" } else { "d0" };
+        let text = |barrier: &str| {
+            format!(
+                "!hx = tensor<{rows}x{width}x{dtype}>
+                 !hrow = tensor<{width}x{dtype}>
+                 !x = tensor<{rows}x{width}x{dtype}, #nn.layout<grid [*:7], grain [1, 16], order [{whole}]>>
+                 !row = tensor<{width}x{dtype}, #nn.layout<grid [*:7], grain [16], order [{lanes}]>>
+                 !y = tensor<{rows}x{width}x{dtype}, #nn.layout<grid [d1:3, *:2], grain [1, 16], order [{cut}]>>
+                 module attributes {{ipu.tiles = 7}} {{ func.func @main(%a: !hx, %b: !hrow) -> !y {{
+                   %x = nn.distribute %a : !hx -> !x
+                   %row = nn.distribute %b : !hrow -> !row
+                   %0 = {norm}
+                   {barrier}
+                   return %y : !y
+                 }} }}"
+            )
+        };
+        let apart = "%1 = nn.relayout %0 : !x -> !x\n%y = nn.relayout %1 : !x -> !y";
+        let [fused, apart] = ["%y = nn.relayout %0 : !x -> !y", apart]
+            .map(|ops| compile(parse(&text(ops)), "").unwrap_or_else(|it| panic!("{it}\n{}", text(ops))));
+        assert!(fused.vertices.iter().all(|it| it.definition.contains("by part")), "{}", text(""));
+        let inputs = random_inputs(&fused, rng);
+        let run = |package, mode| Simulator::load(package, mode).unwrap().run(&inputs).unwrap()[0].to_f32();
+        let (found, expected) = (run(&fused, Mode::CHECKED), run(&apart, Mode::FAST));
+        assert_eq!(found, run(&fused, Mode::INSTRUCTIONS));
+        // A row that one worker takes is summed in another order.
+        assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 0.01), "{}", text(""));
     }
 }
