@@ -139,8 +139,11 @@ impl<const N: usize> Threads<N> {
         bus: &mut Bus,
         steps: bool,
     ) -> Result<(), Stop> {
-        let (mut words, mut at) = (self.pair(it.fields[0].value), [0; N]);
-        keep_whole(&mut words[0]);
+        let (mut words, mut at) = ([[0; N]; 2], [0; N]);
+        for (register, word) in (it.fields[0].value..).zip(&mut words).take(BYTES / 4) {
+            *word = self.get(register);
+            keep_whole(word);
+        }
         self.address(it, BYTES as u32, steps, &mut at);
         self.scatter::<BYTES>(bus, &at, &words)
     }

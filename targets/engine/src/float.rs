@@ -2,13 +2,13 @@
 
 use crate::Problem;
 use crate::amp::{Weights, f8_format};
-use crate::decode::Decoded;
+use crate::decode::{Decoded, SPARE};
 use crate::fault::Stop;
 use crate::numbers::{F8_143, F8_152, F16, Format, ones_if, scale_factor, settled};
 use crate::overflow::{Halves, Saturation};
 use crate::threads::{Threads, Word, keep_whole, lanes, members};
 use ipu_isa::{Op, csr};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 type Pair<const N: usize> = [Word<N>; 2];
 
@@ -47,10 +47,21 @@ fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + libm::expf(-x))
 }
 
-/// A function's value for every f16. A pole counts as an overflow.
-fn table_of(function: fn(f32) -> f32) -> Vec<u16> {
-    let value = |bits| function(Halves::Ieee.format().widen(bits));
-    (0..1 << 16).map(|bits| F16.narrow(value(bits)) as u16).collect()
+/// The result for every f16, if the instruction is a function of one. A pole counts as an overflow.
+#[inline]
+pub(crate) fn table_of(op: Op) -> Option<&'static [u16; 1 << 16]> {
+    static TABLES: [OnceLock<Box<[u16; 1 << 16]>>; 6] = [const { OnceLock::new() }; _];
+    let (place, function): (_, fn(f32) -> f32) = match op {
+        Op::F16v2exp => (0, libm::expf),
+        Op::F16v2exp2 => (1, libm::exp2f),
+        Op::F16v2ln => (2, libm::logf),
+        Op::F16v2log2 => (3, libm::log2f),
+        Op::F16v2tanh => (4, libm::tanhf),
+        Op::F16v2sigm => (5, sigmoid),
+        _ => return None,
+    };
+    let value = |bits| narrow(function(Halves::Ieee.format().widen(bits as u32))) as u16;
+    Some(TABLES[place].get_or_init(|| Box::new(std::array::from_fn(value))))
 }
 
 #[inline(always)]
@@ -143,17 +154,6 @@ impl<const N: usize> Threads<N> {
                 ))
             };
         }
-        macro_rules! by_table {
-            ($function:expr) => {{
-                static TABLE: LazyLock<Vec<u16>> = LazyLock::new(|| table_of($function));
-                let table = &TABLE[..1 << 16];
-                let of = |bits: u32| match kind {
-                    Halves::Chip if bits & 0x7fff == 0x7c00 => narrow(f32::NAN),
-                    _ => u32::from(table[bits as usize & 0xffff]),
-                };
-                self.stage([lanes(|n| of(x[0][n]) | of(x[0][n] >> 16) << 16); 2])
-            }};
-        }
         match it.op {
             F16v2add | F16v4add => of_f16!(narrow, |x, y| x + y),
             F16v2sub | F16v4sub => of_f16!(narrow, |x, y| x - y),
@@ -174,12 +174,14 @@ impl<const N: usize> Threads<N> {
                 #[inline(always)]
                 |x, bounds| clamp_half(half, x, bounds) | clamp_half(half, x >> 16, bounds) << 16,
             )),
-            F16v2exp => by_table!(libm::expf),
-            F16v2exp2 => by_table!(libm::exp2f),
-            F16v2ln => by_table!(libm::logf),
-            F16v2log2 => by_table!(libm::log2f),
-            F16v2tanh => by_table!(libm::tanhf),
-            F16v2sigm => by_table!(sigmoid),
+            F16v2exp | F16v2exp2 | F16v2ln | F16v2log2 | F16v2tanh | F16v2sigm => {
+                let table = table_of(it.op).expect("each of these has one");
+                let of = |bits: u32| match kind {
+                    Halves::Chip if bits & 0x7fff == 0x7c00 => narrow(f32::NAN),
+                    _ => u32::from(table[bits as usize & 0xffff]),
+                };
+                self.stage([lanes(|n| of(x[0][n]) | of(x[0][n] >> 16) << 16); 2])
+            }
             F16v2sum | F16v4sum => words!(|word| {
                 let [low, high] = halves(half, x[word]);
                 lanes(|n| settled(low[n] + high[n]))
@@ -291,10 +293,12 @@ impl<const N: usize> Threads<N> {
             Uput => return self.set_control(it.fields[0].value as u8, x[0]),
             _ if self.accumulate(it, x, y) => return Ok(()),
             op => {
-                let places = (self.place(it.fields[1], 0), self.place(it.fields[2], 1));
+                // The operands as they have been read, since one may be a broadcast.
+                self.set(SPARE, x[0]);
+                self.set(SPARE + 1, y[0]);
                 if !self.integer(
                     op,
-                    places,
+                    (SPARE, SPARE + 1),
                     #[inline(always)]
                     |this, word| this.stage([word; 2]),
                 ) {

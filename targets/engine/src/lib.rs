@@ -22,20 +22,24 @@ mod memory;
 mod numbers;
 mod overflow;
 mod port;
+mod prefetch;
 mod product;
 mod recording;
 mod rotation;
 mod supervisor;
 mod threads;
+mod vectors;
 
 pub use core::{Core, State};
 pub use fault::{Fault, Problem};
 pub use memory::{Access, Watch};
 pub use overflow::{Excesses, Halves, Saturation};
+pub use prefetch::{prefetch, prefetch_pages};
 pub use recording::{Bases, Lane, MOST_OPERANDS, REPLAY_LANES, Recording};
 pub use rotation::{Count, Issued, Leg};
 
 use decode::Decoder;
+use fearless_simd::Level;
 use ipu_machine::{Memory, Target};
 
 /// One run of the supervisor.
@@ -71,8 +75,10 @@ pub struct Processor {
     map: Memory,
     workers: usize,
     decoder: Decoder,
+    vectors: Level,
+    wanted: prefetch::Wanted,
     scratch: product::Scratch,
-    teams: recording::Teams,
+    batch: recording::Batch,
     saturation: Saturation,
 }
 
@@ -84,10 +90,17 @@ impl Processor {
             map: target.memory.clone(),
             workers: target.workers,
             decoder,
+            vectors: Level::new(),
+            wanted: Default::default(),
             scratch: Default::default(),
-            teams: recording::Teams::new(target.workers),
+            batch: recording::Batch::new(target.workers),
             saturation: Saturation::default(),
         }
+    }
+
+    /// One for each kind of vector instructions that this host has. All give the same bits.
+    pub fn of_each_kind(target: &Target) -> impl Iterator<Item = Self> {
+        vectors::levels().map(|vectors| Self { vectors, ..Self::new(target) })
     }
 
     /// That of the jobs since the last time.

@@ -63,6 +63,7 @@ pub struct Call {
 
 impl Launch {
     /// In the order in which they run. A tile that takes no part has none.
+    #[inline]
     pub fn calls(&self, tile: usize) -> &[Call] {
         self.of_tile.get(tile).map_or(&[], |&variant| &self.variants[variant as usize])
     }

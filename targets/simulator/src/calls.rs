@@ -1,16 +1,68 @@
 //! Runs the calls of a compute step.
 
 use crate::Engine;
+use crate::addresses::{Shards, Site};
 use crate::monitor::{Monitor, Operand};
 use crate::tile::{Tile, indices};
-use ipu_engine::{Fault, Halves, Issued, Job, Leg, Problem, Processor, State, Watch};
+use crate::workers::Worker;
+use ipu_engine::{Excesses, Fault, Halves, Issued, Job, Leg, Problem, State, Watch, prefetch};
 use ipu_isa::convention::{BAD_INDEX_TRAP, CALL_SITE_BYTES, FLAGS_WORD};
 use ipu_isa::csr::FP_OVERFLOW;
-use ipu_package::{Action, Call, Package, Role, Site, Step, Vertex};
-use smallvec::SmallVec;
+use ipu_package::{Call, Launch, Package, Role, Step, Vertex};
 
 /// A call that takes so many times its stated cycles is stopped.
 const PATIENCE: u64 = 4;
+
+/// A compute step, as one event runs it.
+pub(crate) struct Compute<'c> {
+    pub package: &'c Package,
+    /// Its place among the package's.
+    pub index: usize,
+    pub step: &'c Step,
+    /// The fast engine binds each table afresh, with these in the place of its own.
+    pub scales: &'c [i8],
+    pub vertex: &'c Vertex,
+    pub launch: &'c Launch,
+    /// The places of those two.
+    pub places: [usize; 2],
+    pub operands: &'c [usize],
+    /// For each operand.
+    pub shards: Vec<&'c Shards>,
+    /// For each tile.
+    pub sites: &'c [Site],
+    pub halves: Halves,
+}
+
+impl<'c> Compute<'c> {
+    pub fn is_product(&self) -> bool {
+        matches!(self.vertex.role, Role::Product { .. })
+    }
+
+    pub fn calls(&self, tile: &Tile) -> &'c [Call] {
+        self.launch.calls(tile.number)
+    }
+
+    pub fn is_on(&self, tile: &Tile) -> bool {
+        !self.calls(tile).is_empty()
+    }
+
+    /// Prefetches what a tile needs to run its code, beside the operands.
+    pub fn prefetch_code(&self, tile: &Tile) {
+        let Some(call) = self.calls(tile).first() else { return };
+        let (site, target) = (self.sites[tile.number], &self.package.target);
+        prefetch(tile.bytes_at(site.code, CALL_SITE_BYTES as usize));
+        prefetch(tile.bytes_at(site.table, size_of_val(&call.table[..])));
+        prefetch(tile.bytes_at(site.vertex, size_of_val(&self.vertex.code.words[..])));
+        let stacks = target.thread_stack_bytes() as usize * target.workers;
+        prefetch(tile.bytes_at(tile.stacks, stacks));
+    }
+
+    /// Of the operands.
+    #[inline]
+    pub fn addresses(&self, tile: &Tile) -> impl Iterator<Item = u32> {
+        self.shards.iter().map(|it| it.starts[tile.number])
+    }
+}
 
 /// A call from its site, on a tile whose stacks start at `stacks`.
 pub(crate) fn job<'j>(
@@ -35,22 +87,18 @@ pub(crate) fn job<'j>(
 }
 
 impl Tile {
-    pub fn addresses(&self, package: &Package, buffers: &[usize]) -> SmallVec<[u32; 6]> {
-        buffers.iter().map(|&it| package.buffers[it].addresses.get(self.number)).collect()
-    }
-
-    /// The fast engine binds each table afresh, with `scales` in the place of its own. The other finds it ready.
     pub fn compute(
         &mut self,
-        package: &Package,
-        (index, step, scales): (usize, &Step, &[i8]),
-        (engine, halves, processor): (Engine, Halves, &mut Processor),
+        it: &Compute,
+        engine: Engine,
+        Worker { processor, table, addresses, .. }: &mut Worker,
     ) -> Result<(), String> {
-        let Action::Compute { vertex, launch, operands } = &step.action else { return Ok(()) };
-        let (number, vertex) = (self.number, &package.vertices[*vertex]);
-        let calls = package.launches[*launch].calls(number);
+        let &Compute { package, step, scales, operands, halves, .. } = it;
+        let (number, vertex) = (self.number, it.vertex);
+        let calls = it.calls(self);
+        addresses.clear();
+        addresses.extend(it.addresses(self));
         let located = |why: String| format!("{:?}, on tile {number}: {why}", step.name);
-        let addresses = self.addresses(package, operands);
         let mut watched = Vec::new();
         if self.shadow.is_some() && !calls.is_empty() {
             package
@@ -61,15 +109,15 @@ impl Tile {
                 watched.push(Operand { range, owner: package.buffers[buffer].owner });
             }
         }
-        let (Site { code: mut site, table: mut table_at, .. }, mut table) =
-            (self.image.steps[index], Vec::new());
-        let (stacks, thread_bytes) = (self.image.stacks, package.target.thread_stack_bytes());
+        let runs_code = engine != Engine::Fast || !it.is_product();
+        let Site { code: mut site, table: mut table_at, .. } = it.sites[number];
+        let (stacks, thread_bytes) = (self.stacks, package.target.thread_stack_bytes());
         let all_stacks = thread_bytes * (package.target.workers as u32 + 1);
         for call in calls {
             if engine == Engine::Fast {
-                vertex.bind(call, &addresses, scales, &mut table);
-                if !matches!(vertex.role, Role::Product { .. }) {
-                    self.write_words(table_at, &table)?;
+                vertex.bind(call, addresses, scales, table);
+                if runs_code {
+                    self.write_words(table_at, table)?;
                 }
             }
             let own = [
@@ -89,7 +137,7 @@ impl Tile {
                 (Engine::Fast, Role::Product { op, is_143 }) => {
                     let fault = |problem| located(format!("vertex {} {problem}", vertex.name));
                     self.excesses.has_overflowed |=
-                        processor.multiply(job, (op, is_143), &table).map_err(fault)?;
+                        processor.multiply(job, (op, is_143), table).map_err(fault)?;
                     Ok(())
                 }
                 (Engine::Fast, _) => processor.run_in_lockstep(job),
@@ -107,9 +155,7 @@ impl Tile {
                 }
             };
             // A trap leaves its index where the flags are.
-            let has_run_code =
-                engine != Engine::Fast || !matches!(vertex.role, Role::Product { .. });
-            if has_run_code && outcome.is_ok() {
+            if runs_code && outcome.is_ok() {
                 self.excesses.has_overflowed |= self.take_overflow(package);
             }
             outcome.map_err(|fault| match self.bad_index(&fault, vertex, call, thread_bytes) {
@@ -125,10 +171,22 @@ impl Tile {
         Ok(())
     }
 
+    /// Records what the calls of an event have overflowed, and saturated in their output.
+    #[inline]
+    pub fn note_flags(&mut self, package: &Package, event: usize, output: usize) {
+        let Excesses { has_overflowed, saturation: counted } = std::mem::take(&mut self.excesses);
+        if counted.count > 0 {
+            let real = self.saturation_in(package, output, counted);
+            self.record.saturations.extend((real.count > 0).then_some((event, real)));
+        }
+        if has_overflowed {
+            self.record.overflows.push(event);
+        }
+    }
+
     /// Whether a worker has recorded an overflow since the last time.
     fn take_overflow(&mut self, package: &Package) -> bool {
-        let (first, apart) =
-            (self.image.stacks + 4 * FLAGS_WORD, package.target.thread_stack_bytes());
+        let (first, apart) = (self.stacks + 4 * FLAGS_WORD, package.target.thread_stack_bytes());
         let stacks = self.memory.iter_mut().skip(first as usize).step_by(apart.max(1) as usize);
         let flags = stacks.take(package.target.workers).fold(0, |all, it| all | std::mem::take(it));
         u32::from(flags) & FP_OVERFLOW != 0
@@ -143,8 +201,7 @@ impl Tile {
         thread_bytes: u32,
     ) -> Option<(i64, u32)> {
         let worker = fault.worker.filter(|_| fault.problem == Problem::Trap(BAD_INDEX_TRAP))?;
-        let stack =
-            self.memory.get(self.image.stacks as usize + worker * thread_bytes as usize..)?;
+        let stack = self.memory.get(self.stacks as usize + worker * thread_bytes as usize..)?;
         Some((i64::from_le_bytes(*stack.first_chunk()?), vertex.rows_looked_up(call)?))
     }
 }

@@ -2,8 +2,8 @@
 //! Neither knows anything of a package.
 
 use crate::Observer;
-use crate::stepping::Processors;
 use crate::trace::Tracer;
+use crate::workers::Workers;
 use ipu_engine::chip::{self, Rest};
 use ipu_engine::{Core, Halves, Issued, Leg};
 use ipu_export::{Application, Call, Slice};
@@ -26,7 +26,7 @@ pub struct Card<'c> {
     target: &'c Target,
     tiles: Vec<Tile>,
     pages: Vec<u8>,
-    processors: Processors,
+    workers: Workers,
     most_cycles: u64,
     observer: &'c mut dyn Observer,
 }
@@ -73,9 +73,8 @@ impl<'c> Card<'c> {
             .into_iter()
             .collect::<Option<_>>()
             .ok_or("the image leaves out some of the chip's tiles")?;
-        let (pages, processors) =
-            (vec![0; application.host_bytes() as usize], Processors::new(target));
-        let mut card = Self { target, tiles, pages, processors, most_cycles, observer };
+        let (pages, workers) = (vec![0; application.host_bytes() as usize], Workers::new(target));
+        let mut card = Self { target, tiles, pages, workers, most_cycles, observer };
         card.acknowledge().map(|()| card)
     }
 
@@ -136,12 +135,12 @@ impl<'c> Card<'c> {
     }
 
     fn run(&mut self) -> Result<Rest, String> {
-        let (processors, most_cycles) = (&self.processors, self.most_cycles);
+        let (workers, most_cycles) = (&self.workers, self.most_cycles);
         let resume = |Tile { core, memory, tracer }: &mut Tile| {
             let mut trace = tracer.as_mut().map(|tracer| |it: &Issued| tracer.add(it));
             let trace = trace.as_mut().map(|it| it as &mut dyn FnMut(&Issued));
             let leg = Leg { memory, until: None, most_cycles, watch: None };
-            processors.own().resume(core, leg, trace).map_err(|fault| fault.to_string())
+            workers.own().processor.resume(core, leg, trace).map_err(|fault| fault.to_string())
         };
         let rest = chip::advance(&mut self.tiles, self.target, &mut self.pages, resume);
         for tracer in self.tiles.iter_mut().filter_map(|tile| tile.tracer.as_mut()) {

@@ -1,11 +1,12 @@
 //! One chip: its tiles, and what is worked out once for its package.
 
+use crate::addresses::Addresses;
 use crate::exchange::Routes;
 use crate::memory::Memory;
 use crate::replays::Replays;
 use crate::state::Snapshot;
-use crate::stepping::Processors;
 use crate::tile::{Record, Tile};
+use crate::workers::Workers;
 use crate::{Engine, Mode, Place, Timing, host, timing};
 use ipu_package::link::{Linker, Runtime};
 use ipu_package::{Function, Package, Repeat};
@@ -21,11 +22,16 @@ pub(crate) struct Chip<'p> {
     pub tiles: Vec<Tile>,
     /// Its states, while another chip has the tiles' memories.
     pub parked: Option<Snapshot>,
-    pub processors: Processors,
+    pub workers: Workers,
     pub linker: Linker<'p>,
     /// The fast engine's, unless accesses are watched.
     pub replays: Option<Replays>,
+    pub addresses: Addresses<'p>,
     pub routes: Routes,
+    /// The event of an exchange that the tiles have sent, and have yet to receive.
+    pub in_flight: Option<usize>,
+    /// The second holds its bytes. The tiles send to one while they receive from the other.
+    pub outboxes: [Vec<u8>; 2],
     /// Whether the tables and exchange programs are as a run needs to find them.
     pub is_intact: bool,
     /// Each repeat's, by its first step.
@@ -49,10 +55,13 @@ impl<'p> Chip<'p> {
             mode,
             tiles: (0..package.target.tiles).map(|it| Tile::new(package, it)).collect(),
             parked: Some(Snapshot::at_first(package)),
-            processors: Processors::new(&package.target),
+            workers: Workers::new(&package.target),
             linker: Linker::new(package),
             replays: (mode == Mode::FAST).then(Replays::default),
+            addresses: Addresses::new(package),
             routes: Routes::new(package),
+            in_flight: None,
+            outboxes: Default::default(),
             is_intact: true,
             scratch: package.repeats.iter().map(scratch_of).collect(),
         })
@@ -80,7 +89,7 @@ impl<'p> Chip<'p> {
     }
 
     pub fn take_records(&mut self) -> Vec<Record> {
-        self.tiles.iter_mut().map(|it| std::mem::take(&mut it.record)).collect()
+        self.tiles.iter_mut().map(|it| std::mem::take(&mut *it.record)).collect()
     }
 
     pub fn timing(&self) -> Timing {

@@ -43,7 +43,7 @@ pub(crate) fn load(
     first_fault(tiles.par_iter_mut().map(|tile| {
         let number = tile.number;
         let shadow = mode.is_checked.then(|| Shadow::new(tile.memory.len(), narrowest));
-        tile.shadow = shadow.transpose().map_err(no_room(number))?;
+        tile.shadow = shadow.transpose().map_err(no_room(number))?.map(Box::new);
         tile.load(linker.code(number, &tile.image))?;
         for (weight, shards) in
             package.weights.iter().zip(&shards).filter(|(_, shards)| number < shards.len())

@@ -3,6 +3,7 @@
 //! Each tile is a byte array of the real size, and holds its own machine code. `ipu-engine` runs
 //! that, and can reach nothing else.
 
+mod addresses;
 mod calls;
 mod card;
 mod chip;
@@ -19,10 +20,12 @@ mod replays;
 mod saturation;
 mod state;
 mod stepping;
+mod stretch;
 mod tile;
 mod timing;
 mod trace;
 mod values;
+mod workers;
 
 pub use card::Card;
 pub use failure::{Failure, Place};

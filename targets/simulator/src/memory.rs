@@ -25,12 +25,14 @@ impl Memory {
 impl Deref for Memory {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         self.pages.as_ref().map_or(&[], |it| &it[self.skew..])
     }
 }
 
 impl DerefMut for Memory {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         self.pages.as_mut().map_or(&mut [], |it| &mut it[self.skew..])
     }

@@ -85,7 +85,7 @@ impl Simulator<'_> {
         };
         let outputs = self.pass(inputs, (Engine::Fast, &arithmetic), &mut ());
         let tiles = self.chips.iter_mut().flat_map(|chip| &mut chip.tiles);
-        tiles.zip(records.into_iter().flatten()).for_each(|(tile, it)| tile.record = it);
+        tiles.zip(records.into_iter().flatten()).for_each(|(tile, it)| *tile.record = it);
         Ok((outputs?, self.states()?))
     }
 }

@@ -1,13 +1,15 @@
 //! Has the tiles that make the same calls make them together, from one recording.
 
-use crate::calls::job;
+use crate::calls::{Compute, job};
 use crate::tile::{Tile, indices};
-use ipu_engine::{Bases, Halves, Lane, Processor, Recording};
+use ipu_engine::{Bases, Lane, Processor, Recording};
 use ipu_isa::convention::{Binding, CALL_SITE_BYTES};
-use ipu_package::{Action, Package, Role, Step};
 use ipu_tensor::Support;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 /// The most tiles that run together: one for each bit of a set.
@@ -15,97 +17,104 @@ pub(crate) const MOST_TOGETHER: usize = 64;
 /// A recording takes as long as the calls of about so many tiles,
 const LEAST_TO_RECORD: usize = 12;
 /// and a replay as long as those of so many.
-const LEAST_TO_REPLAY: u32 = 3;
+const LEAST_TO_REPLAY: usize = 3;
 
-/// A vertex, a launch, one of its variants, and the f8 scales.
-type Key = (usize, usize, u32, SmallVec<[i8; 4]>);
+type Scales = SmallVec<[i8; 4]>;
+/// A step, its operands, the f8 scales, and a group's tiles.
+type Occasion = (usize, SmallVec<[usize; 6]>, Scales, Range<usize>);
 /// One for each call, or none if a call cannot be recorded.
-type Recorded = Arc<OnceLock<Option<Vec<Recording>>>>;
+type Recorded = Option<Arc<[Recording]>>;
+/// Recordings, each with a bit for every tile of a group that replays it.
+type Parties = Arc<[(Arc<[Recording]>, u64)]>;
 
-/// The recordings so far. Each is made when it is first needed.
+/// What is made when it is first needed, by one thread while others wait.
+struct Cache<K, V>(Mutex<FxHashMap<K, Arc<OnceLock<V>>>>);
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Cache<K, V> {
+    fn get(&self, key: K, make: impl FnOnce() -> V) -> V {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = all.entry(key).or_default().clone();
+        drop(all);
+        entry.get_or_init(make).clone()
+    }
+}
+
+/// None of this depends on any data.
 #[derive(Default)]
-pub(crate) struct Replays(Mutex<FxHashMap<Key, Recorded>>);
+pub(crate) struct Replays {
+    /// By a vertex, a launch, one of its variants, and the f8 scales.
+    recordings: Cache<([usize; 2], u32, Scales), Recorded>,
+    parties: Cache<Occasion, Parties>,
+}
 
 impl Replays {
     /// Runs a step on those of the tiles that it can, and gives a bit for each of those.
-    pub fn run(
-        &self,
-        package: &Package,
-        (index, step, scales): (usize, &Step, &[i8]),
-        (halves, processor): (Halves, &mut Processor),
-        tiles: &mut [Tile],
-    ) -> u64 {
-        let &Action::Compute { vertex, launch, ref operands } = &step.action else { return 0 };
-        if matches!(package.vertices[vertex].role, Role::Product { .. }) {
+    pub fn run(&self, it: &Compute, processor: &mut Processor, tiles: &mut [Tile]) -> u64 {
+        let Some(first) = tiles.first().filter(|first| first.number < it.launch.of_tile.len())
+        else {
             return 0;
-        }
-        let of_tile = &package.launches[launch].of_tile;
-        let variants =
-            of_tile.get(tiles.first().map_or(usize::MAX, |it| it.number)..).unwrap_or(&[]);
-        let (variants, mut seen, mut done) = (&variants[..variants.len().min(tiles.len())], 0, 0);
-        for (first, &variant) in variants.iter().enumerate() {
-            if seen >> first & 1 == 1 {
-                continue;
-            }
-            let bits = variants.iter().enumerate().map(|(at, &it)| u64::from(it == variant) << at);
-            let (alike, calls) =
-                (bits.sum::<u64>(), package.launches[launch].calls(tiles[first].number));
-            seen |= alike;
-            if alike.count_ones() < LEAST_TO_REPLAY || calls.is_empty() {
-                continue;
-            }
-            let key = (vertex, launch, variant, scales.into());
-            let entry = self
-                .0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(key)
-                .or_default()
-                .clone();
-            let recordings = entry.get_or_init(|| {
-                of_tile.iter().filter(|&&it| it == variant).nth(LEAST_TO_RECORD - 1)?;
-                tiles[first].record(package, (index, step, scales), processor)
-            });
-            let Some(recordings) = recordings else { continue };
+        };
+        let group = first.number..first.number + tiles.len();
+        let key = (it.index, it.operands.into(), it.scales.into(), group);
+        let parties = self.parties.get(key, || self.parties_of(it, processor, tiles));
+        for (recordings, members) in parties.iter() {
             let mut lanes = Vec::with_capacity(MOST_TOGETHER);
-            for (at, tile) in tiles.iter_mut().enumerate().filter(|it| alike >> it.0 & 1 == 1) {
-                let (addresses, site) =
-                    (tile.addresses(package, operands), tile.image.steps[index]);
-                let Some(bases) = Bases::new(&addresses, site.table, tile.image.stacks) else {
-                    continue;
-                };
-                let range = package.target.memory.executable.range.start..tile.memory.len() as u32;
-                if recordings.iter().all(|it| it.suits(&bases, range.clone())) {
-                    lanes.push(Lane {
-                        memory: &mut tile.memory,
-                        bases,
-                        excesses: &mut tile.excesses,
-                    });
-                    done |= 1 << at;
-                }
+            for (_, tile) in tiles.iter_mut().enumerate().filter(|it| members >> it.0 & 1 == 1) {
+                let bases = tile.bases(it).expect("it suits its recordings");
+                lanes.push(Lane { memory: &mut tile.memory, bases, excesses: &mut tile.excesses });
             }
-            recordings.iter().for_each(|it| processor.replay(it, halves, &mut lanes));
+            recordings.iter().for_each(|one| processor.replay(one, it.halves, &mut lanes));
         }
-        done
+        parties.iter().map(|it| it.1).sum()
+    }
+
+    fn parties_of(&self, it: &Compute, processor: &mut Processor, tiles: &[Tile]) -> Parties {
+        let (of_tile, mut by_variant) = (&it.launch.of_tile, BTreeMap::<u32, Vec<_>>::new());
+        for (at, tile) in tiles.iter().enumerate().filter(|(_, tile)| it.is_on(tile)) {
+            by_variant.entry(of_tile[tile.number]).or_default().push(at);
+        }
+        let party = |(variant, alike): (u32, Vec<usize>)| {
+            alike.get(LEAST_TO_REPLAY - 1)?;
+            let recordings = self.recordings.get((it.places, variant, it.scales.into()), || {
+                of_tile.iter().filter(|&&it| it == variant).nth(LEAST_TO_RECORD - 1)?;
+                tiles[alike[0]].record(it, processor)
+            })?;
+            let suits = |&&at: &&usize| {
+                let start = it.package.target.memory.executable.range.start;
+                let range = start..tiles[at].memory.len() as u32;
+                let bases = tiles[at].bases(it);
+                bases.is_some_and(|bases| {
+                    recordings.iter().all(|it| it.suits(&bases, range.clone()))
+                })
+            };
+            let members = alike.iter().filter(suits).map(|at| 1 << at).sum();
+            Some((recordings, members))
+        };
+        by_variant.into_iter().filter_map(party).collect()
     }
 }
 
 impl Tile {
+    #[inline]
+    fn bases(&self, it: &Compute) -> Option<Bases> {
+        Bases::new(it.addresses(self), it.sites[self.number].table, self.stacks)
+    }
+
     /// No data decides what is recorded, so the calls run on a memory that holds only their code and tables.
-    fn record(
-        &self,
-        package: &Package,
-        (index, step, scales): (usize, &Step, &[i8]),
-        processor: &mut Processor,
-    ) -> Option<Vec<Recording>> {
-        let Action::Compute { vertex, launch, operands } = &step.action else { return None };
-        let (vertex, addresses) = (&package.vertices[*vertex], self.addresses(package, operands));
+    fn record(&self, it: &Compute, processor: &mut Processor) -> Recorded {
+        let &Compute { package, scales, .. } = it;
+        let (vertex, addresses) = (it.vertex, Vec::from_iter(it.addresses(self)));
         let mut memory = memmap2::MmapMut::map_anon(self.memory.len()).ok()?;
         let code = indices(&package.reserved(Support::Code, self.number));
         memory.get_mut(code.clone())?.copy_from_slice(&self.memory[code]);
-        let (mut site, mut table) = (self.image.steps[index], Vec::new());
-        let (bases, mut bound) =
-            (Bases::new(&addresses, site.table, self.image.stacks)?, Vec::new());
+        let (mut site, mut table) = (it.sites[self.number], Vec::new());
+        let (bases, mut bound) = (self.bases(it)?, Vec::new());
         let record = |call| {
             vertex.bind(call, &addresses, scales, &mut table);
             let bytes: &[u8] = bytemuck::cast_slice(&table);
@@ -115,11 +124,11 @@ impl Tile {
                 Binding::Address(operand) => Some((site.table + 4 * word as u32, operand)),
                 Binding::Scale(..) => None,
             }));
-            let job = job(package, (&mut memory, self.image.stacks), site.code, call);
+            let job = job(package, (&mut memory, self.stacks), site.code, call);
             (site.code, site.table) =
                 (site.code + CALL_SITE_BYTES, site.table + bytes.len() as u32);
             processor.record(job, bases, &bound)
         };
-        package.launches[*launch].calls(self.number).iter().map(record).collect()
+        it.calls(self).iter().map(record).collect()
     }
 }

@@ -8,26 +8,9 @@ use ipu_engine::chip::{self, Rest};
 use ipu_engine::{Core, Halves, Issued, Leg, Processor};
 use ipu_package::{Event, Function, Image, Package};
 use rayon::prelude::*;
-use std::sync::{Mutex, MutexGuard};
 
 /// No routine of the runtime and no exchange program takes so long.
 const MOST_CYCLES: u64 = 1 << 32;
-
-/// One for each thread of the host.
-pub(crate) struct Processors(Vec<Mutex<Processor>>);
-
-impl Processors {
-    pub fn new(target: &ipu_machine::Target) -> Self {
-        Self(
-            (0..rayon::current_num_threads()).map(|_| Mutex::new(Processor::new(target))).collect(),
-        )
-    }
-
-    pub fn own(&self) -> MutexGuard<'_, Processor> {
-        let own = &self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()];
-        own.lock().expect("the engine does not panic")
-    }
-}
 
 /// The call site that an event starts with. After the last comes the next function's first, or the one that finishes.
 pub(crate) fn site_of(function: Function, image: &Image, event: Option<&Event>) -> u32 {
@@ -85,7 +68,7 @@ impl Chip<'_> {
             [registers[0], registers[1], registers[10]] =
                 [tile.image.stacks, target.thread_stack_bytes(), first];
             *tile.core = Core::new(target.workers, entry, &registers, Halves::Chip);
-            tile.run_to(first, &mut self.processors.own())?;
+            tile.run_to(first, &mut self.workers.own().processor)?;
             tile.core.restart(first, 0);
             Ok(())
         }))
@@ -97,10 +80,10 @@ impl Chip<'_> {
         name: &str,
         next: Option<&Event>,
     ) -> Result<(), String> {
-        let (package, processors) = (self.function, &self.processors);
+        let (package, workers) = (self.function, &self.workers);
         self.tiles.iter_mut().for_each(|tile| tile.core.wake());
         let resume = |tile: &mut Tile| {
-            tile.run_to(site_of(package, &tile.image, next), &mut processors.own())
+            tile.run_to(site_of(package, &tile.image, next), &mut workers.own().processor)
         };
         match chip::advance(&mut self.tiles, &package.target, &mut [], resume) {
             Ok(Rest::Done) => self.tiles.iter_mut().for_each(Tile::note_clock),

@@ -8,18 +8,21 @@ use ipu_package::link::Segment;
 use ipu_package::{Image, Package, Repeat};
 use std::ops::Range;
 
+/// Every step walks all of these, so what the fast engine seldom needs is boxed.
 pub(crate) struct Tile {
     pub number: usize,
     pub memory: Memory,
-    /// Present in checked mode.
-    pub shadow: Option<Shadow>,
-    pub image: Image,
-    /// Only the instruction engine uses it.
-    pub core: Box<Core>,
-    pub record: Record,
+    /// The address of the workers' stacks.
+    pub stacks: u32,
     /// Of the step in hand.
     pub excesses: Excesses,
-    pub tracer: Option<Tracer>,
+    /// Present in checked mode.
+    pub shadow: Option<Box<Shadow>>,
+    pub tracer: Option<Box<Tracer>>,
+    pub image: Box<Image>,
+    /// Only the instruction engine uses it.
+    pub core: Box<Core>,
+    pub record: Box<Record>,
 }
 
 /// What a run leaves to be told of one tile.
@@ -46,9 +49,26 @@ impl chip::Tile for Tile {
 impl Tile {
     /// It has no memory yet.
     pub fn new(package: &Package, number: usize) -> Self {
-        let (image, core) = (package.image(number), Box::new(Core::new(0, 0, &[], Halves::Chip)));
+        let (image, core) =
+            (Box::new(package.image(number)), Box::new(Core::new(0, 0, &[], Halves::Chip)));
         let (memory, record, excesses) = Default::default();
-        Self { number, memory, shadow: None, image, core, record, excesses, tracer: None }
+        Self {
+            number,
+            memory,
+            stacks: image.stacks,
+            shadow: None,
+            image,
+            core,
+            record,
+            excesses,
+            tracer: None,
+        }
+    }
+
+    /// None, if they are out of range.
+    #[inline]
+    pub fn bytes_at(&self, address: u32, bytes: usize) -> &[u8] {
+        self.memory.get(address as usize..).and_then(|it| it.get(..bytes)).unwrap_or_default()
     }
 
     pub fn write_words(&mut self, address: u32, words: &[u32]) -> Result<(), String> {
@@ -91,8 +111,8 @@ impl Tile {
     }
 
     pub fn forget_last_run(&mut self) {
-        self.shadow.iter_mut().for_each(Shadow::keep_only_weights);
-        (self.record, self.tracer) = (Record::default(), None);
+        self.shadow.iter_mut().for_each(|it| it.keep_only_weights());
+        (*self.record, self.tracer) = (Record::default(), None);
     }
 
     /// In checked mode, a trip may read nothing of the one before but its carried values.

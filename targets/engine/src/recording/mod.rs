@@ -3,16 +3,21 @@
 //! A vertex's branches and addresses follow from its table. So one tile's instructions are followed
 //! once, the integer work is left out, and the rest is replayed with a tile in each vector lane.
 
+mod dataflow;
+mod finite;
+mod general;
 mod origin;
 mod record;
 mod replay;
+mod transpose;
 
-pub(crate) use replay::Teams;
+pub(crate) use replay::Batch;
 pub use replay::{Lane, REPLAY_LANES};
 
 use crate::decode::Decoded;
 use crate::threads::Launch;
-use ipu_isa::Op;
+use dataflow::Dataflow;
+use ipu_isa::{Kind, Op};
 use std::ops::Range;
 
 /// The most operands that a recorded call may have.
@@ -28,9 +33,12 @@ pub struct Bases([u32; REGIONS]);
 
 impl Bases {
     /// `None` if there are more than [`MOST_OPERANDS`].
-    pub fn new(operands: &[u32], table: u32, stacks: u32) -> Option<Self> {
+    #[inline]
+    pub fn new(operands: impl IntoIterator<Item = u32>, table: u32, stacks: u32) -> Option<Self> {
         let mut all = [0; REGIONS];
-        all[..MOST_OPERANDS].get_mut(..operands.len())?.copy_from_slice(operands);
+        for (place, address) in operands.into_iter().enumerate() {
+            *all[..MOST_OPERANDS].get_mut(place)? = address;
+        }
         (all[TABLE], all[STACKS]) = (table, stacks);
         Some(Self(all))
     }
@@ -38,9 +46,9 @@ impl Bases {
 
 /// See the module.
 pub struct Recording {
-    actions: Vec<Action>,
-    /// Those that the actions name.
-    instructions: Vec<Decoded>,
+    flow: Dataflow,
+    /// Those that it names.
+    instructions: Vec<Kept>,
     launches: Vec<Launch>,
     /// Of the tile that was followed. Code may depend on their alignment.
     bases: Bases,
@@ -48,6 +56,17 @@ pub struct Recording {
     reach: [Range<i32>; REGIONS],
 }
 
+/// An instruction that works on data.
+struct Kept {
+    decoded: Decoded,
+    lane: ipu_isa::Lane,
+    /// At most four registers. Of up to two operands each takes two places, so a single one comes twice.
+    reads: Vec<(u8, Kind)>,
+    /// At most two.
+    writes: Vec<u8>,
+}
+
+/// What a call does to data, in its own order.
 #[derive(Clone, Copy)]
 enum Action {
     /// What follows is this worker's, from the start of one of the launches.
@@ -75,8 +94,7 @@ enum Action {
     Flags {
         register: u8,
     },
-    Integer(u32),
-    Float(u32),
+    Execute(u16),
 }
 
 /// What a load reads, and how it fills a register with that.
@@ -89,13 +107,25 @@ enum Width {
 }
 
 impl Recording {
-    /// Whether a tile with so many bytes can replay it. If not, it would fault, or branch otherwise.
+    /// Whether a tile with so many bytes can replay it. If not, it would fault, branch otherwise,
+    /// or read through one operand what it has written through another.
     pub fn suits(&self, bases: &Bases, addresses: Range<u32>) -> bool {
-        let regions = self.reach.iter().zip(bases.0.iter().zip(self.bases.0));
-        regions.into_iter().all(|(reach, (&base, followed))| {
-            let [first, end] = [reach.start, reach.end].map(|it| i64::from(base) + i64::from(it));
-            let is_within = first >= addresses.start.into() && end <= addresses.end.into();
-            (base ^ followed).is_multiple_of(origin::ALIGNMENT) && (reach.is_empty() || is_within)
-        })
+        let reached = |region: usize| {
+            let (base, reach) = (i64::from(bases.0[region]), &self.reach[region]);
+            base + i64::from(reach.start)..base + i64::from(reach.end)
+        };
+        let is_sound = |region: usize| {
+            let Range { start, end } = reached(region);
+            let is_within = start >= addresses.start.into() && end <= addresses.end.into();
+            (bases.0[region] ^ self.bases.0[region]).is_multiple_of(origin::ALIGNMENT)
+                && (start >= end || is_within)
+        };
+        let is_apart = |it: &dataflow::Hazard| {
+            let (written, other) = (reached(it.written), reached(it.other));
+            written.end <= other.start
+                || other.end <= written.start
+                || it.may_coincide && bases.0[it.written] == bases.0[it.other]
+        };
+        (0..REGIONS).all(is_sound) && self.flow.hazards.iter().all(is_apart)
     }
 }

@@ -1,19 +1,21 @@
 //! Follows one tile through a call, and notes what other tiles must do to make it too.
 
 use super::origin::Origin;
-use super::{Action, Bases, Recording, STACKS, TABLE, Width};
+use super::{Action, Bases, Kept, REGIONS, Recording, STACKS, TABLE, Width, dataflow};
 use crate::amp::Weights;
 use crate::decode::{Decoded, FLOAT_FILE, Field, REGISTERS, Step};
 use crate::memory::{Access, Bus, Watch};
 use crate::supervisor::{Request, Supervisor};
-use crate::threads::{Flow, Surroundings, Threads};
+use crate::threads::{Flow, Launch, Surroundings, Threads};
 use crate::{Job, Processor};
 use ipu_isa::convention::{self, FLAGS_WORD};
 use ipu_isa::{Instruction, Kind, Lane, Op, Operand, Role, Thread, csr};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
+use std::collections::hash_map::Entry;
+use std::ops::Range;
 
-/// A longer call is not recorded, which bounds a recording to a megabyte.
+/// A longer call is not recorded, which bounds a recording to a few megabytes.
 const MOST_ACTIONS: usize = 1 << 17;
 
 /// What is known of one thread's registers.
@@ -47,11 +49,15 @@ impl Watch for Log<'_> {
 
 /// Its methods give `None` at whatever a replay could not do.
 struct Recorder {
-    made: Recording,
+    actions: Vec<Action>,
+    instructions: Vec<Kept>,
+    launches: Vec<Launch>,
+    bases: Bases,
+    reach: [Range<i32>; REGIONS],
     /// By address, the words of the table and of the stacks that were bound or stored.
     words: FxHashMap<u32, Origin>,
     /// By its word, each instruction's place in the recording.
-    places: FxHashMap<u32, u32>,
+    places: FxHashMap<u32, u16>,
     worker_bytes: u32,
     is_supervisor: bool,
 }
@@ -62,13 +68,11 @@ impl Processor {
     pub fn record(&mut self, job: Job, bases: Bases, bound: &[(u32, usize)]) -> Option<Recording> {
         let bind = |&(address, operand): &(u32, usize)| (address, Origin::within(operand));
         let mut recorder = Recorder {
-            made: Recording {
-                actions: Vec::new(),
-                instructions: Vec::new(),
-                launches: Vec::new(),
-                bases,
-                reach: Default::default(),
-            },
+            actions: Vec::new(),
+            instructions: Vec::new(),
+            launches: Vec::new(),
+            bases,
+            reach: Default::default(),
             words: bound.iter().map(bind).collect(),
             places: FxHashMap::default(),
             worker_bytes: job.worker_bytes.max(1),
@@ -109,8 +113,8 @@ impl Processor {
             };
             let [entry, table, ..] = step.main?.fields.map(|field| own.origin(field));
             (entry == Origin::FIXED && table != Origin::Data).then_some(())?;
-            let number = recorder.made.launches.len().try_into().ok()?;
-            recorder.made.launches.push(launch);
+            let number = recorder.launches.len().try_into().ok()?;
+            recorder.launches.push(launch);
             recorder.is_supervisor = false;
             for (worker, (thread, registers)) in workers.iter_mut().enumerate() {
                 thread.launch(&launch);
@@ -146,12 +150,13 @@ impl Processor {
                 }
             }
         }
-        recorder.made.actions.shrink_to_fit();
-        Some(recorder.made)
+        let Recorder { actions, instructions, launches, reach, .. } = recorder;
+        let flow = dataflow::of(&actions, &instructions, &bases)?;
+        Some(Recording { flow, instructions, launches, bases, reach })
     }
 }
 
-fn registers_of(field: Field) -> std::ops::Range<u32> {
+fn registers_of(field: Field) -> Range<u32> {
     let count = match field.kind {
         kind if kind.is_immediate() => 0,
         Kind::MPair | Kind::APair => 2,
@@ -167,10 +172,32 @@ fn operands(it: Instruction, decoded: &Decoded, but: Role) -> impl Iterator<Item
     slots.filter(move |(slot, _)| slot.role != but).flat_map(|(_, field)| registers_of(field))
 }
 
+fn kept(it: Instruction, decoded: &Decoded) -> Option<Kept> {
+    let fields = it.form().slots.iter().zip(decoded.fields);
+    let sources: Vec<_> = fields
+        .filter(|(slot, field)| slot.role != Role::Write && !field.kind.is_immediate())
+        .map(|it| it.1)
+        .collect();
+    let (mut reads, least) = (Vec::new(), if sources.len() > 2 { 1 } else { 2 });
+    for field in sources {
+        let registers = registers_of(field);
+        let words = registers.clone().cycle().take(registers.len().max(least));
+        reads.extend(words.map(|register| (register as u8, field.kind)));
+    }
+    let writes: Vec<_> = operands(it, decoded, Role::Read).map(|it| it as u8).collect();
+    let lane = it.form().lane;
+    (reads.len() <= 4 && writes.len() <= 2).then_some(Kept {
+        decoded: *decoded,
+        lane,
+        reads,
+        writes,
+    })
+}
+
 impl Recorder {
     fn push(&mut self, action: Action) -> Option<()> {
-        let has_room = self.made.actions.len() < MOST_ACTIONS;
-        (has_room && !self.is_supervisor).then(|| self.made.actions.push(action))
+        let has_room = self.actions.len() < MOST_ACTIONS;
+        (has_room && !self.is_supervisor).then(|| self.actions.push(action))
     }
 
     /// Both halves of a bundle read before either writes, so its loads come last.
@@ -216,18 +243,19 @@ impl Recorder {
     fn keep(
         &mut self,
         (it, decoded): (Instruction, &Decoded),
-        action: fn(u32) -> Action,
         registers: &mut Registers,
         before: &[u32],
     ) -> Option<()> {
         operands(it, decoded, Role::Write).try_for_each(|it| self.give(it, registers, before))?;
         operands(it, decoded, Role::Read).for_each(|it| registers.write(it, Origin::Data));
-        let all = &mut self.made.instructions;
-        let place = *self.places.entry(it.encode()).or_insert_with(|| {
-            all.push(*decoded);
-            all.len() as u32 - 1
-        });
-        self.push(action(place))
+        let place = match self.places.entry(it.encode()) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                self.instructions.push(kept(it, decoded)?);
+                *new.insert((self.instructions.len() - 1).try_into().ok()?)
+            }
+        };
+        self.push(Action::Execute(place))
     }
 
     fn main(
@@ -264,10 +292,10 @@ impl Recorder {
             Op::Movz if x.0 == Origin::FIXED => {
                 self.give(decoded.fields[1].value, registers, before)?;
                 registers.write(to, Origin::Data);
-                return self.keep((it, decoded), Action::Integer, registers, before);
+                return self.keep((it, decoded), registers, before);
             }
             _ if operands(it, decoded, Role::Write).any(is_data) => {
-                return self.keep((it, decoded), Action::Integer, registers, before);
+                return self.keep((it, decoded), registers, before);
             }
             Op::Movz => Origin::Lost,
             op => Origin::of(op, x, y),
@@ -293,7 +321,7 @@ impl Recorder {
             }
             Op::Uput if !is_fixed => None,
             _ if decoded.fields.iter().any(|field| field.kind == Kind::AmpFlags) => None,
-            _ => self.keep((it, decoded), Action::Float, registers, before),
+            _ => self.keep((it, decoded), registers, before),
         }
     }
 
@@ -339,15 +367,15 @@ impl Recorder {
 
     /// Whether it is to a thread's [`FLAGS_WORD`]. `None` if to more or less than that.
     fn is_flags(&self, region: u8, access: &Access) -> Option<bool> {
-        let within = access.address.wrapping_sub(self.made.bases.0[STACKS]) % self.worker_bytes;
+        let within = access.address.wrapping_sub(self.bases.0[STACKS]) % self.worker_bytes;
         let is_flags = usize::from(region) == STACKS && within / 4 == FLAGS_WORD;
         (!is_flags || access.bytes == 4).then_some(is_flags)
     }
 
     /// The offset of an access that the replay makes.
     fn reach(&mut self, region: u8, access: &Access) -> i32 {
-        let offset = access.address.wrapping_sub(self.made.bases.0[region as usize]) as i32;
-        let (reach, end) = (&mut self.made.reach[region as usize], offset + access.bytes as i32);
+        let offset = access.address.wrapping_sub(self.bases.0[region as usize]) as i32;
+        let (reach, end) = (&mut self.reach[region as usize], offset + access.bytes as i32);
         *reach = reach.start.min(offset)..reach.end.max(end);
         offset
     }

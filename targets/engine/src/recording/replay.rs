@@ -1,13 +1,21 @@
 //! Makes a recorded call on several tiles, one in each vector lane.
 
-use super::{Action, Bases, REGIONS, Recording, Width};
-use crate::access::{extended, word_of};
+use super::dataflow::Work;
+use super::{Bases, Recording, finite, general, transpose};
+use crate::access::extended;
 use crate::amp::Weights;
-use crate::threads::{Flow, Threads, lanes};
+use crate::threads::{Threads, Word, lanes};
+use crate::vectors::Room;
 use crate::{Excesses, Halves, Processor};
+use fearless_simd::{Simd, dispatch};
 
 /// The most tiles in one replay.
 pub const REPLAY_LANES: usize = 32;
+
+/// What each slot holds.
+pub(super) type Slots = [Word<REPLAY_LANES>];
+/// One worker of each tile.
+pub(super) type Team = Threads<REPLAY_LANES>;
 
 /// One tile of a replay.
 pub struct Lane<'l> {
@@ -19,12 +27,18 @@ pub struct Lane<'l> {
     pub excesses: &'l mut Excesses,
 }
 
-/// Each worker's registers, and a matrix unit that no replay uses.
-pub(crate) struct Teams(Vec<Threads<REPLAY_LANES>>, Box<Weights>);
+/// The state of the tiles in a replay.
+pub(crate) struct Batch {
+    slots: Room<u32>,
+    teams: Vec<Team>,
+    /// No replay uses the matrix unit.
+    weights: Box<Weights>,
+}
 
-impl Teams {
+impl Batch {
     pub fn new(workers: usize) -> Self {
-        Self((0..workers).map(Threads::blank).collect(), Weights::new().into())
+        let teams = (0..workers).map(Threads::blank).collect();
+        Self { slots: Room::default(), teams, weights: Weights::new().into() }
     }
 }
 
@@ -32,104 +46,59 @@ impl Processor {
     /// Leaves in each tile's operands what [`Processor::run_in_lockstep`] would.
     pub fn replay(&mut self, recording: &Recording, halves: Halves, tiles: &mut [Lane]) {
         for some in tiles.chunks_mut(REPLAY_LANES) {
-            run(&mut self.teams, recording, halves, some);
+            dispatch!(self.vectors, simd => run(simd, &mut self.batch, recording, halves, some));
         }
     }
 }
 
-#[multiversion::multiversion(targets(
-    "x86_64+avx512f+avx512bw+avx512dq+avx512vl",
-    "x86_64+avx2+fma"
-))]
-fn run(
-    Teams(teams, weights): &mut Teams,
+#[inline(always)]
+fn run<S: Simd>(
+    simd: S,
+    Batch { slots, teams, weights }: &mut Batch,
     recording: &Recording,
     halves: Halves,
     tiles: &mut [Lane],
 ) {
+    let flow = &recording.flow;
+    let slots: &mut Slots = slots.first(flow.slots * REPLAY_LANES).as_chunks_mut().0;
+    transpose::prefetch_first(flow, tiles);
     for team in teams.iter_mut() {
-        team.activate(u32::MAX >> (32 - tiles.len()));
         (team.halves, team.sums, team.mix_factors) = (halves, [[0.0; _]; _], [0; _]);
     }
     let (mut team, mut flags) = (&mut teams[0], [0; REPLAY_LANES]);
-    for &action in &recording.actions {
-        match action {
-            Action::Start { worker, launch } => {
+    for step in &flow.steps {
+        let (from, to) = (usize::from(step.reads[0]), usize::from(step.writes[0]));
+        match step.work {
+            Work::Start { worker, launch } => {
                 team = &mut teams[usize::from(worker)];
                 team.launch(&recording.launches[usize::from(launch)]);
             }
-            Action::Set { register, value } => team.set(register.into(), [value; _]),
-            Action::Load { register, width, region, offset } => {
-                let from = (register.into(), region, offset);
-                match width {
-                    Width::Pair => load::<8>(team, tiles, from, |x| x),
-                    Width::Word => load::<4>(team, tiles, from, |x| x),
-                    Width::Half(op) => load::<2>(team, tiles, from, |x| extended(op, x)),
-                    Width::Byte(op) => load::<1>(team, tiles, from, |x| extended(op, x)),
+            Work::Constant(bits) => slots[to] = [bits; _],
+            Work::Gather(place) => {
+                transpose::gather(simd, &flow.gathered[place as usize], tiles, slots)
+            }
+            Work::Extract { op, shift, mask } => {
+                let word = slots[from];
+                slots[to] = lanes(
+                    #[inline(always)]
+                    |n| extended(op, word[n] >> (shift % 32) & u32::from(mask)),
+                );
+            }
+            Work::Flags => flags = lanes(|lane| flags[lane] | slots[from][lane]),
+            Work::Execute(op, place) => {
+                let it = &recording.instructions[usize::from(place)];
+                if finite::execute(simd, (op, it), step, slots, team).is_none() {
+                    general::execute(it, step, slots, team, weights);
                 }
-            }
-            Action::Store { register, is_pair: true, region, offset } => {
-                store::<8>(team, tiles, (register.into(), region, offset))
-            }
-            Action::Store { register, region, offset, .. } => {
-                store::<4>(team, tiles, (register.into(), region, offset))
-            }
-            Action::Flags { register } => {
-                let raised = team.get(register.into());
-                flags = lanes(|lane| flags[lane] | raised[lane]);
-            }
-            Action::Integer(place) => {
-                let outcome = team.calculate(&recording.instructions[place as usize], (0, 0), None);
-                assert!(matches!(outcome, Ok(Flow::Next)), "it ran when it was recorded");
-            }
-            Action::Float(place) => {
-                let it = &recording.instructions[place as usize];
-                assert!(team.compute(it, weights).is_ok(), "it ran when it was recorded");
-                team.retire(it);
             }
         }
     }
-    for team in teams.iter_mut() {
-        let own = tiles.iter_mut().zip(&mut team.saturation);
-        let own = own.filter(|it| it.1.count > 0);
-        own.for_each(|(tile, counted)| tile.excesses.saturation.add(std::mem::take(counted)));
+    transpose::scatter(simd, flow, slots, tiles);
+    for team in teams.iter_mut().filter(|it| it.saturation.iter().any(|it| it.count > 0)) {
+        let counts = std::mem::take(&mut team.saturation);
+        tiles.iter_mut().zip(counts).for_each(|(tile, it)| tile.excesses.saturation.add(it));
     }
     for (tile, flags) in tiles.iter_mut().zip(flags) {
         tile.excesses.has_overflowed |= flags & ipu_isa::csr::FP_OVERFLOW != 0;
-    }
-}
-
-impl Lane<'_> {
-    #[inline(always)]
-    fn at<const BYTES: usize>(&mut self, region: u8, offset: i32) -> &mut [u8] {
-        let address = self.bases.0[usize::from(region) % REGIONS].wrapping_add_signed(offset);
-        &mut self.memory[address as usize..address as usize + BYTES]
-    }
-}
-
-#[inline(always)]
-fn load<const BYTES: usize>(
-    team: &mut Threads<REPLAY_LANES>,
-    tiles: &mut [Lane],
-    (first, region, offset): (u32, u8, i32),
-    extend: impl Fn(u32) -> u32,
-) {
-    for (lane, tile) in tiles.iter_mut().enumerate() {
-        for (word, bytes) in tile.at::<BYTES>(region, offset).chunks(4).enumerate() {
-            *team.lane(first.wrapping_add(word as u32), lane) = extend(word_of(bytes));
-        }
-    }
-}
-
-#[inline(always)]
-fn store<const BYTES: usize>(
-    team: &mut Threads<REPLAY_LANES>,
-    tiles: &mut [Lane],
-    (first, region, offset): (u32, u8, i32),
-) {
-    for (lane, tile) in tiles.iter_mut().enumerate() {
-        let (low, high) = (*team.lane(first, lane), *team.lane(first.wrapping_add(1), lane));
-        let bytes = (u64::from(high) << 32 | u64::from(low)).to_le_bytes();
-        tile.at::<BYTES>(region, offset).copy_from_slice(&bytes[..BYTES]);
     }
 }
