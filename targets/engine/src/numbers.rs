@@ -101,22 +101,6 @@ impl Format {
         f32::from_bits(size | (bits & self.sign) << self.sign.leading_zeros())
     }
 
-    /// The exponent that `x` has in the format, where an f32 keeps its own.
-    #[inline(always)]
-    fn exponent(self, x: f32) -> u32 {
-        (x.to_bits() & 0x7f80_0000).max(power_of_two(self.least_exponent).to_bits())
-    }
-
-    /// `x` with no more digits than the format has. It may be beyond the format's range.
-    #[inline(always)]
-    pub fn round(self, x: f32) -> f32 {
-        let exponent = self.exponent(x);
-        // Beside this number, an f32 has the spacing that the format has near x.
-        let anchor =
-            f32::from_bits(exponent.wrapping_add((23 - self.fraction_bits) << 23 | 1 << 22));
-        f32::from_bits(((x + anchor) - anchor).to_bits() | x.to_bits() & 1 << 31)
-    }
-
     /// Rounds to nearest, ties to even. In f16, what is too large gives the bits of an infinity.
     /// In f8 it saturates, and an infinity gives NaN.
     #[inline(always)]

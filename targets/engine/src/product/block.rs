@@ -4,7 +4,7 @@ use crate::Halves;
 use crate::amp::Row;
 use crate::numbers::{F16, settled};
 use crate::prefetch::Wanted;
-use crate::threads::lanes;
+use crate::threads::{keep_whole, lanes};
 use crate::vectors::{halves_of, narrow, widen};
 use bytemuck::bytes_of;
 use fearless_simd::prelude::*;
@@ -12,6 +12,8 @@ use fearless_simd::{f32x16, u32x16};
 
 /// Between so many, the host is told of some lines that the next call needs.
 pub(super) const DEPTHS_A_TURN: usize = 4;
+/// So many are done together where values are not finite.
+const EXACT_ROWS: usize = 8;
 /// The least size that rounds to an infinity in f16.
 const OVERFLOWS_F16: f32 = 65520.0;
 
@@ -119,47 +121,62 @@ impl<const DEPTH: usize> Block<'_, DEPTH> {
     /// For any values. Says whether a sum overflowed.
     #[inline(never)]
     fn exactly<S: Simd, const NARROW: bool>(&mut self, simd: S) -> bool {
-        let (kind, mut has_overflowed) = (self.halves, false);
-        let operand = |x: f32| if DEPTH == 16 { kind.admit(x) } else { x };
         simd.vectorize(
             #[inline(always)]
             || {
-                let mut all = [[0.0; 16]; 16];
-                let (all, size) = (&mut all[..self.rows], Self::ROW_BYTES);
-                let rows = all.iter_mut().zip(self.sums.chunks_exact(size));
-                for (sums, stored) in rows.filter(|_| self.adds) {
-                    let held = *load::<S, NARROW>(simd, stored);
-                    *sums = lanes(|n| if NARROW { kind.admit(held[n]) } else { held[n] });
+                let mut has_overflowed = false;
+                for first in (0..self.rows).step_by(EXACT_ROWS) {
+                    has_overflowed |= self.some_exactly::<S, NARROW>(simd, first);
                 }
-                for (inputs, weights) in self.inputs.chunks_exact(self.rows).zip(self.weights) {
-                    for (depth, weights) in weights.iter().enumerate() {
-                        let weights = f32x16::simd_from(simd, lanes(|n| operand(weights[n])));
-                        for (sums, inputs) in all.iter_mut().zip(inputs) {
-                            let input = f32x16::splat(simd, operand(inputs[depth]));
-                            *sums = *input.mul_add_precise(weights, f32x16::simd_from(simd, *sums));
-                        }
-                    }
-                    for sum in all.as_flattened_mut().iter_mut().filter(|_| NARROW) {
-                        let rounded = F16.round(*sum);
-                        let overflows = rounded.abs() > F16.largest;
-                        *sum = if overflows { kind.limit().copysign(rounded) } else { rounded };
-                        has_overflowed |= overflows;
-                    }
-                }
-                for (sums, stored) in all.iter().zip(self.sums.chunks_exact_mut(size)) {
-                    if NARROW {
-                        let halves: [u16; 16] = lanes(
-                            #[inline(always)]
-                            |n| F16.narrow(sums[n]) as u16,
-                        );
-                        stored.copy_from_slice(bytes_of(&halves));
-                    } else {
-                        let words: [u32; 16] = lanes(|n| settled(sums[n]));
-                        stored.copy_from_slice(&bytes_of(&words)[..size]);
-                    }
-                }
+                has_overflowed
             },
-        );
+        )
+    }
+
+    /// [`EXACT_ROWS`] from `first` on. The last row stands in for any that the block lacks.
+    #[inline(always)]
+    fn some_exactly<S: Simd, const NARROW: bool>(&mut self, simd: S, first: usize) -> bool {
+        let (kind, size, mut has_overflowed) = (self.halves, Self::ROW_BYTES, false);
+        let rows: [usize; EXACT_ROWS] = lanes(|row| (first + row).min(self.rows - 1));
+        let operand = |x: f32| if DEPTH == 16 { kind.admit(x) } else { x };
+        let mut sums = [f32x16::splat(simd, 0.0); EXACT_ROWS];
+        for (sums, row) in sums.iter_mut().zip(rows).filter(|_| self.adds) {
+            let held = *load::<S, NARROW>(simd, &self.sums[row * size..][..size]);
+            *sums = lanes(|n| if NARROW { kind.admit(held[n]) } else { held[n] }).simd_into(simd);
+        }
+        for (inputs, weights) in self.inputs.chunks_exact(self.rows).zip(self.weights) {
+            let mut lines = [[0.0; DEPTH]; EXACT_ROWS];
+            for (line, row) in lines.iter_mut().zip(rows) {
+                *line = lanes(|depth| operand(inputs[row][depth]));
+                keep_whole(line);
+            }
+            for (depth, weights) in weights.iter().enumerate() {
+                let weights = f32x16::simd_from(simd, lanes(|n| operand(weights[n])));
+                for row in 0..EXACT_ROWS {
+                    let input = f32x16::splat(simd, lines[row][depth]);
+                    sums[row] = input.mul_add_precise(weights, sums[row]);
+                }
+            }
+            for sums in &mut sums[..if NARROW { EXACT_ROWS } else { 0 }] {
+                let rounded = widen(simd, narrow(simd, *sums));
+                let overflows = rounded.abs().simd_eq(f32::INFINITY);
+                let limits = f32x16::splat(simd, kind.limit()).copysign(rounded);
+                *sums = overflows.select(limits, rounded);
+                has_overflowed |= overflows.any_true();
+            }
+        }
+        for (sums, stored) in sums.iter().zip(self.sums[first * size..].chunks_exact_mut(size)) {
+            if NARROW {
+                let halves: [u16; 16] = lanes(
+                    #[inline(always)]
+                    |n| F16.narrow(sums[n]) as u16,
+                );
+                stored.copy_from_slice(bytes_of(&halves));
+            } else {
+                let words: [u32; 16] = lanes(|n| settled(sums[n]));
+                stored.copy_from_slice(&bytes_of(&words)[..size]);
+            }
+        }
         has_overflowed
     }
 }
