@@ -13,8 +13,8 @@ mod view;
 mod window;
 
 pub use ipu_tensor::{
-    Follower, GROUP, GridDim, Lanes, Layout, Loop, MemoryClass, Nest, PerAxis, PerOperand, Shard,
-    Sharded,
+    Cut, Follower, GROUP, GridDim, Lanes, Layout, Loop, MemoryClass, Nest, PerAxis, PerOperand,
+    Shard, Sharded,
 };
 pub use movement::{Message, Messages, Movement, Run, keeps_groups};
 pub use pairing::reshape_groups;

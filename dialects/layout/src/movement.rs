@@ -1,7 +1,7 @@
 //! What moves between two layouts.
 
 use crate::pairing::{Links, Pairing, Stretch};
-use crate::{GROUP, Loop, Nest, PerAxis, Shard, Sharded, View};
+use crate::{Cut, GROUP, Loop, Nest, PerAxis, Shard, Sharded, View};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -90,12 +90,16 @@ impl<'a> Movement<'a> {
     pub fn messages(&self) -> Messages {
         // Shards that store the same extents have the same strides.
         let mut kinds = IndexSet::with_hasher(FxBuildHasher);
-        let mut kind_of = |side: Sharded, tile| kinds.insert_full(side.shard(tile).stored).0;
+        let [source, target] = [self.from, self.to].map(|side| (side.cuts(), &side.layout.grain));
+        let mut kind_of = |(cuts, grain): &(Vec<Cut>, &Vec<usize>), tile| {
+            let stored = cuts.iter().zip(*grain).map(|(cut, &it)| cut.on(tile).len().div_ceil(it));
+            kinds.insert_full(stored.collect::<PerAxis<_>>()).0
+        };
         let source_kinds =
-            (0..self.from.layout.tiles()).map(|tile| kind_of(self.from, tile)).collect_vec();
+            (0..self.from.layout.tiles()).map(|tile| kind_of(&source, tile)).collect_vec();
         let (mut list, mut examples, mut known) = (Vec::new(), Vec::new(), FxHashMap::default());
         for to in self.to.first_holders() {
-            let kind = kind_of(self.to, to);
+            let kind = kind_of(&target, to);
             for (from, links) in
                 self.sources(to).into_iter().filter(|(from, _)| !self.is_local(*from, to))
             {

@@ -81,7 +81,8 @@ fn exact_quotient(whole: usize, part: usize) -> Option<usize> {
 
 /// Whether `axes`, which the grid cuts at `places`, lie as one axis in equal parts would.
 fn is_one_axis(Sharded { shape, layout }: Sharded, axes: &[usize], places: &[usize]) -> bool {
-    let order = layout.order.iter().copied().filter(|&axis| shape[axis] > 1).collect_vec();
+    let takes_room = |&axis: &usize| shape[axis] > 1 || layout.grain[axis] > 1;
+    let order = layout.order.iter().copied().filter(takes_room).collect_vec();
     let is_even =
         |&axis: &usize| shape[axis].is_multiple_of(layout.grain[axis] * layout.parts(axis));
     let has_panels =

@@ -1,6 +1,8 @@
 //! Random layouts and views, checked element by element.
 
-use ipu_layout::{GROUP, GridDim, Lanes, Layout, Movement, Sharded, View, Window, keeps_groups, reshaped};
+use ipu_layout::{
+    GROUP, GridDim, Lanes, Layout, Movement, Sharded, View, Window, keeps_groups, reshaped,
+};
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng as Rng;
@@ -250,7 +252,9 @@ fn a_reshaped_layout_leaves_every_element_where_it_is() {
         let vector_axis = from.len().checked_sub(rng.random_range(1..4));
         let mut layout = random_layout(rng, &from, vector_axis);
         if rng.random() {
-            layout.order.sort_by_key(|&axis| (layout.lanes == Lanes::Rows && Some(axis) == vector_axis, axis));
+            layout.order.sort_by_key(|&axis| {
+                (layout.lanes == Lanes::Rows && Some(axis) == vector_axis, axis)
+            });
         }
         let old = Sharded { shape: &from, layout: &layout };
         let Some(renamed) = reshaped(old, &to) else { continue };

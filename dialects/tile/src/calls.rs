@@ -82,28 +82,30 @@ impl<'a> Compute<'a> {
         let movement = self.movement();
         let (mut variants, mut known) =
             (IndexSet::with_hasher(FxBuildHasher), FxHashMap::default());
+        let cuts: Vec<_> = self.operands().map(|operand| operand.sharded().cuts()).collect();
+        // But for gaps, only these care where a shard starts, and only along one axis of one operand.
+        let placed = match *self.geometry {
+            Geometry::Gather { axis } => Some((1, axis)),
+            Geometry::OneHot { axis } => Some((0, axis)),
+            _ => self.is_by_part().then(|| (0, self.row_axis())),
+        };
         let variant = |tile: usize| {
             if let Some(movement) = &movement {
                 return variants.insert_full(self.launch(movement.local_pieces(tile), &[])).0
                     as u32;
             }
-            let shards: SmallVec<[_; 4]> =
-                self.operands().map(|operand| operand.sharded().shard(tile)).collect();
-            if let Geometry::Gaps(_) = self.geometry {
-                return variants.insert_full(self.calls_on(&shards)).0 as u32;
-            }
-            // Otherwise only a look-up, a one-hot or a part of a row cares where in its tensor a shard starts.
-            let first_row = match *self.geometry {
-                Geometry::Gather { axis } => shards[1].ranges[axis].start,
-                Geometry::OneHot { axis } => shards[0].ranges[axis].start,
-                _ if self.is_by_part() => shards[0].ranges[self.row_axis()].start,
-                _ => 0,
+            let shards = || -> SmallVec<[_; 4]> {
+                self.operands().map(|operand| operand.sharded().shard(tile)).collect()
             };
-            let extents = shards.iter().flat_map(|shard| &shard.ranges).map(|range| range.len());
-            let key: SmallVec<[_; 16]> = extents.chain([first_row]).collect();
-            *known
-                .entry(key)
-                .or_insert_with(|| variants.insert_full(self.calls_on(&shards)).0 as u32)
+            let mut variant = || variants.insert_full(self.calls_on(&shards())).0 as u32;
+            if let Geometry::Gaps(_) = self.geometry {
+                return variant();
+            }
+            let extents = cuts.iter().flatten().map(|cut| cut.on(tile).len());
+            let start =
+                placed.map(|(operand, axis): (usize, usize)| cuts[operand][axis].on(tile).start);
+            let key: SmallVec<[_; 16]> = extents.chain(start).collect();
+            *known.entry(key).or_insert_with(variant)
         };
         let of_tile = (0..self.output.layout.tiles()).map(variant).collect();
         Launch { variants: variants.into_iter().collect(), of_tile }

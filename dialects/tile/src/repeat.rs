@@ -13,7 +13,8 @@ pub struct Repeat {
     pub trips: usize,
     /// The body, as places in [`Program::steps`].
     pub steps: Range<usize>,
-    /// The buffers that the body declares. None keeps its contents from trip to trip.
+    /// The buffers that the body declares. None keeps its contents from trip to trip:
+    /// one whose zeros must last is [hoisted](Program::hoist).
     /// The first ones stand for the sequences, and each is a view of its first member.
     pub buffers: Range<BufferId>,
     /// For each sequence, the weight or the state of each trip.

@@ -5,7 +5,7 @@
 use crate::room::Room;
 use ipu_layout::{GROUP, View};
 use ipu_machine::Target;
-use ipu_tile::{Action, BufferId, Geometry, Kernel, Program, Repeat};
+use ipu_tile::{Action, BufferId, Geometry, Kernel, Program, Repeat, Step};
 use itertools::Itertools;
 
 pub(crate) fn hoist(program: &mut Program, target: &Target) {
@@ -40,18 +40,31 @@ pub(crate) fn hoist(program: &mut Program, target: &Target) {
 fn lasting_clear(program: &Program, repeat: &Repeat, step: usize) -> Option<BufferId> {
     let (geometry, cleared) = clear(program, &program.steps[step].action)?;
     let (owner, body) = (program.owner(cleared), &program.steps[repeat.steps.clone()]);
-    let is_own = |buffer: BufferId| program.owner(buffer) == owner;
-    let is_cleared_whole = |buffer: BufferId| {
+    let has_zero_padding = |buffer: BufferId| {
         body.iter().any(|it| clear(program, &it.action) == Some((&Geometry::Aligned, buffer)))
+            && writers_keep_zeros(program, body, program.owner(buffer), |_, _, _| false)
     };
     // A move carries whole groups, and so the padding of a group that is not full.
     let spares = |from: BufferId, view: &View, to: BufferId| {
         let ty = &program.buffers[to].ty;
         *geometry != Geometry::Padding
             || ty.layout.vector_axis().is_none_or(|it| ty.tensor.shape[it].is_multiple_of(GROUP))
-            || *view == View::Same && is_cleared_whole(from)
+            || *view == View::Same && has_zero_padding(from)
     };
-    let keeps_zeros = |action: &Action| match action {
+    let is_carried = repeat.carried.iter().any(|it| program.owner(it.next) == owner);
+    let is_scratch = repeat.buffers.contains(&owner) && !is_carried;
+    (is_scratch && writers_keep_zeros(program, body, owner, spares)).then_some(owner)
+}
+
+/// Whether only clears, shuffles, and the moves that `spares` allows write to `owner`.
+fn writers_keep_zeros(
+    program: &Program,
+    body: &[Step],
+    owner: BufferId,
+    spares: impl Fn(BufferId, &View, BufferId) -> bool,
+) -> bool {
+    let is_own = |buffer: BufferId| program.owner(buffer) == owner;
+    body.iter().all(|step| match &step.action {
         Action::Exchange(moves) => {
             moves.iter().all(|it| !is_own(it.to) || spares(it.from, &it.view, it.to))
         }
@@ -62,10 +75,7 @@ fn lasting_clear(program: &Program, repeat: &Repeat, step: usize) -> Option<Buff
             }
         }
         _ => true,
-    };
-    let is_scratch =
-        repeat.buffers.contains(&owner) && !repeat.carried.iter().any(|it| is_own(it.next));
-    (is_scratch && body.iter().all(|it| keeps_zeros(&it.action))).then_some(owner)
+    })
 }
 
 fn clear<'p>(program: &Program, action: &'p Action) -> Option<(&'p Geometry, BufferId)> {

@@ -86,7 +86,7 @@ pub(crate) fn lookup(e: &Emitter, table: DType, index_type: DType) {
             e.plain_trips(last, (&first, &e.steps_by([WIDE_BYTES, 1, WORD_BYTES])), |at| {
                 let index = rows.load_index(e, index_type, at[2]);
                 let is_row = b.build_and(index.is_short, e.compare(ULT, index.place, rows.all), "");
-                e.stop_if(b.build_not(is_row.built(), "").built(), || {
+                e.stop_unless(is_row.built(), || {
                     e.call(BAD_INDEX, &index.words.map(Into::into));
                 });
                 copy_group(e, table, [at[0], rows.locate(e, (index.place, None), at[1], zeros)]);

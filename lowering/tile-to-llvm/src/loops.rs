@@ -107,10 +107,10 @@ impl<'c> Emitter<'c, '_> {
         b.position_at_end(after);
     }
 
-    /// If the condition holds, `report` must stop the tile.
-    pub fn stop_if(&self, condition: IntValue<'c>, report: impl FnOnce()) {
+    /// Unless the condition holds, `report` must stop the tile.
+    pub fn stop_unless(&self, condition: IntValue<'c>, report: impl FnOnce()) {
         let [stop, go_on] = ["stop", "sound"].map(|name| self.block(name));
-        self.builder.build_conditional_branch(condition, stop, go_on).built();
+        self.builder.build_conditional_branch(condition, go_on, stop).built();
         self.builder.position_at_end(stop);
         report();
         self.builder.build_unreachable().built();

@@ -59,7 +59,7 @@ fn widest_panel(operands: &[Operand]) -> i64 {
     operands.iter().map(|own| own.panel_groups).max().unwrap_or(1)
 }
 
-/// The workers' parts of a row, which all its passes keep to.
+/// The workers' parts of a row, or of the stretch of it that a tile stores.
 #[derive(Clone)]
 pub(crate) struct Parts {
     operands: Vec<Operand>,

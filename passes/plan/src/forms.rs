@@ -63,8 +63,7 @@ pub(crate) fn of(graph: &Graph, pins: &[Pin], target: &Target) -> Result<Vec<Gra
     let first = prepared(graph, row_bytes)?;
     let mut smaller = Vec::from_iter(parted(&first)?);
     smaller.extend(in_pieces(graph, target.tiles)?.map(|it| prepared(&it, row_bytes)).transpose()?);
-    // A pin would name several ops there.
-    let hidden = by_hidden_columns(graph, target.tiles)?.filter(|_| pins.is_empty());
+    let hidden = by_hidden_columns(graph, target.tiles)?;
     smaller.extend(hidden.map(|it| prepared(&it, row_bytes)).transpose()?);
     let streamed = streamed(&first, target.tiles)?;
     if streamed.is_empty() {

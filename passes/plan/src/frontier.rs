@@ -39,7 +39,7 @@ pub(crate) struct Found {
     pub price: Price,
 }
 
-/// The plans, largest first, and how many decisions were priced.
+/// The plans, largest first, and the most decisions that were priced for one budget.
 ///
 /// `forms` are equivalent graphs. Those after the first save memory, so their searches
 /// start a little above where the first one ends.
@@ -70,7 +70,7 @@ pub(crate) fn descend(
             };
             let mut search = Search::new(space, tasks, budget, used, beam);
             let decisions = search.run()?;
-            priced += search.priced;
+            priced = search.priced.max(priced);
             let cost = decisions.last().map_or(Cost::default(), |last| last.total);
             found.push(Found { form, decisions, cost, budget, price: prices[0] });
             if budget.excess(&cost, 0.0) == 0.0 {

@@ -152,7 +152,7 @@ impl<'a> Plans<'a> {
         explain::explain(&mut self.space, &self.forms[found.form], found)
     }
 
-    /// The search's work: how many ways to run an op it has priced, relayouts and all.
+    /// The work for one budget: the most ways to run an op that a search priced, relayouts and all.
     pub fn priced(&self) -> usize {
         self.priced
     }

@@ -71,7 +71,7 @@ fn work_grows_about_linearly_with_operands() {
         search(graph, node)
     };
     let [(four, _), (eight, _), (sixteen, plan)] = [4, 8, 16].map(concat);
-    assert!(eight <= 3 * four && sixteen <= 3 * eight, "{four}, {eight}, {sixteen}");
+    assert!(2 * eight <= 5 * four && 2 * sixteen <= 5 * eight, "{four}, {eight}, {sixteen}");
     assert!(plan.nodes().iter().any(|node| node.op == Op::Relayout));
 
     let mut graph = Graph::default();

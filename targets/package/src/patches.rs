@@ -66,12 +66,13 @@ impl Package {
                 Action::Compute { vertex, launch, operands } => {
                     let scales =
                         repeat.scales.iter().position(|it| repeat.steps.start + it.0 == index);
-                    let mut first = 0;
+                    let (mut first, sequences) =
+                        (0, Vec::from_iter(operands.iter().map(|&it| sequence(it))));
                     for call in self.launches[*launch].calls(tile) {
                         for &(word, binding) in &self.vertices[*vertex].bindings {
                             let change = match binding {
                                 Binding::Address(operand) => {
-                                    sequence(operands[operand]).map(Change::Address)
+                                    sequences[operand].map(Change::Address)
                                 }
                                 Binding::Scale(number, form) => {
                                     scales.map(|it| Change::Scale(it, number, form))

@@ -28,7 +28,7 @@ pub use per_tile::PerTile;
 pub use relay::{MAX_CHIPS, Prototype, Relay};
 pub use reservation::{Reservation, Support};
 pub use shard::{Follower, PerAxis, Shard};
-pub use sharded::Sharded;
+pub use sharded::{Cut, Sharded};
 pub use tensor::Tensor;
 pub use types::{DType, MAX_ELEMENTS, MAX_RANK, TensorType, broadcast_shapes};
 pub use work::Work;

@@ -12,6 +12,23 @@ pub struct Sharded<'a> {
     pub layout: &'a Layout,
 }
 
+/// The parts of one axis, in the order of the grid.
+pub struct Cut {
+    stride: u32,
+    ranges: Vec<Range<usize>>,
+}
+
+impl Cut {
+    /// The indices that a tile of the grid holds.
+    #[inline]
+    pub fn on(&self, tile: usize) -> &Range<usize> {
+        match &self.ranges[..] {
+            [whole] => whole,
+            ranges => &ranges[(tile as u32 / self.stride % ranges.len() as u32) as usize],
+        }
+    }
+}
+
 impl Sharded<'_> {
     /// The indices of `axis` in one of its parts. Parts differ by at most one grain.
     pub fn part(&self, axis: usize, part: usize) -> Range<usize> {
@@ -39,21 +56,26 @@ impl Sharded<'_> {
         (part + parts - self.layout.first_part(axis)) % parts * self.tile_stride(axis)
     }
 
+    /// How `axis` is cut. For many tiles, this is quicker to ask than [`Self::shard`].
+    pub fn cut(&self, axis: usize) -> Cut {
+        let (parts, first) = (self.layout.parts(axis), self.layout.first_part(axis));
+        let ranges = (first..parts).chain(0..first).map(|part| self.part(axis, part));
+        Cut { stride: self.tile_stride(axis).max(1) as u32, ranges: ranges.collect() }
+    }
+
+    /// The same for every axis.
+    pub fn cuts(&self) -> Vec<Cut> {
+        (0..self.shape.len()).map(|axis| self.cut(axis)).collect()
+    }
+
     /// Whether some tile holds an element in both, which have one shape.
     pub fn meets_on_a_tile(&self, other: Sharded) -> bool {
         let is_cut = |&axis: &usize| self.layout.parts(axis).min(other.layout.parts(axis)) > 1;
-        // For each axis that both cut: each side's stride, and its parts in the order of the grid.
-        let in_order = |side: &Sharded, axis: usize| {
-            let (parts, first) = (side.layout.parts(axis), side.layout.first_part(axis));
-            let ranges = (first..parts).chain(0..first).map(|part| side.part(axis, part));
-            (side.tile_stride(axis), ranges.collect::<Vec<_>>())
-        };
         let axes = (0..self.shape.len()).filter(is_cut);
-        let cuts: Vec<_> =
-            axes.map(|axis| [in_order(self, axis), in_order(&other, axis)]).collect();
+        let cuts: Vec<_> = axes.map(|axis| [self.cut(axis), other.cut(axis)]).collect();
         (0..self.layout.tiles().min(other.layout.tiles())).any(|tile| {
             cuts.iter().all(|sides| {
-                let [a, b] = sides.each_ref().map(|(stride, all)| &all[tile / stride % all.len()]);
+                let [a, b] = sides.each_ref().map(|cut| cut.on(tile));
                 a.start < b.end && b.start < a.end
             })
         })
@@ -98,12 +120,20 @@ impl Sharded<'_> {
 
     /// The lowest tile of each distinct shard, rising.
     pub fn first_holders(&self) -> impl Iterator<Item = usize> {
-        (0..self.layout.tiles()).filter(|&tile| self.first_holder(tile) == tile)
+        self.reached_by(|dim| matches!(dim, GridDim::Split { .. })).into_iter()
     }
 
     /// What to add to a shard's first holder to reach each of its holders, rising from 0.
     pub fn copy_offsets(&self) -> Vec<usize> {
-        (0..self.layout.tiles()).filter(|&tile| self.first_holder(tile) == 0).collect()
+        self.reached_by(|dim| matches!(dim, GridDim::Copies(_)))
+    }
+
+    /// The tiles that are at 0 in every other dimension of the grid, rising.
+    fn reached_by(&self, is_walked: impl Fn(GridDim) -> bool) -> Vec<usize> {
+        self.grid_strides().filter(|it| is_walked(it.0)).fold(vec![0], |inner, (dim, stride)| {
+            let steps = (0..dim.size()).map(|step| step * stride);
+            steps.flat_map(|step| inner.iter().map(move |it| step + it)).collect()
+        })
     }
 
     /// The shard on `tile`, which must be below [`Layout::tiles`].

@@ -133,3 +133,34 @@ func.func @a_total_starts_as_zeros_and_grows_in_place(%a: tensor<4x16x16xf16>) -
   }
   return %y : !x
 }
+
+// -----
+
+!host = tensor<16x6xf16>
+!rows = tensor<16x6xf16, #nn.layout<grid [], grain [1, 4], order [d0, d1]>>
+!win = tensor<1x16x6xf16, #nn.layout<grid [], grain [1, 1, 4], order [d0, d1, d2]>>
+!x = tensor<1x16x6xf16, #nn.layout<grid [], grain [1, 1, 16], order [d0, d2/16, d1]>>
+!w = tensor<6x6xf16, #nn.layout<grid [], grain [16, 16], order [d0/16, d1]>>
+!large = tensor<16384xf16, #nn.layout<grid [], grain [4], order [d0]>>
+// The windows were cleared whole, but their ragged groups arrive with the padding of the rows.
+// CHECK-LABEL: @padding_that_windows_bring_is_cleared_in_each_trip
+// CHECK: tile.repeat 3
+// CHECK: tile.compute @zero_f16 {{.*}}<padding>
+// CHECK: tile.compute @amp_f16
+func.func @padding_that_windows_bring_is_cleared_in_each_trip(%a: !host, %b: tensor<16384xf16>) -> (!rows, !large) {
+  %c = nn.constant dense<1.0> : tensor<6x6xf16>
+  %w = nn.distribute %c : tensor<6x6xf16> -> !w
+  %x = nn.distribute %a : !host -> !rows
+  %large = nn.distribute %b : tensor<16384xf16> -> !large
+  %y = nn.repeat 3 carry %h = %x : !rows -> !rows {
+    %e = nn.div %h, %x : !rows, !rows -> !rows
+    %l = nn.mul %e, %x : !rows, !rows -> !rows
+    %p = nn.windows %l axes [0] strides [1] dilations [1] before [1] : !rows -> !win
+    %0 = nn.relayout %p : !win -> !x
+    %1 = nn.contract "tmk,kn->tmn" %0, %w : !x, !w -> !x
+    %2 = nn.reshape %1 : !x -> !rows
+    %3 = nn.add %2, %h : !rows, !rows -> !rows
+    nn.yield %3 : !rows
+  }
+  return %y, %large : !rows, !large
+}

@@ -9,7 +9,7 @@ use ipu_ops::{Definitions, Placement, Site};
 use itertools::Itertools;
 
 /// A larger row takes longer to reach every tile than a second exchange does.
-const MOST_REPEATED_BYTES: usize = 8192;
+const LONGEST_REPEATED_ROW_BYTES: usize = 8192;
 
 pub(super) fn choices(
     types: &mut Types,
@@ -43,8 +43,9 @@ pub(super) fn choices(
         // If every tile does a small op for itself, the next needs no exchange.
         let repeated =
             |layout: &Layout| layout.clone().with_grid([GridDim::Copies(site.target.tiles)]);
-        let is_small =
-            op.is_row_op() && result.tiles() == 1 && kind.result.bytes() <= MOST_REPEATED_BYTES;
+        let is_small = op.is_row_op()
+            && result.tiles() == 1
+            && kind.result.bytes() <= LONGEST_REPEATED_ROW_BYTES;
         let everywhere = is_small.then(|| Placement {
             operands: operands.iter().map(repeated).collect(),
             result: repeated(result),

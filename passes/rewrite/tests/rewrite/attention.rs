@@ -95,9 +95,10 @@ fn three_products(rows: usize) -> Graph {
 fn products_whose_parts_are_moved_anyway_merge_at_any_size() {
     let mut b = Builder::new(0);
     let x = b.input(&[1024, 64]);
-    let outputs = [(); 3].map(|()| b.linear(x, 64)).map(|it| b.softmax(it));
+    let outputs = [(); 3].map(|()| b.linear(x, 64)).map(|it| b.transpose(it, &[1, 0]));
     let few_tiles = Target::named(DEFAULT_TARGET, Some(16)).unwrap();
-    let rewritten = ipu_rewrite::rewrite(&b.finish(&outputs), &Options::default(), Chip::whole(&few_tiles));
+    let rewritten =
+        ipu_rewrite::rewrite(&b.finish(&outputs), &Options::default(), Chip::whole(&few_tiles));
     assert_eq!(fired(&rewritten.unwrap().1, "merge-products"), 1);
 }
 

@@ -59,18 +59,17 @@ fn receiving(program: &Program, moves: &[Move], target: &Target) -> Vec<u64> {
             if copies.get(1) == Some(&1) { fabric.paired_word_bytes } else { fabric.word_bytes };
         // A piece is local only if all of its receivers hold it.
         let holders = if from.layout.copies() >= copies.len() { from.layout.tiles() } else { 0 };
+        let [sources, targets] = [from, to].map(|it| it.sharded().cuts());
         for first in to.sharded().first_holders() {
-            let wanted = to.sharded().shard(first).ranges;
-            let held = (first < holders).then(|| from.sharded().shard(first).ranges);
-            let local = held.map_or(0, |held| match one.view {
-                View::Same => {
-                    let shared = |(a, b): (&Range<usize>, &Range<usize>)| {
-                        a.start.max(b.start)..a.end.min(b.end)
-                    };
-                    elements(held.iter().zip(&wanted).map(shared))
-                }
+            let [held, wanted] =
+                [&sources, &targets].map(|cuts| cuts.iter().map(move |it| it.on(first).clone()));
+            let shared =
+                |(a, b): (Range<usize>, Range<usize>)| a.start.max(b.start)..a.end.min(b.end);
+            let local = match one.view {
+                _ if first >= holders => 0,
+                View::Same => elements(held.zip(wanted.clone()).map(shared)),
                 _ => elements(held),
-            });
+            };
             let bytes = elements(wanted).saturating_sub(local) * to.tensor.dtype.bytes();
             copies
                 .iter()

@@ -70,7 +70,7 @@ impl<'a> Frontier<'a> {
         let count = if rayon::current_num_threads() > 1 { PREPARED } else { 0 };
         let plans = rayon::in_place_scope(|scope| {
             let target = options.target;
-            let prepare = |plan: Graph| scope.spawn(move |_| trial::prepare(&plan, target));
+            let prepare = |plan: Graph| scope.spawn(move |_| trial::prepare(plan, target));
             Plans::search_showing(graph, options, count, prepare)
         })?;
         Ok(Self { estimates: plans.estimates(), plans, trials })

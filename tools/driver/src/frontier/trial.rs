@@ -37,6 +37,20 @@ struct Trial {
 }
 
 impl Trial {
+    fn of(graph: Graph, target: &Target) -> Result<Self, Error> {
+        let program = ipu_tile_to_llvm::sized(ipu_nn_to_tile::lower(&graph, target)?, target)?;
+        Ok(Self {
+            graph,
+            program,
+            lower_bound: None,
+            peak: None,
+            placed: None,
+            cycles: 0,
+            host_bytes: 0,
+            may_leave_interleaved: false,
+        })
+    }
+
     /// Places it on the whole chip, and times it if it is within `budget`.
     fn advance(&mut self, chip: ipu_memory::Options, budget: u64) -> Result<Outcome, Error> {
         let peak = match &mut self.peak {
@@ -62,10 +76,9 @@ impl Trial {
 
 /// Does the slow part of a trial, whose results are remembered: code, and schedules. A fault is
 /// left for the trial to report.
-pub(crate) fn prepare(plan: &Graph, target: &Target) {
-    if let Ok(program) = ipu_nn_to_tile::lower(plan, target) {
-        drop(ipu_tile_to_llvm::codes_of(&program, target));
-        ipu_exchange::Phases::of(&program, target);
+pub(crate) fn prepare(plan: Graph, target: &Target) {
+    if let Ok(trial) = Trial::of(plan, target) {
+        ipu_exchange::Phases::of(&trial.program, target);
     }
 }
 
@@ -105,12 +118,12 @@ impl<'a> Trials<'a> {
         budget: u64,
     ) -> Result<Vec<Outcome>, Error> {
         let chip = self.memory(u64::MAX);
-        for &plan in list.iter().chain(later) {
-            if !self.trials.contains_key(&plan) {
-                let trial = self.lowered(plans, plan, MemoryClass::Interleaved)?;
-                self.trials.insert(plan, trial);
-            }
-        }
+        let new = list.iter().chain(later).filter(|plan| !self.trials.contains_key(plan));
+        let graphs: Vec<_> =
+            new.map(|&it| (it, plans.graph(it, MemoryClass::Interleaved))).collect();
+        let lower = |(plan, graph): (_, Result<_, _>)| Ok((plan, Trial::of(graph?, chip.target)?));
+        let lowered: Vec<Result<_, Error>> = graphs.into_par_iter().map(lower).collect();
+        self.trials.extend(lowered.into_iter().collect::<Result<Vec<_>, _>>()?);
         let work = |(plan, trial): (&usize, &mut Trial)| {
             if later.contains(plan) && trial.lower_bound.is_none() {
                 trial.lower_bound = Some(least_cycles(&trial.program, chip.target));
@@ -131,7 +144,8 @@ impl<'a> Trials<'a> {
         {
             trial = Trial {
                 lower_bound: trial.lower_bound,
-                ..self.lowered(plans, plan, MemoryClass::Any)?
+                may_leave_interleaved: true,
+                ..Trial::of(plans.graph(plan, MemoryClass::Any)?, self.target)?
             };
         }
         let chip = self.memory(u64::MAX);
@@ -149,21 +163,5 @@ impl<'a> Trials<'a> {
     /// No more than the plan's simulated cycles.
     pub fn lower_bound(&self, plan: usize) -> u64 {
         self.trials[&plan].lower_bound.unwrap_or(0)
-    }
-
-    fn lowered(&self, plans: &Plans, plan: usize, weights: MemoryClass) -> Result<Trial, Error> {
-        let graph = plans.graph(plan, weights)?;
-        let program =
-            ipu_tile_to_llvm::sized(ipu_nn_to_tile::lower(&graph, self.target)?, self.target)?;
-        Ok(Trial {
-            graph,
-            program,
-            lower_bound: None,
-            peak: None,
-            placed: None,
-            cycles: 0,
-            host_bytes: 0,
-            may_leave_interleaved: weights == MemoryClass::Any,
-        })
     }
 }

@@ -145,7 +145,8 @@ fn a_paced_cast_may_not_share_an_element_with_its_input() {
 fn a_norm_that_stores_a_part_agrees_with_the_whole() {
     let rng = &mut ChaCha8Rng::seed_from_u64(0);
     for case in 0..24 {
-        let (rows, width) = (*[1, 2, 5].choose(rng).unwrap(), *[33, 48, 70, 400].choose(rng).unwrap());
+        let (rows, width) =
+            (*[1, 2, 5].choose(rng).unwrap(), *[33, 48, 70, 400].choose(rng).unwrap());
         let dtype = ["f16", "f32"].choose(rng).unwrap();
         let [whole, cut] = [(); 2].map(|()| ["d0, d1", "d1/16, d0"].choose(rng).unwrap());
         let cut = if whole.contains('/') { whole } else { cut };
@@ -168,11 +169,14 @@ fn a_norm_that_stores_a_part_agrees_with_the_whole() {
             )
         };
         let apart = "%1 = nn.relayout %0 : !x -> !x\n%y = nn.relayout %1 : !x -> !y";
-        let [fused, apart] = ["%y = nn.relayout %0 : !x -> !y", apart]
-            .map(|ops| compile(parse(&text(ops)), "").unwrap_or_else(|it| panic!("{it}\n{}", text(ops))));
+        let [fused, apart] = ["%y = nn.relayout %0 : !x -> !y", apart].map(|ops| {
+            compile(parse(&text(ops)), "").unwrap_or_else(|it| panic!("{it}\n{}", text(ops)))
+        });
         assert!(fused.vertices.iter().all(|it| it.definition.contains("by part")), "{}", text(""));
         let inputs = random_inputs(&fused, rng);
-        let run = |package, mode| Simulator::load(package, mode).unwrap().run(&inputs).unwrap()[0].to_f32();
+        let run = |package, mode| {
+            Simulator::load(package, mode).unwrap().run(&inputs).unwrap()[0].to_f32()
+        };
         let (found, expected) = (run(&fused, Mode::CHECKED), run(&apart, Mode::FAST));
         assert_eq!(found, run(&fused, Mode::INSTRUCTIONS));
         // A row that one worker takes is summed in another order.
