@@ -242,7 +242,7 @@ fn a_movement_delivers_every_element_and_disturbs_no_other() {
 #[test]
 fn a_reshaped_layout_leaves_every_element_where_it_is() {
     let (rng, mut regridded) = (&mut Rng::seed_from_u64(4), 0);
-    for _ in 0..20_000 {
+    for _ in 0..100_000 {
         // Both shapes group the same factors.
         let factors = [(); 4].map(|()| [1, 2, 2, 3, 4, 8][rng.random_range(0..6)]);
         let [from, to] = [(); 2].map(|()| {
