@@ -13,5 +13,7 @@ func.func @main(%x: tensor<1024x32xf16>) -> tensor<1024x32xf16> {
   %0 = nn.contract "mk,kn->mn" %x, %up : tensor<1024x32xf16>, tensor<32x1024xf16> -> tensor<1024x1024xf16>
   %1 = nn.relu %0 : tensor<1024x1024xf16> -> tensor<1024x1024xf16>
   %2 = nn.contract "mk,kn->mn" %1, %down : tensor<1024x1024xf16>, tensor<1024x32xf16> -> tensor<1024x32xf16>
-  return %2 : tensor<1024x32xf16>
+  // A pin on another op leaves the pieces to be chosen.
+  %3 = nn.tanh %2 {ipu.pin = "grid 16x1"} : tensor<1024x32xf16> -> tensor<1024x32xf16>
+  return %3 : tensor<1024x32xf16>
 }
