@@ -8,7 +8,7 @@ import pytest
 
 from harness import tools
 
-ROW, ONE = "tensor<1x1024xf32>", "tensor<1x1xf32>"
+ROW, ONE = "tensor<1x640xf32>", "tensor<1x1xf32>"
 SPELLED_OUT_NORM = f"""
 func.func @main(%x: {ROW} {{nn.name = "x"}}) -> {ROW} {{
   %mean = nn.reduce mean %x axis 1 : {ROW} -> {ONE}
@@ -27,7 +27,7 @@ func.func @main(%x: {ROW} {{nn.name = "x"}}) -> {ROW} {{
 @pytest.fixture
 def ipu(tmp_path):
     (tmp_path / "norm.mlir").write_text(SPELLED_OUT_NORM)
-    np.savez(tmp_path / "in.npz", x=np.random.default_rng(0).normal(size=(1, 1024)).astype("f4"))
+    np.savez(tmp_path / "in.npz", x=np.random.default_rng(0).normal(size=(1, 640)).astype("f4"))
 
     def call(command, *options):
         words = [tools.IPU, command, "norm.mlir", "--tiles=16", *options]

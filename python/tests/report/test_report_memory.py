@@ -67,7 +67,8 @@ def test_a_failure_in_a_loop_has_the_step_number_of_its_message(blank, layered):
 
 
 def test_what_overflows_a_tile_lies_past_the_end_of_memory(blank, model):
-    check_failure(blank, refused(blank, model, "--tiles=1", "--precision=f16"))
+    whole = "--pin=gelu=grid 1x1"  # In pieces, the hidden tensor would fit.
+    check_failure(blank, refused(blank, model, "--tiles=1", "--precision=f16", whole))
     marked = [it for it in rows(blank, "#buffers") if it["role"].endswith("no room")]
     assert all(int(it["address"], 16) + number(it["size bytes"]) > 0xE7BB0 for it in marked)
     blank.click("#kernels td:text-is('amp_f16')")
