@@ -30,6 +30,7 @@ def Tile_KernelAttr : Ipu_TextAttr<Tile_Dialect, "Kernel", "kernel"> {
     | `NAME f16 by worker of EXPR where PROGRAM` | a [row program](../dialects.md#row-programs), whose first parameter is `EXPR`. With `by tile`, all workers share each row. `by part` is that for an output whose rows are cut: each tile has whole rows of the inputs, and stores its own part. | `aligned` |
     | `NAME f32 from f32 f32 in llvm SOURCE`, or `in asm` | [a function of one row](../dialects.md#written-kernels), with the types of its output and inputs | `aligned` |
     | `sum f16` | the sum of partial results | `aligned` |
+    | `wide_sum f16`, `wide_sum f16 of 6` | the same bits, eight elements to a load, from terms in interleaved memory; the second is for just so many terms | `aligned` |
     | `lookup f16 by i64` | the table rows that the tile has, and zeros for others | `gather d0` |
     | `one_hot f16 by i64` | a fill with the second input, and then the third at each index that falls on the tile | `one_hot d1` |
     | `one_hot f16 by i64 in columns` | the same, a group of indices at a time; the output's vector axis is theirs | `one_hot d1` |

@@ -2,7 +2,7 @@
 //!
 //! A call is loops over its operands. The vertex generator turns each into tables of arguments.
 
-use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
+use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, WIDE_SUM, result_panel};
 use crate::{Geometry, Kernel, Launch, Team, gaps, product};
 use indexmap::IndexSet;
 use ipu_layout::{Follower, GROUP, Loop, Movement, Nest, PerOperand, Shard};
@@ -29,7 +29,7 @@ pub struct Call {
     /// | `amp` | rows; whether to add to the output from the first panel on; for f8, the sum of the scales |
     /// | row kernels | width; each operand's stride for 16 elements of a row, or 32 of an f8 result; `by part`, where the part starts, and its width |
     /// | `pack`, `paced_pack` | elements in a trip; each operand's stride for 16 of them |
-    /// | `sum`, `sum_map` | terms; their stride |
+    /// | `sum`, `wide_sum`, `sum_map` | terms; their stride |
     /// | `sum_pack` | those of `pack`, and then those of `sum` |
     /// | `lookup` | first row here; rows here; rows in all; their stride |
     /// | `one_hot` | as `lookup`, of the new axis; groups to fill first |
@@ -50,7 +50,7 @@ impl Kernel {
             Self::SumThen { packs, .. } => usize::from(*packs) * of_rows + 2,
             Self::Zero(_) => 1,
             Self::Written(written) => 1 + written.inputs.len(),
-            Self::Amp(_) | Self::Sum(_) => 2,
+            Self::Amp(_) | Self::Sum(_) | Self::WideSum(_) => 2,
             Self::Lookup { .. } => 4,
             Self::OneHot { .. } => 5,
             Self::Rows(rows) if rows.team == Team::Part => of_rows + 2,
@@ -151,6 +151,9 @@ impl<'a> Compute<'a> {
         match (self.kernel, self.geometry) {
             (Kernel::Sum(_) | Kernel::SumThen { packs: false, .. }, _) => {
                 self.launch(everything(), &terms())
+            }
+            (Kernel::WideSum(_), _) => {
+                self.launch(output.nests(&output.filled(), WIDE_SUM, &followers), &terms())
             }
             (Kernel::SumThen { packs: true, .. }, _) => {
                 self.pack_calls(output, &followers, &terms())

@@ -11,6 +11,7 @@ use strum::{Display, EnumString};
 /// All that decides a vertex's code. Extents and strides are its arguments.
 ///
 /// An f8 operand whose scale it does not name may have any. Only an expression can name one.
+/// Packages of version 1 hold a kernel's place in this list, so a new one goes last.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kernel {
     /// `amp f16`, or `amp f16 wide`: a matrix product on panels. Input 0 streams past input 1.
@@ -63,6 +64,9 @@ pub enum Kernel {
     Zero(DType),
     /// `NAME f32 from f32 in llvm SOURCE`
     Written(Box<WrittenKernel>),
+    /// `wide_sum f16`: the same bits, from loads of [`WIDE_SUM`](crate::WIDE_SUM) elements.
+    /// Only interleaved memory allows those. `wide_sum f16 of 6` is for just so many terms.
+    WideSum(Option<usize>),
 }
 
 /// A program that runs along each row.
@@ -168,6 +172,7 @@ impl Kernel {
             Self::Paced { packs: true, .. } => "paced_pack",
             Self::Rows(rows) => &rows.name,
             Self::Sum(_) => "sum",
+            Self::WideSum(_) => "wide_sum",
             Self::Lookup { .. } => "lookup",
             Self::OneHot { .. } => "one_hot",
             Self::Copy(_) => "copy",
@@ -205,6 +210,7 @@ impl Kernel {
             | Self::SumThen { expr, .. }
             | Self::Paced { expr, .. } => expr.dtype(),
             Self::Amp(matrices) => matrices.sums(),
+            Self::WideSum(_) => DType::F16,
             Self::Rows(rows) => rows.result,
             Self::Written(written) => written.result,
             Self::Lookup { table: dtype, .. } | Self::OneHot { value: dtype, .. } => *dtype,
@@ -228,6 +234,7 @@ impl Kernel {
             | Self::SumThen { expr, .. }
             | Self::Paced { expr, .. } => of_expr(expr),
             Self::Sum(dtype) | Self::Copy(dtype) | Self::Shuffle(dtype) => vec![*dtype],
+            Self::WideSum(_) => vec![DType::F16],
             Self::Lookup { table, index } => vec![*table, *index],
             Self::OneHot { value, index, .. } => vec![*index, *value, *value],
             Self::Zero(_) => Vec::new(),
@@ -294,6 +301,7 @@ impl fmt::Display for Kernel {
             Self::OneHot { value, index, in_columns } => {
                 write!(f, "{value} by {index}{}", if *in_columns { " in columns" } else { "" })
             }
+            Self::WideSum(Some(terms)) => write!(f, "f16 of {terms}"),
             Self::Written(written) => write!(f, "{written}"),
             _ => write!(f, "{}", self.output_type()),
         }
@@ -327,6 +335,12 @@ impl FromStr for Kernel {
                 .filter(|dtype| dtype.is_float())
                 .map(|dtype| Self::Amp(dtype.into())),
             ["sum", dtype] => summable(dtype).map(Self::Sum),
+            ["wide_sum", "f16"] => Some(Self::WideSum(None)),
+            ["wide_sum", "f16", "of", terms] => terms
+                .parse()
+                .ok()
+                .filter(|it| (2..=usize::from(u16::MAX)).contains(it))
+                .map(|it| Self::WideSum(Some(it))),
             ["copy", dtype] => unscaled(dtype).map(Self::Copy),
             ["shuffle", dtype] => unscaled(dtype).map(Self::Shuffle),
             ["zero", dtype] => unscaled(dtype).map(Self::Zero),

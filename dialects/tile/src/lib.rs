@@ -23,7 +23,7 @@ mod work;
 mod written;
 
 pub use calls::{Call, LOOPS};
-pub use compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
+pub use compute::{Compute, PACKED_PANEL, ROW_PANEL, WIDE_SUM, has_wide_runs, result_panel};
 pub use expr::Expr;
 pub use gaps::has_whole_gaps;
 pub use ipu_tensor::{BufferType, PerTile, Reservation, Support, Work};

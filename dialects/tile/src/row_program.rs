@@ -1,5 +1,7 @@
 //! The language that row vertices are written in.
 
+mod kept;
+
 use crate::Expr;
 use ipu_nn::DType;
 use itertools::Itertools;

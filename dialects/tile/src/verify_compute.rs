@@ -1,9 +1,9 @@
 //! The rules that make a compute step's calls meaningful.
 
-use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, result_panel};
+use crate::compute::{Compute, PACKED_PANEL, ROW_PANEL, WIDE_SUM, has_wide_runs, result_panel};
 use crate::product::letters;
 use crate::{BufferType, Expr, Geometry, Kernel, check_move};
-use ipu_layout::{Lanes, Sharded, View};
+use ipu_layout::{Lanes, MemoryClass, Sharded, View};
 use ipu_machine::Target;
 use ipu_nn::{DType, Einsum, Op, TensorType, broadcast_shapes};
 use itertools::Itertools;
@@ -49,6 +49,10 @@ impl Compute<'_> {
             (Kernel::Sum(_), Geometry::Aligned) => {
                 self.check_terms()?;
                 self.check_follows(0, false, None)
+            }
+            (&Kernel::WideSum(count), Geometry::Aligned) => {
+                Compute { kernel: &Kernel::Sum(result), ..self }.check()?;
+                self.check_wide_terms(count)
             }
             (Kernel::SumThen { .. }, Geometry::Aligned) => {
                 self.check_terms()?;
@@ -102,6 +106,23 @@ impl Compute<'_> {
         require(self.inputs[0].sharded().lane_axis() != Some(0), || {
             "the terms of a sum cannot share a group".into()
         })
+    }
+
+    fn check_wide_terms(self, count: Option<usize>) -> Result<(), String> {
+        let terms = self.inputs[0];
+        require(count.is_none_or(|it| it == terms.tensor.shape[0]), || {
+            format!("the kernel is not for {} terms", terms.tensor.shape[0])
+        })?;
+        require(
+            terms.tensor.shape[0] > 1
+                && terms.layout.class == MemoryClass::Interleaved
+                && self.operands().all(has_wide_runs),
+            || {
+                format!(
+                    "a wide sum needs several terms in interleaved memory, and vector axes that are cut in runs of {WIDE_SUM}"
+                )
+            },
+        )
     }
 
     fn partials(self) -> Option<usize> {

@@ -41,6 +41,9 @@ impl Compute<'_> {
             Kernel::Lookup { .. } | Kernel::OneHot { .. } => {
                 return on_each_tile(false, &|tile| access(self.output, tile));
             }
+            Kernel::WideSum(_) => {
+                return on_each_tile(false, &|tile| access(self.inputs[0], tile) / 2.0);
+            }
             Kernel::Sum(_) | Kernel::Shuffle(_) => 0.0,
             kernel => kernel.expression().map(|_| group_turns as f64)?,
         };

@@ -9,7 +9,7 @@ use crate::liveness::Liveness;
 use crate::spill::Spiller;
 use fixedbitset::FixedBitSet;
 use ipu_isa::convention::FIRST_FRAME_WORD;
-use ipu_isa::{Op, Operand, Thread, convention};
+use ipu_isa::{Lane, Op, Operand, Thread, convention};
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -128,6 +128,7 @@ impl Registers<'_> {
             let (Some(index), Some(old)) = (index, self.chosen[value.index()]) else { continue };
             let block = &live.blocks[index];
             let is_loop = function.blocks[index].end.edges().iter().any(|it| it.to == index);
+            let trip = (block.len() / 2).min(2 * least_turns(&function.blocks[index].insts));
             self.toggle(value, old);
             let room = |&register: &usize| {
                 let taken =
@@ -145,13 +146,20 @@ impl Registers<'_> {
                 // A register that is busy for longer than a trip may take keeps the next from starting.
                 let busy = block.clone().filter(|&point| !is_idle(point)).chain([first, last]);
                 let span = busy.minmax().into_option().map_or(0, |(first, last)| last - first);
-                let excess = if is_loop { span.saturating_sub(block.len() / 2) } else { 0 };
+                let excess = if is_loop { span.saturating_sub(trip) } else { 0 };
                 (Reverse(excess), before.min(after), before + after, register == old)
             };
             let free = self.candidates(value).filter(|&register| self.is_free(value, register));
             self.toggle(value, free.max_by_key(room).unwrap_or(old));
         }
     }
+}
+
+/// Of the busier lane.
+fn least_turns(insts: &[Inst]) -> usize {
+    let is_aux = |inst: &&Inst| inst.op().is_some_and(|op| op.forms()[0].lane == Lane::Aux);
+    let in_aux = insts.iter().filter(is_aux).count();
+    in_aux.max(insts.len() - in_aux)
 }
 
 fn rewrite(function: &mut Function, chosen: &[Option<usize>]) {

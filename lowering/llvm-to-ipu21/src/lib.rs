@@ -26,7 +26,7 @@ mod templates;
 mod timing;
 
 pub use subroutine::MOST_ROW_OPERANDS;
-pub use templates::{LONGEST_PACED_STEP, paced_steps};
+pub use templates::{LONGEST_PACED_STEP, most_resumed_rows, paced_steps, strides_back};
 pub use templates::{ProductEntry, ProductShare, UNROLLED, load_weights_name, product_worker_name};
 pub use timing::{ENDLESS, Timing};
 
@@ -58,6 +58,12 @@ pub const BAD_INDEX: &str = "ipu.bad_index";
 pub const WIDE_CAST: &str = "ipu.wide_cast";
 /// The same with a load and a store in one cycle. Its last argument is from [`paced_steps`].
 pub const PACED_CAST: &str = "ipu.paced_cast";
+/// `void(ptr to, ptr from, i32 last, i32 middle_terms, i32 term_step, i32 last_step, i32 store_step)`:
+/// adds two terms more than `middle_terms`, for `last + 1` times eight f16. The terms' steps count
+/// 16 bytes. The store's counts 8, from its second half. The accumulators must be zero, and stay so.
+pub const WIDE_SUM: &str = "ipu.wide_sum";
+/// If `middle_terms` is a constant, a sum of up to so many is unrolled. Beyond, that would save under 8%.
+pub const MOST_UNROLLED_TERMS: usize = 8;
 
 /// `void(ptr…, i32…)`: calls the module's inline assembly, with addresses and as many widths.
 pub const ROW: &str = "ipu.row";

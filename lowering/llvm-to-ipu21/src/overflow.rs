@@ -9,7 +9,7 @@ use ipu_isa::{Op, Operand, csr};
 pub(crate) fn can_overflow(function: &Function) -> bool {
     use Op::*;
     let insts = || function.blocks.iter().flat_map(|block| &block.insts);
-    insts().any(|inst| matches!(inst.code, Code::Template(Template::Row(_))))
+    insts().any(|inst| matches!(inst.code, Code::Template(Template::Row(_) | Template::WideSum(_))))
         || insts().filter_map(Inst::op).any(|op| {
             matches!(op, F16v2add | F16v4add | F16v2sub | F16v4sub | F16v2mul | F16v4mul | F16v2exp)
                 || matches!(op, F32tof16 | F32v2tof16 | F16v4gacc | F8v4tof16)

@@ -8,7 +8,7 @@ use crate::Options;
 use crate::flow::Flow;
 use crate::ir::{self, Arg, Code, End, Entry, Function, Inst, MZERO, Reg, Unit};
 use crate::subroutine::Subroutine;
-use crate::templates::{ProductEntry, ProductTurns, Template};
+use crate::templates::{LoopTurns, ProductEntry, ProductTurns, Template};
 use ipu_isa::{Op, Operand};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -51,8 +51,8 @@ enum Step {
     Compute(Op, [Slot; 3]),
     Choose([Slot; 4]),
     Launch(Slot),
-    /// So many turns for each.
-    Spend(u64, Slot),
+    /// A template's loops, with its last trip and the trips of any inner loop.
+    Spend(LoopTurns, [Slot; 2]),
     /// With these widths.
     Call(Arc<Subroutine>, Vec<Slot>),
 }
@@ -193,7 +193,9 @@ impl Routine {
                         numbers[to] = numbers[if numbers[condition] == 0 { no } else { yes }];
                     }
                     Step::Launch(entry) => time += launch(numbers[entry]),
-                    Step::Spend(turns, count) => time += turns * u64::from(numbers[count]),
+                    Step::Spend(turns, [last, inner]) => {
+                        time += turns.of(numbers[last].into(), numbers[inner].into())
+                    }
                     Step::Call(ref row, ref widths) => {
                         match row.turns(&Vec::from_iter(widths.iter().map(|&it| numbers[it]))) {
                             ENDLESS => return ENDLESS,
@@ -336,7 +338,10 @@ impl<'s> Slicer<'s> {
         Ok(Some(match (inst.code, result) {
             (Code::Op(Op::Runall), _) => Step::Launch(self.slot(args[0])?),
             (Code::Template(cast @ Template::WideCast(_)), None) => {
-                Step::Spend(cast.trip_turns(), self.slot(args[2])?)
+                Step::Spend(cast.loop_turns(), [self.slot(args[2])?, 0])
+            }
+            (Code::Template(sum @ Template::WideSum(_)), None) => {
+                Step::Spend(sum.loop_turns(), [self.slot(args[2])?, self.slot(args[3])?])
             }
             (Code::Template(Template::Row(count)), None) => {
                 let widths = args[count / 2..count]

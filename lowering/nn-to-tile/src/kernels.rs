@@ -7,6 +7,10 @@ use ipu_tile::{
     BufferType, Compute, Expr, Geometry, Kernel, Language, Matrices, PACKED_PANEL, RowKernel, Team,
     WrittenKernel,
 };
+use ipu_tile_to_llvm::MOST_UNROLLED_TERMS;
+
+/// A smaller sum saves too little to have a vertex for its own number of terms.
+const LEAST_UNROLLED_BYTES: usize = 1024;
 
 /// The kernel for one op on its own, or the rule that its layouts break.
 /// The planner prices what this returns.
@@ -76,7 +80,16 @@ pub(crate) fn select(
             vec![Kernel::Lookup { table: dtype, index: inputs[1].tensor.dtype }],
             Geometry::Gather { axis },
         ),
-        (Op::SumPartials, None) => (vec![Kernel::Sum(dtype)], Geometry::Aligned),
+        (Op::SumPartials, None) => {
+            let terms = inputs[0].tensor.shape[0];
+            let is_unrolled =
+                terms <= MOST_UNROLLED_TERMS && output.bytes_per_tile() >= LEAST_UNROLLED_BYTES;
+            let (wide, geometry) =
+                (Kernel::WideSum(is_unrolled.then_some(terms)), Geometry::Aligned);
+            let is_wide =
+                Compute { kernel: &wide, geometry: &geometry, inputs, output }.check().is_ok();
+            (vec![if is_wide { wide } else { Kernel::Sum(dtype) }], geometry)
+        }
         (Op::Defined(_), first) => defined_kernels(op, first, inputs, output)?,
         (_, Some(expr)) => (map_kernels(op, expr, inputs, output), Geometry::Aligned),
         _ => return Err("has no kernel".into()),
@@ -150,13 +163,15 @@ fn defined_kernels(
             mark_narrow_inputs(op, &mut of, inputs, output);
             let rows =
                 RowKernel { name: op.mnemonic().into(), result, team: Team::Tile, of, program };
-            let by = |team| Kernel::Rows(Box::new(RowKernel { team, ..rows.clone() }));
             let is_cut =
                 |ty: &BufferType| ty.layout.vector_axis().is_some_and(|it| ty.layout.parts(it) > 1);
-            match is_cut(output) && !inputs.iter().any(|it| is_cut(it)) {
-                true => vec![by(Team::Part)],
-                false => vec![by(Team::Tile), by(Team::Worker)],
-            }
+            let teams = match is_cut(output) && !inputs.iter().any(|it| is_cut(it)) {
+                true => &[Team::Part][..],
+                false => &[Team::Tile, Team::Worker],
+            };
+            let plain = teams.iter().map(|&team| RowKernel { team, ..rows.clone() });
+            let keeping = plain.clone().filter_map(|it| it.keeping());
+            plain.chain(keeping).map(|it| Kernel::Rows(it.into())).collect()
         }
         _ => return Err("must lower to a row program if it has a row axis, and only then".into()),
     };

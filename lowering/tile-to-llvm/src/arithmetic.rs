@@ -14,9 +14,11 @@ pub(crate) type Group<'c> = VectorValue<'c>;
 
 /// Past this, the tanh in a GELU is ±1 in every float type, and its cube would overflow f16.
 const GELU_CLAMP: f64 = 8.0;
-/// `tanh(x·(a + b·x² + c·x⁴))` is within 1.2e-4 of `erf(x/√2)` up to the clamp:
+/// `tanh(x·(a + b·x² + c·x⁴))` is within 1.2e-4 of `erf(x/√2)` up to [`ERF_CLAMP`]:
 /// a quarter of f16's spacing below 1.
 const ERF_AS_TANH: [f64; 3] = [0.797_507, 0.037_005, -0.000_351_5];
+/// There that polynomial is just under 1, so any `x` can multiply it, and its clamped copy needs no register.
+const ERF_CLAMP: f64 = 10.0;
 /// Abramowitz and Stegun, formula 7.1.26.
 const ERF_RATIO: f64 = 0.327_591_1;
 const ERF_TAIL: [f64; 6] =
@@ -184,7 +186,12 @@ impl<'c> Emitter<'c, '_> {
                 times(x, 0.5),
             ),
             Unary::Gelu if dtype == F16 => {
-                gelu(self.tanh_of_odd(dtype, x, &ERF_AS_TANH), times(x, 0.5))
+                let near = self.clamp(dtype, x, ERF_CLAMP);
+                let slope =
+                    self.polynomial(dtype, self.binary(Mul, dtype, near, near), &ERF_AS_TANH);
+                let erf = self.special("tanh", dtype, self.binary(Mul, dtype, x, slope));
+                // Halving `x` would keep one more value in registers.
+                self.binary(Mul, dtype, x, self.polynomial(dtype, erf, &[0.5, 0.5]))
             }
             Unary::Gelu => {
                 let scaled = times(x, FRAC_1_SQRT_2);

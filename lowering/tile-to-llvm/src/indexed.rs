@@ -4,8 +4,8 @@
 
 use crate::emitter::{Built, Emitter, alignment};
 use crate::moves::copy_group;
-use crate::nest::share_word;
-use crate::walk::{WIDE_BYTES, WORD_BYTES};
+use crate::nest::{Step, share_word};
+use crate::walk::{INNER, WIDE_BYTES, WORD_BYTES, Walk};
 use inkwell::IntPredicate::{EQ, ULT};
 use inkwell::values::{IntValue, PointerValue};
 use ipu_layout::GROUP;
@@ -62,36 +62,70 @@ impl<'c> Axis<'c> {
         Index { words: [low, high], is_short: e.compare(EQ, high, sign), place: e.add(low, turn) }
     }
 
-    /// The address of `place` if it is on this tile and `is_sound`, and otherwise `elsewhere`.
+    /// The address of a place, counted from the first here, if it is on this tile and `is_sound`, and otherwise `elsewhere`.
     fn locate(
         self,
         e: &Emitter<'c, '_>,
-        (place, is_sound): (IntValue<'c>, Option<IntValue<'c>>),
+        (local, is_sound): (IntValue<'c>, Option<IntValue<'c>>),
         start: PointerValue<'c>,
         elsewhere: PointerValue<'c>,
     ) -> PointerValue<'c> {
-        let (b, local) = (&e.builder, e.subtract(place, self.first));
-        let is_here = e.compare(ULT, local, self.here);
-        let is_here = is_sound.map_or(is_here, |sound| b.build_and(sound, is_here, "").built());
+        let b = &e.builder;
+        let is_away = e.compare(ULT, e.subtract(self.here, e.int(1)), local);
+        let is_away = is_sound.map_or(is_away, |sound| {
+            b.build_or(b.build_not(sound, "").built(), is_away, "").built()
+        });
         let address = e.offset(start, e.multiply(local, self.stride), 1);
-        b.build_select(is_here, address, elsewhere, "").built().into_pointer_value()
+        b.build_select(is_away, elsewhere, address, "").built().into_pointer_value()
     }
 }
 
+/// No index can take a load outside the shard, so the tiles of a table's parts share out the checks.
 pub(crate) fn lookup(e: &Emitter, table: DType, index_type: DType) {
     e.on_workers(|e| {
-        let (b, rows) = (&e.builder, Axis::read(e));
         let zeros = e.scratch("zeros", GROUP * table.bytes() / WORD_BYTES, 0);
         e.each_share(3, |first, last| {
-            e.plain_trips(last, (&first, &e.steps_by([WIDE_BYTES, 1, WORD_BYTES])), |at| {
-                let index = rows.load_index(e, index_type, at[2]);
-                let is_row = b.build_and(index.is_short, e.compare(ULT, index.place, rows.all), "");
-                e.stop_unless(is_row.built(), || {
-                    e.call(BAD_INDEX, &index.words.map(Into::into));
-                });
-                copy_group(e, table, [at[0], rows.locate(e, (index.place, None), at[1], zeros)]);
+            let (rows, steps) = (Axis::read(e), e.steps_by([WIDE_BYTES, 1, WORD_BYTES]));
+            check_some(e, rows, index_type, (first[2], steps[2]));
+            e.plain_trips(last, (&first, &steps), |at| {
+                let low = e.load(e.context.i32_type(), at[2], WORD_BYTES).into_int_value();
+                let to_local =
+                    e.either_argument("to_local", e.shift_right(low, 31), |walk, is_negative| {
+                        is_negative * walk.extra(2) - walk.extra(0)
+                    });
+                let local = e.add(low, to_local);
+                copy_group(e, table, [at[0], rows.locate(e, (local, None), at[1], zeros)]);
             })
         });
+    });
+}
+
+/// Of a worker's indices in one innermost loop, the same share as the tile has of the rows.
+fn check_some<'c>(
+    e: &Emitter<'c, '_>,
+    rows: Axis<'c>,
+    dtype: DType,
+    (first, step): (PointerValue<'c>, Step<'c>),
+) {
+    let before = |walk: &Walk, worker, row| walk.trips_of(worker) * row / walk.extra(2).max(1);
+    let skipped = move |walk: &Walk, worker| before(walk, worker, walk.extra(0));
+    let count = e.own_argument("checked", move |walk, worker| {
+        before(walk, worker, walk.extra(0) + walk.extra(1)) - skipped(walk, worker)
+    });
+    e.when("check", e.is_set(count), Vec::new(), |nothing| {
+        let offset = e.own_argument("first_checked", move |walk, worker| {
+            skipped(walk, worker) * walk.team_size * walk.stride(INNER, 2)
+        });
+        let pointers = (&[e.offset(first, offset, 1)][..], &[step][..]);
+        e.plain_trips(e.subtract(count, e.int(1)), pointers, |at| {
+            let index = rows.load_index(e, dtype, at[0]);
+            let is_row =
+                e.builder.build_and(index.is_short, e.compare(ULT, index.place, rows.all), "");
+            e.stop_unless(is_row.built(), || {
+                e.call(BAD_INDEX, &index.words.map(Into::into));
+            });
+        });
+        nothing
     });
 }
 
@@ -155,6 +189,7 @@ fn marker<'c>(
     let (on, unmarked) = (e.load(bits, e.address(ON), size), e.scratch("unmarked", 2, 0));
     move |column, index| {
         let index = places.load_index(e, index_type, index);
-        e.store(places.locate(e, (index.place, Some(index.is_short)), column, unmarked), on, size);
+        let local = e.subtract(index.place, places.first);
+        e.store(places.locate(e, (local, Some(index.is_short)), column, unmarked), on, size);
     }
 }

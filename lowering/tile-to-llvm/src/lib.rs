@@ -29,7 +29,7 @@ mod walk;
 mod written;
 
 pub use code::{Code, Ipu21, code_of, codes_of, sized};
-pub use ipu_llvm_to_ipu21::Stage;
+pub use ipu_llvm_to_ipu21::{MOST_UNROLLED_TERMS, Stage};
 pub use listing::listing;
 pub use product::amp_instruction;
 
@@ -82,6 +82,7 @@ fn generate<'c>(
         Kernel::Sum(dtype) => {
             maps::map(&e, &Expr::Input { index: 0, dtype, splat: false }, terms())
         }
+        Kernel::WideSum(terms) => terms::wide_sum(&e, terms),
         Kernel::Rows(ref kernel) => rows::rows(&e, kernel),
         Kernel::Lookup { table, index } => indexed::lookup(&e, table, index),
         Kernel::OneHot { value, index, in_columns: false } => indexed::one_hot(&e, value, index),

@@ -3,7 +3,7 @@
 use crate::emitter::{Built, Emitter, alignment};
 use crate::walk::{WIDE_BYTES, WORD_BYTES, Walk};
 use inkwell::types::BasicTypeEnum;
-use inkwell::values::{BasicValueEnum, PointerValue};
+use inkwell::values::{BasicValueEnum, IntValue, PointerValue};
 use ipu_layout::GROUP;
 use ipu_nn::DType;
 
@@ -65,7 +65,46 @@ pub(crate) fn shuffle(e: &Emitter, dtype: DType) {
                 |at| e.store(at[0], e.load(ty, at[1], size), size),
             );
         };
-        e.branch(e.is_joined(), ("groups", || collect_groups(e, dtype)), ("elements", elements));
+        let others = || {
+            e.branch(e.is_joined(), ("groups", || collect_groups(e, dtype)), ("elements", elements))
+        };
+        if 2 * dtype.bytes() != WORD_BYTES {
+            return others();
+        }
+        let to_second = e.argument("second_step", |walk| joined(walk, 0) / WIDE_BYTES as i64);
+        let two = || collect_two_groups(e, to_second);
+        e.branch(e.is_set(to_second), ("two_groups", two), ("others", others));
+    });
+}
+
+/// From one group of a trip to the next in the output, or from one lane to the next in the input.
+fn joined(walk: &Walk, operand: usize) -> i64 {
+    walk.joined.as_ref().map_or(0, |strides| strides[operand])
+}
+
+/// A trip loads a word for each lane. The lower halves make one group, and the upper another.
+fn collect_two_groups<'c>(e: &Emitter<'c, '_>, to_second: IntValue<'c>) {
+    let steps = || {
+        let lanes = |walk: &Walk| joined(walk, 1) * (GROUP as i64 - 1);
+        vec![
+            e.step_after("step_after_second", 0, WIDE_BYTES, |walk| joined(walk, 0)),
+            e.step_after("step_after_words", 1, WORD_BYTES, lanes),
+        ]
+    };
+    e.each_trip(steps, |at| {
+        let apart = e.argument("word_step", |walk| joined(walk, 1) / WORD_BYTES as i64);
+        let mut sides = [e.wide_type().get_poison(); 2];
+        for lane in 0..GROUP {
+            if lane > 0 {
+                at[1] = e.offset(at[1], apart, WORD_BYTES);
+            }
+            let (side, word) = (&mut sides[lane % 2], e.load_element(DType::F32, at[1]));
+            *side = e.builder.build_insert_element(*side, word, e.int(lane / 2), "").built();
+        }
+        let halves = |name| e.call_for(e.wide_type(), name, &sides.map(Into::into));
+        e.store(at[0], halves("ipu.sort4x16lo"), WIDE_BYTES);
+        at[0] = e.offset(at[0], to_second, WIDE_BYTES);
+        e.store(at[0], halves("ipu.sort4x16hi"), WIDE_BYTES);
     });
 }
 
@@ -74,7 +113,7 @@ fn collect_groups(e: &Emitter, dtype: DType) {
     let size = dtype.bytes();
     // The float registers load 16 or 32 bits, and store twice as much at once as the others.
     let carrier = if size == 4 { DType::F32 } else { dtype };
-    let apart = |walk: &Walk| walk.joined.as_ref().map_or(0, |strides| strides[1]);
+    let apart = |walk: &Walk| joined(walk, 1);
     let moved = move |walk: &Walk| apart(walk) * (GROUP as i64 - 1);
     let steps = || {
         vec![e.step(0, alignment(dtype, false)), e.step_after("step_after_lanes", 1, size, moved)]

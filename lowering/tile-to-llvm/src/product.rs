@@ -7,13 +7,14 @@ use crate::emitter::{Built, Emitter};
 use crate::loops::State;
 use crate::nest::{to_pointers, to_state};
 use crate::table::Word;
-use crate::walk::Walk;
+use crate::walk::{WIDE_BYTES, Walk};
 use inkwell::IntPredicate;
 use inkwell::values::PointerValue;
 use ipu_isa::convention::{ProductWord, ScaleForm};
 use ipu_isa::{AmpFlags, Op, csr};
 use ipu_llvm_to_ipu21::{
-    ProductEntry, ProductShare, UNROLLED, load_weights_name, product_worker_name,
+    ProductEntry, ProductShare, UNROLLED, load_weights_name, most_resumed_rows,
+    product_worker_name, strides_back,
 };
 use ipu_nn::{DType, F8Format};
 use ipu_tile::{LOOPS, Matrices};
@@ -91,10 +92,15 @@ fn lay_out_table(e: &Emitter, product: Op) {
         let row = move |walk: &Walk, worker: i64| {
             worker * (walk.extra(0) / workers) + worker.min(walk.extra(0) % workers)
         };
+        let rows = move |walk: &Walk| row(walk, worker + 1) - row(walk, worker);
         let word = match share {
-            ProductShare::Rows => derived(Box::new(move |walk| {
-                row(walk, worker + 1) - row(walk, worker) - UNROLLED as i64
+            ProductShare::Rows => derived(Box::new(move |walk| rows(walk) - UNROLLED as i64)),
+            ProductShare::Onward => derived(Box::new(move |walk| {
+                walk.stride(LOOPS - 1, INPUT) - rows(walk) * INPUT_BYTES + WIDE_BYTES as i64
             })),
+            ProductShare::Back => {
+                derived(Box::new(move |walk| strides_back(product, rows(walk) as usize).into()))
+            }
             ProductShare::Sums => {
                 Word::Within(SUMS, Box::new(move |walk| row(walk, worker) * sums_bytes))
             }
@@ -108,6 +114,8 @@ fn lay_out_table(e: &Emitter, product: Op) {
         };
         e.vertex.table.borrow_mut().place(&format!("{share}.w{worker}"), word);
     }
+    let next_batch = derived(Box::new(|walk| walk.jump((0, LOOPS - 1), SUMS)));
+    e.vertex.table.borrow_mut().place("next_batch", next_batch);
 }
 
 fn panels<'c>(e: &Emitter<'c, '_>, product: Op, first: PointerValue<'c>, is_fast: bool) {
@@ -116,15 +124,16 @@ fn panels<'c>(e: &Emitter<'c, '_>, product: Op, first: PointerValue<'c>, is_fast
             .as_global_value()
             .as_pointer_value()
     };
-    let least_rows = (UNROLLED * e.vertex.workers) as i64;
-    let is_tall = e.is_set(e.argument("tall", move |walk| (walk.extra(0) >= least_rows).into()));
-    let depth =
-        e.builder.build_select(is_tall, entry(ProductEntry::Tall), entry(ProductEntry::Depth), "");
-    let entries = [
-        entry(ProductEntry::Batch),
-        entry(ProductEntry::Column),
-        depth.built().into_pointer_value(),
-    ];
+    let if_rows_reach = |(name, least): (&str, usize), deep: ProductEntry, otherwise| {
+        let holds = e.argument(name, move |walk| (walk.extra(0) >= least as i64).into());
+        let chosen = e.builder.build_select(e.is_set(holds), entry(deep), otherwise, "");
+        chosen.built().into_pointer_value()
+    };
+    let (tall, long) =
+        (UNROLLED * e.vertex.workers, most_resumed_rows(product) * e.vertex.workers + 1);
+    let depth = if_rows_reach(("tall", tall), ProductEntry::Tall, entry(ProductEntry::Depth));
+    let depth = if_rows_reach(("long", long), ProductEntry::Long, depth);
+    let entries = [entry(ProductEntry::Batch), entry(ProductEntry::Column), depth];
     let load = load_weights_name(product, is_fast);
     level(e, 0, [first, entry(ProductEntry::First)], &entries, &load);
 }

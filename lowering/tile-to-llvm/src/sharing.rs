@@ -32,7 +32,9 @@ fn trip_turns(kernel: &Kernel, operands: i64) -> i64 {
     match kernel {
         Kernel::Copy(_) | Kernel::Zero(_) => operands,
         Kernel::Rows(_) | Kernel::Written(_) => 5 * ROW_PASS_TURNS,
-        Kernel::Sum(_) | Kernel::SumThen { .. } | Kernel::Lookup { .. } => 6 * operands,
+        Kernel::Sum(_) | Kernel::WideSum(_) | Kernel::SumThen { .. } | Kernel::Lookup { .. } => {
+            6 * operands
+        }
         _ => 2 * operands,
     }
 }

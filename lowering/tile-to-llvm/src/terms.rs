@@ -3,8 +3,9 @@
 use crate::arithmetic::Group;
 use crate::emitter::{Emitter, alignment};
 use crate::nest::Step;
-use crate::walk::Walk;
+use crate::walk::{INNER, WIDE_BYTES, Walk};
 use inkwell::values::{BasicValueEnum, PointerValue};
+use ipu_llvm_to_ipu21::WIDE_SUM;
 use ipu_nn::{Binary, DType};
 
 /// The operand that holds the terms.
@@ -50,4 +51,28 @@ impl Terms {
         *at = end[0];
         total.first().map_or_else(|| e.accumulated_group(), |sum| sum.into_vector_value())
     }
+}
+
+/// The vertex that only adds f16 terms, and loads two groups of one at a time.
+pub(crate) fn wide_sum(e: &Emitter, terms: Option<usize>) {
+    const LOAD_BYTES: i64 = 2 * WIDE_BYTES as i64;
+    e.on_workers(|e| {
+        e.clear_accumulators();
+        e.each_share_from_its_start(|first, last| {
+            let trip = |walk: &Walk, operand| walk.team_size * walk.stride(INNER, operand);
+            let steps = [
+                terms.map_or_else(
+                    || e.argument("middle_terms", |walk| walk.extra(0) - 2),
+                    |it| e.int(it - 2),
+                ),
+                e.argument("term_step", |walk| walk.extra(1) / LOAD_BYTES),
+                e.argument("step_from_last_term", move |walk| {
+                    (trip(walk, TERMS) - (walk.extra(0) - 1) * walk.extra(1)) / LOAD_BYTES
+                }),
+                e.argument("store_step", move |walk| trip(walk, 0) / WIDE_BYTES as i64 - 1),
+            ];
+            let start = [first[0].into(), first[TERMS].into(), last.into()];
+            e.call(WIDE_SUM, &[&start[..], &steps.map(Into::into)].concat());
+        });
+    });
 }

@@ -223,11 +223,27 @@ impl Fitter<'_, '_> {
         let Some(level) = along_output else { return self.fit_elements(nest, element) };
         match in_runs(&nest, level, GROUP) {
             [Some(groups), rest] if is_aligned(&groups, 0, WIDE_BYTES.min(GROUP * element)) => {
-                self.fit(groups, Some(nest.loops[level].strides.clone()));
+                self.fit_groups(groups, nest.loops[level].strides[1], element);
                 rest.into_iter().for_each(|rest| self.fit_elements(rest, element));
             }
             _ => self.fit_elements(nest, element),
         }
+    }
+
+    /// The lanes of each group lie so far `apart` in the input. If two groups have neighbours there
+    /// that fill a word, a trip collects both.
+    fn fit_groups(&mut self, groups: Nest, apart: i64, element: usize) {
+        let fills_words = 2 * element == WORD_BYTES && apart % WORD_BYTES as i64 == 0;
+        let level = groups.loops.iter().position(|one| one.strides[1] == element as i64);
+        let two =
+            level.filter(|_| fills_words).and_then(|level| match in_runs(&groups, level, 2) {
+                [Some(two), None] if is_aligned(&two, 1, WORD_BYTES) => {
+                    Some((two, groups.loops[level].strides[0]))
+                }
+                _ => None,
+            });
+        let (nest, to_second) = two.unwrap_or((groups, 0));
+        self.fit(nest, Some([to_second, apart][..].into()));
     }
 
     /// Storing part of a word rewrites all of it, so the shared loop must step by whole words.

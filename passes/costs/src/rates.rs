@@ -73,7 +73,7 @@ pub struct Rates<'a> {
     pub copy_call_bytes: f64,
     /// A trip is a group.
     pub lookup: Rate,
-    /// Of one term. A trip is a group.
+    /// Of two terms. A trip is 16 bytes of each.
     pub sum: Rate,
     /// What each further term adds to a trip of that.
     pub term: f64,
@@ -90,7 +90,7 @@ impl<'a> Rates<'a> {
         // Stacks that are too small are reported for the vertices that a plan really has.
         target.memory.stack_bytes = u32::MAX;
         let machine = (back_end, &target);
-        let sum = |terms| Rate::of(Kernel::Sum(dtype), machine, &|_| vec![terms, 8]);
+        let sum = |terms| Rate::of(Kernel::WideSum(None), machine, &|_| vec![terms, 16]);
         let lookup = Kernel::Lookup { table: dtype, index: DType::I64 };
         Self {
             copy: Rate::of(Kernel::Copy(dtype), machine, &|_| Vec::new()),
@@ -98,8 +98,8 @@ impl<'a> Rates<'a> {
                 .code_of(&Kernel::Copy(dtype), &target)
                 .map_or(0.0, |it| it.call_bytes().into()),
             lookup: Rate::of(lookup, machine, &|_| vec![0, 1, 1, 8]),
-            sum: sum(1),
-            term: sum(2).trip() - sum(1).trip(),
+            sum: sum(2),
+            term: sum(3).trip() - sum(2).trip(),
             products: Default::default(),
             back_end,
             target,

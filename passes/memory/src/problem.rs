@@ -191,6 +191,11 @@ impl<'a> Demands<'a> {
                     self.apart.push((inputs[0], *output));
                     self.within_pace([inputs[0], *output]);
                 }
+                Action::Compute { vertex, inputs, .. }
+                    if matches!(program.vertices[*vertex].kernel, Kernel::WideSum(_)) =>
+                {
+                    self.require(inputs[0], |it| it.alignment = it.alignment.max(2 * ACCESS_BYTES));
+                }
                 _ => {}
             }
         }

@@ -416,6 +416,14 @@ impl<const N: usize> Threads<N> {
         }
     }
 
+    /// Drops the first two, and takes these as the last.
+    #[inline(always)]
+    fn shift_sums(&mut self, last: [[f32; N]; 2]) {
+        for sum in 0..8 {
+            self.set_sum(sum, if sum < 6 { self.sums[sum + 2] } else { last[sum - 6] });
+        }
+    }
+
     /// Adds the four f16 of a pair of registers.
     #[inline(always)]
     fn add_halves(&mut self, first: usize, register: u32) {
@@ -469,12 +477,12 @@ impl<const N: usize> Threads<N> {
             }
             Op::F32v2gina if it.fields[2].value == 0 => {
                 self.stage([from_floats(held[0]), from_floats(held[1])]);
-                for sum in 0..8 {
-                    self.set_sum(
-                        sum,
-                        if sum < 6 { self.sums[sum + 2] } else { floats(x[sum - 6]) },
-                    );
-                }
+                self.shift_sums([floats(x[0]), floats(x[1])]);
+            }
+            Op::F16v2gina if it.fields[2].value == 0 => {
+                self.stage([as_halves(held)[0], [0; N]]);
+                self.settle_halves(false);
+                self.shift_sums(halves(half, x[0]));
             }
             _ => return false,
         }

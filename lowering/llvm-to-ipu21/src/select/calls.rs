@@ -6,8 +6,8 @@ use crate::ir::{Arg, Code, File, Inst, imm};
 use crate::source::{Opcode, Type};
 use crate::templates::{Template, parse_name};
 use crate::{
-    BAD_INDEX, JOIN_WORKERS, OWN_ADDRESS, OWN_WORD, PACED_CAST, ROW, START_WORKERS, WIDE_CAST,
-    WORD_AFTER,
+    BAD_INDEX, JOIN_WORKERS, MOST_UNROLLED_TERMS, OWN_ADDRESS, OWN_WORD, PACED_CAST, ROW,
+    START_WORKERS, WIDE_CAST, WIDE_SUM, WORD_AFTER,
 };
 use ipu_isa::{Op, csr};
 use itertools::Itertools;
@@ -51,6 +51,13 @@ impl Selector<'_> {
         self.m_register(word)
     }
 
+    fn template(&mut self, template: Template, inputs: &[Value], scratch: &[(File, u8)]) {
+        let mut args = inputs.iter().map(|input| self.word_in_register(input)).collect_vec();
+        let new = |&(file, words): &(File, u8)| Arg::from(self.function.new_value(file, words));
+        args.extend(scratch.iter().map(new));
+        self.block().insts.push(Inst::new(Code::Template(template), &args));
+    }
+
     fn effect(&mut self, name: &str, inputs: &[Value]) -> Option<()> {
         match (name, inputs) {
             ("llvm.assume", _) => {}
@@ -59,32 +66,20 @@ impl Selector<'_> {
                 self.emit_effect(Op::Runall, &args);
             }
             (JOIN_WORKERS, []) => self.emit_effect(Op::Sync, &[imm(csr::SYNC_WORKERS.into())]),
-            (BAD_INDEX, [_, _]) => {
-                let words = inputs.iter().map(|word| self.word_in_register(word)).collect_vec();
-                self.block().insts.push(Inst::new(Code::Template(Template::BadIndex), &words));
-            }
+            (BAD_INDEX, [_, _]) => self.template(Template::BadIndex, inputs, &[]),
             (WIDE_CAST | PACED_CAST, [_, _, _, _, _]) => {
-                let mut args =
-                    inputs.iter().map(|input| self.word_in_register(input)).collect_vec();
                 let scratch = [(File::M, 1), (File::M, 2), (File::A, 4), (File::A, 2)];
-                args.extend(
-                    scratch.map(|(file, words)| Arg::from(self.function.new_value(file, words))),
-                );
-                self.block()
-                    .insts
-                    .push(Inst::new(Code::Template(Template::WideCast(name == PACED_CAST)), &args));
+                self.template(Template::WideCast(name == PACED_CAST), inputs, &scratch);
+            }
+            (WIDE_SUM, [_, _, _, middle, _, _, _]) => {
+                let scratch = [&[(File::M, 1); 3][..], &[(File::A, 4); 2]].concat();
+                let middle = middle.number();
+                let terms = middle.map(|it| it + 2).filter(|&it| it <= MOST_UNROLLED_TERMS);
+                self.template(Template::WideSum(terms), inputs, &scratch);
             }
             (ROW, _) => {
-                let mut args =
-                    inputs.iter().map(|input| self.word_in_register(input)).collect_vec();
-                let every_register = [(File::M, 2); 6].into_iter().chain([(File::A, 4); 2]);
-                args.extend(
-                    every_register
-                        .map(|(file, words)| Arg::from(self.function.new_value(file, words))),
-                );
-                self.block()
-                    .insts
-                    .push(Inst::new(Code::Template(Template::Row(inputs.len())), &args));
+                let every_register = [&[(File::M, 2); 6][..], &[(File::A, 4); 2]].concat();
+                self.template(Template::Row(inputs.len()), inputs, &every_register);
             }
             ("ipu.put", [register, value]) => {
                 let args = [imm(register.number()? as u32), self.word_in_register(value)];
@@ -132,6 +127,7 @@ impl Selector<'_> {
         let op: Op = mnemonic.parse().ok()?;
         Some(match (op, &packed[..]) {
             (Op::And64, [x, y]) => self.logic(Op::And, x, y),
+            (Op::Sort4x16lo | Op::Sort4x16hi, [x, y]) => self.wordwise(op, &[x, y], None),
             (Op::F32v2tof16, [x]) => self.narrow(x, true),
             (Op::F32v2clamp, [x, _]) => self.clamp(x, &all(1)),
             (Op::F16v4clamp, [x, _]) => self.piecewise(&[x], |this, x| {

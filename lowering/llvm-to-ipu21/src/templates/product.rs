@@ -1,20 +1,22 @@
 //! The product's workers, which stream their rows past one panel of weights.
 //!
-//! The matrix unit takes a row in a round of phases. A row's partial sums go in during the round
-//! before, and its sums come out in the round after. Nothing is loaded that is not an operand's.
-//!
 //! The workers keep these from one panel to the next:
 //!
 //! | register | holds |
 //! | --- | --- |
-//! | `$m2`, `$m6` | the input of this panel, and of the column's first |
-//! | `$m3`, `$m9`, `$m7` | the sums of this column, of its second row, and of the batch's first column |
+//! | `$m0:1` | a tall worker's packed pointers |
+//! | `$m2`, `$m6` | the input of the last panel that was not resumed, and of the column's first |
+//! | `$m3` | the sums of this column |
 //! | `$m4` | the worker's rows, less [`UNROLLED`] |
 //! | `$m5`, `$m11` | the input's stride in depth, and the sums' in columns |
+//! | `$m7`, `$m9` | a tall worker's [`ProductShare::Onward`] and [`ProductShare::Back`]; else `$m9` is its second row's sums |
 //! | `$m8`, `$m10` | the code for a panel, and for a column's first |
 
-use ipu_isa::convention::{FLAGS_WORD, ProductWord};
-use ipu_isa::{AmpFlags, Op, amp_columns, amp_unit, csr};
+use super::panel::Panel;
+use super::{LONGEST_PACED_STEP, paced_steps};
+use ipu_isa::convention::ProductWord;
+use ipu_isa::{AmpFlags, Op, amp_columns, amp_unit};
+use strum::VariantArray;
 
 /// A worker with fewer rows has no loop.
 pub const UNROLLED: usize = 3;
@@ -36,9 +38,12 @@ pub enum ProductEntry {
     Depth,
     /// That, a turn sooner, where every worker has [`UNROLLED`] rows or more.
     Tall,
+    /// In their place, where some worker has more than [`most_resumed_rows`].
+    Long,
 }
 
 /// The words that follow every [`ProductWord`] in the table. There is one of each for every worker.
+/// One more follows them all: the step from the sums of a batch's last column to the next batch's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum ProductShare {
@@ -48,6 +53,21 @@ pub enum ProductShare {
     Input,
     /// Where its sums start.
     Sums,
+    /// The step from its last word of input to its first in the next panel.
+    Onward,
+    /// As [`strides_back`] gives it.
+    Back,
+}
+
+/// A paced access can step back over no more.
+pub fn most_resumed_rows(op: Op) -> usize {
+    (LONGEST_PACED_STEP + 1) / AmpFlags::STAND_INS.phases(op).len()
+}
+
+/// The strides that take a worker from its last word of sums to its first, or as far as they can.
+pub fn strides_back(op: Op, rows: usize) -> u32 {
+    let words = rows.min(most_resumed_rows(op)) * AmpFlags::STAND_INS.phases(op).len();
+    paced_steps(0, (1 - words as i32) as u32)
 }
 
 /// The function that a supervisor starts its workers on, for products by this instruction.
@@ -79,9 +99,9 @@ pub(super) fn load_weights(op: Op, is_interleaved: bool) -> Vec<String> {
 /// The turns of each piece of the workers' code, counted from its lines.
 pub(crate) struct ProductTurns {
     /// By entry, and for the first by the rows up to [`UNROLLED`].
-    entries: [[u64; UNROLLED + 1]; 5],
-    /// By whether it adds to the sums, and by the rows.
-    panels: [[u64; UNROLLED + 1]; 2],
+    entries: [[u64; UNROLLED + 1]; 6],
+    /// By the rows: a column's first panel, the same if it adds to the sums, and a later one.
+    panels: [[u64; 3]; UNROLLED + 1],
     phases: u64,
 }
 
@@ -96,12 +116,14 @@ impl ProductTurns {
         let [each, over, continues] = words.map(|word| u64::from(table(word.place())));
         move |worker| {
             let rows = each + u64::from(worker < over);
-            let (kind, adds) = (
-                UNROLLED.min(rows as usize),
-                continues != 0 || matches!(entry, ProductEntry::Depth | ProductEntry::Tall),
-            );
+            let kind = UNROLLED.min(rows as usize);
+            let panel = match entry {
+                ProductEntry::Depth | ProductEntry::Tall => 2,
+                ProductEntry::Long => 1,
+                _ => usize::from(continues != 0),
+            };
             let repeated = (rows - kind as u64) * self.phases;
-            self.entries[entry as usize][kind] + self.panels[usize::from(adds)][kind] + repeated
+            self.entries[entry as usize][kind] + self.panels[kind][panel] + repeated
         }
     }
 }
@@ -137,19 +159,11 @@ pub(crate) fn product_workers(op: Op, vertex: &str, workers: usize) -> (String, 
         format!("ld32 $m{register}, $mvertex_base, {}", word.place())
     };
     let stride = |operand, level| ProductWord::Stride { operand, level };
-    let panel_label =
-        |adds: bool, rows: usize| format!(".L{vertex}.{}{rows}", if adds { "add" } else { "set" });
-    let choose = |rows: usize| {
-        lines! {
-            "setzi $m8, {}", panel_label(true, rows);
-            "setzi $m10, {}", panel_label(false, rows);
-            "movz $m10, $m9, $m8";
-        }
-    };
+    let label = |panel: &str, rows: usize| format!(".L{vertex}.{panel}{rows}");
     let mut code = Lines { text: "    .worker\n".into(), turns: 0 };
+    let after_words = |shares: usize| ProductWord::all().count() + shares * workers;
     let own = |register: u8, word: ProductShare| {
-        let place = ProductWord::all().count() + word as usize * workers;
-        format!("ld32 $m{register}, $mvertex_base, $m0, {place}")
+        format!("ld32 $m{register}, $mvertex_base, $m0, {}", after_words(word as usize))
     };
     let first = code.add(
         &format!("{vertex}.first"),
@@ -159,24 +173,24 @@ pub(crate) fn product_workers(op: Op, vertex: &str, workers: usize) -> (String, 
             "shl $m0, $m0, 2";
             "{}", own(4, ProductShare::Rows);
             "{}", own(6, ProductShare::Input);
-            "{}", own(7, ProductShare::Sums);
+            "{}", own(3, ProductShare::Sums);
             "{}", load(5, stride(1, 2));
             "{}", load(11, stride(0, 1));
-            "{}", load(9, ProductWord::Continues);
+            "{}", load(1, ProductWord::Continues);
             "brneg $m4, .L{vertex}.few";
         },
     );
-    let begin = |sums: &str| {
-        lines! {
-            "{sums}";
-            "add $m9, $m3, {}", 8 * phases;
-            "mov $m2, $m6";
-            "br $m10";
-        }
-    };
-    let start = begin("mov $m3, $m7");
+    let begin = lines! { "mov $m2, $m6"; "br $m10"; };
     let choice = |code: &mut Lines, rows: usize| {
-        code.add(&format!(".L{vertex}.rows{rows}"), &[choose(rows), start.clone()].concat())
+        let steps = [own(7, ProductShare::Onward), own(9, ProductShare::Back)];
+        let mut choose = lines! {
+            "setzi $m8, {}", label("add", rows);
+            "setzi $m10, {}", label("set", rows);
+            "movz $m10, $m1, $m8";
+        };
+        choose.extend((rows > 1).then(|| format!("setzi $m8, {}", label("again", rows))));
+        choose.extend(steps.into_iter().filter(|_| rows == UNROLLED));
+        code.add(&label("rows", rows), &[choose, begin.clone()].concat())
     };
     let many = choice(&mut code, UNROLLED);
     let tests = lines! {
@@ -187,153 +201,40 @@ pub(crate) fn product_workers(op: Op, vertex: &str, workers: usize) -> (String, 
     let tests = code.add(&format!(".L{vertex}.few"), &tests);
     let [two, one, none] = [2, 1, 0].map(|rows| tests + choice(&mut code, rows));
     let firsts = [none, one - 1, two, many].map(|turns| first + turns);
-    let column = code.add(&format!("{vertex}.column"), &begin("add $m3, $m3, $m11"));
+    let column = [lines! { "add $m3, $m3, $m11"; }, begin.clone()].concat();
+    let column = code.add(&format!("{vertex}.column"), &column);
     let depth = code.add(&format!("{vertex}.depth"), &lines! { "br $m8"; });
     let advance = lines! {
         "{}", load(0, stride(1, 0));
         "add $m6, $m6, $m0";
-        "{}", load(0, stride(0, 0));
-        "add $m7, $m7, $m0";
+        "ld32 $m0, $mvertex_base, {}", after_words(ProductShare::VARIANTS.len());
+        "add $m3, $m3, $m0";
     };
-    let batch = code.add(&format!("{vertex}.batch"), &[advance, start].concat());
-    let panels = [false, true].map(|adds| {
-        std::array::from_fn(|rows| {
-            if adds && rows == UNROLLED {
-                code.add(&format!("{vertex}.tall"), &[]);
-            }
-            code.add(&panel_label(adds, rows), &Panel { op, phases, adds, rows }.lines())
-        })
+    let batch = code.add(&format!("{vertex}.batch"), &[advance, begin].concat());
+    let panels = std::array::from_fn(|rows| {
+        panels(&mut code, Panel { op, phases, adds: true, rows }, vertex, &|it| label(it, rows))
     });
-    let later = [batch, column, depth, 0].map(|turns| [turns; UNROLLED + 1]);
-    let entries = [firsts, later[0], later[1], later[2], later[3]];
+    let later = [batch, column, depth, 0, 0].map(|turns| [turns; UNROLLED + 1]);
+    let entries = std::array::from_fn(|entry| entry.checked_sub(1).map_or(firsts, |it| later[it]));
     (code.text, ProductTurns { entries, panels, phases: phases as u64 })
 }
 
-/// One worker's part of one panel. Its *beats* count the phases from the first partial sums on.
-#[derive(Clone, Copy)]
-struct Panel {
-    op: Op,
-    phases: usize,
-    /// Whether there are partial sums to load.
-    adds: bool,
-    rows: usize,
-}
-
-impl Panel {
-    fn lines(self) -> Vec<String> {
-        let Self { phases, rows, .. } = self;
-        if rows == 0 {
-            return lines! { "exitz $mzero"; };
-        }
-        let (constant, clear) =
-            (format!("setzi $a4, {}", csr::FP_CLR_ACCUMULATORS), "uput $FP_CLR, $a4");
-        let flags = format!("$mworker_base, {FLAGS_WORD}");
-        let mut lines = match self.adds {
-            // The sums that are in the unit by now are never stored.
-            true => lines! { "ld128 $a0:3, $m3, 0"; },
-            false => lines! {
-                "{{ add $m0, $m2, {}; {constant} }}", 8 * self.input_word(2 * phases + 2);
-                "{{ tapack $m0:1, $m0, $mzero, $m3; {clear} }}";
-                "ld64 $a0:1, $m2, 0";
-            },
-        };
-        for beat in if self.adds { 0 } else { phases }..phases * (rows + 2) + self.lag() {
-            if rows == UNROLLED && beat == 2 * phases + 2 {
-                let endless = Self { rows: usize::from(u16::MAX), ..self };
-                lines.push(format!(
-                    "{{ rpt $m4, {}; fnop }} // loop: {phases} bundles, {phases} turns a row",
-                    phases - 1
-                ));
-                lines.extend((beat..beat + phases).map(|beat| format!("  {}", endless.beat(beat))));
-            }
-            if beat == phases * (rows + 2) && self.can_overflow() {
-                lines.push(format!("{{ ld32 $a1, {flags}; uget $a0, $FP_STS }}"));
-                lines.push(format!("{{ {}; or $a0, $a0, $a1 }}", self.beat(beat)));
-                lines.push(format!("st32 $a0, {flags}"));
-            } else {
-                lines.push(self.beat(beat));
-            }
-        }
-        lines.push("exitz $mzero".into());
-        lines
+/// Writes the code for so many rows, and gives its turns as [`ProductTurns::panels`] has them.
+fn panels(code: &mut Lines, add: Panel, vertex: &str, label: &dyn Fn(&str) -> String) -> [u64; 3] {
+    let set = Panel { adds: false, ..add };
+    let second_row = |register: u8| lines! { "add $m{register}, $m3, {}", 8 * add.phases; };
+    let kept = if add.rows == 2 { second_row(9) } else { Vec::new() };
+    let set = code.add(&label("set"), &[kept.clone(), set.start(), set.rest()].concat());
+    if add.rows < UNROLLED {
+        let kept = code.add(&label("add"), &kept);
+        let again = code.add(&label("again"), &[add.start(), add.rest()].concat());
+        return [set, kept + again, again];
     }
-
-    fn can_overflow(self) -> bool {
-        matches!(self.op, Op::F16v4hihov4amp | Op::F8v8hihov4amp)
-    }
-
-    /// From a result to its store. With 2, that and the load of partial sums hit different banks.
-    fn lag(self) -> usize {
-        1 + usize::from(self.adds)
-    }
-
-    /// An f32 row has two phases for each 64 bits.
-    fn input_word(self, beat: usize) -> usize {
-        (beat - self.phases) * 4 / self.phases
-    }
-
-    fn has_input(self, beat: usize) -> bool {
-        (self.phases..self.phases * (self.rows + 1)).contains(&beat)
-    }
-
-    fn has_partials(self, beat: usize) -> bool {
-        self.adds && beat < self.phases * self.rows
-    }
-
-    fn result(self, beat: usize) -> &'static str {
-        ["$a4:5", "$a6:7"][beat % self.lag()]
-    }
-
-    fn beat(self, beat: usize) -> String {
-        let aux = (beat < self.phases * (self.rows + 2)).then(|| self.phase(beat));
-        match (self.accesses(beat), aux) {
-            (Some(main), Some(aux)) => format!("{{ {main}; {aux} }}"),
-            (main, aux) => main.or(aux).expect("every beat does something"),
-        }
-    }
-
-    fn phase(self, beat: usize) -> String {
-        let input = match (self.op == Op::F32sisov2amp, self.has_input(beat)) {
-            (true, true) => ["$a0", "$a1"][beat % 2],
-            (true, false) => "$azero",
-            (false, true) => "$a0:1",
-            (false, false) => "$azeros",
-        };
-        let partials = match self.has_partials(beat) {
-            false => "$azeros",
-            true if beat < self.phases && beat.is_multiple_of(2) => "$a0:1",
-            true => "$a2:3",
-        };
-        let flags = AmpFlags::phase_name(self.op, beat % self.phases);
-        format!("{} {}, {input}, {partials}, {flags}", self.op, self.result(beat))
-    }
-
-    /// The loads for the next beat, and the store of an earlier one's result.
-    fn accesses(self, beat: usize) -> Option<String> {
-        let (next, result) = (beat + 1, self.result(beat));
-        if next < self.phases {
-            let second_row = if self.rows > 1 { "$m9" } else { "$m3" };
-            return match beat {
-                0 => Some("add $m2, $m2, $m5".into()),
-                2 => Some(format!("tapack $m0:1, $m2, {second_row}, $m3")),
-                _ => next.is_multiple_of(2).then(|| format!("ld128 $a0:3, $m3, {}", next / 2)),
-            };
-        }
-        // Code 1 steps by a field of `$mzero`, and so holds a pointer where it is.
-        let holds_input = usize::from(self.input_word(next) == self.input_word(next + 1));
-        let codes = holds_input | usize::from(!self.has_partials(next + 1)) << 2;
-        let stores = beat >= 2 * self.phases + self.lag();
-        Some(match (self.has_input(next), stores) {
-            (true, true) if self.has_partials(next) => {
-                format!("ld2xst64pace $a0:3, {result}, $m0:1+=, $mzero, {codes}")
-            }
-            (true, true) => format!("ldst64pace $a0:1, {result}, $m0:1+=, $mzero, {holds_input}"),
-            (true, false) if self.adds => {
-                format!("ld2x64pace $a0:1, $a2:3, $m0:1+=, $mzero, {codes}")
-            }
-            (true, false) => format!("ld64 $a0:1, $m2, {}", self.input_word(next)),
-            (false, true) => format!("st64pace {result}, $m0:1+=, $mzero, 0"),
-            (false, false) => return None,
-        })
-    }
+    code.add(&format!("{vertex}.long"), &[]);
+    let filled = lines! { "bri {}", label("filled"); };
+    let fill = code.add(&label("add"), &[second_row(1), add.start(), filled].concat());
+    code.add(&format!("{vertex}.tall"), &[]);
+    let resume = code.add(&label("again"), &add.resume());
+    let rest = code.add(&label("filled"), &add.rest());
+    [set, fill + rest, resume + rest]
 }

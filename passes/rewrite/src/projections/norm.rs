@@ -185,9 +185,10 @@ impl Writer<'_, '_> {
             Reader::Residual { sum, biased, value, bias } => {
                 let (value, bias) = (self.copier.copy(value)?, self.copier.copy(bias)?);
                 let bias = self.derive(Add, bias, shift)?;
-                let value = self.copier.push(Op::Binary(Add), &[value, bias], biased)?;
+                // As one chain, which the next norm's vertex can take whole.
                 let scaled = self.copier.push(Op::Binary(Mul), &[rows, scale], sum)?;
-                let total = self.copier.push(Op::Binary(Add), &[value, scaled], sum)?;
+                let shifted = self.copier.push(Op::Binary(Add), &[scaled, bias], biased)?;
+                let total = self.copier.push(Op::Binary(Add), &[shifted, value], sum)?;
                 self.copier.copies[sum] = Some(total);
             }
         }

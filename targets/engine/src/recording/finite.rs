@@ -247,6 +247,23 @@ pub(super) fn execute<S: Simd>(
                 add_to_sum(simd, team, 2 * word + 1, upper);
             }
         }
+        F16v8acc => {
+            let all = finite_halves([read!(0), read!(1), read!(2), read!(3)])?;
+            for (word, words) in all.into_iter().enumerate() {
+                let [lower, upper] = widen_words(simd, words);
+                add_to_sum(simd, team, 2 * word, lower);
+                add_to_sum(simd, team, 2 * word + 1, upper);
+            }
+        }
+        F16v2gina => {
+            let held = narrow_words(simd, both!(|n| sum_of(simd, team, n)));
+            let [held, new] = finite_halves([held, read!(0)])?;
+            let [lower, upper] = widen_words(simd, new);
+            team.sums.copy_within(2.., 0);
+            set_sum(team, 6, lower);
+            set_sum(team, 7, upper);
+            give!([held])
+        }
         F16v4gacc => give!(finite_halves(both!(|word| {
             narrow_words(simd, both!(|n| sum_of(simd, team, 2 * word + n)))
         }))?),

@@ -26,6 +26,8 @@ pub const MOST_OPERANDS: usize = 6;
 const TABLE: usize = MOST_OPERANDS;
 const STACKS: usize = MOST_OPERANDS + 1;
 const REGIONS: usize = MOST_OPERANDS + 2;
+/// A load of so many must be aligned to that, and in interleaved memory.
+const QUAD_BYTES: u32 = 16;
 
 /// Where a call's regions start on one tile.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,6 +56,9 @@ pub struct Recording {
     bases: Bases,
     /// The offsets that it reaches in each region.
     reach: [Range<i32>; REGIONS],
+    /// A bit for each region from which it loads [`QUAD_BYTES`] at once.
+    quad_regions: u8,
+    interleaved_start: u32,
 }
 
 /// An instruction that works on data.
@@ -116,8 +121,12 @@ impl Recording {
         };
         let is_sound = |region: usize| {
             let Range { start, end } = reached(region);
-            let is_within = start >= addresses.start.into() && end <= addresses.end.into();
-            (bases.0[region] ^ self.bases.0[region]).is_multiple_of(origin::ALIGNMENT)
+            let (lowest, alignment) = match self.quad_regions >> region & 1 {
+                0 => (addresses.start, origin::ALIGNMENT),
+                _ => (addresses.start.max(self.interleaved_start), QUAD_BYTES),
+            };
+            let is_within = start >= lowest.into() && end <= addresses.end.into();
+            (bases.0[region] ^ self.bases.0[region]).is_multiple_of(alignment)
                 && (start >= end || is_within)
         };
         let is_apart = |it: &dataflow::Hazard| {

@@ -1,7 +1,7 @@
 //! Follows one tile through a call, and notes what other tiles must do to make it too.
 
 use super::origin::Origin;
-use super::{Action, Bases, Kept, REGIONS, Recording, STACKS, TABLE, Width, dataflow};
+use super::{Action, Bases, Kept, QUAD_BYTES, REGIONS, Recording, STACKS, TABLE, Width, dataflow};
 use crate::amp::Weights;
 use crate::decode::{Decoded, FLOAT_FILE, Field, REGISTERS, Step};
 use crate::memory::{Access, Bus, Watch};
@@ -54,6 +54,7 @@ struct Recorder {
     launches: Vec<Launch>,
     bases: Bases,
     reach: [Range<i32>; REGIONS],
+    quad_regions: u8,
     /// By address, the words of the table and of the stacks that were bound or stored.
     words: FxHashMap<u32, Origin>,
     /// By its word, each instruction's place in the recording.
@@ -73,6 +74,7 @@ impl Processor {
             launches: Vec::new(),
             bases,
             reach: Default::default(),
+            quad_regions: 0,
             words: bound.iter().map(bind).collect(),
             places: FxHashMap::default(),
             worker_bytes: job.worker_bytes.max(1),
@@ -150,9 +152,18 @@ impl Processor {
                 }
             }
         }
-        let Recorder { actions, instructions, launches, reach, .. } = recorder;
+        let Recorder { actions, instructions, launches, reach, quad_regions, .. } = recorder;
         let flow = dataflow::of(&actions, &instructions, &bases)?;
-        Some(Recording { flow, instructions, launches, bases, reach })
+        let interleaved_start = self.map.interleaved.range.start;
+        Some(Recording {
+            flow,
+            instructions,
+            launches,
+            bases,
+            reach,
+            quad_regions,
+            interleaved_start,
+        })
     }
 }
 
@@ -349,7 +360,7 @@ impl Recorder {
                 is_fixed(2)?;
                 ([None; 2], Some(first), [origins[1].region(); 3])
             }
-            Op::Ld64putcs | Op::Ld128putcs | Op::Ld128 | Op::Ld128step => return None,
+            Op::Ld64putcs | Op::Ld128putcs => return None,
             _ => {
                 is_fixed(3)?;
                 let (is_store, regions) =
@@ -440,6 +451,11 @@ impl Recorder {
             _ => Width::Pair,
         };
         let offset = self.reach(region, access);
+        if access.bytes == QUAD_BYTES {
+            self.quad_regions |= 1 << region;
+            let (register, offset) = (first as u8 + 2, offset + 8);
+            self.push(Action::Load { register, width, region, offset })?;
+        }
         self.push(Action::Load { register: first as u8, width, region, offset })
     }
 }

@@ -8,7 +8,7 @@ use ipu_nn::{DType, Graph, Location, Op, Output, Tensor, TensorType};
 /// Its operands are small whole numbers, so no order of addition can change a bit.
 pub fn product(element: DType) -> Result<Rung> {
     let (mut graph, location) = (Graph::default(), &Location::Name("product".into()));
-    let [x, w] = [("x", [12, 32]), ("w", [32, 32])].map(|(name, shape)| {
+    let [x, w] = [("x", [16, 32]), ("w", [32, 32])].map(|(name, shape)| {
         graph.push(
             Op::Input { name: name.into(), ty: TensorType::new(element, shape) },
             &[],
@@ -34,7 +34,7 @@ pub fn product(element: DType) -> Result<Rung> {
     };
     Ok(Rung {
         name: format!("product-{element}"),
-        tests: "the matrix unit's flags, the order of its weights and the depth of its pipeline, on small whole numbers".into(),
+        tests: "the matrix unit's flags, the order of its weights, the depth of its pipeline and that it keeps its sums between launches, on small whole numbers".into(),
         inputs: package.inputs.iter().map(input).collect(),
         package,
     })
