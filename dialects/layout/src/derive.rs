@@ -1,7 +1,7 @@
 //! Layouts that follow from shapes and from other layouts, for layout rules.
 
 use crate::splits::finest_split;
-use crate::{GROUP, GridDim, Lanes, Layout, MemoryClass};
+use crate::{GROUP, GridDim, Lanes, Layout, MemoryClass, Sharded};
 use itertools::Itertools;
 
 /// On one tile, in row-major order but with `axis` innermost; spaced without one.
@@ -144,4 +144,10 @@ pub fn may_twin(layout: &Layout, tiles: usize) -> bool {
 pub fn rotated(layout: &Layout, place: usize) -> Layout {
     let (before, after) = layout.grid.split_at(place);
     layout.clone().with_grid([before, &[GridDim::Rotated], after].concat())
+}
+
+/// `layout`, rotated so that a move from `source` leaves nothing on its tile, if some rotation does.
+pub fn rotated_from(source: Sharded, layout: &Layout) -> Option<Layout> {
+    let mut turned = (0..layout.grid.len()).map(|place| rotated(layout, place));
+    turned.find(|layout| !source.meets_on_a_tile(Sharded { layout, ..source }))
 }

@@ -49,7 +49,12 @@ pub fn reshaped(from: Sharded, to: &[usize]) -> Option<Layout> {
             dims
         };
         let is_rotated = olds.iter().any(|&axis| old.first_part(axis) > 0);
-        if is_rotated && places.len() + dims.len() > 2 {
+        // Half way along the outermost cut is the same place on both sides, if both have a middle.
+        let is_halved = |dim: &GridDim| split_of(dim).is_some_and(|(_, parts)| parts % 2 == 0);
+        let keeps_start = places.first().is_some_and(|&it| {
+            it > 0 && old.grid[it - 1] == GridDim::Rotated && is_halved(&old.grid[it])
+        }) && dims.first().is_some_and(is_halved);
+        if is_rotated && places.len() + dims.len() > 2 && !keeps_start {
             return None;
         }
         cuts.extend(places.first().map(|&first| (first..first + places.len(), dims)));

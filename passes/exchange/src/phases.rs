@@ -6,10 +6,10 @@ use indexmap::IndexSet;
 use ipu_layout::View;
 use ipu_machine::{Exchange, Target};
 use ipu_package::exchange::{Phase, Run, Traffic};
-use ipu_tile::{Action, BufferType, Program};
+use ipu_tile::{Action, BufferType, Move, Program};
 use rayon::prelude::*;
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 /// Beyond so many transfers and runs, the phases that are remembered are dropped.
 const MOST_REMEMBERED: usize = 1 << 22;
@@ -35,24 +35,38 @@ impl Phases {
     /// Finds the transfers, and schedules them.
     pub fn of(program: &Program, target: &Target) -> Self {
         let mut keys = IndexSet::<Moves>::new();
-        let ty = |buffer: usize| program.buffers[buffer].ty.clone();
         let intern = |step: &ipu_tile::Step| {
             let Action::Exchange(moves) = &step.action else { return None };
-            let key = moves.iter().map(|one| (ty(one.from), one.view.clone(), ty(one.to)));
-            Some(keys.insert_full(key.collect()).0)
+            Some(keys.insert_full(between_types(program, moves)).0)
         };
         let of_step = program.steps.iter().map(intern).collect();
         let distinct = Vec::from_iter(keys).into_par_iter().map(|it| remembered(it, target));
         Self { distinct: distinct.collect(), of_step }
     }
+
+    /// The phase of an exchange, if some program has had it scheduled lately.
+    pub fn known(program: &Program, moves: &[Move], target: &Target) -> Option<Arc<Phase>> {
+        known().0.get(&key(between_types(program, moves), target)).cloned()
+    }
+}
+
+fn between_types(program: &Program, moves: &[Move]) -> Moves {
+    let ty = |buffer: usize| program.buffers[buffer].ty.clone();
+    moves.iter().map(|one| (ty(one.from), one.view.clone(), ty(one.to))).collect()
+}
+
+fn key(moves: Moves, target: &Target) -> Key {
+    (moves, target.exchange.clone(), [target.tiles, target.spare_tiles, target.memory.usable.len()])
+}
+
+fn known() -> MutexGuard<'static, Known> {
+    static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Alternative plans have many phases in common, and the winner's are needed by two more passes.
 fn remembered(moves: Moves, target: &Target) -> Arc<Phase> {
-    static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
-    let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    let machine = [target.tiles, target.spare_tiles, target.memory.usable.len()];
-    let key = (moves, target.exchange.clone(), machine);
+    let key = key(moves, target);
     if let Some(phase) = known().0.get(&key) {
         return phase.clone();
     }

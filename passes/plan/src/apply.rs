@@ -24,8 +24,8 @@ struct Planned {
 struct Writer<'s, 'a> {
     space: &'s Space<'a>,
     tasks: &'s Tasks,
-    /// The memory class of each product's stationary operand.
-    weights: MemoryClass,
+    /// The memory class of what loads faster if it is interleaved: stationary operands, and terms.
+    preferred: MemoryClass,
     nodes: Vec<Planned>,
     /// The new node of each old one so far, if it is on the host.
     on_host: Vec<Option<NodeId>>,
@@ -46,12 +46,12 @@ pub(crate) fn apply(
     space: &Space,
     tasks: &Tasks,
     decisions: &[Decision],
-    weights: MemoryClass,
+    preferred: MemoryClass,
 ) -> Result<Graph, Error> {
     let mut writer = Writer {
         space,
         tasks,
-        weights,
+        preferred,
         nodes: Vec::new(),
         on_host: Vec::new(),
         distributed: HashMap::new(),
@@ -197,7 +197,9 @@ impl Writer<'_, '_> {
                 .is_some_and(|(node, _)| self.waiting.contains(node))
         };
         // A slice's way may begin in an earlier phase. Its last hop can then share the others'.
-        let (first, others): (Vec<_>, Vec<_>) = (0..olds.len()).partition(is_waiting);
+        let (first, mut others): (Vec<_>, Vec<_>) = (0..olds.len()).partition(is_waiting);
+        // A weight joins the first exchange. A multicast that follows need not change its mode for it.
+        others.sort_by_key(|&index| task.operands[index].origin != Origin::Weight);
         let mut operands = vec![0; olds.len()];
         for index in first.into_iter().chain(others) {
             let (value, need) = (task.operands[index].value, choice.inputs[index]);
@@ -329,7 +331,7 @@ impl Writer<'_, '_> {
                 operands.reverse();
             }
             let is_product = matches!(op, Op::Contract { .. });
-            if is_product && self.weights == MemoryClass::Interleaved {
+            if is_product && self.preferred == MemoryClass::Interleaved {
                 self.interleave(operands[1]);
             }
             operands.extend(sum);
@@ -350,6 +352,9 @@ impl Writer<'_, '_> {
                 node = self.push(Op::Reshape { shape }, vec![node], Some(round.terms), location);
             }
             let gathered = self.push(Op::Relayout, vec![node], Some(round.gathered), location);
+            if self.preferred != MemoryClass::Interleaved {
+                self.nodes[gathered].layout.iter_mut().for_each(|it| it.class = self.preferred);
+            }
             (node, ty) =
                 (self.push(Op::SumPartials, vec![gathered], Some(round.sum), location), round.sum);
         }

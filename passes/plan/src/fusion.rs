@@ -63,10 +63,6 @@ impl Chains {
         Some((self.chain_cycles(types, chain)? - self.chain_cycles(types, before)?).max(0.0))
     }
 
-    pub fn starts_with_a_sum(&self, chain: ChainId) -> bool {
-        self.links(chain).last().is_some_and(|first| first.op == Op::SumPartials)
-    }
-
     /// From the last back to the first.
     fn links(&self, chain: ChainId) -> impl Iterator<Item = &Link> {
         let link = |id: ChainId| self.0.get_index(id).map(|(link, _)| link);

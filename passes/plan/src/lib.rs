@@ -9,8 +9,10 @@ mod apply;
 mod channel_products;
 mod choice;
 mod choices;
+mod copies;
 mod cost;
 mod explain;
+mod flat_rows;
 mod forms;
 mod frontier;
 mod fusion;
@@ -39,6 +41,7 @@ pub use residents::{Residents, bytes_stored_again};
 pub use types::HostLayout;
 
 use cost::Budget;
+use forms::Forms;
 use ipu_layout::MemoryClass;
 use ipu_machine::Target;
 use ipu_nn::{Error, Graph};
@@ -50,6 +53,7 @@ use types::{Origin, Types};
 
 /// The most pieces that an attention or a convolution is cut into. Each has its own exchange programs.
 pub const MOST_PIECES: usize = 8;
+const SCOUT_BEAM: usize = 4;
 /// The code of a typical vertex.
 const VERTEX_BYTES: f64 = 600.0;
 /// The tables of its calls.
@@ -94,39 +98,37 @@ pub struct Plans<'a> {
 impl<'a> Plans<'a> {
     /// Plans `graph`, which has no layouts yet. There is at least one plan, though none may fit.
     pub fn search(graph: &Graph, options: Options<'a>) -> Result<Self, Error> {
-        Self::search_showing(graph, options, 0, |_| {})
+        Self::search_showing(graph, options, |_| {})
     }
 
-    /// The same, showing `preview` the first `count` plans as soon as each is found. Some may be dropped later.
+    /// The same, showing `preview` the first plan as soon as it is found. It may be dropped later.
     pub fn search_showing(
         graph: &Graph,
         options: Options<'a>,
-        count: usize,
-        preview: impl Fn(Graph),
+        preview: impl FnOnce(Graph),
     ) -> Result<Self, Error> {
-        let graph = &forms::expanded(graph, !options.pins.is_empty())?;
-        options.lowering.check(graph)?;
-        let mut space = Space::new(Types::new(options.target, options.lowering, options.host));
-        let mut forms = Vec::<Tasks>::new();
-        let shares_weights = options.residents.is_some_and(|it| !it.is_empty());
-        for graph in forms::of(&graph.pruned(), options.pins, options.target)? {
-            let is_alike = |first: &Tasks| {
-                options.pins.iter().all(|pin| pin.means_the_same(&first.graph, &graph))
-                    && !(shares_weights && bytes_stored_again(&[&first.graph, &graph]) > 0)
-            };
-            if forms.first().is_none_or(is_alike) {
-                forms.push(Tasks::of(graph, options.pins, options.residents, &mut space)?);
-            }
-        }
-        let mut shown = 0..count;
+        let (mut space, forms) = start(graph, options)?;
+        let mut preview = Some(preview);
         let show = |space: &Space, found: &frontier::Found| {
-            let (tasks, weights) = (&forms[found.form], MemoryClass::Interleaved);
-            let graph = shown.next().map(|_| apply::apply(space, tasks, &found.decisions, weights));
-            graph.into_iter().flatten().for_each(&preview);
+            let (tasks, preferred) = (&forms.list[found.form], MemoryClass::Interleaved);
+            if let Some(preview) = preview.take()
+                && let Ok(graph) = apply::apply(space, tasks, &found.decisions, preferred)
+            {
+                preview(graph);
+            }
         };
         let (found, priced) =
-            frontier::descend(&mut space, &forms, chip(&forms[0], options.target), show)?;
-        Ok(Self { space, forms, found, priced })
+            frontier::descend(&mut space, &forms, chip(&forms.list[0], options.target), show)?;
+        Ok(Self { space, forms: forms.list, found, priced })
+    }
+
+    /// Goes through a graph quickly and keeps nothing, so that the back end compiles the kernels that
+    /// a search on another thread is about to ask for.
+    pub fn scout(graph: &Graph, options: Options<'a>) -> Result<(), Error> {
+        let (mut space, forms) = start(graph, options)?;
+        let (tasks, prices) = (&forms.list[0], [cost::Price(frontier::PRICES[0])]);
+        let budget = chip(tasks, options.target);
+        search::Search::new(&mut space, tasks, budget, &prices, SCOUT_BEAM).run(0.0).map(drop)
     }
 
     /// Indexed by plan.
@@ -140,10 +142,11 @@ impl<'a> Plans<'a> {
         self.found.iter().map(estimate).collect()
     }
 
-    /// A plan as a graph with layouts. `weights` is where products want their stationary operands.
-    pub fn graph(&self, plan: usize, weights: MemoryClass) -> Result<Graph, Error> {
+    /// A plan as a graph with layouts. `preferred` is where products want their stationary operands,
+    /// and sums their terms.
+    pub fn graph(&self, plan: usize, preferred: MemoryClass) -> Result<Graph, Error> {
         let found = &self.found[plan];
-        apply::apply(&self.space, &self.forms[found.form], &found.decisions, weights)
+        apply::apply(&self.space, &self.forms[found.form], &found.decisions, preferred)
     }
 
     /// For each op that `plan` computes, the way that won and the runners-up.
@@ -156,6 +159,14 @@ impl<'a> Plans<'a> {
     pub fn priced(&self) -> usize {
         self.priced
     }
+}
+
+fn start<'a>(graph: &Graph, options: Options<'a>) -> Result<(Space<'a>, Forms), Error> {
+    let graph = &forms::expanded(graph, !options.pins.is_empty())?;
+    options.lowering.check(graph)?;
+    let mut space = Space::new(Types::new(options.target, options.lowering, options.host));
+    let forms = Forms::of(&graph.pruned(), options, &mut space)?;
+    Ok((space, forms))
 }
 
 /// Each kind of op has about one vertex, and most programs also copy, clear and sum.

@@ -125,10 +125,11 @@ impl Types<'_> {
             .lowering
             .back_end()
             .code_of(&Kernel::Shuffle(self.ty(to).tensor.dtype.unscaled()), target);
-        // Its quicker loop collects a whole group, as most shuffles can.
+        // Its quickest loop collects a whole group, or two of f16, as most shuffles can.
+        let groups = if self.ty(to).tensor.dtype.bytes() == 2 { 2.0 } else { 1.0 };
         let turns = code.ok().and_then(|code| code.loop_turns().first().copied()).unwrap_or(1);
         let round = (turns * target.workers as u64) as f64;
-        self.rates.copy.with_round(round).cycles(rows, longest as f64 / GROUP as f64)
+        self.rates.copy.with_round(round).cycles(rows, longest as f64 / GROUP as f64 / groups)
     }
 
     fn local_cost(&self, cycles: f64, to: TypeId) -> Cost {

@@ -1,7 +1,7 @@
 //! The layouts that a tensor may pass through on its way from one to another.
 
-use ipu_layout::derive::{along, divided, may_twin, spread, twinned};
-use ipu_layout::{GROUP, Layout};
+use ipu_layout::derive::{along, divided, may_twin, rotated_from, spread, twinned};
+use ipu_layout::{GROUP, Layout, Sharded};
 use ipu_tile::BufferType;
 use itertools::Itertools;
 
@@ -18,6 +18,10 @@ pub(crate) fn paths(from: &BufferType, to: &BufferType, tiles: usize) -> Vec<Vec
         let layout = divided(&to.layout, shape, pieces, None);
         let layout =
             if may_twin(&layout, tiles) && pieces < copies { twinned(&layout) } else { layout };
+        let source = from.sharded();
+        let is_copied = source.layout.copies() * layout.copies() == 1
+            && !source.on_same_tiles(Sharded { shape, layout: &layout });
+        let layout = is_copied.then(|| rotated_from(source, &layout)).flatten().unwrap_or(layout);
         let ways = direct_paths(from, &BufferType { layout, ..to.clone() }, tiles);
         paths.extend(ways.into_iter().map(|path| [path, vec![to.layout.clone()]].concat()));
     }

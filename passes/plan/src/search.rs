@@ -63,9 +63,11 @@ pub(crate) fn fresh_choices(
     if task.goal != Goal::Compute {
         return Rc::new([]);
     }
-    let weights = tasks.list[0].own_weights + tasks.list[0].later_weights;
-    let bytes = budget.bytes - budget.support(0.0) - weights;
-    space.fresh_choices(task.kind, Allowance { bytes, trips: task.trips })
+    let bytes = budget.bytes - budget.support(0.0) - tasks.weights();
+    // A layer outside a loop has no more room than one inside, and on the same grid shares its programs.
+    let alike = tasks.list.iter().filter(|it| it.kind == task.kind);
+    let trips = alike.map(|it| it.trips).fold(task.trips, f64::max);
+    space.fresh_choices(task.kind, Allowance { bytes, trips })
 }
 
 impl<'s, 'a> Search<'s, 'a> {
@@ -79,26 +81,34 @@ impl<'s, 'a> Search<'s, 'a> {
         Self { space, tasks, budget, prices, beam, history: Vec::new(), priced: 0 }
     }
 
-    /// One decision for each task: the fastest that fit, or else the ones that overrun least.
-    pub fn run(&mut self) -> Result<Vec<Decision>, Error> {
+    /// Plans, each with a decision for each task. The first is the fastest that fits, or else the
+    /// one that overruns least. The others are the cheapest at some price.
+    ///
+    /// Some op is taken to need `working` bytes, so those before it need not spare them.
+    pub fn run(&mut self, working: f64) -> Result<Vec<Vec<Decision>>, Error> {
         let (tasks, mut done) = (self.tasks, 0);
-        let mut beam = vec![Partial { state: State::default(), latest: None }];
+        let mut state = State::default();
+        state.cost.working = working;
+        let mut beam = vec![Partial { state, latest: None }];
         for one in &tasks.loops {
             beam = self.steps(beam, done..one.body.start - one.carried, &[])?;
             beam = self.repeat(beam, one)?;
             done = one.body.end;
         }
         beam = self.steps(beam, done..tasks.list.len(), &[])?;
-        let rank = |one: &&Partial| {
-            let cost = &one.state.cost;
-            (cost.cycles + self.budget.penalty(cost, 0.0), self.budget.peak(cost))
+        let best = |price: &Price| {
+            let rank = |one: &&Partial| {
+                let cost = &one.state.cost;
+                (price.score(cost) + self.budget.penalty(cost, 0.0), self.budget.peak(cost))
+            };
+            beam.iter().min_by(|a, b| rank(a).partial_cmp(&rank(b)).expect("costs are numbers"))
         };
-        let best =
-            beam.iter().min_by(|a, b| rank(a).partial_cmp(&rank(b)).expect("costs are numbers"));
-        let steps = best.into_iter().flat_map(|best| self.history_of(best));
-        let mut decisions = steps.map(|index| self.history[index].0.clone()).collect_vec();
-        decisions.reverse();
-        Ok(decisions)
+        let decisions = |end: &Partial| {
+            let steps = self.history_of(end).collect_vec();
+            steps.into_iter().rev().map(|index| self.history[index].0.clone()).collect()
+        };
+        let ends = [Price(0.0)].iter().chain(self.prices).filter_map(best);
+        Ok(ends.unique_by(|it| it.latest).map(decisions).collect())
     }
 
     /// A carried value must leave the body as it entered. The layouts to try for it are

@@ -23,6 +23,8 @@ pub(crate) struct Live {
     pub converted: Option<TypeId>,
     /// The ops that gave it, if their vertex could also do its user's work.
     pub chain: Option<ChainId>,
+    /// Whether an exchange brings some operand of that vertex. Its other operands can join it.
+    is_fed: bool,
     /// As [`Choice::owed_cycles`].
     owed_cycles: u32,
     /// Whether a loop carries it, in a layout that is still open. Elementwise ops find it anywhere.
@@ -36,7 +38,17 @@ pub(crate) struct Live {
 impl Live {
     fn new(value: Value, ty: TypeId) -> Self {
         let (converted, chain, is_loose, is_arriving) = (None, None, false, false);
-        Self { value, ty, converted, chain, owed_cycles: 0, is_loose, is_arriving, round: None }
+        Self {
+            value,
+            ty,
+            converted,
+            chain,
+            is_fed: false,
+            owed_cycles: 0,
+            is_loose,
+            is_arriving,
+            round: None,
+        }
     }
 }
 
@@ -61,7 +73,16 @@ pub(crate) struct Decision {
     /// The most bytes in use during it, weights apart.
     pub working: f64,
     chain: Option<ChainId>,
+    is_fed: bool,
     round: Option<Round>,
+}
+
+impl Decision {
+    /// Whether its vertex would wait for an exchange even if this operand needed none.
+    pub fn is_fed_besides(&self, operand: usize) -> bool {
+        let others = self.supplies.iter().enumerate().filter(|it| it.0 != operand);
+        self.chain.is_some() || others.flat_map(|it| it.1).any(|supply| supply.phases > 0.0)
+    }
 }
 
 /// A decision while its operands are added to it. The three sizes are the bytes in
@@ -202,12 +223,10 @@ impl State {
             released: 0.0,
             phases: 0.0,
         };
-        // What a sum's vertex reads besides arrives in one phase with its terms.
-        let follows_a_sum = task.operands.iter().zip(&choice.inputs).any(|(one, need)| {
-            let chain = self.find(one.value).filter(|it| it.ty == need.ty).and_then(|it| it.chain);
-            chain.is_some_and(|it| choice.op.is_elementwise() && space.chains.starts_with_a_sum(it))
+        let joins_a_phase = task.operands.iter().zip(&choice.inputs).any(|(one, need)| {
+            self.find(one.value).is_some_and(|it| it.ty == need.ty && it.is_fed)
         });
-        tally.phases = follows_a_sum.into();
+        tally.phases = (joins_a_phase && choice.op.is_elementwise()).into();
         let mut supplies: SmallVec<[_; 3]> = task.operands.iter().map(|_| None).collect();
         let mut before = None;
         // A weight goes last, to take the memory that is left.
@@ -301,7 +320,9 @@ impl State {
             (tally.total(), tally.working(), chain.filter(|_| task.feeds_a_vertex));
         let is_small = |it: &Round| space.types.bytes(it.gathered) <= Round::MOST_REPEATED_BYTES;
         let round = choice.rounds.last().copied().filter(|it| task.feeds_a_product && is_small(it));
-        Decision { choice: choice.clone(), supplies, total, working, chain, round }
+        // A larger sum has a vertex of its own.
+        let is_fed = chain.is_some() && choice.rounds.last().map_or(tally.phases > 0.0, is_small);
+        Decision { choice: choice.clone(), supplies, total, working, chain, is_fed, round }
     }
 
     pub fn after(&self, task: &Task, decision: &Decision) -> Self {
@@ -333,7 +354,8 @@ impl State {
         if let Some(value) = task.result.filter(|result| !task.expiring.contains(result)) {
             let (chain, owed_cycles) = (decision.chain, choice.owed_cycles.unwrap_or(0));
             let live = Live::new(value, choice.output);
-            next.push(Live { chain, owed_cycles, is_arriving, round: decision.round, ..live });
+            let Decision { is_fed, round, .. } = *decision;
+            next.push(Live { chain, is_fed, owed_cycles, is_arriving, round, ..live });
         }
         next
     }

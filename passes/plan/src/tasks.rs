@@ -105,6 +105,11 @@ struct Lister<'s, 'a> {
 }
 
 impl Tasks {
+    /// The least that all weights take on a tile.
+    pub fn weights(&self) -> f64 {
+        self.list.first().map_or(0.0, |it| it.own_weights + it.later_weights)
+    }
+
     pub fn of(
         graph: Graph,
         pins: &[Pin],

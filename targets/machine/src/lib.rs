@@ -12,7 +12,7 @@ pub use description::DescriptionError;
 pub use rates::{Amp, AmpMode, Estimates, Exchange, Flags, Host, Slots, SlotsByType};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
-pub use topology::{COLUMNS, LEAST_LANDING_CYCLES, Physical, Topology};
+pub use topology::{COLUMNS, Physical, Topology};
 
 /// The name of the target that is used when none is given.
 pub const DEFAULT_TARGET: &str = "ipu21";

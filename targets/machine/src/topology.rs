@@ -11,7 +11,7 @@ pub const COLUMNS: u32 = 64;
 /// The rows of a real chip. A larger one has more, and the same columns.
 const ROWS: u32 = 23;
 /// From selecting a source to the landing of its first word, in row 0.
-pub const LEAST_LANDING_CYCLES: i64 = 52;
+const LEAST_LANDING_CYCLES: i64 = 52;
 
 /// The arrangement of one machine's tiles.
 #[derive(Clone, Copy, Debug)]

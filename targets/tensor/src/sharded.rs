@@ -73,12 +73,18 @@ impl Sharded<'_> {
         let is_cut = |&axis: &usize| self.layout.parts(axis).min(other.layout.parts(axis)) > 1;
         let axes = (0..self.shape.len()).filter(is_cut);
         let cuts: Vec<_> = axes.map(|axis| [self.cut(axis), other.cut(axis)]).collect();
-        (0..self.layout.tiles().min(other.layout.tiles())).any(|tile| {
-            cuts.iter().all(|sides| {
-                let [a, b] = sides.each_ref().map(|cut| cut.on(tile));
-                a.start < b.end && b.start < a.end
-            })
-        })
+        let mut tile = 0;
+        while tile < self.layout.tiles().min(other.layout.tiles()) {
+            // An axis on which the two are apart stays so until one of them comes to its next part.
+            let apart_until = |sides: &[Cut; 2]| {
+                let (a, b) = (sides[0].on(tile), sides[1].on(tile));
+                let next = |cut: &Cut| (tile + 1).next_multiple_of(cut.stride as usize);
+                (a.end <= b.start || b.end <= a.start).then(|| next(&sides[0]).min(next(&sides[1])))
+            };
+            let Some(next) = cuts.iter().filter_map(apart_until).max() else { return true };
+            tile = next;
+        }
+        false
     }
 
     fn grid_strides(&self) -> impl Iterator<Item = (GridDim, usize)> {

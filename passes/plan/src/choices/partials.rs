@@ -4,9 +4,10 @@ use crate::choice::{Choice, Round};
 use crate::cost::Cost;
 use crate::moves::{CONTENTION, phase_cycles};
 use crate::types::{TypeId, Types};
-use ipu_layout::derive::{along, following, may_twin, rotated, shared_out, spread, twinned};
-use ipu_layout::{GROUP, GridDim, Layout, Sharded};
-use ipu_nn::{MAX_RANK, TensorType};
+use ipu_layout::derive::{along, following, may_twin, rotated_from, shared_out, spread, twinned};
+use ipu_layout::{GROUP, GridDim, Layout, MemoryClass};
+use ipu_nn::{DType, MAX_RANK, TensorType};
+use ipu_tile::{BufferType, has_wide_runs};
 use itertools::Itertools;
 
 /// Below this many bytes, a message costs more in control and program than in payload.
@@ -65,10 +66,8 @@ impl Terms<'_> {
             layouts.iter().filter(|it| may_twin(it, types.target.tiles)).map(twinned).collect_vec();
         let made = types.ty(start.computed);
         let apart = |layout: &Layout| {
-            (0..layout.grid.len()).map(|place| rotated(layout, place)).find(|it| {
-                let gathered = Sharded { shape: &made.tensor.shape, layout: &stack(it, 1) };
-                !made.sharded().meets_on_a_tile(gathered)
-            })
+            let gathered = rotated_from(made.sharded(), &stack(layout, 1))?;
+            Some(following(&gathered, layout.rank(), |axis| axis.checked_sub(1)))
         };
         let turned =
             layouts.iter().unique().filter(|_| self.terms > 1).filter_map(apart).collect_vec();
@@ -83,7 +82,7 @@ impl Terms<'_> {
         {
             let last = |types: &mut Types, terms: TypeId, count: usize| Round {
                 terms,
-                gathered: types.intern(&self.tensor(&[count]), stack(&layout, 1)),
+                gathered: gathered(types, self.tensor(&[count]), &layout),
                 sum: types.intern(self.result, layout.clone()),
             };
             ways.push(vec![last(types, start.computed, self.terms)]);
@@ -133,11 +132,20 @@ impl Terms<'_> {
         let sums = shared_out(&groups, &self.tensor(&[left]).shape, Some(0));
         let round = Round {
             terms: self.stacked(types, &[added, left]),
-            gathered: types.intern(&self.tensor(&[added, left]), stack(&sums, 1)),
+            gathered: gathered(types, self.tensor(&[added, left]), &sums),
             sum: types.intern(&self.tensor(&[left]), sums),
         };
         Some((round, left))
     }
+}
+
+/// The terms of a sum with this layout. They lie in interleaved memory if that lets them be loaded faster.
+fn gathered(types: &mut Types, tensor: TensorType, sum: &Layout) -> TypeId {
+    let mut terms = BufferType { tensor, layout: stack(sum, 1) };
+    if terms.tensor.dtype == DType::F16 && has_wide_runs(&terms) {
+        terms.layout.class = MemoryClass::Interleaved;
+    }
+    types.intern(&terms.tensor, terms.layout)
 }
 
 /// `layout` with more axes in front, which stay whole.
@@ -152,14 +160,14 @@ pub(super) fn rough_cost(types: &Types, bytes: f64, terms: usize) -> Cost {
     }
     let Types { target, rates, .. } = types;
     let fabric = &target.exchange;
-    let group = rates.term + (rates.sum.trip() - rates.term) / terms as f64;
+    let load = rates.term + (rates.sum.trip() - 2.0 * rates.term) / terms as f64;
     Cost {
         cycles: phase_cycles(target)
             + rates.sum.cycles(1.0, 0.0)
             + rates.copy.cycles(1.0, 0.0)
             + bytes
                 * (CONTENTION / f64::from(fabric.word_bytes)
-                    + group / ipu_machine::ACCESS_BYTES as f64),
+                    + load / (2 * ipu_machine::ACCESS_BYTES) as f64),
         program: terms as f64 * crate::moves::MESSAGE_BYTES,
         working: 2.0 * bytes,
         resident: 0.0,

@@ -40,6 +40,8 @@ pub(super) struct Start {
     /// What the budget leaves for those.
     spare: f64,
     price: Price,
+    /// The newest tensor, if the task leaves it for a later op that could share its vertex.
+    pub beside: Option<TypeId>,
     held: SmallVec<[Option<Held>; 3]>,
 }
 
@@ -109,9 +111,10 @@ impl Start {
         Self {
             score: price.score(&fixed),
             working: state.cost.working,
-            idle: idle.map(|it| space.types.bytes(it.ty)).sum(),
+            idle: idle.clone().map(|it| space.types.bytes(it.ty)).sum(),
             spare: budget.bytes - budget.peak(&fixed) - task.later_weights,
             price,
+            beside: idle.clone().next_back().filter(|it| it.chain.is_some()).map(|it| it.ty),
             held: task.operands.iter().map(held).collect(),
         }
     }

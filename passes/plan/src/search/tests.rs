@@ -82,8 +82,10 @@ fn on_a_chain_and_a_diamond_the_search_equals_exhaustive_search() {
         let mut budget = Budget::of_chip(&target, [0.0; 2]);
         // With all of the memory, and then with too little for that plan.
         for is_tight in [false, true] {
-            let decisions =
-                Search::new(space, &tasks, budget, &PRICES, crate::frontier::BEAM).run().unwrap();
+            let decisions = Search::new(space, &tasks, budget, &PRICES, crate::frontier::BEAM)
+                .run(0.0)
+                .unwrap()
+                .swap_remove(0);
             let found = decisions.last().unwrap().total;
             let cycles =
                 if budget.excess(&found, 0.0) == 0.0 { found.cycles } else { f64::INFINITY };
@@ -92,8 +94,9 @@ fn on_a_chain_and_a_diamond_the_search_equals_exhaustive_search() {
             let plan = crate::apply::apply(space, &tasks, &decisions, Default::default()).unwrap();
             let mut conversions = plan.nodes().iter().filter(|node| node.op == Op::Relayout);
             // Turning groups to another axis takes several moves, through squares of groups.
-            let is_square =
-                |node: &ipu_nn::Node| node.layout.as_ref().is_some_and(|it| it.grain[..] == [4, 4]);
+            let is_square = |node: &ipu_nn::Node| {
+                node.layout.as_ref().is_some_and(|it| it.grain.iter().all(|it| it % 4 == 0))
+            };
             let is_second = |node: &ipu_nn::Node| {
                 let before = &plan[node.operands[0]];
                 before.op == Op::Relayout

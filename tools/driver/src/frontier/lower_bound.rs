@@ -1,11 +1,14 @@
 //! A lower bound on a program's simulated cycles that needs no transfer listed.
 //!
 //! It keeps each tile's clock as the simulator does. Calls are priced with their weights
-//! in the faster memory, and an exchange as if each tile received without a pause.
+//! in the faster memory, and an exchange that is not yet scheduled as if each tile received
+//! without a pause.
 
 use ipu_costs::VertexCode;
+use ipu_exchange::Phases;
 use ipu_layout::View;
-use ipu_machine::{LEAST_LANDING_CYCLES, Target};
+use ipu_machine::Target;
+use ipu_package::link::Runtime;
 use ipu_tile::{Action, Call, Launches, Move, Program, Step};
 use std::ops::Range;
 
@@ -13,7 +16,10 @@ pub(crate) fn least_cycles(program: &Program, target: &Target) -> u64 {
     let launches = Launches::of(program);
     let on_each_tile = |(index, step): (usize, &Step)| match (&step.action, launches.of_step[index])
     {
-        (Action::Exchange(moves), _) => receiving(program, moves, target),
+        (Action::Exchange(moves), _) => match Phases::known(program, moves, target) {
+            Some(phase) => phase.sizes(target).cycles.iter().map(|&it| it.into()).collect(),
+            None => receiving(program, moves, target),
+        },
         (Action::Compute { vertex, .. }, Some(launch)) => {
             let code = ipu_tile_to_llvm::code_of(&program.vertices[*vertex].kernel, target);
             let (code, launch) = (code.as_ref(), &launches.distinct[launch]);
@@ -25,12 +31,12 @@ pub(crate) fn least_cycles(program: &Program, target: &Target) -> u64 {
         _ => Vec::new(),
     };
     let cycles: Vec<_> = program.steps.iter().enumerate().map(on_each_tile).collect();
-    let mut clocks = vec![0; target.tiles];
+    let (mut clocks, barrier) = (vec![0; target.tiles], Runtime::of(target).exchange_cycles());
     let mut run = |steps: Range<usize>| {
         for index in steps {
             if matches!(program.steps[index].action, Action::Exchange(_)) {
                 let last = clocks.iter().copied().max().unwrap_or(0);
-                clocks.fill(last + u64::from(target.exchange.barrier_cycles));
+                clocks.fill(last + barrier);
             }
             clocks.iter_mut().zip(&cycles[index]).for_each(|(clock, more)| *clock += more);
         }
@@ -76,10 +82,9 @@ fn receiving(program: &Program, moves: &[Move], target: &Target) -> Vec<u64> {
                 .for_each(|offset| cycles[first + offset] += bytes as u64 / u64::from(width));
         }
     }
-    cycles
-        .iter_mut()
-        .filter(|cycles| **cycles > 0)
-        .for_each(|cycles| *cycles += LEAST_LANDING_CYCLES as u64);
+    for (tile, cycles) in cycles.iter_mut().enumerate().filter(|it| *it.1 > 0) {
+        *cycles += target.topology().physical(tile).landing_cycles() as u64;
+    }
     cycles
 }
 

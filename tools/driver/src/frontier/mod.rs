@@ -24,9 +24,6 @@ const LEAST_SHARE: f64 = 0.8;
 /// Plans that are tried at once. It does not change which is chosen.
 const SIDE_BY_SIDE: usize = 2;
 
-/// Plans whose trials are prepared while the search goes on. Nor does this.
-const PREPARED: usize = 2;
-
 /// A plan that has been placed and timed.
 #[derive(Clone, Copy, Debug)]
 pub struct Fit {
@@ -66,12 +63,14 @@ impl<'a> Frontier<'a> {
     ) -> Result<Self, Error> {
         let trials = Trials::new(options.target, effort);
         ipu_memory::check_chip(graph, ipu_plan::MOST_PIECES, trials.memory(u64::MAX))?;
-        // The search keeps one thread busy, so the others get ahead with the likeliest trials.
-        let count = if rayon::current_num_threads() > 1 { PREPARED } else { 0 };
+        // The search keeps one thread busy, so the others get ahead with code and the likeliest trial.
         let plans = rayon::in_place_scope(|scope| {
-            let target = options.target;
-            let prepare = |plan: Graph| scope.spawn(move |_| trial::prepare(plan, target));
-            Plans::search_showing(graph, options, count, prepare)
+            if rayon::current_num_threads() == 1 {
+                return Plans::search(graph, options);
+            }
+            let trials = &trials;
+            scope.spawn(move |_| drop(Plans::scout(graph, options)));
+            Plans::search_showing(graph, options, |plan| scope.spawn(move |_| trials.prepare(plan)))
         })?;
         Ok(Self { estimates: plans.estimates(), plans, trials })
     }

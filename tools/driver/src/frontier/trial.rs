@@ -7,8 +7,10 @@ use ipu_memory::{Failure, Peak, Placed};
 use ipu_nn::{Error, Graph, Location};
 use ipu_plan::Plans;
 use ipu_tile::Program;
+use itertools::Itertools;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 /// What a plan comes to under a budget.
 #[derive(Clone, Copy)]
@@ -74,23 +76,26 @@ impl Trial {
     }
 }
 
-/// Does the slow part of a trial, whose results are remembered: code, and schedules. A fault is
-/// left for the trial to report.
-pub(crate) fn prepare(plan: Graph, target: &Target) {
-    if let Ok(trial) = Trial::of(plan, target) {
-        ipu_exchange::Phases::of(&trial.program, target);
-    }
-}
-
 pub(crate) struct Trials<'a> {
     target: &'a Target,
     effort: u64,
     trials: BTreeMap<usize, Trial>,
+    /// Made before the plans had numbers.
+    early: OnceLock<Trial>,
 }
 
 impl<'a> Trials<'a> {
     pub fn new(target: &'a Target, effort: u64) -> Self {
-        Self { target, effort, trials: BTreeMap::new() }
+        Self { target, effort, trials: BTreeMap::new(), early: OnceLock::new() }
+    }
+
+    /// Tries a plan that may turn out to be one of those asked for. A fault is left until it is.
+    pub fn prepare(&self, plan: Graph) {
+        if let Ok(mut trial) = Trial::of(plan, self.target)
+            && trial.advance(self.memory(u64::MAX), u64::MAX).is_ok()
+        {
+            self.early.get_or_init(|| trial);
+        }
     }
 
     pub fn memory(&self, budget: u64) -> ipu_memory::Options<'a> {
@@ -119,9 +124,15 @@ impl<'a> Trials<'a> {
     ) -> Result<Vec<Outcome>, Error> {
         let chip = self.memory(u64::MAX);
         let new = list.iter().chain(later).filter(|plan| !self.trials.contains_key(plan));
-        let graphs: Vec<_> =
-            new.map(|&it| (it, plans.graph(it, MemoryClass::Interleaved))).collect();
-        let lower = |(plan, graph): (_, Result<_, _>)| Ok((plan, Trial::of(graph?, chip.target)?));
+        let mut graphs = Vec::new();
+        for plan in new.copied().unique().collect_vec() {
+            let graph = plans.graph(plan, MemoryClass::Interleaved)?;
+            match self.early.get().is_some_and(|early| early.graph == graph) {
+                true => self.trials.extend(self.early.take().map(|trial| (plan, trial))),
+                false => graphs.push((plan, graph)),
+            }
+        }
+        let lower = |(plan, graph)| Ok((plan, Trial::of(graph, chip.target)?));
         let lowered: Vec<Result<_, Error>> = graphs.into_par_iter().map(lower).collect();
         self.trials.extend(lowered.into_iter().collect::<Result<Vec<_>, _>>()?);
         let work = |(plan, trial): (&usize, &mut Trial)| {
@@ -136,7 +147,7 @@ impl<'a> Trials<'a> {
         list.iter().map(|&plan| self.finish(plans, plan, budget)).collect()
     }
 
-    /// Weights load faster from interleaved memory, but need not lie there.
+    /// Weights and terms load faster from interleaved memory, but need not lie there.
     fn finish(&mut self, plans: &Plans, plan: usize, budget: u64) -> Result<Outcome, Error> {
         let mut trial = self.trials.remove(&plan).expect("the plan has been lowered");
         if !trial.may_leave_interleaved
