@@ -1,6 +1,6 @@
 //! The host's side: weights, inputs and outputs.
 
-use crate::memory::{Memory, PAGE_BYTES};
+use crate::memory::Memory;
 use crate::monitor::Shadow;
 use crate::tile::{Tile, indices};
 use crate::{Mode, first_fault};
@@ -18,12 +18,11 @@ pub(crate) fn new_memories(package: &Package) -> Result<Vec<Memory>, String> {
     let sizes: Vec<_> = package.buffers.iter().map(|buffer| buffer.ty.bytes_per_tile()).collect();
     let memory = |tile: usize| {
         let bytes = package.target.memory.addresses().end as usize;
-        let mut memory = Memory::new(bytes, tile).map_err(no_room(tile))?;
+        let memory = Memory::new(bytes, tile).map_err(no_room(tile))?;
         // The host's page faults belong to loading, not to the first run.
-        for (buffer, &size) in package.buffers.iter().zip(&sizes).filter(|it| it.0.is_on(tile)) {
-            let bytes = memory.iter_mut().skip(buffer.addresses.get(tile) as usize).take(size);
-            bytes.step_by(PAGE_BYTES).for_each(|byte| *byte = 0);
-        }
+        let held = package.buffers.iter().zip(&sizes).filter(|it| it.0.is_on(tile));
+        let starts = held.map(|(buffer, size)| (buffer.addresses.get(tile) as usize, size));
+        memory.reserve(starts.map(|(start, size)| start..start + size));
         Ok(memory)
     };
     let memories: Vec<_> = (0..package.target.tiles).into_par_iter().map(memory).collect();

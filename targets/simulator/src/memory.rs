@@ -1,10 +1,11 @@
 //! A tile's bytes on the host.
 
-use memmap2::MmapMut;
-use std::ops::{Deref, DerefMut};
+use itertools::Itertools;
+use memmap2::{Advice, MmapMut};
+use std::ops::{Deref, DerefMut, Range};
 
 const LINE_BYTES: usize = 64;
-pub(crate) const PAGE_BYTES: usize = 4096;
+const PAGE_BYTES: usize = 4096;
 
 /// Indexed by address. Pages that are never touched cost the host nothing.
 #[derive(Default)]
@@ -19,6 +20,18 @@ impl Memory {
     pub fn new(bytes: usize, tile: usize) -> std::io::Result<Self> {
         let skew = tile * LINE_BYTES % PAGE_BYTES;
         Ok(Self { pages: Some(MmapMut::map_anon(skew + bytes)?), skew })
+    }
+
+    /// Asks the host for the pages of `ranges` in a few calls, which is quicker than a fault for each.
+    pub fn reserve(&self, ranges: impl Iterator<Item = Range<usize>>) {
+        let joined = ranges.sorted_by_key(|it| it.start).coalesce(|a, b| {
+            if b.start <= a.end + PAGE_BYTES { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) }
+        });
+        for (pages, range) in self.pages.iter().cartesian_product(joined.collect_vec()) {
+            let length = range.end.min(self.len()).saturating_sub(range.start);
+            // It is only advice: a page that is refused now comes when it is touched.
+            let _ = pages.advise_range(Advice::PopulateWrite, self.skew + range.start, length);
+        }
     }
 }
 

@@ -39,7 +39,7 @@ impl BufferType {
                 let bits = u16::from_le_bytes(*half);
                 let is_infinite = bits & 0x7fff == 0x7c00;
                 (*half, found) =
-                    ((bits - u16::from(is_infinite)).to_le_bytes(), found | is_infinite);
+                    (bits.wrapping_sub(is_infinite.into()).to_le_bytes(), found | is_infinite);
             }
         }
         found

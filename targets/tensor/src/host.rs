@@ -48,20 +48,21 @@ impl Shard {
 /// Each side is its bytes, its first element and its stride.
 fn copy_line(size: usize, count: usize, from: (&[u8], i64, i64), to: (&mut [u8], i64, i64)) {
     let (source, target) = (&from.0[from.1 as usize * size..], &mut to.0[to.1 as usize * size..]);
-    let mut strided = |size: usize| {
-        for i in 0..count {
-            target[i * to.2 as usize * size..][..size]
-                .copy_from_slice(&source[i * from.2 as usize * size..][..size]);
-        }
-    };
+    let strides = [from.2, to.2].map(|stride| stride as usize);
     match size {
-        _ if (from.2, to.2) == (1, 1) => {
-            target[..count * size].copy_from_slice(&source[..count * size])
-        }
-        // Constant sizes become single loads and stores.
-        1 => strided(1),
-        2 => strided(2),
-        4 => strided(4),
-        _ => strided(size),
+        _ if strides == [1, 1] => target[..count * size].copy_from_slice(&source[..count * size]),
+        1 => copy_strided::<1>(count, source, target, strides),
+        2 => copy_strided::<2>(count, source, target, strides),
+        4 => copy_strided::<4>(count, source, target, strides),
+        8 => copy_strided::<8>(count, source, target, strides),
+        _ => unreachable!("no element has {size} bytes"),
+    }
+}
+
+/// A constant size makes each element a single load and store.
+fn copy_strided<const SIZE: usize>(count: usize, from: &[u8], to: &mut [u8], strides: [usize; 2]) {
+    let (from, to) = (from.as_chunks::<SIZE>().0, to.as_chunks_mut::<SIZE>().0);
+    for index in 0..count {
+        to[index.wrapping_mul(strides[1])] = from[index.wrapping_mul(strides[0])];
     }
 }

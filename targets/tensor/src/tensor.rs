@@ -120,6 +120,16 @@ impl Tensor {
         let ty = TensorType::new(dtype, self.ty.shape.clone());
         if ty == self.ty {
             self.clone()
+        } else if (self.ty.dtype, dtype) == (DType::F32, DType::F16) {
+            // Most weights go this way. In pieces, unaligned ones need no copy of the whole.
+            let (mut halves, mut floats) = (vec![0u16; ty.elements()], [0f32; 1024]);
+            let pieces = self.data.chunks(size_of_val(&floats));
+            for (to, from) in halves.chunks_mut(floats.len()).zip(pieces) {
+                let floats = &mut floats[..to.len()];
+                cast_slice_mut(floats).copy_from_slice(from);
+                cast_slice_mut::<u16, f16>(to).convert_from_f32_slice(floats);
+            }
+            Self::from_elements(ty, halves)
         } else if self.ty.dtype.is_float() {
             Self::from_f32(ty, &self.floats())
         } else {
