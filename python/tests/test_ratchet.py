@@ -33,6 +33,14 @@ CASES = {
         lambda folder: mlp.generate(folder, shape=mlp.Shape(1024, 32, 1024)),
         ["--tiles=16", "--budget=100k", *tools.F16],
     ),
+    "MLP, 1472 tiles": (
+        lambda folder: mlp.generate(folder, shape=mlp.Shape(512, 256, 1024)),
+        tools.F16,
+    ),
+    "MLP of batches": (
+        lambda _: (SNAPSHOT.parents[2] / "testdata/Transforms/plan-flat-rows.mlir", None),
+        ["--tiles=20"],
+    ),
     "ViT, 2 chips": (
         lambda folder: relatives.vision_transformer(folder, 4),
         ["--tiles=32", "--chips=2", *tools.F16],

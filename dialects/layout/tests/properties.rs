@@ -22,7 +22,7 @@ fn random_layout(rng: &mut Rng, shape: &[usize], vector_axis: Option<usize>) -> 
     layout.grain.iter_mut().for_each(|grain| *grain *= rng.random_range(1..3));
     let mut grid = vec![GridDim::Copies(rng.random_range(1..3))];
     for (axis, extent) in shape.iter().enumerate() {
-        let parts = rng.random_range(1..=extent.div_ceil(layout.grain[axis]).min(3));
+        let parts = rng.random_range(1..=extent.div_ceil(layout.grain[axis]).min(4));
         grid.push(GridDim::Split { axis, parts });
     }
     grid.extend(rng.random_bool(0.3).then_some(GridDim::Rotated));
@@ -241,7 +241,7 @@ fn a_movement_delivers_every_element_and_disturbs_no_other() {
 
 #[test]
 fn a_reshaped_layout_leaves_every_element_where_it_is() {
-    let (rng, mut regridded) = (&mut Rng::seed_from_u64(4), 0);
+    let (rng, mut regridded, mut rotated) = (&mut Rng::seed_from_u64(4), 0, 0);
     for _ in 0..100_000 {
         // Both shapes group the same factors.
         let factors = [(); 4].map(|()| [1, 2, 2, 3, 4, 8][rng.random_range(0..6)]);
@@ -272,9 +272,13 @@ fn a_reshaped_layout_leaves_every_element_where_it_is() {
             scatter(side, &values).iter().map(elements).collect_vec()
         });
         assert_eq!(before, after, "{context}");
-        regridded += usize::from(renamed.grid.len() != layout.grid.len());
+        let is_regridded = renamed.grid.len() != layout.grid.len();
+        regridded += usize::from(is_regridded);
+        let starts_late = |axis| layout.first_part(axis) > 0 && !to.contains(&from[axis]);
+        rotated += usize::from(is_regridded && (0..from.len()).any(starts_late));
     }
     assert!(regridded > 20, "only {regridded} had cuts that split or merged");
+    assert!(rotated > 2, "only {rotated} of those were rotated");
 }
 
 #[test]

@@ -35,7 +35,7 @@ const FORMS: &str = "
     f32v2add P, F, P; f32v2sub P, F, P; f32v2mul P, F, P; f32v2max P, P, P
     f32v2cmpne P, F, P; f32v2clamp P, P, P
     f16v2tof32 P, A; f32v2tof16 A, P; f32v4tof16 P, Q; f16v8tof8 P, Q
-    f16v4acc P; f16v4cmac P, P; f32v2mac P, P; f16v4gacc P; f32v2gina P, P, 0
+    f16v4acc P; f16v8acc Q; f16v2gina A, A, 0; f16v4cmac P, P; f32v2mac P, P; f16v4gacc P; f32v2gina P, P, 0
     setzi $a7, 8\tuput $FP_CLR, $a7";
 
 fn random_line(random: &mut ChaCha8Rng) -> String {

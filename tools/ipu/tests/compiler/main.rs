@@ -13,6 +13,7 @@ mod extension;
 mod folders;
 mod fuzz;
 mod generator;
+mod kernels;
 mod memory;
 mod planned;
 mod profiles;

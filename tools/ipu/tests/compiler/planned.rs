@@ -14,7 +14,7 @@ pub fn parse(text: &str) -> Module {
     parse_file(file.path()).unwrap_or_else(|error| panic!("{error}\n{text}"))
 }
 
-/// Requires the interpreter's very bytes from the checked simulator, in two runs.
+/// Requires the interpreter's very bytes from each engine, in two runs, and the stated cycles.
 /// The inputs are small integers, so no sum is rounded.
 pub fn run_exactly(text: &str) -> Package {
     let module = parse(text);
@@ -28,11 +28,13 @@ pub fn run_exactly(text: &str) -> Package {
         })
         .collect();
     let expected = ipu_reference::run(&graph, &inputs).unwrap();
-    let mut simulator = Simulator::load(&package, Mode::CHECKED).unwrap();
-    for _ in 0..2 {
-        assert!(simulator.run(&inputs).unwrap() == expected, "{text}");
+    for mode in [Mode::CHECKED, Mode::FAST, Mode::INSTRUCTIONS] {
+        let mut simulator = Simulator::load(&package, mode).unwrap();
+        for _ in 0..2 {
+            assert!(simulator.run(&inputs).unwrap() == expected, "{mode:?}\n{text}");
+        }
+        assert_eq!(simulator.timing().cycles, ipu_simulator::timing(&package).cycles, "{text}");
     }
-    drop(simulator);
     package
 }
 
