@@ -13,7 +13,8 @@ use itertools::Itertools;
 
 /// Budgets from one power of two to the next.
 const BUDGETS_PER_DOUBLING: f64 = 4.0;
-/// Most models run within the largest budget, so there a longer graph gets a wider beam.
+/// Most models run within the largest budget, so there a longer graph gets a wider beam, until one
+/// of its plans fits.
 const TOP_BEAM: usize = 64;
 pub(crate) const BEAM: usize = 16;
 pub(crate) const PRICES: [f64; 2] = [1.0 / 128.0, 0.5];
@@ -127,7 +128,7 @@ impl Known {
         let (tasks, is_rival) = (&forms.list[form], forms.rival == Some(form));
         // A graph with a loop counts as longer, since a task there stands for several.
         let length = tasks.list.len() * if tasks.loops.is_empty() { 1 } else { 4 };
-        let is_top = self.found.is_empty() || is_rival;
+        let is_top = is_rival || self.is_hopeless() && prices[0].0 <= PRICES[1];
         let beam = if is_top { length.clamp(BEAM, TOP_BEAM) } else { BEAM };
         let more = PRICES_WITH_LOOPS.map(Price);
         let (used, beam) = match !tasks.loops.is_empty() && prices[0] == more[0] {
