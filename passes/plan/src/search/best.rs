@@ -12,7 +12,6 @@ use crate::state::{Decision, State};
 use crate::tasks::Task;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
@@ -21,9 +20,6 @@ use std::rc::Rc;
 /// Each layout of the newest tensor gets this many places in the beam before any
 /// gets more, so that one that only pays off later is not crowded out.
 const STATES_PER_LAYOUT: usize = 2;
-/// States that are alike in so many of their newest tensors share one of those places. The oldest,
-/// such as a mask, never counts.
-const NEWEST: usize = 2;
 
 /// All choices, the range that every state has, and each state's own.
 pub(super) type Options<'o> = (&'o [Rc<Choice>], &'o Range<usize>, &'o [Range<usize>]);
@@ -74,7 +70,6 @@ impl Search<'_, '_> {
         let mut waiting = BinaryHeap::from(waiting);
         let (mut decisions, mut best, mut spare) = (Vec::<Decision>::new(), Vec::new(), Vec::new());
         let (mut seen, mut with_layout) = (FxHashSet::default(), FxHashMap::default());
-        let mut with_newest = FxHashSet::default();
         while let Some(Reverse((_, parent, next))) =
             waiting.pop().filter(|_| best.len() < self.beam)
         {
@@ -96,21 +91,9 @@ impl Search<'_, '_> {
                 let decision = &decisions[place as usize];
                 let next = state.after(task, decision);
                 if seen.insert(next.live.clone()) {
-                    let newest: SmallVec<[_; NEWEST]> = next
-                        .live
-                        .iter()
-                        .skip(usize::from(next.live.len() > 1))
-                        .rev()
-                        .take(NEWEST)
-                        .copied()
-                        .collect();
-                    let is_new = *sharing < STATES_PER_LAYOUT && with_newest.insert(newest);
-                    *sharing += usize::from(is_new);
-                    (if is_new { &mut best } else { &mut spare }).push((
-                        parent,
-                        decision.clone(),
-                        next,
-                    ));
+                    let list = if *sharing < STATES_PER_LAYOUT { &mut best } else { &mut spare };
+                    list.push((parent, decision.clone(), next));
+                    *sharing = STATES_PER_LAYOUT.min(*sharing + 1);
                 }
                 continue;
             }
