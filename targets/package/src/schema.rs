@@ -10,6 +10,7 @@ use ipu_machine::Target;
 use ipu_tensor::{BufferType, PerTile};
 use ipu_tensor::{Declared, Interface, TensorType};
 use itertools::{Itertools, izip};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
 use std::str::FromStr;
@@ -115,8 +116,9 @@ fn parse<T: FromStr<Err: Display>>(text: &str) -> Read<T> {
     text.parse().map_err(|why| format!("in {text:?}, {why}"))
 }
 
-fn each<T, U>(all: Vec<T>, read: impl Fn(T) -> Read<U>) -> Read<Vec<U>> {
-    all.into_iter().map(read).collect()
+/// Collected whole, so that the error is the first one's at any thread count.
+fn each<T: Send, U: Send>(all: Vec<T>, read: impl Fn(T) -> Read<U> + Sync + Send) -> Read<Vec<U>> {
+    all.into_par_iter().map(read).collect::<Vec<_>>().into_iter().collect()
 }
 
 fn ports(ports: &[package::Port]) -> Vec<Port> {
@@ -250,7 +252,7 @@ impl<'w> Chip<'w> {
             is_overlaid: self.is_overlaid,
             steps: self.steps.into_iter().map(Step::read).collect(),
             repeats: self.repeats.into_iter().map(Repeat::read).collect(),
-            weights: self.weights.into_iter().map(weight).collect(),
+            weights: self.weights.into_par_iter().map(weight).collect(),
         })
     }
 }

@@ -10,6 +10,7 @@ use crate::workers::Workers;
 use crate::{Engine, Mode, Place, Timing, host, timing};
 use ipu_package::link::{Linker, Runtime};
 use ipu_package::{Function, Package, Repeat};
+use rayon::prelude::*;
 use std::collections::HashMap;
 
 pub(crate) struct Chip<'p> {
@@ -53,7 +54,10 @@ impl<'p> Chip<'p> {
             number,
             function: package.into(),
             mode,
-            tiles: (0..package.target.tiles).map(|it| Tile::new(package, it)).collect(),
+            tiles: (0..package.target.tiles)
+                .into_par_iter()
+                .map(|it| Tile::new(package, it))
+                .collect(),
             parked: Some(Snapshot::at_first(package)),
             workers: Workers::new(&package.target),
             linker: Linker::new(package),

@@ -15,18 +15,8 @@ fn no_room(tile: usize) -> impl Fn(std::io::Error) -> String {
 }
 
 pub(crate) fn new_memories(package: &Package) -> Result<Vec<Memory>, String> {
-    let sizes: Vec<_> = package.buffers.iter().map(|buffer| buffer.ty.bytes_per_tile()).collect();
-    let memory = |tile: usize| {
-        let bytes = package.target.memory.addresses().end as usize;
-        let memory = Memory::new(bytes, tile).map_err(no_room(tile))?;
-        // The host's page faults belong to loading, not to the first run.
-        let held = package.buffers.iter().zip(&sizes).filter(|it| it.0.is_on(tile));
-        let starts = held.map(|(buffer, size)| (buffer.addresses.get(tile) as usize, size));
-        memory.reserve(starts.map(|(start, size)| start..start + size));
-        Ok(memory)
-    };
-    let memories: Vec<_> = (0..package.target.tiles).into_par_iter().map(memory).collect();
-    memories.into_iter().collect()
+    let bytes = package.target.memory.addresses().end as usize;
+    (0..package.target.tiles).map(|tile| Memory::new(bytes, tile).map_err(no_room(tile))).collect()
 }
 
 /// Writes the code and the weights.
@@ -39,8 +29,13 @@ pub(crate) fn load(
     let shards: Vec<_> = package.weights.iter().map(|weight| package.shards_of(weight)).collect();
     let elements = package.buffers.iter().map(|buffer| buffer.ty.tensor.dtype.bytes());
     let narrowest = elements.fold(DType::F16.bytes(), usize::min);
+    let sizes: Vec<_> = package.buffers.iter().map(|buffer| buffer.ty.bytes_per_tile()).collect();
     first_fault(tiles.par_iter_mut().map(|tile| {
         let number = tile.number;
+        // The host's page faults belong to loading, not to the first run.
+        let held = package.buffers.iter().zip(&sizes).filter(|it| it.0.is_on(number));
+        let starts = held.map(|(buffer, size)| (buffer.addresses.get(number) as usize, size));
+        tile.memory.reserve(starts.map(|(start, size)| start..start + size));
         let shadow = mode.is_checked.then(|| Shadow::new(tile.memory.len(), narrowest));
         tile.shadow = shadow.transpose().map_err(no_room(number))?.map(Box::new);
         tile.load(linker.code(number, &tile.image))?;

@@ -125,7 +125,8 @@ class TileView extends Plot {
     const name = `${life.name ?? block.name}${block.hasNoRoom ? ": no room" : ""}`;
     context.fillStyle = block.hasNoRoom ? NO_ROOM : ROLE_COLOURS[block.role];
     context.fillRect(left, top, width, height);
-    if (width > 3 && height > 2) context.strokeRect(left, top, width, height);
+    // An outline would hide the colour of a thin block, and that of no room must show.
+    if (width > 3 && height > (block.hasNoRoom ? 8 : 2)) context.strokeRect(left, top, width, height);
     const start = Math.max(left, this.area.left) + 4;
     if (height >= 12 && width > 30 && context.measureText(name).width < left + width - start) {
       context.fillStyle = INK;
