@@ -2,6 +2,7 @@
 
 const ROLE_COLOURS = { activation: "#6fa3e3", weight: "#79c2a5", support: "#b4bcc9", buffer: "#6fa3e3" };
 const NO_ROOM = "#f0655b";
+const LEAST_NO_ROOM_PIXELS = 4;
 /** The share of the axis that a stretch which holds nothing keeps, when squeezed. */
 const SQUEEZED_SHARE = 0.03;
 
@@ -124,9 +125,10 @@ class TileView extends Plot {
     const [left, top, width, height] = this.box(life, block);
     const name = `${life.name ?? block.name}${block.hasNoRoom ? ": no room" : ""}`;
     context.fillStyle = block.hasNoRoom ? NO_ROOM : ROLE_COLOURS[block.role];
-    context.fillRect(left, top, width, height);
-    // An outline would hide the colour of a thin block, and that of no room must show.
-    if (width > 3 && height > (block.hasNoRoom ? 8 : 2)) context.strokeRect(left, top, width, height);
+    // What found no room must show, however thin: so it gets a least height, and then no outline.
+    const isStretched = block.hasNoRoom && height < LEAST_NO_ROOM_PIXELS;
+    context.fillRect(left, top, width, isStretched ? LEAST_NO_ROOM_PIXELS : height);
+    if (width > 3 && height > 2 && !isStretched) context.strokeRect(left, top, width, height);
     const start = Math.max(left, this.area.left) + 4;
     if (height >= 12 && width > 30 && context.measureText(name).width < left + width - start) {
       context.fillStyle = INK;
