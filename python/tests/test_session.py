@@ -231,6 +231,20 @@ def test_a_wrong_file_is_named(tmp_path):
         ipu.Session(path).save(package)
 
 
+@pytest.mark.parametrize("tiles", [64, 1472])
+def test_a_look_up_on_many_tiles_checks_every_index(tiles):
+    table = normal(3000, 96)
+    model = parsed("(int64[128] i) => (float[128, 96] y)", "y = Gather(w, i)", {"w": table})
+    session = ipu.Session(model, tiles=tiles)
+    indices = np.random.default_rng(0).integers(-3000, 3000, 128)
+    for place, index in [(0, 3000), (77, -3001), (127, 1 << 32)]:
+        wrong = indices.copy()
+        wrong[place] = index
+        with pytest.raises(ipu.FaultError, match=f"index {index} .* out of range"):
+            session.run(None, {"i": wrong})
+        np.testing.assert_array_equal(session.run(None, {"i": indices})[0], table[indices])
+
+
 def test_failures_have_their_own_types():
     feeds = {"x": normal(512, 512)}
     with pytest.raises(ipu.DoesNotFitError):

@@ -35,6 +35,7 @@ pub use fault::{Fault, Problem};
 pub use memory::{Access, Watch};
 pub use overflow::{Excesses, Halves, Saturation};
 pub use prefetch::{prefetch, prefetch_pages};
+pub use product::Product;
 pub use recording::{Bases, Lane, MOST_OPERANDS, REPLAY_LANES, Recording};
 pub use rotation::{Count, Issued, Leg};
 

@@ -138,6 +138,7 @@ impl<const N: usize> Threads<N> {
     }
 
     /// The other registers keep what the last launch left.
+    #[inline(always)]
     pub fn launch(&mut self, launch: &Launch) {
         let base = |lane: usize| {
             launch.vertex_base.wrapping_add(launch.vertex_bytes * (self.first + lane) as u32)

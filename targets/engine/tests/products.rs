@@ -1,7 +1,7 @@
 //! Whole products, against a sum of one element at a time.
 
 use half::f16;
-use ipu_engine::{Halves, Job, Processor};
+use ipu_engine::{Halves, Processor};
 use ipu_isa::convention::ProductWord;
 use ipu_isa::{Op, amp_columns};
 use ipu_machine::Target;
@@ -160,18 +160,15 @@ fn every_host_adds_and_rounds_in_the_order_of_the_chip() {
         for (kind, processor) in processors.iter_mut().enumerate() {
             let mut memory = before.clone();
             processor.expect(&before);
-            let job = Job {
+            let flag = processor.multiply(ipu_engine::Product {
                 memory: &mut memory,
-                entry: 0,
-                end: 0,
-                registers: [0; 12],
-                worker_base: 0,
-                worker_bytes: 0,
+                op: product.op,
+                is_143: true,
+                table: product.table().try_into().unwrap(),
                 most_cycles: u64::MAX,
                 halves: product.halves,
                 watch: None,
-            };
-            let flag = processor.multiply(job, (product.op, true), &product.table());
+            });
             assert_eq!(flag, Ok(has_overflowed), "case {case} on host {kind}");
             assert!(memory == expected, "case {case} on host {kind}");
         }

@@ -1,7 +1,7 @@
 //! Replays of random calls, against the same calls an instruction at a time.
 
 use half::f16;
-use ipu_engine::{Bases, Excesses, Halves, Job, Lane, Processor};
+use ipu_engine::{Bases, Excesses, Halves, Job, Lane, Processor, REPLAY_LANES};
 use ipu_isa::{AmpFlags, DEFAULT_ORIGIN, assemble};
 use ipu_machine::Target;
 use rand::seq::IndexedRandom;
@@ -27,6 +27,7 @@ const FORMS: &str = "
     add M, M, M; movz M, M, M; atom M, A; setzi A, 0; setzi A, 15360; or A, A, 5; or A, A, A
     or64 P, P, $azeros; or64 P, $azeros, P; or64 P, P, P; and64 P, P, P; andc64 P, P, P
     roll32 P, P, P; sort4x32lo P, P, P; sort4x32hi P, P, P; sort4x16lo A, A, A; sort4x16lo A, A:BU, A
+    sort4x16hi A, A, A; f32min A, A, A; f32cmpne A, A, A; f32v2cmpgt P, F, P; f16tof32 A, A
     f16v2add A, A, A; f16v2sub A, A:BL, A; f16v2mul A, A:BU, A
     f16v4add P, H, P; f16v4sub P, H, P; f16v4mul P, H, P; f16v4max P, P, P; f16v4min P, P, P
     f16v4cmpne P, H, P; f16v4cmplt P, H, P; f16v4cmpgt P, H, P; f16v4clamp P, P, A
@@ -38,8 +39,13 @@ const FORMS: &str = "
     f16v4acc P; f16v8acc Q; f16v2gina A, A, 0; f16v4cmac P, P; f32v2mac P, P; f16v4gacc P; f32v2gina P, P, 0
     setzi $a7, 8\tuput $FP_CLR, $a7";
 
-fn random_line(random: &mut ChaCha8Rng) -> String {
-    let forms: Vec<_> = FORMS.trim().split([';', '\n']).collect();
+/// Loads from `$m6` plus `$m5`.
+const FETCHES: &str = "
+    ld64 P, $m6, $m5, 0; ld64 P, $m5, $m6, 1; ld32 A, $m6, $m5, 1; ld32 M, $m6, $m5, 0
+    ldb16 A, $m6, $m5, 3; lds16 M, $m6, $m5, 0; ldz8 M, $m6, $m5, 5; lds8 M, $m5, $m6, 0";
+
+fn random_line(forms: &str, random: &mut ChaCha8Rng) -> String {
+    let forms: Vec<_> = forms.trim().split([';', '\n']).collect();
     let word = |word: &str, random: &mut ChaCha8Rng| {
         let one = random.random_range(0..8);
         let pair = format!("$a{}:{}", one & 6, one | 1);
@@ -63,16 +69,51 @@ fn random_line(random: &mut ChaCha8Rng) -> String {
     format!("{name} {}\n", operands.join(", "))
 }
 
+/// An input's word decides a branch or an address. A few addresses are not aligned, lie beyond the
+/// memory, or lie in the output.
+fn random_lines_on_data(label: usize, random: &mut ChaCha8Rng) -> String {
+    let load = random_line("ld32 $m5, $m1, $mzero, #4", random);
+    let lines = match random.random_range(0..3) {
+        0 => {
+            let mask = [0, 0, 0, 255, 4095].choose(random).unwrap();
+            let start = ["", &format!("and $m5, $m5, {mask}\n")].map(String::from);
+            let branch = ["brz", "brnz", "brneg", "brpos"].choose(random).unwrap();
+            let (start, skipped) = (start.choose(random).unwrap(), random_line(FORMS, random));
+            format!("{start}{branch} $m5, after{label}\n{skipped}after{label}:\n")
+        }
+        _ => {
+            let (start, mask) = *[
+                ("mov $m6, $m1", 184),
+                ("add $m6, $m1, 8", 120),
+                ("mov $m6, $m13", 0),
+                ("and $m7, $m5, 64\nmov $m6, $m1\nmovz $m6, $m7, $m13", 8),
+                ("mov $m6, $m1", 188),
+                ("mov $m6, $m1", 248),
+                ("mov $m6, $m0", 184),
+            ]
+            .choose(random)
+            .unwrap();
+            format!("{start}\nand $m5, $m5, {mask}\n{}", random_line(FETCHES, random))
+        }
+    };
+    load + &lines
+}
+
 /// Worker 0 runs the lines, and leaves its registers and its flags in the output.
-fn random_program(random: &mut ChaCha8Rng) -> String {
+fn random_program(odds_of_data: f64, random: &mut ChaCha8Rng) -> String {
     let each = |line: fn(u32) -> String| (0..4).map(line).collect::<String>();
     let first = each(|n| format!("ld64 $a{}:{}, $m1, $mzero, {n}\n", 2 * n, 2 * n + 1));
     let last = each(|n| format!("st64 $a{}:{}, $m0, $mzero, {}\n", 2 * n, 2 * n + 1, 20 + n));
-    let body: String = (0..random.random_range(1..30)).map(|_| random_line(random)).collect();
+    let lines = 0..random.random_range(1..30);
+    let line = |label| match random.random_bool(odds_of_data) {
+        true => random_lines_on_data(label, random),
+        false => random_line(FORMS, random),
+    };
+    let body: String = lines.map(line).collect();
     format!(
         "setzi $m0, {TABLE}\nsetzi $m1, worker\nrunall $m1, $m0, 0\nsync 2\nbr $mzero
          worker: get $m2, $WSR\nbrnz $m2, done\nld32 $m0, $m13, $mzero, 0\nld32 $m1, $m13, $mzero, 1
-         {first}{body}{last}uget $a0, $FP_STS\nst32 $a0, $m0, $mzero, 49\ndone: exitz $mzero"
+         {first}{body}{last}st32 $m2, $m0, $mzero, 48\nuget $a0, $FP_STS\nst32 $a0, $m0, $mzero, 49\ndone: exitz $mzero"
     )
 }
 
@@ -104,33 +145,36 @@ fn job(memory: &mut [u8], halves: Halves) -> Job<'_> {
     }
 }
 
-#[test]
-fn a_replay_leaves_what_the_instructions_do() {
-    let random = &mut ChaCha8Rng::seed_from_u64(1);
+/// How often replays of some tiles ended in each way.
+#[derive(Debug, Default)]
+struct Counts {
+    in_place: usize,
+    on_data: usize,
+    given_up: usize,
+}
+
+fn check_replays(cases: usize, odds_of_data: f64, random: &mut ChaCha8Rng) -> Counts {
     let target = Target::named("ipu21", None).unwrap();
-    let (mut plain, mut in_place) = (Processor::new(&target), 0);
+    let (mut plain, mut counts) = (Processor::new(&target), Counts::default());
     let mut processors: Vec<_> = Processor::of_each_kind(&target).collect();
-    for case in 0..1200 {
-        let (text, odds) = (random_program(random), *[0.0, 0.001, 0.2].choose(random).unwrap());
+    for case in 0..cases {
+        let text = random_program(odds_of_data, random);
+        let odds = *[0.0, 0.001, 0.2].choose(random).unwrap();
         let code = assemble(&text, DEFAULT_ORIGIN, &AmpFlags::STAND_INS).expect(&text).bytes();
         let halves = *[Halves::Chip, Halves::Ieee, Halves::Poisoned].choose(random).unwrap();
         let bases = |operands| Bases::new(operands, TABLE, STACKS).unwrap();
         let (mut followed, operands) = random_tile(&code, odds, random);
+        let faults = plain.run_in_lockstep(job(&mut followed.clone(), halves)).is_err();
         let bound = [(TABLE, 0), (TABLE + 4, 1)];
-        let recording = plain.record(job(&mut followed, halves), bases(operands), &bound).unwrap();
+        let recording = plain.record(job(&mut followed, halves), bases(operands), &bound);
+        assert_eq!(recording.is_none(), faults, "case {case}:\n{text}");
+        let Some(recording) = recording else { continue };
         let count = *[1, 2, 3, 4, 20, 50].choose(random).unwrap();
         let mut tiles: Vec<_> = (0..count).map(|_| random_tile(&code, odds, random)).collect();
         tiles.retain(|tile| recording.suits(&bases(tile.1), DEFAULT_ORIGIN..END));
-        in_place += tiles.iter().filter(|(_, [output, input])| output == input).count();
-        let mut run = |(memory, _): &mut (Vec<u8>, _)| {
-            let before = memory[TABLE as usize..].to_vec();
-            plain.run_in_rotation(job(memory, halves), None).unwrap();
-            let after = memory[DATA as usize..].to_vec();
-            memory[TABLE as usize..].copy_from_slice(&before);
-            (after, plain.take_saturation())
-        };
-        let expected: Vec<_> = tiles.iter_mut().map(&mut run).collect();
-        let mut excesses = vec![Excesses::default(); tiles.len()];
+        tiles.truncate(REPLAY_LANES);
+        counts.in_place += tiles.iter().filter(|(_, [output, input])| output == input).count();
+        let (before, mut excesses) = (tiles.clone(), vec![Excesses::default(); tiles.len()]);
         let mut lanes: Vec<_> = (tiles.iter_mut().zip(&mut excesses))
             .map(|((memory, operands), excesses)| Lane {
                 memory,
@@ -139,13 +183,31 @@ fn a_replay_leaves_what_the_instructions_do() {
             })
             .collect();
         let kind = case % processors.len();
-        processors[kind].replay(&recording, halves, &mut lanes);
-        for (lane, (memory, saturation)) in lanes.iter().zip(expected) {
-            let wrong =
-                lane.memory[DATA as usize..].iter().zip(memory).position(|it| *it.0 != it.1);
+        let is_done = processors[kind].replay(&recording, halves, &mut lanes);
+        assert!(is_done || recording.depends_on_data(), "case {case}:\n{text}");
+        counts.on_data += usize::from(is_done && recording.depends_on_data() && lanes.len() > 1);
+        counts.given_up += usize::from(!is_done);
+        for (lane, (mut memory, _)) in lanes.iter().zip(before) {
+            plain.take_saturation();
+            if is_done {
+                plain.run_in_rotation(job(&mut memory, halves), None).expect(&text);
+            }
+            let wrong = (DATA as usize..END as usize).find(|&it| lane.memory[it] != memory[it]);
             assert_eq!(wrong, None, "case {case}, at {:x?}:\n{text}", lane.bases);
-            assert_eq!(lane.excesses.saturation, saturation, "case {case}");
+            assert_eq!(lane.excesses.saturation, plain.take_saturation(), "case {case}");
         }
     }
-    assert!(in_place > 100, "only {in_place} replays were in place");
+    counts
+}
+
+#[test]
+fn a_replay_leaves_what_the_instructions_do() {
+    let counts = check_replays(1200, 0.0, &mut ChaCha8Rng::seed_from_u64(1));
+    assert!(counts.in_place > 100, "{counts:?}");
+}
+
+#[test]
+fn a_replay_on_data_leaves_that_or_changes_nothing() {
+    let counts = check_replays(1500, 0.1, &mut ChaCha8Rng::seed_from_u64(2));
+    assert!(counts.on_data > 100 && counts.given_up > 100, "{counts:?}");
 }

@@ -107,6 +107,9 @@ pub enum ProductWord {
 }
 
 impl ProductWord {
+    /// How many there are.
+    pub const COUNT: usize = 19;
+
     /// In the order of the table.
     pub fn all() -> impl Iterator<Item = Self> {
         let strides = (0..9).map(|index| Self::Stride { operand: index / 3, level: index % 3 });
@@ -124,7 +127,7 @@ impl ProductWord {
             Self::RowsEach => 15,
             Self::RowsOver => 16,
             Self::Continues => 17,
-            Self::Scale => 18,
+            Self::Scale => Self::COUNT - 1,
         }
     }
 }

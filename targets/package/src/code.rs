@@ -81,13 +81,19 @@ impl Vertex {
 
     /// A call's table as the tile holds it. With no `scales`, those of the first trip stay.
     pub fn bind(&self, call: &Call, addresses: &[u32], scales: &[i8], table: &mut Vec<u32>) {
-        table.clone_from(&call.table);
+        table.resize(call.table.len(), 0);
+        self.bind_first(call, addresses, scales, table);
+    }
+
+    /// The same for as many of its words as `table` has room for.
+    #[inline]
+    pub fn bind_first(&self, call: &Call, addresses: &[u32], scales: &[i8], table: &mut [u32]) {
+        table.copy_from_slice(&call.table[..table.len()]);
         for &(place, binding) in &self.bindings {
-            table[place] = match binding {
-                Binding::Address(operand) => table[place].wrapping_add(addresses[operand]),
-                Binding::Scale(number, form) => {
-                    scales.get(number).map_or(table[place], |&it| form.of(it))
-                }
+            let Some(word) = table.get_mut(place) else { continue };
+            *word = match binding {
+                Binding::Address(operand) => word.wrapping_add(addresses[operand]),
+                Binding::Scale(number, form) => scales.get(number).map_or(*word, |&it| form.of(it)),
             };
         }
     }
@@ -108,7 +114,7 @@ impl Vertex {
         let (words, least_operands) = match self.role {
             Role::Plain => (0, 1),
             Role::Paced => (0, 2),
-            Role::Product { .. } => (ProductWord::all().count(), 3),
+            Role::Product { .. } => (ProductWord::COUNT, 3),
             Role::Lookup { rows } => (rows.saturating_add(1), 3),
         };
         let is_bound = |&(place, binding): &(usize, Binding)| {

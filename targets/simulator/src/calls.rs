@@ -2,13 +2,15 @@
 
 use crate::Engine;
 use crate::addresses::{Shards, Site};
-use crate::monitor::{Monitor, Operand};
+use crate::monitor::{Monitor, Operand, Shadow};
 use crate::tile::{Tile, indices};
 use crate::workers::Worker;
-use ipu_engine::{Excesses, Fault, Halves, Issued, Job, Leg, Problem, State, Watch, prefetch};
-use ipu_isa::convention::{BAD_INDEX_TRAP, CALL_SITE_BYTES, FLAGS_WORD};
+use ipu_engine::{Excesses, Fault, Halves, Issued, Job, Leg, Problem, Product, State};
+use ipu_engine::{Watch, prefetch};
+use ipu_isa::convention::{BAD_INDEX_TRAP, CALL_SITE_BYTES, FLAGS_WORD, ProductWord};
 use ipu_isa::csr::FP_OVERFLOW;
 use ipu_package::{Call, Launch, Package, Role, Step, Vertex};
+use std::ops::Range;
 
 /// A call that takes so many times its stated cycles is stopped.
 const PATIENCE: u64 = 4;
@@ -46,6 +48,14 @@ impl<'c> Compute<'c> {
         !self.calls(tile).is_empty()
     }
 
+    /// Prefetches what says where the operands and the code of these tiles lie.
+    pub fn prefetch_places(&self, tiles: Range<usize>) {
+        let of_tile = &self.launch.of_tile;
+        prefetch(of_tile.get(tiles.start..tiles.end.min(of_tile.len())).unwrap_or_default());
+        prefetch(&self.sites[tiles.clone()]);
+        self.shards.iter().for_each(|it| prefetch(&it.starts[tiles.clone()]));
+    }
+
     /// Prefetches what a tile needs to run its code, beside the operands.
     pub fn prefetch_code(&self, tile: &Tile) {
         let Some(call) = self.calls(tile).first() else { return };
@@ -61,6 +71,21 @@ impl<'c> Compute<'c> {
     #[inline]
     pub fn addresses(&self, tile: &Tile) -> impl Iterator<Item = u32> {
         self.shards.iter().map(|it| it.starts[tile.number])
+    }
+
+    fn located(&self, tile: usize, why: String) -> String {
+        format!("{:?}, on tile {tile}: {why}", self.step.name)
+    }
+
+    /// For one call, which may also use the bytes of `own`.
+    fn monitor<'m>(
+        &'m self,
+        shadow: &'m mut Shadow,
+        operands: &'m [Operand],
+        own: [Range<usize>; 2],
+    ) -> Monitor<'m> {
+        let (package, merges_words) = (self.package, self.vertex.merges_words);
+        Monitor { package, shadow, operands, own, merges_words }
     }
 }
 
@@ -91,57 +116,77 @@ impl Tile {
         &mut self,
         it: &Compute,
         engine: Engine,
+        worker: &mut Worker,
+    ) -> Result<(), String> {
+        let watched = if self.shadow.is_some() { self.operands_to_watch(it)? } else { Vec::new() };
+        worker.addresses.clear();
+        worker.addresses.extend(it.addresses(self));
+        let (Engine::Fast, Role::Product { op, is_143 }) = (engine, it.vertex.role) else {
+            return self.run_code(it, engine, &watched, worker);
+        };
+        for call in it.calls(self) {
+            let mut table = [0; ProductWord::COUNT];
+            it.vertex.bind_first(call, &worker.addresses, it.scales, &mut table);
+            let shadow = self.shadow.as_mut();
+            let mut monitor = shadow.map(|shadow| it.monitor(shadow, &watched, [0..0, 0..0]));
+            let outcome = worker.processor.multiply(Product {
+                memory: &mut self.memory,
+                op,
+                is_143,
+                table,
+                most_cycles: PATIENCE * call.slow_cycles,
+                halves: it.halves,
+                watch: monitor.as_mut().map(|monitor| monitor as &mut dyn Watch),
+            });
+            let fault = |why| it.located(self.number, format!("vertex {} {why}", it.vertex.name));
+            self.excesses.has_overflowed |= outcome.map_err(fault)?;
+        }
+        Ok(())
+    }
+
+    /// It checks their banks.
+    fn operands_to_watch(&self, it: &Compute) -> Result<Vec<Operand>, String> {
+        let (package, number) = (it.package, self.number);
+        package
+            .check_banks(it.step, number, |buffer| package.buffers[buffer].range_on(number))
+            .map_err(|why| it.located(number, why))?;
+        let operand = |&buffer: &usize| {
+            let range = indices(&self.range_of(package, buffer)?);
+            Ok(Operand { range, owner: package.buffers[buffer].owner })
+        };
+        it.operands.iter().map(operand).collect()
+    }
+
+    fn run_code(
+        &mut self,
+        it: &Compute,
+        engine: Engine,
+        watched: &[Operand],
         Worker { processor, table, addresses, .. }: &mut Worker,
     ) -> Result<(), String> {
-        let &Compute { package, step, scales, operands, halves, .. } = it;
-        let (number, vertex) = (self.number, it.vertex);
-        let calls = it.calls(self);
-        addresses.clear();
-        addresses.extend(it.addresses(self));
-        let located = |why: String| format!("{:?}, on tile {number}: {why}", step.name);
-        let mut watched = Vec::new();
-        if self.shadow.is_some() && !calls.is_empty() {
-            package
-                .check_banks(step, number, |buffer| package.buffers[buffer].range_on(number))
-                .map_err(located)?;
-            for &buffer in operands {
-                let range = indices(&self.range_of(package, buffer)?);
-                watched.push(Operand { range, owner: package.buffers[buffer].owner });
-            }
-        }
-        let runs_code = engine != Engine::Fast || !it.is_product();
+        let &Compute { package, step, scales, operands, halves, vertex, .. } = it;
+        let number = self.number;
+        let located = |why: String| it.located(number, why);
         let Site { code: mut site, table: mut table_at, .. } = it.sites[number];
         let (stacks, thread_bytes) = (self.stacks, package.target.thread_stack_bytes());
         let all_stacks = thread_bytes * (package.target.workers as u32 + 1);
-        for call in calls {
+        for call in it.calls(self) {
             if engine == Engine::Fast {
                 vertex.bind(call, addresses, scales, table);
-                if runs_code {
-                    self.write_words(table_at, table)?;
-                }
+                self.write_words(table_at, table)?;
             }
             let own = [
                 table_at..table_at + 4 * call.table.len() as u32,
                 stacks..stacks.saturating_add(all_stacks),
             ];
-            let mut monitor = self.shadow.as_mut().map(|shadow| Monitor {
-                package,
-                shadow,
-                operands: &watched,
-                own: own.each_ref().map(indices),
-                merges_words: vertex.merges_words,
-            });
+            let shadow = self.shadow.as_mut();
+            let mut monitor =
+                shadow.map(|shadow| it.monitor(shadow, watched, own.each_ref().map(indices)));
             let watch = monitor.as_mut().map(|monitor| monitor as &mut dyn Watch);
             let job = Job { halves, watch, ..job(package, (&mut self.memory, stacks), site, call) };
-            let outcome = match (engine, vertex.role) {
-                (Engine::Fast, Role::Product { op, is_143 }) => {
-                    let fault = |problem| located(format!("vertex {} {problem}", vertex.name));
-                    self.excesses.has_overflowed |=
-                        processor.multiply(job, (op, is_143), table).map_err(fault)?;
-                    Ok(())
-                }
-                (Engine::Fast, _) => processor.run_in_lockstep(job),
-                (Engine::Instructions, _) => {
+            let outcome = match engine {
+                Engine::Fast => processor.run_in_lockstep(job),
+                Engine::Instructions => {
                     let Job { memory, end, most_cycles, watch, .. } = job;
                     let mut trace = self.tracer.as_mut().map(|it| |issued: &Issued| it.add(issued));
                     let trace = trace.as_mut().map(|it| it as &mut dyn FnMut(&Issued));
@@ -155,7 +200,7 @@ impl Tile {
                 }
             };
             // A trap leaves its index where the flags are.
-            if runs_code && outcome.is_ok() {
+            if outcome.is_ok() {
                 self.excesses.has_overflowed |= self.take_overflow(package);
             }
             outcome.map_err(|fault| match self.bad_index(&fault, vertex, call, thread_bytes) {

@@ -2,7 +2,8 @@
 
 use crate::calls::{Compute, job};
 use crate::tile::{Tile, indices};
-use ipu_engine::{Bases, Lane, Processor, Recording};
+use crate::workers::Worker;
+use ipu_engine::{Bases, Lane, MOST_OPERANDS, Processor, REPLAY_LANES, Recording};
 use ipu_isa::convention::{Binding, CALL_SITE_BYTES};
 use ipu_tensor::Support;
 use rustc_hash::FxHashMap;
@@ -24,7 +25,7 @@ type Scales = SmallVec<[i8; 4]>;
 type Occasion = (usize, SmallVec<[usize; 6]>, Scales, Range<usize>);
 /// One for each call, or none if a call cannot be recorded.
 type Recorded = Option<Arc<[Recording]>>;
-/// Recordings, each with a bit for every tile of a group that replays it.
+/// Recordings, each with a bit for every tile of a group that has a lane in its replay.
 type Parties = Arc<[(Arc<[Recording]>, u64)]>;
 
 /// What is made when it is first needed, by one thread while others wait.
@@ -55,23 +56,27 @@ pub(crate) struct Replays {
 
 impl Replays {
     /// Runs a step on those of the tiles that it can, and gives a bit for each of those.
-    pub fn run(&self, it: &Compute, processor: &mut Processor, tiles: &mut [Tile]) -> u64 {
+    pub fn run(&self, it: &Compute, worker: &mut Worker, tiles: &mut [Tile]) -> u64 {
         let Some(first) = tiles.first().filter(|first| first.number < it.launch.of_tile.len())
         else {
             return 0;
         };
         let group = first.number..first.number + tiles.len();
         let key = (it.index, it.operands.into(), it.scales.into(), group);
-        let parties = self.parties.get(key, || self.parties_of(it, processor, tiles));
-        for (recordings, members) in parties.iter() {
-            let mut lanes = Vec::with_capacity(MOST_TOGETHER);
+        let parties = self.parties.get(key, || self.parties_of(it, &mut worker.processor, tiles));
+        let replay = |(recordings, members): &(Arc<[Recording]>, u64)| {
+            let mut lanes = SmallVec::<[_; REPLAY_LANES]>::new();
             for (_, tile) in tiles.iter_mut().enumerate().filter(|it| members >> it.0 & 1 == 1) {
+                if recordings[0].depends_on_data() {
+                    tile.write_first_table(it, &mut worker.table).ok()?;
+                }
                 let bases = tile.bases(it).expect("it suits its recordings");
                 lanes.push(Lane { memory: &mut tile.memory, bases, excesses: &mut tile.excesses });
             }
-            recordings.iter().for_each(|one| processor.replay(one, it.halves, &mut lanes));
-        }
-        parties.iter().map(|it| it.1).sum()
+            let is_done = |one| worker.processor.replay(one, it.halves, &mut lanes);
+            recordings.iter().all(is_done).then_some(*members)
+        };
+        parties.iter().filter_map(replay).sum()
     }
 
     fn parties_of(&self, it: &Compute, processor: &mut Processor, tiles: &[Tile]) -> Parties {
@@ -79,7 +84,7 @@ impl Replays {
         for (at, tile) in tiles.iter().enumerate().filter(|(_, tile)| it.is_on(tile)) {
             by_variant.entry(of_tile[tile.number]).or_default().push(at);
         }
-        let party = |(variant, alike): (u32, Vec<usize>)| {
+        let parties = |(variant, alike): (u32, Vec<usize>)| {
             alike.get(LEAST_TO_REPLAY - 1)?;
             let recordings = self.recordings.get((it.places, variant, it.scales.into()), || {
                 of_tile.iter().filter(|&&it| it == variant).nth(LEAST_TO_RECORD - 1)?;
@@ -93,10 +98,11 @@ impl Replays {
                     recordings.iter().all(|it| it.suits(&bases, range.clone()))
                 })
             };
-            let members = alike.iter().filter(suits).map(|at| 1 << at).sum();
-            Some((recordings, members))
+            let members = Vec::from_iter(alike.iter().filter(suits).map(|at| 1 << at));
+            let party = |some: &[u64]| (recordings.clone(), some.iter().sum());
+            Some(Vec::from_iter(members.chunks(REPLAY_LANES).map(party)))
         };
-        by_variant.into_iter().filter_map(party).collect()
+        by_variant.into_iter().filter_map(parties).flatten().collect()
     }
 }
 
@@ -106,7 +112,13 @@ impl Tile {
         Bases::new(it.addresses(self), it.sites[self.number].table, self.stacks)
     }
 
-    /// No data decides what is recorded, so the calls run on a memory that holds only their code and tables.
+    fn write_first_table(&mut self, it: &Compute, table: &mut Vec<u32>) -> Result<(), String> {
+        let addresses = SmallVec::<[_; MOST_OPERANDS]>::from_iter(it.addresses(self));
+        it.vertex.bind(&it.calls(self)[0], &addresses, it.scales, table);
+        self.write_words(it.sites[self.number].table, table)
+    }
+
+    /// The calls run on a memory that holds only their code and tables, so no data decides what is recorded.
     fn record(&self, it: &Compute, processor: &mut Processor) -> Recorded {
         let &Compute { package, scales, .. } = it;
         let (vertex, addresses) = (it.vertex, Vec::from_iter(it.addresses(self)));
@@ -129,6 +141,8 @@ impl Tile {
                 (site.code + CALL_SITE_BYTES, site.table + bytes.len() as u32);
             processor.record(job, bases, &bound)
         };
-        it.calls(self).iter().map(record).collect()
+        let recordings: Arc<[_]> = it.calls(self).iter().map(record).collect::<Option<_>>()?;
+        // A tile can start afresh only while no call has changed it.
+        (!recordings.iter().skip(1).any(Recording::depends_on_data)).then_some(recordings)
     }
 }

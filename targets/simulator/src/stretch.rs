@@ -11,11 +11,10 @@ use crate::replays::MOST_TOGETHER;
 use crate::stepping::site_of;
 use crate::tile::Tile;
 use crate::workers::Worker;
-use crate::{Engine, first_fault, host};
-use ipu_engine::{REPLAY_LANES, prefetch_pages};
+use crate::{Engine, host};
+use ipu_engine::{REPLAY_LANES, prefetch, prefetch_pages};
 use ipu_package::{Action, Event, Function, Package};
 use ipu_tensor::Tensor;
-use rayon::prelude::*;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -116,12 +115,13 @@ impl Chip<'_> {
         }))
         .collect();
         workers.forget_received();
-        first_fault(groups.into_par_iter().with_max_len(1).map(|(mut tiles, outbox)| {
-            let (worker, mut outcome) = (&mut *workers.own(), Ok(()));
+        workers.share(groups, |(mut tiles, outbox), worker| {
+            let mut outcome = Ok(());
+            stretch.prefetch_places(tiles);
             for (leg, is_first, is_last) in stretch.legs(replays.is_some()) {
                 let done = match (replays, leg.first()) {
                     (Some(replays), Some((_, Task::Compute(it)))) if !is_first => {
-                        replays.run(it, &mut worker.processor, tiles)
+                        replays.run(it, worker, tiles)
                     }
                     _ => 0,
                 };
@@ -132,7 +132,7 @@ impl Chip<'_> {
                 }
             }
             outcome
-        }))
+        })
     }
 }
 
@@ -148,6 +148,17 @@ struct Leg<'l> {
 impl<'a> Stretch<'a> {
     fn outbox_of(&self, tiles: Range<usize>) -> Range<usize> {
         self.leaving.as_ref().map_or(0..0, |it| it.outbox_of(tiles))
+    }
+
+    /// Prefetches what says where the bytes of these tiles lie. The host's cache has long lost
+    /// those lists, and it would otherwise wait for their lines one by one.
+    fn prefetch_places(&self, tiles: &[Tile]) {
+        let numbers = || tiles[0].number..tiles[0].number + tiles.len();
+        prefetch(tiles);
+        self.arriving.iter().for_each(|it| it.0.prefetch_receivers(numbers()));
+        let computes = self.tasks.iter().filter_map(|it| it.1.compute());
+        computes.for_each(|it| it.prefetch_places(numbers()));
+        self.leaving.iter().for_each(|it| it.prefetch_senders(numbers()));
     }
 
     /// Each but the first starts with a task for a replay. They come with whether they are the first and the last.

@@ -1,8 +1,14 @@
-//! What each thread of the host keeps for itself.
+//! The host's threads: what each keeps for itself, and how they share a stretch's work.
 
 use crate::exchange::Received;
 use ipu_engine::Processor;
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
+
+/// How often a thread with nothing left to do gives way before it sleeps. To wake it would take
+/// longer than many a stretch.
+const PATIENCE: usize = 1000;
 
 pub(crate) struct Worker {
     pub processor: Processor,
@@ -23,8 +29,53 @@ impl Workers {
         Self((0..rayon::current_num_threads()).map(worker).collect())
     }
 
+    fn own_place(&self) -> usize {
+        rayon::current_thread_index().unwrap_or(0) % self.0.len()
+    }
+
     pub fn own(&self) -> MutexGuard<'_, Worker> {
-        lock(&self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()])
+        lock(&self.0[self.own_place()])
+    }
+
+    /// Does the jobs on all threads, and gives the fault of the first that has one.
+    ///
+    /// Each thread starts on the same part every time, since its cache may still hold that.
+    /// It then helps the others, from the ends of theirs.
+    pub fn share<T: Send>(
+        &self,
+        jobs: Vec<T>,
+        work: impl Fn(T, &mut Worker) -> Result<(), String> + Sync,
+    ) -> Result<(), String> {
+        let (threads, count) = (self.0.len(), jobs.len());
+        let mut jobs = jobs.into_iter().enumerate();
+        let part = |nth: usize| {
+            let own = jobs.by_ref().take((nth + 1) * count / threads - nth * count / threads);
+            Mutex::new(own.collect::<VecDeque<_>>())
+        };
+        let parts: Vec<_> = (0..threads).map(part).collect();
+        let (left, faults) = (AtomicUsize::new(count), Mutex::new(Vec::new()));
+        let take_part = || {
+            let own = self.own_place();
+            let next = || {
+                let first = lock(&parts[own]).pop_front();
+                first.or_else(|| {
+                    (1..threads).find_map(|it| lock(&parts[(own + it) % threads]).pop_back())
+                })
+            };
+            while let Some((place, job)) = next() {
+                if let Err(why) = work(job, &mut self.own()) {
+                    lock(&faults).push((place, why));
+                }
+                left.fetch_sub(1, Ordering::Relaxed);
+            }
+            let waits = (0..PATIENCE).take_while(|_| left.load(Ordering::Relaxed) > 0);
+            waits.for_each(|_| std::thread::yield_now());
+        };
+        rayon::scope(|scope| {
+            (1..threads.min(count)).for_each(|_| scope.spawn(|_| take_part()));
+            take_part()
+        });
+        lock(&faults).drain(..).min().map_or(Ok(()), |first| Err(first.1))
     }
 
     pub fn forget_received(&self) {
@@ -32,6 +83,6 @@ impl Workers {
     }
 }
 
-fn lock(worker: &Mutex<Worker>) -> MutexGuard<'_, Worker> {
-    worker.lock().expect("the engine does not panic")
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().expect("the engine does not panic")
 }

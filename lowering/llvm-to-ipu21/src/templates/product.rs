@@ -161,7 +161,7 @@ pub(crate) fn product_workers(op: Op, vertex: &str, workers: usize) -> (String, 
     let stride = |operand, level| ProductWord::Stride { operand, level };
     let label = |panel: &str, rows: usize| format!(".L{vertex}.{panel}{rows}");
     let mut code = Lines { text: "    .worker\n".into(), turns: 0 };
-    let after_words = |shares: usize| ProductWord::all().count() + shares * workers;
+    let after_words = |shares: usize| ProductWord::COUNT + shares * workers;
     let own = |register: u8, word: ProductShare| {
         format!("ld32 $m{register}, $mvertex_base, $m0, {}", after_words(word as usize))
     };

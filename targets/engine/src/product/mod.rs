@@ -12,7 +12,7 @@ use crate::numbers::scale_factor;
 use crate::prefetch::Wanted;
 use crate::threads::lanes;
 use crate::vectors::Room;
-use crate::{Halves, Job, Problem, Processor};
+use crate::{Halves, Problem, Processor};
 use block::Block;
 use fearless_simd::{Simd, dispatch};
 use ipu_isa::convention::ProductWord;
@@ -23,6 +23,24 @@ use operands::{Eights, LINE_BYTES};
 /// host's second cache. A block of rows of that depth stays in its first.
 const MOST_PANELS: usize = 24;
 const MOST_COLUMNS: usize = 16;
+
+/// One call of a product's vertex.
+pub struct Product<'p> {
+    /// The tile's bytes, from address 0.
+    pub memory: &'p mut [u8],
+    /// The matrix unit's instruction.
+    pub op: Op,
+    /// The format of any f8.
+    pub is_143: bool,
+    /// The first words of its table.
+    pub table: [u32; ProductWord::COUNT],
+    /// A call that would take longer is refused.
+    pub most_cycles: u64,
+    /// What an overflow of f16 gives.
+    pub halves: Halves,
+    /// It is shown every load and store, and may refuse one.
+    pub watch: Option<&'p mut dyn Watch>,
+}
 
 /// The widened operands.
 #[derive(Default)]
@@ -56,26 +74,21 @@ struct Call<'c, 'w> {
 }
 
 impl Processor {
-    /// Does what the vertex for `op` does with this table. `is_143` is the format of any f8.
-    /// It says whether a sum overflowed, and leaves the flags in the stacks alone.
-    pub fn multiply(
-        &mut self,
-        job: Job,
-        (op, is_143): (Op, bool),
-        table: &[u32],
-    ) -> Result<bool, Problem> {
-        let word = |word: ProductWord| table.get(word.place()).copied().unwrap_or(0);
+    /// Does what the vertex would. It says whether a sum overflowed, and leaves the flags in the stacks alone.
+    pub fn multiply(&mut self, product: Product) -> Result<bool, Problem> {
+        let Product { memory, op, is_143, table, most_cycles, halves, watch } = product;
+        let word = |word: ProductWord| table[word.place()];
         let counts = lanes(|level| word(ProductWord::Count(level)));
         let rows = u64::from(word(ProductWord::RowsEach)) * self.workers as u64
             + u64::from(word(ProductWord::RowsOver));
         // Each row takes a cycle or more for each panel.
         if counts.iter().fold(rows.max(1), |all, &count| all.saturating_mul(count.max(1).into()))
-            > job.most_cycles
+            > most_cycles
         {
-            return Err(Problem::TooLong(job.most_cycles));
+            return Err(Problem::TooLong(most_cycles));
         }
         let call = &mut Call {
-            memory: Memory { bytes: job.memory, watch: job.watch },
+            memory: Memory { bytes: memory, watch },
             scratch: &mut self.scratch,
             wanted: &mut self.wanted,
             op,
@@ -83,7 +96,7 @@ impl Processor {
                 format: f8_format(is_143),
                 factor: scale_factor(word(ProductWord::Scale)),
             },
-            halves: job.halves,
+            halves,
             has_overflowed: false,
             rows: rows as usize,
             first: lanes(|operand| word(ProductWord::Address(operand))),

@@ -4,7 +4,7 @@
 //! what the call leaves in them is scattered at the end.
 
 use super::origin::ALIGNMENT;
-use super::{Action, Bases, Kept, MOST_OPERANDS, REGIONS, Width};
+use super::{Action, Bases, Kept, MOST_OPERANDS, REGIONS, Test, Width};
 use crate::decode::REGISTERS;
 use ipu_isa::{Kind, Op};
 use itertools::Itertools;
@@ -24,6 +24,7 @@ pub(super) struct Dataflow {
     pub scattered: Vec<Block<Slot>>,
     pub slots: usize,
     pub hazards: Vec<Hazard>,
+    pub depends_on_data: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +42,14 @@ pub(super) enum Work {
         launch: u16,
     },
     Constant(u32),
+    /// As [`Action::Point`].
+    Point {
+        region: u8,
+        offset: i32,
+    },
+    Guard(Test),
+    /// A load from the sum of three operands.
+    Fetch(Width),
     /// A place in [`Dataflow::gathered`].
     Gather(u32),
     /// What this load of a half or a byte makes of the word that it lies in.
@@ -103,6 +112,20 @@ pub(super) fn of(actions: &[Action], instructions: &[Kept], bases: &Bases) -> Op
             }
             Action::Set { register, value } => {
                 workers[own][usize::from(register)] = builder.constant(value)
+            }
+            Action::Point { register, region, offset } => {
+                [workers[own][usize::from(register)], _] =
+                    builder.push(Work::Point { region, offset }, &[], 1)
+            }
+            Action::Guard { register, test } => {
+                builder.push(Work::Guard(test), &[workers[own][usize::from(register)]], 0);
+            }
+            Action::Fetch { register, width, terms, bytes } => {
+                let [base, delta] = terms.map(|it| workers[own][usize::from(it)]);
+                let terms = [base, delta, builder.constant(bytes)];
+                let words = 1 + usize::from(matches!(width, Width::Pair));
+                let values = builder.push(Work::Fetch(width), &terms, words);
+                workers[own][register.into()..][..words].copy_from_slice(&values[..words]);
             }
             Action::Load { register, width, region, offset } => {
                 let (region, to) = (usize::from(region), &mut workers[own][register.into()..]);
@@ -250,7 +273,9 @@ impl Builder {
             reads: it.reads.map(slot),
             writes: it.writes.map(slot),
         };
+        let is_checked = |it: &Step<Value>| matches!(it.work, Work::Guard(_) | Work::Fetch(_));
         Some(Dataflow {
+            depends_on_data: self.steps.iter().any(is_checked),
             steps: self.steps.iter().map(step).collect(),
             gathered: self.gathered.iter().map(placed).collect(),
             scattered: scattered.iter().map(placed).collect(),

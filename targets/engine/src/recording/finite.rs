@@ -218,6 +218,9 @@ pub(super) fn execute<S: Simd>(
         F32v2sub => arithmetic!(of_f32, finite_floats, [0, 1], |x, y| x - y),
         F32mul => arithmetic!(of_f32, finite_floats, [0], |x, y| x * y),
         F32v2mul => arithmetic!(of_f32, finite_floats, [0, 1], |x, y| x * y),
+        F32min => choice!(of_f32, finite_floats, [0], |x, y| smaller(x, y)),
+        F32cmpne => choice!(of_f32, finite_floats, [0], |x, y| ones(simd, !x.simd_eq(y))),
+        F32v2cmpgt => choice!(of_f32, finite_floats, [0, 1], |x, y| ones(simd, x.simd_gt(y))),
         F32max => choice!(of_f32, finite_floats, [0], |x, y| larger(x, y)),
         F32v2max => choice!(of_f32, finite_floats, [0, 1], |x, y| larger(x, y)),
         F32v2cmpne => choice!(of_f32, finite_floats, [0, 1], |x, y| ones(simd, !x.simd_eq(y))),
@@ -230,7 +233,8 @@ pub(super) fn execute<S: Simd>(
         Andc64 => give!(both!(|word| of_words!(word, |x, y| x & !y))),
         Or64 => give!(both!(|word| of_words!(word, |x, y| x | y))),
         Sort4x16lo => give!([of_words!(0, |x, y| x & 0xffff | y << 16)]),
-        F16v2tof32 => {
+        Sort4x16hi => give!([of_words!(0, |x, y| x >> 16 | y & 0xffff_0000)]),
+        F16tof32 | F16v2tof32 => {
             let [lower, upper] = widen_words(simd, finite_halves([read!(0)])?[0]);
             give!([bits(lower), bits(upper)])
         }
@@ -264,6 +268,18 @@ pub(super) fn execute<S: Simd>(
             set_sum(team, 7, upper);
             give!([held])
         }
+        F32v2gina if it.decoded.fields[2].value == 0 => {
+            let [x0, x1, held @ ..] = finite_floats([
+                read!(0),
+                read!(1),
+                bits(sum_of(simd, team, 0)),
+                bits(sum_of(simd, team, 1)),
+            ])?;
+            team.sums.copy_within(2.., 0);
+            set_sum(team, 6, floats(x0));
+            set_sum(team, 7, floats(x1));
+            give!(held)
+        }
         F16v4gacc => give!(finite_halves(both!(|word| {
             narrow_words(simd, both!(|n| sum_of(simd, team, 2 * word + n)))
         }))?),
@@ -274,6 +290,9 @@ pub(super) fn execute<S: Simd>(
                     (widen_words(simd, all[sum]), widen_words(simd, all[2 + sum]));
                 add_to_sum(simd, team, sum, both!(|n| a[n] * c[n] + b[n] * d[n]));
             }
+        }
+        Uget if it.decoded.fields[1].value == u32::from(csr::FP_STS) => {
+            slots[usize::from(step.writes[0])] = team.status
         }
         // A recorded `uput` has one value for all tiles.
         Uput if it.decoded.fields[0].value == u32::from(csr::FP_CLR) => {

@@ -2,8 +2,10 @@
 //!
 //! A vertex's branches and addresses follow from its table. So one tile's instructions are followed
 //! once, the integer work is left out, and the rest is replayed with a tile in each vector lane.
+//! Where data decides a branch or a load's address, as in a look-up, the replay checks each tile's.
 
 mod dataflow;
+mod fetch;
 mod finite;
 mod general;
 mod origin;
@@ -58,6 +60,8 @@ pub struct Recording {
     reach: [Range<i32>; REGIONS],
     /// A bit for each region from which it loads [`QUAD_BYTES`] at once.
     quad_regions: u8,
+    /// A bit for each region that it stores to.
+    written_regions: u8,
     interleaved_start: u32,
 }
 
@@ -83,6 +87,24 @@ enum Action {
         register: u8,
         value: u32,
     },
+    /// Sets a register to an address.
+    Point {
+        register: u8,
+        region: u8,
+        offset: i32,
+    },
+    /// In place of a branch on data.
+    Guard {
+        register: u8,
+        test: Test,
+    },
+    /// A load whose address depends on data: it is the sum of two registers and `bytes`.
+    Fetch {
+        register: u8,
+        width: Width,
+        terms: [u8; 2],
+        bytes: u32,
+    },
     Load {
         register: u8,
         width: Width,
@@ -102,6 +124,23 @@ enum Action {
     Execute(u16),
 }
 
+/// What a register must be for a branch to go as it was recorded.
+#[derive(Clone, Copy)]
+enum Test {
+    Zero(bool),
+    Negative(bool),
+}
+
+impl Test {
+    #[inline(always)]
+    fn passes(self, word: u32) -> bool {
+        match self {
+            Self::Zero(is) => (word == 0) == is,
+            Self::Negative(is) => ((word as i32) < 0) == is,
+        }
+    }
+}
+
 /// What a load reads, and how it fills a register with that.
 #[derive(Clone, Copy)]
 enum Width {
@@ -111,7 +150,25 @@ enum Width {
     Byte(Op),
 }
 
+impl Width {
+    /// Of a quad, that of each half.
+    fn of(op: Op, bytes: u32) -> Self {
+        match bytes {
+            1 => Self::Byte(op),
+            2 => Self::Half(op),
+            4 => Self::Word,
+            _ => Self::Pair,
+        }
+    }
+}
+
 impl Recording {
+    /// Whether data decides a branch or an address. If so, a replay may be given up, and needs
+    /// the call's table in each tile's memory.
+    pub fn depends_on_data(&self) -> bool {
+        self.flow.depends_on_data
+    }
+
     /// Whether a tile with so many bytes can replay it. If not, it would fault, branch otherwise,
     /// or read through one operand what it has written through another.
     pub fn suits(&self, bases: &Bases, addresses: Range<u32>) -> bool {

@@ -1,7 +1,8 @@
 //! Follows one tile through a call, and notes what other tiles must do to make it too.
 
 use super::origin::Origin;
-use super::{Action, Bases, Kept, QUAD_BYTES, REGIONS, Recording, STACKS, TABLE, Width, dataflow};
+use super::{Action, Bases, Kept, Recording, Test, Width, dataflow};
+use super::{QUAD_BYTES, REGIONS, STACKS, TABLE};
 use crate::amp::Weights;
 use crate::decode::{Decoded, FLOAT_FILE, Field, REGISTERS, Step};
 use crate::memory::{Access, Bus, Watch};
@@ -22,7 +23,7 @@ const MOST_ACTIONS: usize = 1 << 17;
 #[derive(Clone)]
 struct Registers {
     origins: [Origin; REGISTERS],
-    /// A bit for each fixed one that the replay has been given.
+    /// A bit for each fixed one or address that the replay has been given.
     given: u64,
 }
 
@@ -55,6 +56,7 @@ struct Recorder {
     bases: Bases,
     reach: [Range<i32>; REGIONS],
     quad_regions: u8,
+    written_regions: u8,
     /// By address, the words of the table and of the stacks that were bound or stored.
     words: FxHashMap<u32, Origin>,
     /// By its word, each instruction's place in the recording.
@@ -65,7 +67,8 @@ struct Recorder {
 
 impl Processor {
     /// Runs a job that starts at a call site. `bound` has the address of each word of its table that
-    /// points into an operand, with that. `None` if it faults, or if data decides a branch or an address.
+    /// points into an operand, with that. `None` if it faults, or if data decides a count of trips
+    /// or a store's address.
     pub fn record(&mut self, job: Job, bases: Bases, bound: &[(u32, usize)]) -> Option<Recording> {
         let bind = |&(address, operand): &(u32, usize)| (address, Origin::within(operand));
         let mut recorder = Recorder {
@@ -75,6 +78,7 @@ impl Processor {
             bases,
             reach: Default::default(),
             quad_regions: 0,
+            written_regions: 0,
             words: bound.iter().map(bind).collect(),
             places: FxHashMap::default(),
             worker_bytes: job.worker_bytes.max(1),
@@ -152,17 +156,15 @@ impl Processor {
                 }
             }
         }
-        let Recorder { actions, instructions, launches, reach, quad_regions, .. } = recorder;
-        let flow = dataflow::of(&actions, &instructions, &bases)?;
-        let interleaved_start = self.map.interleaved.range.start;
         Some(Recording {
-            flow,
-            instructions,
-            launches,
+            flow: dataflow::of(&recorder.actions, &recorder.instructions, &bases)?,
+            instructions: recorder.instructions,
+            launches: recorder.launches,
             bases,
-            reach,
-            quad_regions,
-            interleaved_start,
+            reach: recorder.reach,
+            quad_regions: recorder.quad_regions,
+            written_regions: recorder.written_regions,
+            interleaved_start: self.map.interleaved.range.start,
         })
     }
 }
@@ -181,6 +183,13 @@ fn registers_of(field: Field) -> Range<u32> {
 fn operands(it: Instruction, decoded: &Decoded, but: Role) -> impl Iterator<Item = u32> {
     let slots = it.form().slots.iter().zip(decoded.fields);
     slots.filter(move |(slot, _)| slot.role != but).flat_map(|(_, field)| registers_of(field))
+}
+
+/// Whether it is a plain load from an address that depends on data.
+fn is_fetch(it: &Decoded, registers: &Registers) -> bool {
+    use Op::*;
+    matches!(it.op, Ld64 | Ld32 | Ldz16 | Lds16 | Ldb16 | Ldz8 | Lds8 | Ldb8)
+        && it.fields[1..3].iter().any(|&field| registers.origin(field) == Origin::Data)
 }
 
 fn kept(it: Instruction, decoded: &Decoded) -> Option<Kept> {
@@ -220,10 +229,13 @@ impl Recorder {
         accesses: &[Access],
     ) -> Option<()> {
         let half = |lane| step.issue.instructions().find(|it| it.form().lane == lane);
-        let mut loads = [None; 2];
+        let (mut loads, mut fetch) = ([None; 2], None);
         if let Some(decoded) = &step.main {
             let it = half(Lane::Main)?;
             match it.form().loads || it.form().stores {
+                true if is_fetch(decoded, registers) => {
+                    fetch = Some(self.fetch(decoded, registers, before, accesses.first()?)?)
+                }
                 true => {
                     loads = self.access(decoded, registers, before, accesses)?;
                     // An address that steps changes, though its origin does not.
@@ -236,18 +248,45 @@ impl Recorder {
         if let Some(decoded) = &step.aux {
             self.aux(half(Lane::Aux)?, decoded, registers, before)?;
         }
+        if let Some(fetch) = fetch {
+            let loaded = registers_of(step.main?.fields[0]);
+            loaded.for_each(|it| registers.write(it, Origin::Data));
+            self.push(fetch)?;
+        }
         let mut loads = loads.into_iter().flatten().zip(accesses);
         loads.try_for_each(|(load, access)| self.load(step.main?.op, load, access, registers))
     }
 
     /// Makes sure that the replay has a register's value.
     fn give(&mut self, register: u32, registers: &mut Registers, before: &[u32]) -> Option<()> {
-        let origin = registers.origins[register as usize];
-        if origin == Origin::FIXED && registers.given >> register & 1 == 0 {
-            registers.given |= 1 << register;
-            self.push(Action::Set { register: register as u8, value: before[register as usize] })?;
+        let (origin, value) = (registers.origins[register as usize], before[register as usize]);
+        if origin == Origin::Data || registers.given >> register & 1 == 1 {
+            return Some(());
         }
-        origin.is_value().then_some(())
+        registers.given |= 1 << register;
+        if origin == Origin::FIXED {
+            return self.push(Action::Set { register: register as u8, value });
+        }
+        let region = origin.region()?;
+        let offset = value.wrapping_sub(self.bases.0[usize::from(region)]) as i32;
+        self.push(Action::Point { register: register as u8, region, offset })
+    }
+
+    fn fetch(
+        &mut self,
+        it: &Decoded,
+        registers: &mut Registers,
+        before: &[u32],
+        access: &Access,
+    ) -> Option<Action> {
+        let [to, base, delta, offset, _] = it.fields;
+        (registers.origin(offset) == Origin::FIXED).then_some(())?;
+        let terms = [base.value, delta.value];
+        terms.iter().try_for_each(|&it| self.give(it, registers, before))?;
+        let bytes =
+            terms.iter().fold(access.address, |rest, &it| rest.wrapping_sub(before[it as usize]));
+        let (width, terms) = (Width::of(it.op, access.bytes), terms.map(|it| it as u8));
+        Some(Action::Fetch { register: to.value as u8, width, terms, bytes })
     }
 
     /// Has the replay execute an instruction.
@@ -288,6 +327,13 @@ impl Recorder {
             Op::Exitz | Op::Exitnz | Op::Exitneg | Op::Exitpos | Op::Sync => return Some(()),
             Op::Call => Origin::FIXED,
             Op::Put => return (x.0 == Origin::FIXED).then_some(()),
+            op @ (Op::Brz | Op::Brnz | Op::Brneg | Op::Brpos) if old.0 == Origin::Data => {
+                let test = match op {
+                    Op::Brz | Op::Brnz => Test::Zero(old.1 == 0),
+                    _ => Test::Negative((old.1 as i32) < 0),
+                };
+                return self.push(Action::Guard { register: to as u8, test });
+            }
             op if it.form().branches || op == Op::Rpt => {
                 (old.0 == Origin::FIXED).then_some(())?;
                 Origin::FIXED
@@ -399,6 +445,7 @@ impl Recorder {
         before: &[u32],
     ) -> Option<()> {
         let (words, offset) = (first..first + access.bytes / 4, self.reach(region, access));
+        self.written_regions |= 1 << region;
         if self.is_flags(region, access)? {
             self.give(first, registers, before)?;
             return self.push(Action::Flags { register: first as u8 });
@@ -444,13 +491,7 @@ impl Recorder {
         if !has_data {
             return Some(());
         }
-        let width = match access.bytes {
-            1 => Width::Byte(op),
-            2 => Width::Half(op),
-            4 => Width::Word,
-            _ => Width::Pair,
-        };
-        let offset = self.reach(region, access);
+        let (width, offset) = (Width::of(op, access.bytes), self.reach(region, access));
         if access.bytes == QUAD_BYTES {
             self.quad_regions |= 1 << region;
             let (register, offset) = (first as u8 + 2, offset + 8);

@@ -1,13 +1,15 @@
 //! Makes a recorded call on several tiles, one in each vector lane.
 
 use super::dataflow::Work;
-use super::{Bases, Recording, finite, general, transpose};
+use super::fetch::Readable;
+use super::{Bases, REGIONS, Recording, finite, general, transpose};
 use crate::access::extended;
 use crate::amp::Weights;
 use crate::threads::{Threads, Word, lanes};
 use crate::vectors::Room;
 use crate::{Excesses, Halves, Processor};
 use fearless_simd::{Simd, dispatch};
+use std::ops::Range;
 
 /// The most tiles in one replay.
 pub const REPLAY_LANES: usize = 32;
@@ -43,11 +45,19 @@ impl Batch {
 }
 
 impl Processor {
-    /// Leaves in each tile's operands what [`Processor::run_in_lockstep`] would.
-    pub fn replay(&mut self, recording: &Recording, halves: Halves, tiles: &mut [Lane]) {
-        for some in tiles.chunks_mut(REPLAY_LANES) {
-            dispatch!(self.vectors, simd => run(simd, &mut self.batch, recording, halves, some));
+    /// Leaves in the operands of up to [`REPLAY_LANES`] tiles what [`Processor::run_in_lockstep`] would.
+    /// It says if it has: it changes none if one's [data](Recording::depends_on_data) leads elsewhere.
+    #[must_use]
+    pub fn replay(&mut self, recording: &Recording, halves: Halves, tiles: &mut [Lane]) -> bool {
+        assert!(tiles.len() <= REPLAY_LANES, "a replay has a lane for each tile");
+        let addresses = self.map.executable.range.start..self.map.addresses().end;
+        let (batch, call) = (&mut self.batch, (recording, halves, addresses));
+        let is_done = tiles.is_empty()
+            || dispatch!(self.vectors, simd => run(simd, batch, call, tiles)).is_some();
+        if !is_done {
+            self.batch.teams.iter_mut().for_each(|team| team.saturation = Default::default());
         }
+        is_done
     }
 }
 
@@ -55,11 +65,11 @@ impl Processor {
 fn run<S: Simd>(
     simd: S,
     Batch { slots, teams, weights }: &mut Batch,
-    recording: &Recording,
-    halves: Halves,
+    (recording, halves, addresses): (&Recording, Halves, Range<u32>),
     tiles: &mut [Lane],
-) {
+) -> Option<()> {
     let flow = &recording.flow;
+    let readable = flow.depends_on_data.then(|| Readable::new(recording, addresses, tiles));
     let slots: &mut Slots = slots.first(flow.slots * REPLAY_LANES).as_chunks_mut().0;
     transpose::prefetch_first(flow, tiles);
     for team in teams.iter_mut() {
@@ -74,6 +84,22 @@ fn run<S: Simd>(
                 team.launch(&recording.launches[usize::from(launch)]);
             }
             Work::Constant(bits) => slots[to] = [bits; _],
+            Work::Point { region, offset } => {
+                for (word, tile) in slots[to].iter_mut().zip(&*tiles) {
+                    *word = tile.bases.0[usize::from(region) % REGIONS].wrapping_add_signed(offset);
+                }
+            }
+            Work::Guard(test) => {
+                slots[from][..tiles.len()].iter().all(|&word| test.passes(word)).then_some(())?
+            }
+            Work::Fetch(width) => {
+                let [base, delta, offset, _] = step.reads.map(|it| &slots[usize::from(it)]);
+                let at = lanes(|n| base[n].wrapping_add(delta[n]).wrapping_add(offset[n]));
+                let words = readable.as_ref()?.fetch(width, &at, tiles)?;
+                for (words, slot) in words.into_iter().zip(step.writes) {
+                    slots[usize::from(slot)] = words;
+                }
+            }
             Work::Gather(place) => {
                 transpose::gather(simd, &flow.gathered[place as usize], tiles, slots)
             }
@@ -101,4 +127,5 @@ fn run<S: Simd>(
     for (tile, flags) in tiles.iter_mut().zip(flags) {
         tile.excesses.has_overflowed |= flags & ipu_isa::csr::FP_OVERFLOW != 0;
     }
+    Some(())
 }

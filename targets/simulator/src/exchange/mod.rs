@@ -11,6 +11,7 @@ pub(crate) use watch::watch;
 
 use crate::addresses::{Addresses, Shards};
 use crate::tile::{Tile, indices};
+use ipu_engine::prefetch;
 use ipu_package::{Action, Package, Step};
 use rayon::prelude::*;
 use route::Route;
@@ -134,6 +135,23 @@ impl Exchange<'_> {
     /// The part of the outbox that these tiles fill.
     pub fn outbox_of(&self, tiles: Range<usize>) -> Range<usize> {
         self.phase.starts[tiles.start]..self.phase.starts[tiles.end]
+    }
+
+    /// Prefetches what says where these tiles send from.
+    pub fn prefetch_senders(&self, tiles: Range<usize>) {
+        prefetch(&self.phase.starts[tiles.clone()]);
+        for ((route, _), [from, _]) in self.phase.routes.iter().zip(&self.ends) {
+            prefetch(&route.sent[tiles.clone()]);
+            prefetch(&from.starts[tiles.clone()]);
+        }
+    }
+
+    /// The same for where they receive.
+    pub fn prefetch_receivers(&self, tiles: Range<usize>) {
+        for ((route, _), [_, to]) in self.phase.routes.iter().zip(&self.ends) {
+            prefetch(&route.inbox_of[tiles.clone()]);
+            prefetch(&to.starts[tiles.clone()]);
+        }
     }
 
     /// Fills the tile's own part of the outbox.
