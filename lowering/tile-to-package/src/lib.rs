@@ -13,9 +13,9 @@ pub use work::useful_work;
 use ipu_exchange::Phases;
 use ipu_machine::Target;
 use ipu_memory::{Placed, SupportBytes};
-use ipu_nn::{Error, Graph, Location, NodeId, Op, Tensor, WeightFiles};
+use ipu_nn::{Error, Graph, Location, NodeId, Op, WeightFiles};
 use ipu_package::{self as package, Package, Pod, Port};
-use ipu_tile::{Action, BufferId, BufferType, Launches, Program, Step, Storage, Support};
+use ipu_tile::{Action, BufferId, Launches, Program, Step, Storage, Support};
 use rayon::prelude::*;
 use std::collections::HashMap;
 
@@ -242,21 +242,6 @@ fn input_of(host: &Graph, node: NodeId, step: &Step) -> Result<usize, Error> {
     })
 }
 
-/// One copy of each shard, in the order of their tiles.
-fn packed(ty: &BufferType, tensor: &Tensor) -> Vec<u8> {
-    let (sharded, size) = (ty.sharded(), ty.tensor.dtype.bytes());
-    let shards: Vec<_> = sharded.first_holders().map(|tile| sharded.shard(tile)).collect();
-    let mut bytes = vec![0; shards.iter().map(|shard| shard.size * size).sum()];
-    let mut rest = &mut bytes[..];
-    let places: Vec<_> =
-        shards.iter().flat_map(|shard| rest.split_off_mut(..shard.size * size)).collect();
-    shards.par_iter().zip(places).for_each(|(shard, stored)| {
-        shard.pack(&ty.tensor.shape, size, tensor.bytes(), stored);
-        ty.saturate(stored);
-    });
-    bytes
-}
-
 const LARGE_BYTES: usize = 128 << 20;
 
 fn weights(program: &Program) -> Result<Vec<package::Weight>, Error> {
@@ -266,7 +251,7 @@ fn weights(program: &Program) -> Result<Vec<package::Weight>, Error> {
         let ty = &program.buffers[to].ty;
         Some(
             ipu_reference::evaluate(&program.host, &[from], &[], &files)
-                .map(|values| package::Weight { buffer: to, shards: packed(ty, &values[0]) }),
+                .map(|values| package::Weight { buffer: to, shards: ty.pack_all(&values[0]).0 }),
         )
     };
     let is_large = |step: &Step| {

@@ -5,9 +5,7 @@ use crate::transfers::{Transfers, status_words};
 use ipu_isa::csr::FP_OVERFLOW;
 use ipu_machine::Target;
 use ipu_package::{Action, Package, Port};
-use ipu_tensor::BufferType;
-use ipu_tensor::{Interface, Tensor, TensorType};
-use itertools::Itertools;
+use ipu_tensor::{BufferType, Interface, Tensor, TensorType};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -98,11 +96,7 @@ impl Stored {
 
 /// Also says whether a value was too large for f16.
 fn shards(ty: &BufferType, tensor: &Tensor) -> (Vec<u8>, bool) {
-    let tensor = tensor.cast(ty.tensor.dtype);
-    let mut bytes =
-        ty.sharded().first_holders().flat_map(|tile| ty.pack(&tensor, tile)).collect_vec();
-    let has_overflowed = ty.saturate(&mut bytes);
-    (bytes, has_overflowed)
+    ty.pack_all(&tensor.cast(ty.tensor.dtype))
 }
 
 impl Manifest {

@@ -1,6 +1,7 @@
 //! The type of a tensor that lies on tiles.
 
 use crate::{DType, Layout, Sharded, Tensor, TensorType};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 /// A tensor and the layout that it is stored in.
@@ -29,6 +30,22 @@ impl BufferType {
         let mut stored = vec![0; shard.size * size];
         shard.pack(&self.tensor.shape, size, tensor.bytes(), &mut stored);
         stored
+    }
+
+    /// One copy of each shard, in the order of their tiles. It says if it had to [saturate](Self::saturate) any.
+    pub fn pack_all(&self, tensor: &Tensor) -> (Vec<u8>, bool) {
+        let (sharded, size) = (self.sharded(), self.tensor.dtype.bytes());
+        let shards: Vec<_> = sharded.first_holders().map(|tile| sharded.shard(tile)).collect();
+        let mut bytes = vec![0; shards.iter().map(|shard| shard.size * size).sum()];
+        let mut rest = &mut bytes[..];
+        let places: Vec<_> =
+            shards.iter().flat_map(|shard| rest.split_off_mut(..shard.size * size)).collect();
+        let saturated = shards.par_iter().zip(places).filter_map(|(shard, stored)| {
+            shard.pack(&self.tensor.shape, size, tensor.bytes(), stored);
+            self.saturate(stored).then_some(())
+        });
+        let has_saturated = saturated.count() > 0;
+        (bytes, has_saturated)
     }
 
     /// The chip's f16 has no infinity. Makes each one the largest value, and says if there was any.

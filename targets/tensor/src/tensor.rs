@@ -6,6 +6,8 @@ use bytes::Bytes;
 use half::{f16, slice::HalfFloatSliceExt};
 use std::borrow::Cow;
 
+const CAST_PIECE_BYTES: usize = 16 << 10;
+
 /// Row-major little-endian elements. Clones share their bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tensor {
@@ -120,18 +122,15 @@ impl Tensor {
         let ty = TensorType::new(dtype, self.ty.shape.clone());
         if ty == self.ty {
             self.clone()
-        } else if (self.ty.dtype, dtype) == (DType::F32, DType::F16) {
-            // Most weights go this way. In pieces, unaligned ones need no copy of the whole.
-            let (mut halves, mut floats) = (vec![0u16; ty.elements()], [0f32; 1024]);
-            let pieces = self.data.chunks(size_of_val(&floats));
-            for (to, from) in halves.chunks_mut(floats.len()).zip(pieces) {
-                let floats = &mut floats[..to.len()];
-                cast_slice_mut(floats).copy_from_slice(from);
-                cast_slice_mut::<u16, f16>(to).convert_from_f32_slice(floats);
-            }
-            Self::from_elements(ty, halves)
         } else if self.ty.dtype.is_float() {
-            Self::from_f32(ty, &self.floats())
+            // In pieces, so that a large weight needs no copy of the whole as f32.
+            let mut bytes = Vec::with_capacity(ty.bytes());
+            for stored in self.data.chunks(CAST_PIECE_BYTES) {
+                let flat = |dtype| TensorType::new(dtype, [stored.len() / self.ty.dtype.bytes()]);
+                let piece = Self::from_bytes(flat(self.ty.dtype), self.data.slice_ref(stored));
+                bytes.extend_from_slice(&Self::from_f32(flat(dtype), &piece.floats()).data);
+            }
+            Self::from_bytes(ty, bytes)
         } else {
             Self::from_i64(ty, &self.to_i64())
         }
