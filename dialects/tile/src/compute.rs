@@ -14,13 +14,16 @@ pub const PACKED_PANEL: usize = 2 * ROW_PANEL;
 /// The f16 that a `wide_sum` kernel takes from each term in one load.
 pub const WIDE_SUM: usize = 8;
 
-/// Whether every shard is made of whole and aligned runs of [`WIDE_SUM`] elements.
+/// Whether every shard is made of whole and aligned runs of [`WIDE_SUM`] f16.
 pub fn has_wide_runs(ty: &BufferType) -> bool {
     let BufferType { tensor, layout } = ty;
     let lengths = |axis: usize| {
         [tensor.shape[axis], layout.grain[axis]].into_iter().chain(layout.panel_width())
     };
-    layout.vector_axis().is_some_and(|axis| lengths(axis).all(|it| it.is_multiple_of(WIDE_SUM)))
+    tensor.dtype == DType::F16
+        && layout
+            .vector_axis()
+            .is_some_and(|axis| lengths(axis).all(|it| it.is_multiple_of(WIDE_SUM)))
 }
 
 /// The elements of a row that lie side by side in the result of a row kernel.

@@ -31,6 +31,7 @@ impl Forms {
     pub fn of(graph: &Graph, options: Options, space: &mut Space) -> Result<Self, Error> {
         let flat = flattened(graph)?;
         Self::with_rival(graph, flat.as_ref(), options, space).or_else(|error| {
+            let flat = flat.filter(|_| !options.pins.is_empty());
             flat.and_then(|flat| Self::with_rival(&flat, None, options, space).ok()).ok_or(error)
         })
     }

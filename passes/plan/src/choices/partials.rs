@@ -7,7 +7,7 @@ use crate::types::{TypeId, Types};
 use ipu_layout::derive::{along, following, may_twin, rotated_from, shared_out, spread, twinned};
 use ipu_layout::{GROUP, GridDim, Layout, MemoryClass};
 use ipu_nn::{DType, MAX_RANK, TensorType};
-use ipu_tile::{BufferType, has_wide_runs};
+use ipu_tile::{BufferType, WIDE_SUM, has_wide_runs};
 use itertools::Itertools;
 
 /// Below this many bytes, a message costs more in control and program than in payload.
@@ -142,7 +142,7 @@ impl Terms<'_> {
 /// The terms of a sum with this layout. They lie in interleaved memory if that lets them be loaded faster.
 fn gathered(types: &mut Types, tensor: TensorType, sum: &Layout) -> TypeId {
     let mut terms = BufferType { tensor, layout: stack(sum, 1) };
-    if terms.tensor.dtype == DType::F16 && has_wide_runs(&terms) {
+    if has_wide_runs(&terms) {
         terms.layout.class = MemoryClass::Interleaved;
     }
     types.intern(&terms.tensor, terms.layout)
@@ -167,7 +167,7 @@ pub(super) fn rough_cost(types: &Types, bytes: f64, terms: usize) -> Cost {
             + rates.copy.cycles(1.0, 0.0)
             + bytes
                 * (CONTENTION / f64::from(fabric.word_bytes)
-                    + load / (2 * ipu_machine::ACCESS_BYTES) as f64),
+                    + load / (WIDE_SUM * DType::F16.bytes()) as f64),
         program: terms as f64 * crate::moves::MESSAGE_BYTES,
         working: 2.0 * bytes,
         resident: 0.0,

@@ -52,7 +52,7 @@ pub(crate) fn least_cycles(program: &Program, target: &Target) -> u64 {
 }
 
 /// For each tile, the cycles to receive what it cannot already hold.
-fn receiving(program: &Program, moves: &[Move], target: &Target) -> Vec<u64> {
+pub(super) fn receiving(program: &Program, moves: &[Move], target: &Target) -> Vec<u64> {
     let (mut cycles, fabric) = (vec![0; target.tiles], &target.exchange);
     // Other views leave part of their destination alone.
     for one in moves

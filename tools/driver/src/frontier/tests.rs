@@ -22,27 +22,48 @@ fn mlp(rows: usize, width: usize, hidden: usize, blocks: u64) -> Graph {
     graph
 }
 
+fn random_case(rng: &mut rand_chacha::ChaCha8Rng) -> (Target, Graph, HostLayout) {
+    let target = Target::named("ipu21", Some(rng.random_range(8..100))).unwrap();
+    let [rows, width, hidden] = [400, 300, 900].map(|most| rng.random_range(30..most));
+    let graph = mlp(rows, width, hidden, rng.random_range(1..4));
+    (target, graph, *[HostLayout::Plain, HostLayout::Packed].choose(rng).unwrap())
+}
+
+fn options(target: &Target, host: HostLayout) -> Options<'_> {
+    Options { lowering: &ipu_nn_to_tile::NnToTile, target, host, pins: &[], residents: None }
+}
+
+#[test]
+fn no_schedule_is_shorter_than_a_tile_needs_to_receive() {
+    let (rng, mut close) = (&mut rand_chacha::ChaCha8Rng::seed_from_u64(8), 0);
+    for case in 0..12 {
+        let (target, graph, host) = &random_case(rng);
+        let plans = Plans::search(graph, options(target, *host)).unwrap();
+        for plan in 0..plans.estimates().len() {
+            let graph = plans.graph(plan, ipu_layout::MemoryClass::Interleaved).unwrap();
+            let program = &ipu_nn_to_tile::lower(&graph, target).unwrap();
+            let phases = ipu_exchange::Phases::of(program, target);
+            for (step, phase) in program.steps.iter().zip(&phases.of_step) {
+                let ipu_tile::Action::Exchange(moves) = &step.action else { continue };
+                let scheduled = &phases.distinct[phase.unwrap()].sizes(target).cycles;
+                let bounds = lower_bound::receiving(program, moves, target);
+                for (tile, (&cycles, bound)) in scheduled.iter().zip(bounds).enumerate() {
+                    assert!(bound <= cycles.into(), "case {case}, plan {plan}, tile {tile}");
+                    close += usize::from(2 * bound > cycles.into());
+                }
+            }
+        }
+    }
+    assert!(close > 1000, "the bound was within half only {close} times");
+}
+
 #[test]
 fn each_budget_gets_the_fastest_of_all_plans_that_fit_it() {
     let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(7);
     let mut choices = 0;
     for case in 0..12 {
-        let target = &Target::named("ipu21", Some(rng.random_range(8..100))).unwrap();
-        let [rows, width, hidden] = [400, 300, 900].map(|most| rng.random_range(30..most));
-        let graph = mlp(rows, width, hidden, rng.random_range(1..4));
-        let host = *[HostLayout::Plain, HostLayout::Packed].choose(rng).unwrap();
-        let mut frontier = Frontier::search(
-            &graph,
-            Options {
-                lowering: &ipu_nn_to_tile::NnToTile,
-                target,
-                host,
-                pins: &[],
-                residents: None,
-            },
-            100,
-        )
-        .unwrap();
+        let (target, graph, host) = random_case(rng);
+        let mut frontier = Frontier::search(&graph, options(&target, host), 100).unwrap();
 
         let mut tried = Vec::new();
         for plan in 0..frontier.estimates.len() {
