@@ -23,6 +23,7 @@ FEW_TILES = 128
 MAX_SLOWDOWN = 6
 MAX_WARM_SHARE = 0.3
 STARTS = 3
+PASSES = 5
 
 
 def text_of(length: int) -> Arrays:
@@ -30,13 +31,11 @@ def text_of(length: int) -> Arrays:
     return minilm.tokenize([" ".join((SENTENCES[turn:] + SENTENCES[:turn]) * 4)], length)
 
 
-def timed(run: Callable[[Arrays], Array], inputs: list[Arrays]) -> tuple[float, list[Array]]:
-    """Warm: each bucket has been compiled, and its padding checked."""
-    for bucket in BUCKETS:
-        run(text_of(bucket - 1))
+def timed(run: Callable[[Arrays], Array], inputs: list[Arrays]) -> float:
     start = time.perf_counter()
-    outputs = [run(feeds) for feeds in inputs]
-    return time.perf_counter() - start, outputs
+    for feeds in inputs:
+        run(feeds)
+    return time.perf_counter() - start
 
 
 def bucket_rows(tiles: int | None) -> list[Row]:
@@ -45,10 +44,17 @@ def bucket_rows(tiles: int | None) -> list[Row]:
     session = ipu.Session(
         minilm.model(), precision="f16", buckets=buckets, tiles=tiles, cache=False
     )
-    ours, found = timed(lambda feeds: session.run(None, feeds)[0], inputs)
     oracle = Oracle(minilm.model(), threads=measure.cores())
-    peer, expected = timed(lambda feeds: oracle.run(feeds)[minilm.OUTPUT], inputs)
+    sides: list[Callable[[Arrays], Array]] = [
+        lambda feeds: session.run(None, feeds)[0],
+        lambda feeds: oracle.run(feeds)[minilm.OUTPUT],
+    ]
+    # This compiles each bucket, and checks its padding.
+    found, expected = (list(map(run, inputs)) for run in sides)
     cosine = min(map(worst_cosine, found, expected))
+    # The two take turns, since a shared host changes speed within seconds.
+    passes = [[timed(run, inputs) for run in sides] for _ in range(PASSES)]
+    ours, peer = map(statistics.median, zip(*passes, strict=True))
     return [
         Row(
             f"{INPUTS} inputs of {SHORTEST} to {BUCKETS[-1]} tokens in f16, {tiles or 'all'} tiles",
