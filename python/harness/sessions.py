@@ -54,7 +54,7 @@ def bucket_rows(tiles: int | None) -> list[Row]:
     cosine = min(map(worst_cosine, found, expected))
     # The two take turns, since a shared host changes speed within seconds.
     passes = [[timed(run, inputs) for run in sides] for _ in range(PASSES)]
-    ours, peer = map(statistics.median, zip(*passes, strict=True))
+    ours, peer = sorted(passes, key=lambda times: times[0] / times[1])[PASSES // 2]
     return [
         Row(
             f"{INPUTS} inputs of {SHORTEST} to {BUCKETS[-1]} tokens in f16, {tiles or 'all'} tiles",

@@ -69,6 +69,15 @@ fn random_line(forms: &str, random: &mut ChaCha8Rng) -> String {
     format!("{name} {}\n", operands.join(", "))
 }
 
+/// The other half must read its operands as they were before the bundle.
+fn maybe_bundled(line: String, random: &mut ChaCha8Rng) -> String {
+    if random.random() {
+        return line;
+    }
+    let [add, read] = ["f16v8acc Q", "f16v4gacc P"].map(|it| random_line(it, random));
+    format!("{{ {}; {} }}\n{read}", line.trim(), add.trim())
+}
+
 /// An input's word decides a branch or an address. A few addresses are not aligned, lie beyond the
 /// memory, or lie in the output.
 fn random_lines_on_data(label: usize, random: &mut ChaCha8Rng) -> String {
@@ -79,7 +88,8 @@ fn random_lines_on_data(label: usize, random: &mut ChaCha8Rng) -> String {
             let start = ["", &format!("and $m5, $m5, {mask}\n")].map(String::from);
             let branch = ["brz", "brnz", "brneg", "brpos"].choose(random).unwrap();
             let (start, skipped) = (start.choose(random).unwrap(), random_line(FORMS, random));
-            format!("{start}{branch} $m5, after{label}\n{skipped}after{label}:\n")
+            let branch = maybe_bundled(format!("{branch} $m5, after{label}\n"), random);
+            format!("{start}{branch}{skipped}after{label}:\n")
         }
         _ => {
             let (start, mask) = *[
@@ -93,7 +103,8 @@ fn random_lines_on_data(label: usize, random: &mut ChaCha8Rng) -> String {
             ]
             .choose(random)
             .unwrap();
-            format!("{start}\nand $m5, $m5, {mask}\n{}", random_line(FETCHES, random))
+            let fetch = maybe_bundled(random_line(FETCHES, random), random);
+            format!("{start}\nand $m5, $m5, {mask}\n{fetch}")
         }
     };
     load + &lines

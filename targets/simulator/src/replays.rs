@@ -73,8 +73,10 @@ impl Replays {
                 let bases = tile.bases(it).expect("it suits its recordings");
                 lanes.push(Lane { memory: &mut tile.memory, bases, excesses: &mut tile.excesses });
             }
-            let is_done = |one| worker.processor.replay(one, it.halves, &mut lanes);
-            recordings.iter().all(is_done).then_some(*members)
+            let is_done = |one: &&Recording| worker.processor.replay(one, it.halves, &mut lanes);
+            let done = recordings.iter().take_while(is_done).count();
+            assert!([0, recordings.len()].contains(&done), "only a first call depends on data");
+            (done > 0).then_some(*members)
         };
         parties.iter().filter_map(replay).sum()
     }

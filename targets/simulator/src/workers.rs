@@ -86,3 +86,32 @@ impl Workers {
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().expect("the engine does not panic")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::{RngExt, SeedableRng};
+
+    #[test]
+    fn each_job_is_done_once_and_the_first_fault_is_given() {
+        let random = &mut rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        let target = ipu_machine::Target::named("ipu21", None).unwrap();
+        let pool = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        for (made_on, run_on) in [(1, 1), (2, 2), (3, 3), (8, 2), (2, 8)] {
+            let (workers, pool) = (pool(made_on).install(|| Workers::new(&target)), pool(run_on));
+            for count in 0..40 {
+                let fails: Vec<_> = (0..count).map(|_| random.random_bool(0.1)).collect();
+                let mut runs = vec![0; count];
+                let jobs = runs.iter_mut().enumerate().collect();
+                let outcome = pool.install(|| {
+                    workers.share(jobs, |(job, runs), _| {
+                        *runs += 1;
+                        if fails[job] { Err(job.to_string()) } else { Ok(()) }
+                    })
+                });
+                assert_eq!(runs, vec![1; count]);
+                assert_eq!(outcome.err(), fails.iter().position(|&it| it).map(|it| it.to_string()));
+            }
+        }
+    }
+}
