@@ -62,6 +62,17 @@ def test_chunks_are_quicker_than_steps_and_a_last_chunk_may_overlap(llama):
     assert chunked["prefill_cycles"] < stepped["prefill_cycles"] == 22 * stepped["cycles_per_token"]
 
 
+def test_a_prompt_is_read_token_by_token_if_only_that_fits(llama):
+    options = ["--context", CONTEXT, *CHIP]
+    stepped = json.loads(tools.call(tools.IPU, "compile", llama, *options, "--chunk", 1, "--json"))
+    options += ["--budget", stepped["peak_bytes"]["all"]]
+    result = generate(llama, words(15), *options)
+    assert result["prefill_cycles"] == 15 * result["cycles_per_token"]
+    assert_greedy(llama, result)
+    refused = tools.attempt(tools.IPU, "compile", llama, *options, "--json")
+    assert any("--chunk" in it for it in json.loads(refused)["memory"]["advice"])
+
+
 def test_both_engines_give_the_same_text(llama):
     def run(engine):
         return generate(llama / "m.ipu", words(9), "--new-tokens", 3, "--engine", engine)["tokens"]

@@ -137,9 +137,7 @@ fn compiled(
             prompt_length: Some(tokens),
             ..usual
         };
-        return Ok(
-            compiler.compile(compiler.read_all(&Source { decoding: Some(decoding), ..source })?)?
-        );
+        return compile_decoder(compiler, source, decoding);
     }
     ensure!(
         !job.model.shapes_a_decoder(),
@@ -154,6 +152,20 @@ fn compiled(
         ensure!(own.context == asked, "{path} has a context of {}, not {asked}", own.context);
     }
     Ok(compiled)
+}
+
+/// Unless a chunk is asked for, a decoder whose `prefill` does not fit beside its `step` does without.
+fn compile_decoder(compiler: &Compiler, source: Source, decoding: Decoding) -> Result<Compiled> {
+    let units =
+        compiler.read_all(&Source { decoding: Some(decoding.clone()), ..source.clone() })?;
+    let is_optional =
+        decoding.chunk.is_none() && units.iter().any(|it| it.name == Generation::PREFILL);
+    match compiler.compile(units) {
+        Err(ipu_driver::Error::DoesNotFit(_)) if is_optional => {
+            compile_decoder(compiler, source, Decoding { chunk: Some(1), ..decoding })
+        }
+        outcome => Ok(outcome?),
+    }
 }
 
 pub fn generate(compiler: &Compiler, job: &Job, json: bool) -> Result<ExitCode> {

@@ -1,7 +1,7 @@
 //! Planning, for the pass and for callers that want more of it than one plan.
 
 use crate::frontier::{Alternatives, Fit, Frontier};
-use crate::pipeline::remedies::with_remedies;
+use crate::pipeline::remedies::{with_decoder_remedy, with_remedies};
 use crate::pipeline::splitting::offering_chips;
 use crate::pipeline::{Job, Settings, Stage};
 use ipu_memory::Failure;
@@ -103,7 +103,7 @@ pub(crate) fn plan_together(
         let smaller = plans.iter().map(|it| it.peak.saturating_sub(short)).collect_vec();
         let are_least = plans.iter().zip(&budgets).all(|(plan, &budget)| plan.peak > budget);
         if are_least || smaller == budgets || round == MOST_ROUNDS {
-            return Err(failure.into());
+            return Err(with_decoder_remedy(failure.into(), &plans[0].graph));
         }
         (budgets, round) = (smaller, round + 1);
     }

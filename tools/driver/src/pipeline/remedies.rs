@@ -41,10 +41,16 @@ pub(crate) fn with_remedies(error: Error, graph: &Graph, settings: &Settings) ->
             remedies.push("it fits with --precision f8".into());
         }
     }
-    if graph.states().next().is_some() {
-        remedies.push("a decoder needs less with a smaller --context or --chunk".into());
+    with_decoder_remedy(remedies.into_iter().fold(error, offering), graph)
+}
+
+pub(crate) fn with_decoder_remedy(error: Error, graph: &Graph) -> Error {
+    match graph.states().next() {
+        Some(_) => {
+            offering(error, "a decoder needs less with a smaller --context or --chunk".into())
+        }
+        None => error,
     }
-    remedies.into_iter().fold(error, offering)
 }
 
 pub(crate) fn offering(error: Error, remedy: String) -> Error {
