@@ -30,8 +30,7 @@ impl Homes {
         target: &Target,
     ) -> Self {
         let memory = &target.memory;
-        let start = memory.usable.start.next_multiple_of(memory.executable.element_bytes);
-        let room = u64::from(memory.executable.range.end.saturating_sub(start)).saturating_sub(
+        let room = (memory.code_range().len() as u64).saturating_sub(
             code_bytes.next_multiple_of(ACCESS_BYTES) + u64::from(memory.fetch_ahead_bytes),
         );
         let (mut copies, mut runs) = (vec![0; phases.len()], vec![0; phases.len()]);

@@ -276,10 +276,8 @@ impl<'a> Demands<'a> {
         let fetched =
             code + most(&self.support.exchange_programs) + u64::from(memory.fetch_ahead_bytes);
         let element = u64::from(memory.executable.element_bytes);
-        let (start, total) = (
-            u64::from(memory.usable.start).next_multiple_of(element),
-            fetched.next_multiple_of(element),
-        );
+        let (start, total) =
+            (u64::from(memory.code_range().start), fetched.next_multiple_of(element));
         let over = (start + total).saturating_sub(memory.executable.range.end.into());
         let resident = |name: &str, size| Buffer {
             name: name.into(),

@@ -81,6 +81,8 @@ impl Price {
 pub(crate) struct Budget {
     pub bytes: f64,
     element: f64,
+    /// The most that code and exchange programs can take in whole elements.
+    executable: f64,
     stacks: f64,
     /// The vertices, which hardly depend on the plan.
     code: f64,
@@ -99,6 +101,7 @@ impl Budget {
         Self {
             bytes: memory.usable.len() as f64,
             element: memory.executable.element_bytes.into(),
+            executable: memory.code_range().len() as f64,
             stacks: f64::from(memory.stack_bytes) + table_bytes,
             code: f64::from(memory.fetch_ahead_bytes) + vertex_bytes,
         }
@@ -108,11 +111,13 @@ impl Budget {
         Self { bytes, ..self }
     }
 
-    /// Stacks, and the whole elements that code and `program` fill.
+    /// Stacks, and the whole elements that code and `program` fill. What those have no room for is
+    /// stored among the data, where each byte counts.
     pub fn support(&self, program: f64) -> f64 {
+        let bytes = self.code + Self::PROGRAM_MARGIN * program;
         // The search's hottest line. `ceil` would be a call on the oldest x86-64.
-        let elements = (self.code + Self::PROGRAM_MARGIN * program) / self.element;
-        self.stacks + (elements as i64 as f64 + 1.0) * self.element
+        let rounded = ((bytes / self.element) as i64 as f64 + 1.0) * self.element;
+        self.stacks + rounded.min(self.executable).max(bytes)
     }
 
     pub fn peak(&self, cost: &Cost) -> f64 {
@@ -126,5 +131,24 @@ impl Budget {
 
     pub fn penalty(&self, cost: &Cost, to_come: f64) -> f64 {
         Self::PENALTY * self.excess(cost, to_come)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// If they came in whole elements, a search that is over its budget would trade any number of
+    /// them for one byte of a tensor.
+    #[test]
+    fn each_byte_of_program_counts_once_executable_memory_is_full() {
+        let target = Target::named("ipu21", None).unwrap();
+        let chip = Budget::of_chip(&target, [0.0; 2]);
+        assert_eq!(chip.support(100.0), chip.support(200.0));
+        let full = target.memory.code_range().len() as f64;
+        for program in (0..40).map(|step| full + 1000.0 * f64::from(step)) {
+            let added = chip.support(program + 100.0) - chip.support(program);
+            assert!((100.0..200.0).contains(&added), "{added} bytes more at {program}");
+        }
     }
 }

@@ -106,6 +106,11 @@ impl Memory {
         self.executable.range.start..self.interleaved.range.end
     }
 
+    /// The whole executable elements that a program may use.
+    pub fn code_range(&self) -> Range<u32> {
+        self.usable.start.next_multiple_of(self.executable.element_bytes)..self.executable.range.end
+    }
+
     /// The first address of the element that holds `address`.
     pub fn element_of(&self, address: u32) -> u32 {
         let region = if self.interleaved.range.contains(&address) {
