@@ -14,6 +14,7 @@ from harness.speed import inference_row
 from harness.table import Row, print_columns, print_table
 
 REPEATS = 7
+COMPILE_TURNS = 5
 MAX_COMPILE_BYTES = 2 * 10**9
 MAX_COMPILE_SHARE = 0.33
 MAX_SLOWDOWN = 2.5
@@ -23,13 +24,19 @@ MAX_PLANNING_SHARE = 0.25
 
 
 def compile_rows(folder: Path) -> tuple[list[Row], float]:
-    """Also gives the peer's seconds."""
+    """Of the turn with the median ratio. Also gives the peer's seconds."""
     model, length = minilm.model(), 128
     inputs = arrays.save(folder / "in.npz", minilm.tokenize(["A sentence to embed."], length))
-    usage = measure.command(tools.IPU, "run", model, "--inputs", inputs, "--json", *tools.F16)
-    # Everything that the process did but the inference, so start-up and import count.
-    ours = usage.seconds - json.loads(usage.stdout)["run_seconds"]
-    peer = iree_peer.compile_seconds(model, minilm.dimensions(1, length), folder)
+    run: list[tools.Argument] = [tools.IPU, "run", model, "--inputs", inputs, "--json", *tools.F16]
+    usages, turns = [], []
+    for _ in range(COMPILE_TURNS):
+        usages.append(usage := measure.command(*run))
+        # Everything that the process did but the inference, so start-up and import count.
+        ours = usage.seconds - json.loads(usage.stdout)["run_seconds"]
+        turns.append((ours, iree_peer.compile_seconds(model, minilm.dimensions(1, length), folder)))
+    ours, peer = sorted(turns, key=lambda turn: turn[0] / turn[1])[COMPILE_TURNS // 2]
+    # The later ones start from a process that has held the model.
+    peak_bytes = usages[0].peak_bytes
     return [
         Row(
             f"MiniLM 1x{length} in f16: compile and load",
@@ -40,10 +47,10 @@ def compile_rows(folder: Path) -> tuple[list[Row], float]:
         ),
         Row(
             "  peak memory",
-            f"{usage.peak_bytes / 1e9:.2f} GB",
+            f"{peak_bytes / 1e9:.2f} GB",
             "",
             f"< {MAX_COMPILE_BYTES / 1e9:g} GB",
-            usage.peak_bytes < MAX_COMPILE_BYTES,
+            peak_bytes < MAX_COMPILE_BYTES,
         ),
     ], peer
 
